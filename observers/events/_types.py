@@ -1,0 +1,370 @@
+"""One frozen struct per event. Private bases hold the fields that several events share."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from observers.values import FrozenDict, FrozenList, freeze, thaw
+
+Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
+
+_NO_KEYS: Mapping[str, Any] = FrozenDict()
+_NO_ITEMS: Sequence[Any] = FrozenList()
+
+
+def _ids() -> Iterator[str]:
+    return map((os.urandom(8).hex() + "-%x").__mod__, itertools.count())
+
+
+# Both defaults run on the host's thread for every event, so neither enters Python code.
+_now = partial(datetime.now, UTC)
+_next_id: Any = partial(next, _ids())
+if hasattr(os, "register_at_fork"):
+    # The structs hold this very object, so a forked child re-points it in place.
+    os.register_at_fork(after_in_child=lambda: _next_id.__setstate__((next, (_ids(),), {}, None)))
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True, tag=True, tag_field="event"):
+    """What every event has. `inferred` is true when we deduced the event and no host sent it."""
+
+    event_id: str = msgspec.field(default_factory=_next_id)
+    timestamp: datetime = msgspec.field(default_factory=_now)
+    session_id: str | None = None
+    host: str | None = None
+    project: str | None = None
+    turn_id: str | None = None
+    agent_id: str | None = None
+    inferred: bool = False
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ != __name__:
+            raise TypeError("the event taxonomy is closed: events cannot be subclassed")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the JSON form: flat, with every field, and the caller's to change."""
+        data = {name: thaw(freeze(getattr(self, name))) for name in self.__struct_fields__}
+        if isinstance(self.timestamp, datetime):
+            data["timestamp"] = self.timestamp.astimezone(UTC).isoformat("T", "microseconds")
+        return {"event": type(self).__name__, **data}
+
+
+class _Lifecycle(Event, frozen=True, kw_only=True):
+    reason: str | None = None
+
+
+class _Start(_Lifecycle, frozen=True, kw_only=True):
+    config: Mapping[str, Any] = _NO_KEYS
+    tools: Sequence[Any] = _NO_ITEMS
+
+
+class _Turn(Event, frozen=True, kw_only=True):
+    prompt: str | None = None
+
+
+class _Iteration(Event, frozen=True, kw_only=True):
+    iteration: int | None = None
+    messages: Sequence[Any] = _NO_ITEMS
+
+
+class _ModelCall(Event, frozen=True, kw_only=True):
+    model: str
+    provider: str | None = None
+    call_id: str | None = None
+    messages: Sequence[Any] = _NO_ITEMS
+
+
+class _Tool(Event, frozen=True, kw_only=True):
+    tool_name: str
+    tool_kind: str | None = None
+    call_id: str | None = None
+    arguments: Mapping[str, Any] = _NO_KEYS
+
+
+class _SubAgent(Event, frozen=True, kw_only=True):
+    name: str
+    parent_agent_id: str | None = None
+    prompt: str | None = None
+
+
+class _Compaction(Event, frozen=True, kw_only=True):
+    trigger: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+
+
+class _Extension(Event, frozen=True, kw_only=True):
+    name: str
+    scope: str | None = None
+    path: str | None = None
+
+
+class _Permission(Event, frozen=True, kw_only=True):
+    decision: str | None = None
+    reason: str | None = None
+    tool_name: str | None = None
+    call_id: str | None = None
+    arguments: Mapping[str, Any] = _NO_KEYS
+
+
+class _Checkpoint(Event, frozen=True, kw_only=True):
+    quality_score: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
+    metadata: Mapping[str, Any] = _NO_KEYS
+
+
+class _Reflection(Event, frozen=True, kw_only=True):
+    content: str | None = None
+    tags: Sequence[str] = _NO_ITEMS
+
+
+class AppStartup(_Start, frozen=True, kw_only=True):
+    """The host started."""
+
+
+class AppShutdown(_Lifecycle, frozen=True, kw_only=True):
+    """The host is ending in good order."""
+
+
+class AppCrash(_Lifecycle, frozen=True, kw_only=True):
+    """The host ended with an exception, or without a word."""
+
+    error: str | None = None
+    error_type: str | None = None
+    traceback: str | None = None
+    iteration: int | None = None
+
+
+class SessionStart(_Start, frozen=True, kw_only=True):
+    """A session began."""
+
+
+class SessionRestore(_Start, frozen=True, kw_only=True):
+    """An earlier session was resumed or forked."""
+
+
+class SessionRollback(_Lifecycle, frozen=True, kw_only=True):
+    """A session was wound back to an earlier point."""
+
+
+class BeforeSessionEnd(_Lifecycle, frozen=True, kw_only=True):
+    """A session is about to end."""
+
+
+class SessionEnd(_Lifecycle, frozen=True, kw_only=True):
+    """A session ended."""
+
+
+class BeforeConversationTurn(_Turn, frozen=True, kw_only=True):
+    """A prompt was submitted."""
+
+
+class AfterConversationTurn(_Turn, frozen=True, kw_only=True):
+    """The answer to a prompt is complete."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+    response: Any = None
+    iterations: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class BeforeIteration(_Iteration, frozen=True, kw_only=True):
+    """One model step, with its tools, is about to run."""
+
+
+class AfterIteration(_Iteration, frozen=True, kw_only=True):
+    """One model step and its tools finished."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+    tool_calls: Sequence[Any] = _NO_ITEMS
+    response: Any = None
+
+
+class AgentError(Event, frozen=True, kw_only=True):
+    """The agent's run failed."""
+
+    error: str | None = None
+    error_type: str | None = None
+    traceback: str | None = None
+    iteration: int | None = None
+
+
+class BeforeModelCall(_ModelCall, frozen=True, kw_only=True):
+    """A request is about to go to a model."""
+
+
+class AfterModelCall(_ModelCall, frozen=True, kw_only=True):
+    """A model request finished. `input_tokens` includes the cached ones."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+    response: Any = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class ModelSwitch(Event, frozen=True, kw_only=True):
+    """The agent moved to another model."""
+
+    model: str
+    previous_model: str | None = None
+
+
+class BeforeToolExecution(_Tool, frozen=True, kw_only=True):
+    """A tool is about to run."""
+
+
+class AfterToolExecution(_Tool, frozen=True, kw_only=True):
+    """A tool call finished, however it went."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+    result: Any = None
+
+
+class ToolError(_Tool, frozen=True, kw_only=True):
+    """A tool call failed. Its `AfterToolExecution` is sent too."""
+
+    error: str | None = None
+    error_type: str | None = None
+    traceback: str | None = None
+    iteration: int | None = None
+
+
+class AfterFileEdit(Event, frozen=True, kw_only=True):
+    """The agent created, changed or deleted a file."""
+
+    path: str
+    tool_name: str | None = None
+    call_id: str | None = None
+
+
+class BeforeSubAgentExecution(_SubAgent, frozen=True, kw_only=True):
+    """A sub-agent is starting. `agent_id` is the sub-agent's."""
+
+
+class AfterSubAgentExecution(_SubAgent, frozen=True, kw_only=True):
+    """A sub-agent finished."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+    response: Any = None
+
+
+class BeforeCompaction(_Compaction, frozen=True, kw_only=True):
+    """The conversation is about to be compacted."""
+
+
+class AfterCompaction(_Compaction, frozen=True, kw_only=True):
+    """A compaction finished."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+
+
+class BeforeSkillLoad(_Extension, frozen=True, kw_only=True):
+    """A skill is about to start observing."""
+
+
+class AfterSkillLoad(_Extension, frozen=True, kw_only=True):
+    """A skill is observing."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+
+
+class BeforeSkillUnload(_Extension, frozen=True, kw_only=True):
+    """A skill is about to stop observing."""
+
+
+class AfterSkillUnload(_Extension, frozen=True, kw_only=True):
+    """A skill stopped observing."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+
+
+class SkillInvoked(_Extension, frozen=True, kw_only=True):
+    """The agent used a skill."""
+
+
+class BeforePluginConnect(_Extension, frozen=True, kw_only=True):
+    """A plugin is about to be connected."""
+
+
+class AfterPluginConnect(_Extension, frozen=True, kw_only=True):
+    """A plugin and its skills are connected."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+
+
+class BeforePluginDisconnect(_Extension, frozen=True, kw_only=True):
+    """A plugin is about to be disconnected."""
+
+
+class AfterPluginDisconnect(_Extension, frozen=True, kw_only=True):
+    """A plugin and its skills are disconnected."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+
+
+class TrustVerification(Event, frozen=True, kw_only=True):
+    """It was decided whether a project's skill or plugin may run."""
+
+    decision: str | None = None
+    reason: str | None = None
+    name: str | None = None
+    scope: str | None = None
+    path: str | None = None
+
+
+class PermissionRequested(_Permission, frozen=True, kw_only=True):
+    """The host asked for permission to use a tool."""
+
+
+class PermissionResolved(_Permission, frozen=True, kw_only=True):
+    """An operation was allowed or denied."""
+
+
+class BeforeCheckpoint(_Checkpoint, frozen=True, kw_only=True):
+    """The work is about to be checkpointed."""
+
+
+class AfterCheckpoint(_Checkpoint, frozen=True, kw_only=True):
+    """A checkpoint was made."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None
+
+
+class BeforeReflectionStore(_Reflection, frozen=True, kw_only=True):
+    """A reflection is about to be stored."""
+
+
+class AfterReflectionStore(_Reflection, frozen=True, kw_only=True):
+    """A reflection was stored."""
+
+    status: Status = "ok"
+    error: str | None = None
+    duration_ms: float | None = None

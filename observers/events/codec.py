@@ -1,0 +1,139 @@
+"""Events to bytes and back: snapshots for the queue, read-only copies, and the JSON form."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, force_setattr, replace
+
+from observers.events._types import Event
+from observers.events.taxonomy import ALL, CONTENT_FIELDS, resolve
+from observers.values import FrozenDict, FrozenList, as_text, fit, freeze, simplify
+
+MAX_EVENT_BYTES = 16 << 20
+
+#: Each event's fields that may hold something other than a scalar.
+PAYLOAD_FIELDS = {
+    event: tuple(
+        f for f in event.__struct_fields__ if f in CONTENT_FIELDS or f in {"tools", "tags"}
+    )
+    for event in ALL
+}
+#: The types that need no copy.
+IMMUTABLE = frozenset({str, type(None), FrozenDict, FrozenList})
+_FLAT = frozenset({str, type(None), bool, int, float})
+
+# MessagePack and not JSON, which would turn bytes into base64 and so past redaction.
+encode = msgspec.msgpack.Encoder(enc_hook=simplify).encode
+
+
+def encode_anyhow(event: Event) -> bytes:
+    """Snapshot an event that `encode` refused, with what it cannot hold turned to text."""
+    return encode(_coerce(type(event), asdict(event)))
+
+
+def decode(kind: type[Event], snapshot: bytes) -> Event:
+    """Return a snapshot as a deeply read-only event whose fields have their declared types."""
+    try:
+        event = _decoder(kind).decode(snapshot)
+    except (msgspec.DecodeError, RecursionError, TypeError, ValueError):
+        event = _coerce(kind, _salvage(snapshot))
+    for name in PAYLOAD_FIELDS[kind]:
+        value = getattr(event, name)
+        if value is not None:
+            force_setattr(event, name, freeze(value))
+    if event.timestamp.tzinfo is not UTC:
+        force_setattr(event, "timestamp", _in_utc(event.timestamp))
+    if len(snapshot) > MAX_EVENT_BYTES:
+        fields = {name: v for name, v in asdict(event).items() if isinstance(v, str | list | dict)}
+        return replace(event, **fit(fields, MAX_EVENT_BYTES - 1024))
+    return event
+
+
+def read_only(event: Event) -> Event:
+    """Return a copy of `event` through which nothing of the host's can be changed."""
+    copy = replace(event)
+    for name in PAYLOAD_FIELDS[type(event)]:
+        value = getattr(event, name)
+        if type(value) is dict:
+            flat = FrozenDict(value)
+            for key in flat:
+                if type(key) is not str or type(flat[key]) not in _FLAT:
+                    flat = freeze(value)
+                    break
+            force_setattr(copy, name, flat)
+        elif type(value) not in IMMUTABLE:
+            force_setattr(copy, name, freeze(value))
+    return copy
+
+
+def from_dict(data: Mapping[str, Any]) -> Event:
+    """Build a read-only event from its JSON form, or raise `ValueError` with the cause.
+
+    `event` may be an alias. Keys that we do not know are ignored, so that what a later
+    release wrote still reads.
+    """
+    name = data.get("event") if isinstance(data, Mapping) else None
+    if not isinstance(name, str):
+        raise ValueError('expected an object with an "event" name')
+    kind = resolve(name)
+    fields = {key: freeze(value) for key, value in data.items() if value is not None}
+    try:
+        event = msgspec.convert({**fields, "event": kind.__name__}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{kind.__name__}: {error}") from None
+    return decode(kind, encode(event))
+
+
+@cache
+def field_types(kind: type[Event]) -> dict[str, Any]:
+    """Return the declared type of each of an event's fields."""
+    return {field.name: field.type for field in msgspec.structs.fields(kind)}
+
+
+@cache
+def _decoder(kind: type[Event]) -> msgspec.msgpack.Decoder[Event]:
+    return msgspec.msgpack.Decoder(kind)
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except (OverflowError, ValueError):
+        return moment.replace(tzinfo=UTC)
+
+
+def _salvage(snapshot: bytes) -> dict[str, Any]:
+    """Decode a snapshot field by field, so that one bad value does not lose the event."""
+    fields = {}
+    for name, raw in msgspec.msgpack.decode(snapshot, type=dict[str, msgspec.Raw]).items():
+        try:
+            fields[name] = msgspec.msgpack.decode(raw)
+        except (msgspec.DecodeError, RecursionError, TypeError, ValueError):
+            fields[name] = "[cut: not data]"
+    return fields
+
+
+def _coerce(kind: type[Event], fields: dict[str, Any]) -> Event:
+    """Build an event from values of any type, each made to fit its field or left at the default."""
+    fitting = {}
+    for name, declared in field_types(kind).items():
+        value = freeze(fields.get(name))
+        if value is None and name not in required_fields(kind):
+            continue
+        for attempt in (value, as_text(value), [value], {"value": value}):
+            try:
+                fitting[name] = msgspec.convert(attempt, declared, strict=False)
+                break
+            except msgspec.ValidationError:
+                if name == "status":
+                    fitting[name] = "unknown"
+    return kind(**fitting)
+
+
+@cache
+def required_fields(kind: type[Event]) -> tuple[str, ...]:
+    """Return the fields that have no default."""
+    return tuple(field.name for field in msgspec.structs.fields(kind) if field.required)

@@ -1,0 +1,110 @@
+"""The one table of events and their names, which the parser, the commands and the docs read."""
+
+from typing import NamedTuple
+
+from observers.events import _types as t
+from observers.events._types import Event
+
+
+class Row(NamedTuple):
+    """An event, its family, and what other hook systems call it."""
+
+    family: str
+    event: type[Event]
+    opensin: str = ""
+    openclacky: str = ""
+    session_buddy: str = ""
+
+    @property
+    def aliases(self) -> list[str]:
+        return [alias for alias in (self.opensin, self.openclacky, self.session_buddy) if alias]
+
+
+TABLE = (
+    Row("App", t.AppStartup),
+    Row("App", t.AppShutdown),
+    Row("App", t.AppCrash),
+    Row("Session", t.SessionStart, "agent:init", session_buddy="SESSION_START"),
+    Row("Session", t.SessionRestore),
+    Row("Session", t.SessionRollback, openclacky="session_rollback"),
+    Row("Session", t.BeforeSessionEnd, session_buddy="PRE_SESSION_END"),
+    Row("Session", t.SessionEnd, session_buddy="SESSION_END"),
+    Row("Conversation", t.BeforeConversationTurn, openclacky="on_start"),
+    Row("Conversation", t.AfterConversationTurn, "agent:complete", "on_complete"),
+    Row("Conversation", t.BeforeIteration, "turn:before", "on_iteration"),
+    Row("Conversation", t.AfterIteration, "turn:after"),
+    Row("Conversation", t.AgentError, "agent:error", session_buddy="POST_ERROR"),
+    Row("Model", t.BeforeModelCall, "llm:before"),
+    Row("Model", t.AfterModelCall, "llm:after"),
+    Row("Model", t.ModelSwitch),
+    Row("Tools", t.BeforeToolExecution, "tool:before", "before_tool_use", "PRE_TOOL_EXECUTION"),
+    Row("Tools", t.AfterToolExecution, "tool:after", "after_tool_use", "POST_TOOL_EXECUTION"),
+    Row("Tools", t.ToolError, openclacky="on_tool_error"),
+    Row("Tools", t.AfterFileEdit, session_buddy="POST_FILE_EDIT"),
+    Row("Sub-agents", t.BeforeSubAgentExecution),
+    Row("Sub-agents", t.AfterSubAgentExecution),
+    Row("Compaction", t.BeforeCompaction),
+    Row("Compaction", t.AfterCompaction),
+    Row("Skills", t.BeforeSkillLoad),
+    Row("Skills", t.AfterSkillLoad),
+    Row("Skills", t.BeforeSkillUnload),
+    Row("Skills", t.AfterSkillUnload),
+    Row("Skills", t.SkillInvoked),
+    Row("Plugins", t.BeforePluginConnect),
+    Row("Plugins", t.AfterPluginConnect),
+    Row("Plugins", t.BeforePluginDisconnect),
+    Row("Plugins", t.AfterPluginDisconnect),
+    Row("Trust", t.TrustVerification),
+    Row("Trust", t.PermissionRequested),
+    Row("Trust", t.PermissionResolved),
+    Row("Memory", t.BeforeCheckpoint, session_buddy="PRE_CHECKPOINT"),
+    Row("Memory", t.AfterCheckpoint, session_buddy="POST_CHECKPOINT"),
+    Row("Memory", t.BeforeReflectionStore, session_buddy="PRE_REFLECTION_STORE"),
+    Row("Memory", t.AfterReflectionStore, session_buddy="POST_REFLECTION_STORE"),
+)
+
+ALL: tuple[type[Event], ...] = tuple(row.event for row in TABLE)
+BY_NAME = {event.__name__: event for event in ALL}
+
+#: The event that completes each Before event that has one.
+COMPLETION = {
+    event: BY_NAME[after]
+    for name, event in BY_NAME.items()
+    if name.startswith("Before") and (after := name.replace("Before", "After")) in BY_NAME
+}
+
+#: The fields that hold what the user and the agent said and did, as opposed to when and how.
+CONTENT_FIELDS = frozenset(
+    {"arguments", "result", "prompt", "response", "messages", "tool_calls", "content"}
+    | {"config", "metadata", "error", "traceback"}
+)
+
+_IGNORED = str.maketrans("", "", "_-: ")
+
+
+def fold(name: str) -> str:
+    """Return `name` without what does not matter in it: letter case and separators."""
+    return name.translate(_IGNORED).lower()
+
+
+_BY_FOLDED = {fold(name): row.event for row in TABLE for name in (row.event.__name__, *row.aliases)}
+
+
+def resolve(name: str | type[Event]) -> type[Event]:
+    """Return the event class for a class, name or alias, or raise `ValueError` with the nearest."""
+    if isinstance(name, type) and name in ALL:
+        return name
+    if not isinstance(name, str):
+        raise TypeError(f"expected an event class or its name, not {name!r}")
+    if event := _BY_FOLDED.get(fold(name)):
+        return event
+
+    from observers.text import suggestion
+
+    hint = suggestion(fold(name), BY_NAME) or " `observers events` lists them."
+    raise ValueError(f"{name[:100]!r} is not an event.{hint}")
+
+
+def snake_case(event: type[Event]) -> str:
+    """Return `after_tool_execution` for `AfterToolExecution`."""
+    return "".join(f"_{c.lower()}" if c.isupper() else c for c in event.__name__)[1:]

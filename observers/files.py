@@ -1,0 +1,55 @@
+"""Reading files that may be anything, and writing files that must never be half written."""
+
+import errno
+import os
+import stat
+from pathlib import Path
+
+
+def read_regular(path: str | Path, limit: int | None = None) -> bytes:
+    """Return up to `limit` bytes of a regular file. A pipe or a device is an `OSError`."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        return os.read(descriptor, status.st_size if limit is None else min(limit, status.st_size))
+    finally:
+        os.close(descriptor)
+
+
+def make_private_dir(path: Path) -> Path:
+    """Create `path`, and any missing parent, for the user alone."""
+    if not path.is_dir():
+        make_private_dir(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def write_atomic(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """Replace `path`, so that a crash at any moment leaves the old bytes or the new."""
+    temporary = make_private_dir(path.parent) / f".{path.name}.{os.urandom(6).hex()}.tmp"
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.chmod(mode)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged file to a name of its own, and return that."""
+    return path.rename(path.with_name(f"{path.name}.corrupt-{os.urandom(4).hex()}"))
+
+
+def stamp(path: str | Path) -> tuple[int, ...] | None:
+    """Return a value that differs whenever the file does, or `None` if there is no file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    # The change time catches an edit that put the modification time back.
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,24 @@
+"""The `observers` logger, where the library says what it swallowed."""
+
+import logging
+
+from observers.text import printable
+
+_logger = logging.getLogger("observers")
+
+
+def warn(message: str) -> None:
+    """Log `message`, which may hold anybody's text, as a warning."""
+    _logger.warning("%s", printable(message, keep="\n\t"))
+
+
+class Once:
+    """Warns of each distinct message once, for faults that would repeat on every event."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def warn(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            warn(message)

@@ -1,0 +1,143 @@
+"""Where our folders are, where skills are looked for, and where a project begins."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import platformdirs
+
+APP = "observers"
+
+# Each list is in order of precedence.
+PROJECT_SKILL_FOLDERS = (
+    ".agents/skills",
+    ".agents/plugins",
+    ".claude/skills",
+    ".codex/skills",
+    ".gemini/skills",
+    ".opencode/skills",
+)
+HOME_SKILL_FOLDERS = (*PROJECT_SKILL_FOLDERS[:-1], ".config/opencode/skills")
+
+
+def real(path: str | os.PathLike[str]) -> Path:
+    """Return the canonical form of a path that need not exist."""
+    return Path(os.path.realpath(path))
+
+
+class Folders(msgspec.Struct, frozen=True):
+    """Our folders for one user. Nothing is created until it is written to."""
+
+    home: Path
+    config: Path
+    state: Path
+    site: Path
+
+    @classmethod
+    def find(cls, home: str | os.PathLike[str] | None = None) -> Self:
+        """Use the platform's folders or, whatever the environment says, those under `home`."""
+        site = real(platformdirs.site_config_dir(APP, appauthor=False))
+        if home is not None:
+            root = real(os.path.expanduser(home))
+            return cls(root, real(root / ".config" / APP), real(root / ".local/state" / APP), site)
+        return cls(
+            real(os.path.expanduser("~")),
+            real(platformdirs.user_config_dir(APP, appauthor=False)),
+            real(platformdirs.user_state_dir(APP, appauthor=False)),
+            site,
+        )
+
+    @property
+    def config_file(self) -> Path:
+        return self.config / "config.toml"
+
+    @property
+    def hooks_file(self) -> Path:
+        return self.config / "hooks.yml"
+
+    @property
+    def trust_file(self) -> Path:
+        return self.state / "trust.json"
+
+    @property
+    def journal_file(self) -> Path:
+        return self.state / "journal.db"
+
+
+class Project(msgspec.Struct, frozen=True):
+    """A project's canonical root, as one user sees it."""
+
+    root: Path
+    folders: Folders
+
+    @classmethod
+    def find(cls, start: str | os.PathLike[str], folders: Folders) -> Self:
+        """Return the project that the folder `start` belongs to."""
+        here = real(start)
+        return cls(marked_root(here, folders.home) or here, folders)
+
+    @property
+    def is_home(self) -> bool:
+        return self.root == self.folders.home
+
+    def owns(self, path: Path) -> bool:
+        """Say whether `path` is the project's to write, so that nothing in it is the user's word.
+
+        An agent that starts in the home folder, or above it, does not make that a project.
+        A repository that has moved `HOME` into itself is still one.
+        """
+        if not is_within(real(path), self.root) or self.is_home:
+            return False
+        home = self.folders.home
+        if not is_within(home, self.root):
+            return True
+        return home != _account_home() and marked_root(self.root, home) == self.root
+
+
+def marked_root(start: Path, home: Path) -> Path | None:
+    """Return the nearest ancestor with `.git`, else the nearest with a skills folder.
+
+    The home folder marks nothing: its skills are the user's, and a repository of dotfiles
+    must not swallow every folder below it.
+    """
+    ancestors = [folder for folder in (start, *start.parents) if folder != home]
+    if is_within(start, home):
+        ancestors = [folder for folder in ancestors if is_within(folder, home)]
+    for markers in ((".git",), PROJECT_SKILL_FOLDERS):
+        for folder in ancestors:
+            if any(os.path.lexists(os.path.join(folder, marker)) for marker in markers):
+                return folder
+    return None
+
+
+def same_path(one: Path, other: Path) -> bool:
+    """Compare canonical paths, which differ in letter case alone on some file systems."""
+    if one == other:
+        return True
+    try:
+        return str(one).casefold() == str(other).casefold() and one.samefile(other)
+    except OSError:
+        return False
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    """Say whether canonical `path` is `folder` or lies below it, by whole components."""
+    start, parts = path.parts[: len(folder.parts)], folder.parts
+    return start == parts or (len(start) == len(parts) and same_path(Path(*start), folder))
+
+
+def bundled_skills() -> Path:
+    """Return the folder of our own skills: in the package, or beside it in a checkout."""
+    package = real(__file__).parent
+    return package / "skills" if (package / "skills").is_dir() else package.parent / "skills"
+
+
+def _account_home() -> Path | None:
+    """Return the home folder that the system has on record, which no variable can move."""
+    try:
+        import pwd
+
+        return real(pwd.getpwuid(os.getuid()).pw_dir)
+    except (ImportError, KeyError):
+        return None

@@ -1,0 +1,153 @@
+"""Payload values: turning anything into read-only JSON data, and cutting it to size."""
+
+from collections.abc import Mapping
+from datetime import date, time
+from enum import Enum
+from typing import Any, NoReturn
+
+import msgspec
+
+from observers.errors import describe
+
+MAX_DEPTH = 100
+# A value that holds another many times over is small in memory and endless when written out.
+_MAX_CONTAINERS = 2_000_000
+
+
+def _refuse(*args: object, **kwargs: object) -> NoReturn:
+    raise TypeError("events are read-only; change a copy, such as event.to_dict()")
+
+
+class FrozenDict(dict[str, Any]):
+    """A dict, to `json.dumps` and `==`, that refuses changes. Its copies are plain dicts."""
+
+    __slots__ = ()
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class FrozenList(list[Any]):
+    """A list, to `json.dumps` and `==`, that refuses changes. Its copies are plain lists."""
+
+    __slots__ = ()
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def freeze(value: object) -> Any:
+    """Return a deeply read-only copy of `value` that is JSON data. Never raises.
+
+    What JSON cannot hold becomes text: bytes, cycles, huge integers, NaN, lone surrogates,
+    arbitrary objects, and whatever lies deeper than `MAX_DEPTH`.
+    """
+    return _freeze(value, set(), [_MAX_CONTAINERS])
+
+
+def _freeze(value: Any, path: set[int], budget: list[int]) -> Any:
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if value is None or kind is bool or kind is FrozenDict or kind is FrozenList:
+        return value
+    if kind is int:
+        if -(2**63) <= value < 2**64:
+            return value
+        return str(value) if value.bit_length() < 2000 else hex(value)
+    if kind is float:
+        return value if value - value == 0 else str(value)
+    if id(value) in path:
+        return "[cycle]"
+    budget[0] -= 1
+    if len(path) >= MAX_DEPTH or budget[0] < 0:
+        return "[cut: nested too deeply]"
+    path.add(id(value))
+    try:
+        if kind is dict:
+            return FrozenDict(
+                {
+                    key if type(key) is str and key.isascii() else as_text(key): (
+                        _freeze(item, path, budget)
+                    )
+                    for key, item in list(value.items())
+                }
+            )
+        if kind is list or kind is tuple:
+            return FrozenList([_freeze(item, path, budget) for item in value])
+        return _freeze(simplify(value), path, budget)
+    except RecursionError:
+        return "[cut: nested too deeply]"
+    finally:
+        path.discard(id(value))
+
+
+def simplify(value: Any) -> object:
+    """Return a built-in container or scalar that stands for an object. Never raises."""
+    try:
+        if isinstance(value, Enum):
+            return value.value
+        if isinstance(value, str):
+            return str.__str__(value)
+        if isinstance(value, int | float):
+            return int(value) if isinstance(value, int) else float(value)
+        if isinstance(value, bytes | bytearray | memoryview):
+            return bytes(value).decode(errors="backslashreplace")
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, list | tuple | set | frozenset):
+            return list(value)
+        if isinstance(value, date | time):
+            return value.isoformat()
+        if isinstance(value, BaseException):
+            return describe(value)
+        if isinstance(value, msgspec.Struct):
+            return msgspec.structs.asdict(value)
+        if hasattr(type(value), "__dataclass_fields__"):
+            return {name: getattr(value, name, None) for name in value.__dataclass_fields__}
+        return str.__str__(str(value))
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+
+
+def as_text(value: object) -> str:
+    """Return `value` as text: itself if it is text, and otherwise as JSON."""
+    frozen = freeze(value)
+    return frozen if type(frozen) is str else msgspec.json.encode(frozen).decode()
+
+
+def thaw(value: Any) -> Any:
+    """Return a copy of JSON data made of plain dicts and lists."""
+    if isinstance(value, dict):
+        return {key: thaw(item) for key, item in value.items()}
+    return [thaw(item) for item in value] if isinstance(value, list) else value
+
+
+def cut(value: Any, chars: int, items: int) -> Any:
+    """Shorten each text in JSON data to `chars` and each container to `items`, with a mark."""
+    if type(value) is str:
+        extra = len(value) - chars
+        return value if extra <= 0 else f"{value[:chars]}[cut: {extra} more characters]"
+    if not isinstance(value, dict | list):
+        return value
+    mark = f"[cut: {len(value) - items} more items]" if len(value) > items else None
+    if isinstance(value, list):
+        return FrozenList([cut(item, chars, items) for item in value[:items]] + [mark] * bool(mark))
+    kept = {
+        cut(key, chars, items): cut(item, chars, items)
+        for _, (key, item) in zip(range(items), value.items(), strict=False)
+    }
+    return FrozenDict({**kept, "...": mark} if mark else kept)
+
+
+def fit(fields: dict[str, Any], size: int) -> dict[str, Any]:
+    """Cut the longest of `fields`, which are JSON data, until all encode to `size` bytes."""
+    fitted, chars = fields, size
+    while len(msgspec.msgpack.encode(fitted)) > size and chars > 1:
+        chars //= 2
+        fitted = {name: cut(value, max(chars, 200), chars // 16) for name, value in fields.items()}
+    return fitted

@@ -1,0 +1,42 @@
+"""Fixtures for every test. The autouse one keeps them all out of the real home folder."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+LEADS_HOME = ("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "OTEL_", "OBSERVERS_")
+COLOURS = ("FORCE_COLOR", "TTY_COMPATIBLE", "GITHUB_ACTIONS", "COLUMNS")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A throw-away home folder, which this process and its children take for the real one."""
+    for name in list(os.environ):
+        if name.startswith(LEADS_HOME) or name in COLOURS:
+            monkeypatch.delenv(name)
+    home = tmp_path / "home"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "site"))
+    monkeypatch.chdir(tmp_path)
+    return home
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, home):
+    """An empty, untrusted project, which is also the working directory."""
+    root = tmp_path / "project"
+    (root / ".git").mkdir(parents=True)
+    monkeypatch.chdir(root)
+    return root

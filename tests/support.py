@@ -1,0 +1,81 @@
+"""What tests do as a user would: write a skill, run the command, read the journal."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text))
+    return path
+
+
+def write_skill(base, name, hooks, code=None, *, under=".agents/skills", manifest="SKILL.md"):
+    """Write a skill below `base`, a project or a home folder, and return its folder."""
+    folder = base / under / name
+    write(
+        folder / manifest, f"---\nname: {name}\ndescription: A test.\nruntime_hooks: {hooks}\n---\n"
+    )
+    if code is not None:
+        write(folder / "observer.py", code)
+    return folder
+
+
+def write_config(home, text):
+    return write(home / ".config/observers/config.toml", text)
+
+
+def cli(*arguments, code=0, input=None, **options):
+    """Run the real command in its own process, and check its exit code unless that is `None`."""
+    result = subprocess.run(
+        [sys.executable, "-I", "-m", "observers", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        input=input or "",
+        timeout=120,
+        **options,
+    )
+    assert "internal error" not in result.stderr, result.stderr
+    assert code in (None, result.returncode), result.stdout + result.stderr
+    return result
+
+
+def json_lines(*arguments, **options):
+    """Run a command with `--json`, and return the object on each line."""
+    return [json.loads(line) for line in cli(*arguments, "--json", **options).stdout.splitlines()]
+
+
+def listed(name, *arguments, **options):
+    """Return what `observers list --json` says of one skill."""
+    listing = json.loads(cli("list", "--json", *arguments, **options).stdout)
+    [skill] = [s for s in listing["skills"] if name in (s["name"], f"{s['scope']}:{s['name']}")]
+    return skill
+
+
+def records(skill, kind=None):
+    """Return the data of a skill's journalled records."""
+    rows = json_lines("log", "--skill", skill)
+    return [row["data"] for row in rows if "record" in row and kind in (None, row["record"])]
+
+
+def wait_until(condition, timeout=30):
+    """Return the first true value of `condition()`. The timeout only ends a failing test."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
