@@ -1,0 +1,61 @@
+"""What can be told of a shell command without running it."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+SHELL = "/bin/sh"
+
+_BUILT_IN = re.compile(
+    r"[!.:\[{]|alias|break|case|cd|command|continue|echo|eval|exec|exit|export|false|for|getopts"
+    r"|hash|if|kill|printf|pwd|read|readonly|return|set|shift|test|times|trap|true|type|ulimit"
+    r"|umask|unalias|unset|until|wait|while"
+)
+
+
+def expand_home(command: str) -> str:
+    """Expand the `~` of a quoted program, as in `"~/my hooks/guard"`. The shell does the rest."""
+    return re.sub(r"""^(["'])~/""", r'"$HOME"\1/', command)
+
+
+def syntax_error(command: str) -> str | None:
+    """Return the shell's complaint about `command`, which it reads and does not run."""
+    from observers.hooks import _process
+
+    ended = _process.run([SHELL, "-n", "-c", command], timeout=10)
+    return f"the shell cannot read the command: {ended.stderr}" if ended.code else None
+
+
+def missing_program(command: str, cwd: Path, env: Mapping[str, str]) -> str | None:
+    """Say why the program that `command` begins with cannot start, if that is certain."""
+    program = _program(command, env)
+    if program is None:
+        return None
+    folders = [""] if "/" in program else env.get("PATH", os.defpath).split(os.pathsep)
+    found = [path for folder in folders if os.path.isfile(path := cwd / folder / program)]
+    if any(os.access(path, os.X_OK) for path in found):
+        return None
+    if found:
+        return f"{found[0]} is not executable. Run: chmod +x {shlex.quote(str(found[0]))}"
+    where = f"there is no file {cwd / program}" if "/" in program else f"{program} is not on PATH"
+    return f"command not found: {where}."
+
+
+def _program(command: str, env: Mapping[str, str]) -> str | None:
+    """Return the first word, or `None` if it is the shell's own or only the shell can tell."""
+    lexer = shlex.shlex(re.sub(r"\A(\s*#.*\n)+", "", command), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        word = lexer.get_token()
+        while word and re.match(r"(?!PATH=)\w+=[^$`]*$", word):
+            word = lexer.get_token()
+        following = lexer.get_token() or ""
+    except ValueError:
+        return None
+    # `name()` defines a function, `2>` redirects, and `||` has an answer for a missing program.
+    if not word or following.startswith("(") or word.isdigit() or "||" in command:
+        return None
+    word = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda m: env.get("HOME", m[0]), word)
+    return None if _BUILT_IN.fullmatch(word) or re.search(r"^~|[$`*?\[=;&|<>()\n]", word) else word

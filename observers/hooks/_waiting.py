@@ -1,0 +1,121 @@
+"""Waiting for async code from sync code, and for blocking code from async code."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from observers.hooks._types import HookContext, HookResult
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+#: Guards every short change to shared state in this package. Hooks never run under it.
+LOCK = threading.RLock()
+
+# One loop for each caller that is waiting, so that a hook which blocks its loop, or calls
+# `check` itself, holds up no other. A host with one thread always gets the same loop.
+_idle_loops: list["asyncio.AbstractEventLoop"] = []
+# Kept from the collector in a forked child, whose parent still uses their descriptors.
+_loops: list["asyncio.AbstractEventLoop"] = []
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+    os.register_at_fork(after_in_child=_idle_loops.clear)
+
+
+class Waits(ABC):
+    """A hook function that waits, with a form for each kind of caller and a deadline of its own."""
+
+    @abstractmethod
+    def __call__(self, context: HookContext, stop: threading.Event | None = None) -> HookResult:
+        """Block until done, or until `stop` is set."""
+
+    async def acall(self, context: HookContext) -> HookResult:
+        """Do the same without blocking the running loop."""
+        stop = threading.Event()
+        try:
+            return await _in_thread(lambda: self(context, stop))
+        finally:
+            stop.set()
+
+
+async def within(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
+    """Return what `awaitable` returns or raises, or a `TimeoutError` once it is overdue."""
+    import asyncio
+
+    # Unlike `wait_for`, this does not wait for a hook that ignores its cancellation.
+    task = asyncio.ensure_future(_outcome(awaitable))
+    try:
+        done, _ = await asyncio.wait([task], timeout=timeout)
+    finally:
+        task.cancel()
+        task.add_done_callback(lambda _: _discard(awaitable))
+    return task.result() if done else _overdue(timeout)
+
+
+def block_on(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
+    """Do as `within` from sync code, on a loop of ours: the caller's own may be running."""
+    import asyncio
+
+    with LOCK:
+        loop = _idle_loops.pop() if _idle_loops else _start_loop()
+    finished, outcomes = threading.Event(), []
+
+    async def run() -> None:
+        outcomes.append(await _outcome(awaitable))
+        _idle_loops.append(loop)
+        finished.set()
+
+    future = asyncio.run_coroutine_threadsafe(run(), loop)
+    try:
+        return outcomes[0] if finished.wait(timeout) else _overdue(timeout)
+    finally:
+        if not finished.is_set():
+            future.cancel()
+
+
+def _overdue(timeout: float | None) -> TimeoutError:
+    return TimeoutError(f"timed out after {timeout:g} s")
+
+
+async def _outcome(awaitable: Awaitable[Any]) -> Any:
+    try:
+        return await awaitable
+    except GeneratorExit:
+        raise
+    except BaseException as error:  # A `SystemExit` that left a task would stop the whole loop.
+        return error
+
+
+def _discard(awaitable: Awaitable[Any]) -> None:
+    """Close a coroutine that was cancelled before it began, which Python would warn about."""
+    if close := getattr(awaitable, "close", None):
+        close()
+
+
+def _start_loop() -> "asyncio.AbstractEventLoop":
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="observers-hooks", daemon=True).start()
+    _loops.append(loop)
+    return loop
+
+
+async def _in_thread(function: Callable[[], T]) -> T:
+    """Call `function` in a thread of its own: the loop's few belong to the host."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    executor = ThreadPoolExecutor(1, "observers-hook")
+    try:
+        return await asyncio.wrap_future(executor.submit(copy_context().run, function))
+    finally:
+        executor.shutdown(wait=False)

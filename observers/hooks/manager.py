@@ -1,0 +1,160 @@
+"""The register of host hooks, and the ways to run them."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, overload
+
+from observers import log, text
+from observers.events import Event, resolve
+from observers.hooks._chain import Chain, OnFailure
+from observers.hooks._context import context_of, event_of
+from observers.hooks._types import Decision, EventName, Hook, HookContext, HookResult, HookType
+from observers.hooks._waiting import LOCK
+from observers.hooks.ready_made import auto_format, quality_validation
+
+__all__ = ["Decision", "HooksManager"]
+
+F = TypeVar("F", bound=Callable[[Any], object])
+
+
+class HooksManager:
+    """Host hooks by event. Safe to use from several threads, and in a forked child.
+
+    Higher priority runs first, and equal priority in registration order. A hook that raises,
+    or an async one that outlasts `timeout` seconds, fails: that is logged and passed to
+    `on_failure(hook_name, event, error, traceback)`, and the rest run. A failure never denies.
+    """
+
+    def __init__(self, *, timeout: float | None = 30, on_failure: OnFailure | None = None) -> None:
+        if timeout is not None and not 0 < timeout <= 1e6:
+            raise ValueError(f"the timeout must be a positive number of seconds, not {timeout!r}")
+        self.timeout = timeout
+        self._on_failure = on_failure
+        # The tuples are replaced and never changed, so running hooks takes no lock.
+        self._hooks: dict[type[Event], tuple[Hook, ...]] = {}
+        self._enabled: dict[type[Event], tuple[Hook, ...]] = {}
+
+    async def initialize(self) -> None:
+        """Register `quality_validation` and `auto_format`, unless those names are taken."""
+        defaults = {"BeforeCheckpoint": quality_validation(), "AfterFileEdit": auto_format()}
+        with LOCK:
+            for event, hook in defaults.items():
+                if all(other.name != hook.name for other in self._hooks.get(resolve(event), ())):
+                    self.register_hook(event, hook)
+
+    def register_hook(self, hook_type: EventName, hook: Hook) -> None:
+        """Add `hook`. Several may share a name, and are then removed and switched together."""
+        if not isinstance(hook, Hook):
+            raise TypeError(f"expected Hook(name, func), not {hook!r}. `on` takes a bare function.")
+        kind = resolve(hook_type)
+        with LOCK:
+            self._store(kind, [*self._hooks.get(kind, ()), hook])
+
+    def unregister_hook(self, hook_type: EventName, name: str) -> bool:
+        """Remove the hook called `name`. If there is none, warn and return false."""
+        return self._change(hook_type, name, lambda hook: None)
+
+    def enable_hook(self, hook_type: EventName, name: str) -> bool:
+        """Let the hook called `name` run again. If there is none, warn and return false."""
+        return self._change(hook_type, name, partial(replace, enabled=True))
+
+    def disable_hook(self, hook_type: EventName, name: str) -> bool:
+        """Keep the hook called `name` from running. If there is none, warn and return false."""
+        return self._change(hook_type, name, partial(replace, enabled=False))
+
+    @overload
+    def on(self, name: EventName, fn: F, *, priority: int = 50) -> F: ...
+    @overload
+    def on(self, name: EventName, *, priority: int = 50) -> Callable[[F], F]: ...
+    def on(self, name: EventName, fn: Any = None, *, priority: int = 50) -> Any:
+        """Register `fn(event)` under its own name. It may return a `HookResult`."""
+        if fn is None:
+            return partial(self.on, resolve(name), priority=priority)
+        if not callable(fn):
+            raise TypeError(f"expected a function that takes an event, not {fn!r}")
+        label = getattr(fn, "__name__", type(fn).__name__)
+        self.register_hook(name, Hook(label, lambda context: _verdict(fn(context.event)), priority))
+        return fn
+
+    def list_hooks(self) -> dict[HookType, list[dict[str, Any]]]:
+        """Return the `name`, `priority` and `enabled` of each type's hooks, in running order."""
+        return _Listing(
+            (
+                HookType(kind.__name__),
+                [{"name": h.name, "priority": h.priority, "enabled": h.enabled} for h in hooks],
+            )
+            for kind, hooks in self._hooks.copy().items()
+            if hooks
+        )
+
+    def has_hooks(self, hook_type: EventName) -> bool:
+        """Say whether any hook would run for this type."""
+        return bool(self._enabled.get(resolve(hook_type)))
+
+    def decide(self, event: Event) -> Decision:
+        """Run the event's hooks. Async ones run on a loop of ours while this thread waits."""
+        if hooks := self._enabled.get(type(event)):
+            return self._chain(hooks, context_of(event)).run()
+        return Decision(event)
+
+    async def adecide(self, event: Event) -> Decision:
+        """Run the event's hooks on the running loop, which only a sync hook of yours can block."""
+        if hooks := self._enabled.get(type(event)):
+            return await self._chain(hooks, context_of(event)).arun()
+        return Decision(event)
+
+    async def execute_hooks(self, hook_type: EventName, context: HookContext) -> list[HookResult]:
+        """Run the type's hooks, leave their modifications in `context`, and return the results."""
+        kind, given = resolve(hook_type), context.event
+        if not (hooks := self._enabled.get(kind)):
+            return []
+        if type(given) is kind:
+            return (await self._chain(hooks, context).arun()).results
+        context.event = event_of(kind, context)
+        try:
+            return (await self._chain(hooks, context).arun()).results
+        finally:
+            context.event = given  # Ours would be stale if the caller used the context again.
+
+    def _chain(self, hooks: Sequence[Hook], context: HookContext) -> Chain:
+        return Chain(hooks, context, self.timeout, self._on_failure)
+
+    def _change(
+        self, hook_type: EventName, name: str, change: Callable[[Hook], Hook | None]
+    ) -> bool:
+        kind = resolve(hook_type)
+        with LOCK:
+            hooks = self._hooks.get(kind, ())
+            names = [hook.name for hook in hooks]
+            if name in names:
+                changed = [change(hook) if hook.name == name else hook for hook in hooks]
+                self._store(kind, [hook for hook in changed if hook is not None])
+                return True
+        hint = text.suggestion(str(name), names)
+        log.warn(f"{kind.__name__} has no host hook called {name!r}.{hint}")
+        return False
+
+    def _store(self, kind: type[Event], hooks: list[Hook]) -> None:
+        self._hooks[kind] = tuple(sorted(hooks, key=lambda hook: -hook.priority))
+        self._enabled[kind] = tuple(hook for hook in self._hooks[kind] if hook.enabled)
+
+
+class _Listing(dict[HookType, list[dict[str, Any]]]):
+    """Answers to an event class or an alias too, and with nothing for a type without hooks."""
+
+    def __missing__(self, key: EventName) -> list[dict[str, Any]]:
+        return self.get(HookType(resolve(key).__name__), [])
+
+
+def _verdict(value: object) -> object:
+    """Drop what a short-form hook returned by accident, as a lambda does."""
+    if isinstance(value, Awaitable):
+        return _later(value)
+    # A bare `{"should_cancel": True}` was meant to deny, so it must fail aloud.
+    meant = isinstance(value, Mapping) and "should_cancel" in value
+    return value if meant or isinstance(value, HookResult) else None
+
+
+async def _later(awaitable: Awaitable[object]) -> object:
+    return _verdict(await awaitable)

@@ -1,0 +1,104 @@
+"""Shell hooks: the commands in the user's `hooks.yml`, read, verified, run and registered."""
+
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from observers.events import Event
+from observers.hooks import _command, _stdin
+from observers.hooks._file import ShellHook, Skipped, read_shell_hooks
+from observers.hooks._types import Hook, HookContext, HookResult, HookType
+from observers.hooks._waiting import Waits
+from observers.hooks.manager import HooksManager
+from observers.paths import Project
+
+__all__ = [
+    "ShellHook",
+    "Skipped",
+    "read_shell_hooks",
+    "register_shell_hooks",
+    "run_shell_hook",
+    "verify_shell_hooks",
+]
+
+DENY = 2
+
+
+def register_shell_hooks(
+    manager: HooksManager, project: Project, *, env: Mapping[str, str] | None = None
+) -> list[str]:
+    """Register the user's shell hooks, and return a message for each one skipped. Never raises.
+
+    They run in the project's root, with `env` if it is given and otherwise our own environment.
+    """
+    messages = []
+    for entry in verify_shell_hooks(project, env=env, syntax=False):
+        if isinstance(entry, Skipped):
+            messages.append(str(entry))
+        else:
+            manager.register_hook(entry.kind, Hook(entry.name, _Script(entry, project.root, env)))
+    return messages
+
+
+def verify_shell_hooks(
+    project: Project, *, env: Mapping[str, str] | None = None, syntax: bool = True
+) -> list[ShellHook | Skipped]:
+    """Read the file, and also skip each hook whose command cannot work. Runs none of them.
+
+    `syntax` has the shell read each command, at the cost of a process for each.
+    """
+    entries = read_shell_hooks(project)
+    for index, hook in enumerate(entries):
+        if isinstance(hook, ShellHook):
+            reason = _command.missing_program(hook.command, project.root, env or os.environ)
+            if syntax and reason is None:
+                reason = _command.syntax_error(hook.command)
+            if reason is not None:
+                entries[index] = Skipped(hook.path, hook.line, reason, hook.event, hook.name)
+    return entries
+
+
+def run_shell_hook(
+    hook: ShellHook,
+    event: Event,
+    *,
+    cwd: Path,
+    env: Mapping[str, str] | None = None,
+    stop: threading.Event | None = None,
+) -> HookResult:
+    """Run one hook with `event` on its stdin, until it exits, times out or `stop` is set.
+
+    Exit 0 succeeds, exit 2 on a Before event denies, and all else is a failed result.
+    """
+    from observers.hooks import _process
+
+    try:
+        ended = _process.run(
+            [_command.SHELL, "-c", _command.expand_home(hook.command)],
+            stdin=_stdin.payload(event, hook.event),
+            timeout=hook.timeout,
+            cwd=cwd,
+            env=env,
+            stop=stop,
+        )
+        if ended.code == 0:
+            return HookResult(True, data={"stdout": ended.stdout})
+        if ended.code != DENY or not HookType(hook.kind.__name__).can_deny:
+            return HookResult(False, ended.failure(hook.timeout))
+        # The shell exits 2 for a typing mistake too, which must not deny every tool.
+        if not ended.stdout and (mistake := _command.syntax_error(hook.command)):
+            return HookResult(False, mistake)
+    except (OSError, ValueError) as error:
+        return HookResult(False, f"could not start: {error}")
+    unexplained = f"Denied by hook {hook.name}" + (f": {ended.stderr}" if ended.stderr else "")
+    return HookResult.deny(ended.stdout or unexplained)
+
+
+class _Script(Waits):
+    def __init__(self, hook: ShellHook, cwd: Path, env: Mapping[str, str] | None) -> None:
+        self._hook, self._cwd, self._env = hook, cwd, env
+
+    def __call__(self, context: HookContext, stop: threading.Event | None = None) -> HookResult:
+        assert context.event is not None
+        return run_shell_hook(self._hook, context.event, cwd=self._cwd, env=self._env, stop=stop)
