@@ -1,0 +1,127 @@
+"""Claude Code."""
+
+from observers.events import Status
+from observers.hosts import common
+from observers.hosts.host import Host, Settings, kinds, names
+from observers.hosts.payload import Payload
+from observers.hosts.state import Usage
+from observers.hosts.step import Step
+from observers.values import as_text
+
+_SCOPES = {"userSettings": "user", "projectSettings": "project", "policySettings": "system"}
+
+
+def _after_tool(step: Step, payload: Payload) -> None:
+    if (call := common.call_for(step, payload)) is None:
+        return
+    status: Status = "interrupted" if payload["tool_response"].get("interrupted") else "ok"
+    took = payload.count("duration_ms")
+    step.end_call(call, status, result=payload.get("tool_response"), duration_ms=took)
+    arguments = Payload(call.arguments)
+    if call.tool_kind == "edit":
+        path = arguments.text("file_path") or arguments.text("notebook_path")
+        common.file_edited(step, payload, call, path)
+    elif call.tool_kind == "skill" and (name := arguments.name("skill")):
+        step.use_skill(name)
+
+
+def _tool_failed(step: Step, payload: Payload) -> None:
+    if call := common.call_for(step, payload):
+        status: Status = "interrupted" if payload.get("is_interrupt") is True else "error"
+        took = payload.count("duration_ms")
+        step.end_call(call, status, error=payload.text("error"), duration_ms=took)
+
+
+def _after_batch(step: Step, payload: Payload) -> None:
+    """Complete the calls that show only here: those denied, and those that could not start."""
+    for entry in payload.each("tool_calls"):
+        call_id = entry.name("tool_use_id")
+        announced = call_id in step.session.calls
+        if call_id and (call := common.call_for(step, entry)):
+            answer = as_text(entry.get("tool_response") or "")
+            broken = not announced or (answer.startswith("<tool_use_error>") and not call.asked)
+            error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+            step.end_call(call, "error" if broken else "denied", error=error or None, inferred=True)
+    step.count_usage()
+
+
+def _stop_failure(step: Step, payload: Payload) -> None:
+    kind = payload.text("error")
+    error = payload.text("last_assistant_message") or payload.text("error_details") or kind
+    if step.agent_id:
+        step.end_agent(step.agent_id, "error", error=error)
+    else:
+        step.end_turn("error", error=error, error_type=kind)
+
+
+def _expansion(step: Step, payload: Payload) -> None:
+    if (name := payload.name("command_name")) and payload.get("expansion_type") != "mcp_prompt":
+        step.use_skill(name, scope=_SCOPES.get(payload.text("command_source") or ""))
+
+
+def _model_switch(step: Step, payload: Payload) -> None:
+    if (model := payload.name("to_model")) and step.agent_id is None:
+        step.use_model(model, payload.name("from_model"), inferred=False)
+
+
+def _read_row(row: Payload) -> str | Usage | None:
+    if row.get("type") != "assistant":
+        return row.name("promptId")
+    message, usage = row["message"], row["message"]["usage"]
+    request, model = message.name("id"), message.name("model")
+    # An error is shown to the user as a message that no model wrote.
+    if not request or not usage.data or model == "<synthetic>":
+        return None
+    read = usage.count("cache_read_input_tokens") or 0
+    written = usage.count("cache_creation_input_tokens") or 0
+    return Usage(
+        call_id=request,
+        model=model,
+        input_tokens=(usage.count("input_tokens") or 0) + read + written,
+        output_tokens=usage.count("output_tokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
+
+
+HOST = Host(
+    name="claude-code",
+    title="Claude Code",
+    provider="anthropic",
+    settings=Settings(
+        folder=".claude",
+        variable="CLAUDE_CONFIG_DIR",
+        file="settings.json",
+        next_step="Start a new Claude Code session. It runs hooks once you trust the folder in it.",
+    ),
+    handlers={
+        **common.HANDLERS,
+        "UserPromptExpansion": _expansion,
+        "PostToolUse": _after_tool,
+        "PostToolUseFailure": _tool_failed,
+        "PostToolBatch": _after_batch,
+        "StopFailure": _stop_failure,
+        "PostModelSwitch": _model_switch,
+    },
+    ignored=names(
+        """Notification PreModelSwitch Setup InstructionsLoaded CwdChanged MessageDisplay
+        PermissionDenied TeammateIdle TaskCreated TaskCompleted Elicitation ElicitationResult
+        ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove"""
+    ),
+    before_tool="PreToolUse",
+    turn_field="prompt_id",
+    tool_kinds=kinds(
+        shell="Bash PowerShell",
+        read="Read NotebookRead",
+        edit="Edit MultiEdit Write NotebookEdit",
+        search="Grep Glob LS",
+        web="WebFetch WebSearch",
+        agent="Agent Task",
+        skill="Skill",
+    ),
+    read_row=_read_row,
+    direct=names(
+        "AgentError ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"
+    ),
+    inferred=frozenset(),
+)

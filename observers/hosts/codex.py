@@ -1,0 +1,129 @@
+"""Codex."""
+
+import os
+import re
+from pathlib import Path
+
+from observers.events import Status
+from observers.hosts import common
+from observers.hosts.host import Host, Settings, kinds, names
+from observers.hosts.payload import Payload
+from observers.hosts.state import Call, Outcome, Usage
+from observers.hosts.step import Step
+
+_PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
+_EXIT_CODE = re.compile(r"Exit code: (-?\d{1,9})\n")
+_CODE = re.compile(r"(?s)```.*?```|`[^`\n]*`")
+_MENTION = re.compile(r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])")
+_READER = re.compile(r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$")
+_STATUS: dict[str, Status] = {"completed": "ok", "failed": "error", "declined": "denied"}
+
+
+def _prompt(step: Step, payload: Payload) -> None:
+    common.prompt(step, payload)
+    text = _CODE.sub("", payload.text("prompt") or "").lstrip()
+    for found in _MENTION.finditer(text):
+        # `$name` is also how a variable is written, so one plain word needs more to go on.
+        name = found[1]
+        if not name.isalnum() or found.start() == 0 or _is_skill(name, payload):
+            _use_skill(step, name, None)
+
+
+def _is_skill(name: str, payload: Payload) -> bool:
+    starts = [Path(path) for key in ("cwd", "transcript_path") if (path := payload.text(key))]
+    return any(
+        os.path.isfile(folder / skills / name / "SKILL.md")
+        for start in starts
+        for folder in (start, *start.parents)
+        for skills in (".agents/skills", ".codex/skills")
+    )
+
+
+def _use_skill(step: Step, name: str, path: str | None) -> None:
+    """Naming a skill and then reading it, perhaps in pieces, is one use."""
+    if step.session.turn is None or name not in step.session.turn.skills:
+        step.use_skill(name, path)
+
+
+def _after_tool(step: Step, payload: Payload) -> None:
+    step.count_usage()
+    if (call := common.call_for(step, payload)) is None:
+        return
+    outcome = step.session.outcomes.get(call.call_id) or _evident_outcome(call, payload)
+    step.end_call(call, outcome.status, error=outcome.error, result=payload.get("tool_response"))
+    command = Payload(call.arguments).text("command") or ""
+    if call.tool_kind == "edit" and outcome.status == "ok":
+        for path in dict.fromkeys(_PATCHED.findall(command)):
+            common.file_edited(step, payload, call, path)
+    elif call.tool_kind == "shell" and outcome.status != "error" and "SKILL.md" in command:
+        for part in filter(_READER.match, re.split(r"[;&|\n]", command)):
+            for word in re.findall(r"""'[^']*'|"[^"]*"|\S+""", part):
+                file = Path(payload.text("cwd") or "", word.strip("'\""))
+                if file.name == "SKILL.md" and "*" not in word and file.parent.name:
+                    _use_skill(step, file.parent.name, str(file.parent))
+
+
+def _evident_outcome(call: Call, payload: Payload) -> Outcome:
+    """Judge a call by its response. A command's is only its output, which proves nothing."""
+    if call.tool_kind == "shell":
+        return Outcome(call.call_id, "unknown")
+    found = _EXIT_CODE.match(payload.text("tool_response") or "")
+    if call.tool_kind == "edit" and found and int(found[1]):
+        return Outcome(call.call_id, "error", f"Exit code {found[1]}")
+    if payload["tool_response"].get("isError") is True:
+        texts = [part.text("text") or "" for part in payload["tool_response"].each("content")]
+        return Outcome(call.call_id, "error", "\n".join(texts) or None)
+    return Outcome(call.call_id, "ok")
+
+
+def _read_row(row: Payload) -> str | Usage | Outcome | None:
+    body = row["payload"]
+    if row.get("type") == "token_usage_record":
+        usage = body["usage"]
+        return Usage(
+            call_id=body.name("response_id") or f"{body.get('turn_id')}@{row.get('timestamp')}",
+            model=body.name("model"),
+            turn_id=body.name("turn_id"),
+            input_tokens=usage.count("input_tokens"),
+            output_tokens=usage.count("output_tokens"),
+            cache_read_tokens=usage.count("cached_input_tokens"),
+            cache_write_tokens=usage.count("cache_write_input_tokens"),
+        )
+    item = body["item"]
+    if body.get("type") == "item_completed" and (call_id := item.name("id")):
+        if code := item.get("exit_code"):
+            status: Status = "denied" if item.get("status") == "declined" else "error"
+            return Outcome(call_id, status, f"Exit code {code}")
+        if known := _STATUS.get(item.text("status") or ""):
+            error = item.text("stderr") or item["error"].text("message")
+            return Outcome(call_id, known, None if known == "ok" else error)
+    if body.get("type") == "task_complete" and body["error"].data:
+        return Outcome(body.name("turn_id") or "", "error", body["error"].text("message"))
+    return None
+
+
+HOST = Host(
+    name="codex",
+    title="Codex",
+    provider="openai",
+    settings=Settings(
+        folder=".codex",
+        variable="CODEX_HOME",
+        file="hooks.json",
+        next_step="Start `codex` and approve the new hooks when it asks, or under /hooks. "
+        "Until then Codex skips them without a word.",
+    ),
+    handlers={**common.HANDLERS, "UserPromptSubmit": _prompt, "PostToolUse": _after_tool},
+    before_tool="PreToolUse",
+    tool_kinds=kinds(
+        shell="Bash shell shell_command exec_command",
+        read="view_image read_file",
+        edit="apply_patch",
+        search="grep_files list_dir",
+        web="web_search",
+        agent="spawn_agent multi_agent_v1wait_agent wait_agent",
+    ),
+    read_row=_read_row,
+    direct=names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
+    inferred=names("AgentError ModelSwitch"),
+)

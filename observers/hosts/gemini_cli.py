@@ -1,0 +1,196 @@
+"""Gemini CLI. Its payloads name no turn, call or sub-agent, so those are paired up here."""
+
+import re
+import zlib
+
+from observers import events as e
+from observers.events import Status
+from observers.hosts import common
+from observers.hosts.host import Host, Settings, kinds, names
+from observers.hosts.payload import Payload
+from observers.hosts.state import Usage
+from observers.hosts.step import Step
+from observers.values import as_text
+
+# What follows a command's output. It has one of the first two lines only if it failed.
+_TRAILER = re.compile(
+    r"\n(Exit Code: -?[1-9]\d*|Signal: [^\s(]+)"
+    r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
+)
+_ENDED = re.compile(r"Termination Reason: (\w+)")
+
+
+def _after_agent(step: Step, payload: Payload) -> None:
+    step.end_turn("ok", response=payload.get("prompt_response"))
+
+
+def _attribute(step: Step) -> None:
+    """Whatever happens while one sub-agent is at work is its doing: its parent is waiting."""
+    working = [name for name, agent in step.session.agents.items() if agent.working]
+    step.agent_id = working[0] if len(working) == 1 else None
+
+
+def _before_tool(step: Step, payload: Payload) -> None:
+    _attribute(step)
+    call = common.start_call(step, payload, inferred=False)
+    if call.tool_kind == "agent":
+        asked = payload["tool_input"]
+        name = asked.name("agent_name") or "agent"
+        step.start_agent(call.call_id, name, asked.text("prompt"), inferred=True)
+
+
+def _after_tool(step: Step, payload: Payload) -> None:
+    _attribute(step)
+    if (call := common.call_for(step, payload)) is None:
+        return
+    response, arguments = payload["tool_response"], payload["tool_input"]
+    result = response.get("llmContent") if response.data else payload.get("tool_response")
+    status, error = _outcome(call.tool_kind, response)
+    if call.tool_kind == "agent":
+        step.end_agent(call.call_id, status, error=error, response=result, inferred=True)
+    error_type = response["error"].text("type")
+    step.end_call(call, status, result=result, error=error, error_type=error_type)
+    if status == "ok" and call.tool_kind == "edit":
+        common.file_edited(step, payload, call, arguments.text("file_path"))
+    elif status == "ok" and call.tool_kind == "skill" and (name := arguments.name("name")):
+        step.use_skill(name)
+
+
+def _outcome(kind: str, response: Payload) -> tuple[Status, str | None]:
+    if error := response.get("error"):
+        return "error", response["error"].text("message") or as_text(error)
+    if kind == "shell":
+        content = response.text("llmContent") or ""
+        opening = content[:200].removeprefix("<untrusted_context>\n").partition("\n")[0]
+        if opening.startswith("Command was cancelled"):
+            return "interrupted", opening
+        if opening.startswith("Command was automatically cancelled"):
+            return "error", opening
+        found = _TRAILER.search(content[-1000:])
+        # The same words may be the last that a successful command printed.
+        if found and not (response.text("returnDisplay") or "").rstrip().endswith("\n" + found[1]):
+            return "error", found[1]
+    if kind == "agent":
+        ended = _ENDED.search(as_text(response.get("llmContent")))
+        if ended and ended[1] != "GOAL":
+            return "interrupted" if ended[1] == "ABORTED" else "error", ended[0]
+    return "ok", None
+
+
+def _notification(step: Step, payload: Payload) -> None:
+    if payload.get("notification_type") != "ToolPermission":
+        return
+    details = [value for value in payload["details"].data.values() if isinstance(value, str)]
+    kind = {"exec": "shell", "edit": "edit", "mcp": "mcp"}.get(
+        as_text(payload["details"].get("type"))
+    )
+    call = max(
+        (call for call in step.session.calls.values() if not call.asked),
+        key=lambda c: (
+            c.call_id not in step.session.agents,
+            sum(value in details for value in c.arguments.values()),
+            c.tool_kind == kind,
+        ),
+        default=None,
+    )
+    if call:
+        step.ask(call, payload.text("message"))
+
+
+def _request_key(request: Payload) -> str:
+    """Tell apart requests that overlap, by how their conversations begin."""
+    return f"{request.name('model')}:{zlib.crc32(_opening(request).encode())}"
+
+
+def _opening(request: Payload) -> str:
+    return "".join(as_text(message.get("content")) for message in request.each("messages")[:1])
+
+
+def _before_model(step: Step, payload: Payload) -> None:
+    session, request = step.session, payload["llm_request"]
+    model, key = request.name("model") or "unknown", _request_key(request)
+    step.end_compaction("unknown", inferred=True)
+    if session.agents:
+        opening = _opening(request)
+        step.agent_id = max(
+            session.agents, key=lambda name: (session.agents[name].prompt or "\0") in opening
+        )
+        session.agents[step.agent_id].working = True
+    else:
+        step.abandon(step.calls_of(None), "unknown", refused=True)
+        step.use_model(model)
+    if retried := session.requests.pop(key, None):
+        step.end_request(retried, status="unknown", inferred=True)
+    session.requests[key] = Usage(
+        call_id=step.key, model=model, turn_id=step.turn_id, agent_id=step.agent_id, at=step.at
+    )
+    messages = [message.data for message in request.each("messages")]
+    about = {"model": model, "provider": HOST.provider, "call_id": step.key}
+    step.emit(e.BeforeModelCall, messages=messages, **about)
+
+
+def _after_model(step: Step, payload: Payload) -> None:
+    """Add up the chunks of a streamed answer, each of which comes as a payload."""
+    session, request, response = step.session, payload["llm_request"], payload["llm_response"]
+    key = _request_key(request)
+    if (usage := session.requests.get(key)) is None:
+        return
+    usage.response = (usage.response or "") + (response.text("text") or "")
+    counts = response["usageMetadata"]
+    if (read := counts.count("promptTokenCount")) is not None:
+        # Only the total includes thinking, which is billed as output.
+        rest = (counts.count("totalTokenCount") or 0) - read
+        usage.input_tokens = read
+        usage.output_tokens = max(rest, counts.count("candidatesTokenCount") or 0)
+        usage.cache_read_tokens = counts.count("cachedContentTokenCount")
+    if any(candidate.get("finishReason") for candidate in response.each("candidates")):
+        step.end_request(session.requests.pop(key), duration_ms=step.since(usage.at))
+
+
+def _pre_compress(step: Step, payload: Payload) -> None:
+    # With any other trigger it comes before every request, whether or not anything is done.
+    if payload.get("trigger") == "manual":
+        step.end_turn("unknown", inferred=True)
+        step.turn_id = None
+        step.start_compaction("manual")
+
+
+HOST = Host(
+    name="gemini-cli",
+    title="Gemini CLI",
+    provider="google",
+    settings=Settings(
+        folder=".gemini",
+        variable="GEMINI_CLI_HOME",
+        below_variable=".gemini",
+        file="settings.json",
+        comments=True,
+        per_second=1000,
+        next_step="Start a new Gemini CLI session. It runs hooks only in folders that it trusts.",
+    ),
+    handlers={
+        "SessionStart": common.session_start,
+        "SessionEnd": common.session_end,
+        "BeforeAgent": common.prompt,
+        "AfterAgent": _after_agent,
+        "BeforeTool": _before_tool,
+        "AfterTool": _after_tool,
+        "BeforeModel": _before_model,
+        "AfterModel": _after_model,
+        "PreCompress": _pre_compress,
+        "Notification": _notification,
+    },
+    ignored=names("BeforeToolSelection"),
+    before_tool="BeforeTool",
+    tool_kinds=kinds(
+        shell="run_shell_command",
+        read="read_file read_many_files",
+        edit="replace write_file",
+        search="glob grep_search search_file_content list_directory",
+        web="web_fetch google_web_search",
+        agent="invoke_agent delegate_to_agent",
+        skill="activate_skill",
+    ),
+    direct=names("BeforeModelCall"),
+    inferred=names("ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
+)

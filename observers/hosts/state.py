@@ -1,0 +1,107 @@
+"""What a translator remembers between payloads. It is plain data, so the daemon can store it."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from observers.events import Status
+
+
+class Call(Struct, kw_only=True):
+    """A tool call that has started."""
+
+    call_id: str
+    tool_name: str
+    tool_kind: str
+    arguments: dict[str, Any]
+    turn_id: str | None
+    agent_id: str | None
+    started: datetime | None
+    asked: bool = False
+
+
+class Turn(Struct, kw_only=True):
+    turn_id: str
+    prompt: str | None
+    started: datetime | None
+    requests: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    skills: list[str] = []
+
+
+class SubAgent(Struct, kw_only=True):
+    name: str
+    prompt: str | None
+    turn_id: str | None
+    started: datetime | None
+    #: Whether it has called a model, for a host that does not say who makes a tool call.
+    working: bool = False
+
+
+class Compaction(Struct, kw_only=True):
+    trigger: str | None
+    turn_id: str | None
+    agent_id: str | None
+    started: datetime | None
+
+
+class Usage(Struct, kw_only=True):
+    """One request to a model."""
+
+    call_id: str
+    model: str | None = None
+    turn_id: str | None = None
+    agent_id: str | None = None
+    at: datetime | None = None
+    response: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class Outcome(Struct):
+    """How a tool call or a turn ended, where only the transcript says."""
+
+    subject: str
+    status: Status
+    error: str | None = None
+
+
+class Cursor(Struct):
+    """How far a transcript has been read, and which turn its rows belong to there."""
+
+    offset: int = 0
+    turn_id: str | None = None
+    agent_id: str | None = None
+
+
+class Session(Struct, kw_only=True):
+    session_id: str | None
+    #: When we first heard of it. Earlier rows of its transcript are history.
+    since: datetime | None
+    started: bool = False
+    ended: bool = False
+    model: str | None = None
+    turn: Turn | None = None
+    had_turn: bool = False
+    calls: dict[str, Call] = {}
+    agents: dict[str, SubAgent] = {}
+    #: What sub-agents that have yet to start were asked to do.
+    briefs: list[str] = []
+    compaction: Compaction | None = None
+    #: Requests under way, for a host that announces them.
+    requests: dict[str, Usage] = {}
+    plugins: list[str] = []
+    #: The latest ids that were completed, since hosts repeat themselves.
+    completed: list[str] = []
+    cursors: dict[str, Cursor] = {}
+    #: Read from the transcript, and not yet told.
+    usage: dict[str, Usage] = {}
+    outcomes: dict[str, Outcome] = {}
+
+    def complete(self, subject: str) -> None:
+        self.completed.append(subject)
+        del self.completed[:-256]

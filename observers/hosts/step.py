@@ -1,0 +1,281 @@
+"""The moves that every host's translation is made of. Whatever starts here ends exactly once."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import asdict
+
+from observers import events as e
+from observers.events import Event, Status
+from observers.hosts import transcript
+from observers.hosts.host import Host
+from observers.hosts.state import Call, Compaction, Session, SubAgent, Turn, Usage
+
+
+class Step:
+    """One payload's effect on one session, and the events that come of it."""
+
+    def __init__(self, host: Host, session: Session, key: str, at: datetime | None) -> None:
+        self.host, self.session, self.key, self.at = host, session, key, at
+        self.timestamp = at or datetime.now(UTC)
+        self.turn_id = session.turn.turn_id if session.turn else None
+        self.agent_id: str | None = None
+        self.events: list[Event] = []
+
+    def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
+        self.events.append(
+            kind(
+                event_id=f"{self.key}-{len(self.events)}",
+                timestamp=self.timestamp,
+                session_id=self.session.session_id,
+                host=self.host.name,
+                **{"turn_id": self.turn_id, "agent_id": self.agent_id, **fields},
+            )
+        )
+
+    def since(self, started: datetime | None) -> float | None:
+        """Return the milliseconds from `started`, if both times are the host's."""
+        if started is None or self.at is None:
+            return None
+        return max(0.0, round((self.at - started).total_seconds() * 1000, 3))
+
+    def end_session(self, reason: str | None, status: Status, *, inferred: bool = False) -> None:
+        """Complete all that is open, then the session."""
+        session = self.session
+        self.close_all(status)
+        if session.started or not inferred:
+            self.emit(e.BeforeSessionEnd, reason=reason, inferred=inferred)
+            self.emit(e.SessionEnd, reason=reason, inferred=inferred)
+        session.started, session.ended = False, True
+        session.plugins.clear()
+
+    def close_all(self, status: Status) -> None:
+        session = self.session
+        busy = bool(session.calls)
+        self.count_usage()
+        for agent_id in list(session.agents):
+            self.end_agent(agent_id, status, inferred=True)
+        self.abandon(session.calls.values(), status, refused=False)
+        self.end_compaction("unknown", inferred=True)
+        # With no tool running, a turn that never ended may as well have failed.
+        self.end_turn(status if busy else "unknown", inferred=True)
+        self.abandon_requests(None)
+        self.turn_id = self.agent_id = None
+
+    def start_turn(self, turn_id: str | None, prompt: str | None, inferred: bool = False) -> None:
+        self.end_compaction("unknown", inferred=True)
+        self.end_turn("unknown", inferred=True)
+        self.turn_id = turn_id or self.key
+        started = None if inferred else self.at
+        self.session.turn = Turn(turn_id=self.turn_id, prompt=prompt, started=started)
+        self.session.had_turn = True
+        self.session.briefs.clear()
+        self.emit(e.BeforeConversationTurn, prompt=prompt, inferred=inferred)
+
+    def end_turn(self, status: Status, *, inferred: bool = False, **fields: Any) -> None:
+        """Complete the main agent's calls and its turn. Sub-agents may work on."""
+        session = self.session
+        if not session.had_turn and not inferred:
+            self.start_turn(self.turn_id, None, inferred=True)
+        self.count_usage()
+        cut_short = status == "interrupted"
+        self.abandon(self.calls_of(None), status if cut_short else "unknown", refused=not cut_short)
+        self.abandon_requests(None)
+        if (turn := session.turn) is None:
+            return
+        session.turn = None
+        ids = {"turn_id": turn.turn_id, "agent_id": None, "inferred": inferred}
+        if (outcome := session.outcomes.pop(turn.turn_id, None)) and inferred:
+            status, fields["error"] = outcome.status, outcome.error
+        error_type = fields.pop("error_type", None)
+        if status == "error":
+            self.emit(e.AgentError, error=fields.get("error"), error_type=error_type, **ids)
+        self.emit(
+            e.AfterConversationTurn,
+            status=status,
+            prompt=turn.prompt,
+            duration_ms=None if inferred else self.since(turn.started),
+            iterations=turn.requests or None,
+            input_tokens=turn.input_tokens,
+            output_tokens=turn.output_tokens,
+            **ids,
+            **fields,
+        )
+
+    def calls_of(self, agent_id: str | None) -> list[Call]:
+        return [call for call in self.session.calls.values() if call.agent_id == agent_id]
+
+    def find_call(self, tool_name: str | None, arguments: dict[str, Any]) -> Call | None:
+        """Return the open call that fits best, for a payload that has no call id."""
+        return max(
+            (call for call in self.session.calls.values() if call.tool_name == tool_name),
+            key=lambda call: (
+                call.arguments == arguments,
+                sum(arguments.get(key) == value for key, value in call.arguments.items()),
+                call.agent_id == self.agent_id,
+            ),
+            default=None,
+        )
+
+    def start_call(
+        self, call_id: str | None, name: str, arguments: dict[str, Any], inferred: bool = False
+    ) -> Call:
+        call = Call(
+            call_id=call_id or self.key,
+            tool_name=name,
+            tool_kind=self.host.tool_kind(name),
+            arguments=arguments,
+            turn_id=self.turn_id,
+            agent_id=self.agent_id,
+            started=None if inferred else self.at,
+        )
+        self.session.calls[call.call_id] = call
+        self.emit(e.BeforeToolExecution, inferred=inferred, **_tool_fields(call))
+        return call
+
+    def ask(self, call: Call, reason: str | None = None) -> None:
+        if not call.asked:
+            call.asked = True
+            self.emit(e.PermissionRequested, reason=reason, **_permission_fields(call))
+
+    def end_call(
+        self,
+        call: Call,
+        status: Status,
+        *,
+        error: str | None = None,
+        error_type: str | None = None,
+        inferred: bool = False,
+        **fields: Any,
+    ) -> None:
+        del self.session.calls[call.call_id]
+        self.session.complete(call.call_id)
+        self.session.outcomes.pop(call.call_id, None)
+        if call.asked or status == "denied":
+            ran = "allowed" if status in ("ok", "error") or not inferred else "unknown"
+            decision, why = ("denied", error) if status == "denied" else (ran, None)
+            about = _permission_fields(call)
+            self.emit(e.PermissionResolved, decision=decision, reason=why, inferred=True, **about)
+        if fields.get("duration_ms") is None and not inferred:
+            fields["duration_ms"] = self.since(call.started)
+        # A sub-agent that we know only through this call cannot outlive it.
+        self.end_agent(call.call_id, status, error=error, inferred=True)
+        about = {"error": error, "inferred": inferred, **_tool_fields(call)}
+        self.emit(e.AfterToolExecution, status=status, **about, **fields)
+        if status == "error":
+            self.emit(e.ToolError, error_type=error_type, **about)
+
+    def abandon(self, calls: Iterable[Call], status: Status, *, refused: bool) -> None:
+        """Complete calls that the host never will. If `refused`, one that asked was denied."""
+        for call in list(calls):
+            if call.call_id not in self.session.calls:
+                continue
+            if call.asked and refused:
+                self.end_call(call, "denied", inferred=True)
+            elif status == "unknown" and (outcome := self.session.outcomes.get(call.call_id)):
+                self.end_call(call, outcome.status, error=outcome.error, inferred=True)
+            else:
+                self.end_call(call, status, inferred=True)
+
+    def start_agent(self, agent_id: str, name: str, prompt: str | None, inferred: bool) -> None:
+        if agent_id not in self.session.agents:
+            agent = SubAgent(name=name, prompt=prompt, turn_id=self.turn_id, started=self.at)
+            self.session.agents[agent_id] = agent
+            about = {"agent_id": agent_id, "name": name, "prompt": prompt}
+            self.emit(e.BeforeSubAgentExecution, inferred=inferred, **about)
+
+    def end_agent(self, agent_id: str, status: Status, **fields: Any) -> None:
+        if (agent := self.session.agents.pop(agent_id, None)) is None:
+            return
+        left: Status = "interrupted" if status == "interrupted" else "unknown"
+        self.abandon(self.calls_of(agent_id), left, refused=status == "ok")
+        self.abandon_requests(agent_id)
+        self.emit(
+            e.AfterSubAgentExecution,
+            agent_id=agent_id,
+            turn_id=agent.turn_id,
+            name=agent.name,
+            prompt=agent.prompt,
+            status=status,
+            duration_ms=self.since(agent.started) if status in ("ok", "error") else None,
+            **fields,
+        )
+
+    def start_compaction(self, trigger: str | None, inferred: bool = False) -> None:
+        self.end_compaction("unknown", inferred=True)
+        if trigger == "manual":
+            self.end_turn("unknown", inferred=True)
+        started = None if inferred else self.at
+        self.session.compaction = Compaction(
+            trigger=trigger, turn_id=self.turn_id, agent_id=self.agent_id, started=started
+        )
+        self.emit(e.BeforeCompaction, trigger=trigger, inferred=inferred)
+
+    def end_compaction(self, status: Status, *, inferred: bool = False) -> None:
+        if self.session.compaction is not None:
+            about, self.session.compaction = asdict(self.session.compaction), None
+            took = self.since(about.pop("started"))
+            about["duration_ms"] = None if inferred else took
+            self.emit(e.AfterCompaction, status=status, inferred=inferred, **about)
+
+    def use_model(self, model: str, previous: str | None = None, inferred: bool = True) -> None:
+        """Note the main agent's model. A suffix such as `[1m]` does not make it another."""
+        known, self.session.model = self.session.model or previous, model
+        if known and known.partition("[")[0] != model.partition("[")[0]:
+            self.emit(e.ModelSwitch, model=model, previous_model=known, inferred=inferred)
+
+    def use_skill(self, name: str, path: str | None = None, scope: str | None = None) -> None:
+        self.emit(e.SkillInvoked, name=name, path=path, scope=scope, inferred=True)
+        if self.session.turn:
+            self.session.turn.skills.append(name)
+
+    def use_plugin(self, server: str) -> None:
+        """Hosts do not announce an MCP server, so its first call stands for the connection."""
+        if server not in self.session.plugins:
+            self.session.plugins.append(server)
+            self.emit(e.BeforePluginConnect, name=server, inferred=True)
+            self.emit(e.AfterPluginConnect, name=server, inferred=True)
+
+    def end_request(self, usage: Usage, **fields: Any) -> None:
+        about = asdict(usage)
+        del about["at"]
+        about["model"] = usage.model or self.session.model or "unknown"
+        self.emit(e.AfterModelCall, provider=self.host.provider, **about, **fields)
+        turn = self.session.turn
+        if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
+            turn.requests += 1
+            if usage.input_tokens is not None:
+                turn.input_tokens = (turn.input_tokens or 0) + usage.input_tokens
+                turn.output_tokens = (turn.output_tokens or 0) + (usage.output_tokens or 0)
+
+    def abandon_requests(self, agent_id: str | None) -> None:
+        for key, usage in list(self.session.requests.items()):
+            if usage.agent_id == agent_id:
+                self.end_request(self.session.requests.pop(key), status="unknown", inferred=True)
+
+    def count_usage(self) -> None:
+        """Tell of each request in the transcript that was made by now, once."""
+        session = self.session
+        if self.host.read_row is None:
+            return
+        transcript.catch_up(session, self.host.read_row)
+        for usage in list(session.usage.values()):
+            # The transcript may be far ahead of this payload: in a replay, it is complete.
+            if self.at and usage.at:
+                due = usage.at <= self.at + transcript.TICK
+            else:
+                due = usage.turn_id in (None, self.turn_id)
+            if due:
+                session.complete(session.usage.pop(usage.call_id).call_id)
+                usage.turn_id = usage.turn_id or self.turn_id
+                self.end_request(usage)
+
+
+def _permission_fields(call: Call) -> dict[str, Any]:
+    names = ("tool_name", "call_id", "arguments", "turn_id", "agent_id")
+    return {name: getattr(call, name) for name in names}
+
+
+def _tool_fields(call: Call) -> dict[str, Any]:
+    return {"tool_kind": call.tool_kind, **_permission_fields(call)}
