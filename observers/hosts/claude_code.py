@@ -109,6 +109,7 @@ HOST = Host(
         ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove"""
     ),
     before_tool="PreToolUse",
+    denial=common.denial,
     turn_field="prompt_id",
     tool_kinds=kinds(
         shell="Bash PowerShell",
@@ -120,6 +121,8 @@ HOST = Host(
         skill="Skill",
     ),
     read_row=_read_row,
+    agent_transcript="{stem}/subagents/agent-{agent}.jsonl",
+    pid_variable="CLAUDE_PID",
     direct=names(
         "AgentError ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"
     ),

@@ -45,6 +45,16 @@ def _use_skill(step: Step, name: str, path: str | None) -> None:
         step.use_skill(name, path)
 
 
+def _before_tool(step: Step, payload: Payload) -> None:
+    """First complete any patch that did not apply, of which no hook tells."""
+    step.count_usage()
+    for call in step.calls_of(step.agent_id):
+        outcome = step.session.outcomes.get(call.call_id)
+        if call.tool_kind == "edit" and outcome and outcome.status == "error":
+            step.end_call(call, "error", error=outcome.error, inferred=True)
+    common.before_tool(step, payload)
+
+
 def _after_tool(step: Step, payload: Payload) -> None:
     step.count_usage()
     if (call := common.call_for(step, payload)) is None:
@@ -97,6 +107,8 @@ def _read_row(row: Payload) -> str | Usage | Outcome | None:
         if known := _STATUS.get(item.text("status") or ""):
             error = item.text("stderr") or item["error"].text("message")
             return Outcome(call_id, known, None if known == "ok" else error)
+    if (output := body.text("output") or "").startswith("apply_patch verification failed"):
+        return Outcome(body.name("call_id") or "", "error", output)
     if body.get("type") == "task_complete" and body["error"].data:
         return Outcome(body.name("turn_id") or "", "error", body["error"].text("message"))
     return None
@@ -113,8 +125,14 @@ HOST = Host(
         next_step="Start `codex` and approve the new hooks when it asks, or under /hooks. "
         "Until then Codex skips them without a word.",
     ),
-    handlers={**common.HANDLERS, "UserPromptSubmit": _prompt, "PostToolUse": _after_tool},
+    handlers={
+        **common.HANDLERS,
+        "UserPromptSubmit": _prompt,
+        "PreToolUse": _before_tool,
+        "PostToolUse": _after_tool,
+    },
     before_tool="PreToolUse",
+    denial=common.denial,
     tool_kinds=kinds(
         shell="Bash shell shell_command exec_command",
         read="view_image read_file",

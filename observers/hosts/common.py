@@ -127,6 +127,11 @@ def after_compaction(step: Step, payload: Payload) -> None:
     step.end_compaction("ok")
 
 
+def denial(reason: str) -> dict[str, object]:
+    verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
+
+
 #: Codex took these names from Claude Code.
 HANDLERS = {
     "SessionStart": session_start,

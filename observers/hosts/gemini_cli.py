@@ -182,6 +182,7 @@ HOST = Host(
     },
     ignored=names("BeforeToolSelection"),
     before_tool="BeforeTool",
+    denial=lambda reason: {"decision": "deny", "reason": reason},
     tool_kinds=kinds(
         shell="run_shell_command",
         read="read_file read_many_files",

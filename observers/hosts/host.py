@@ -41,10 +41,16 @@ class Host(Struct, frozen=True, kw_only=True):
     ignored: frozenset[str] = frozenset()
     #: The hook event that comes before a tool runs.
     before_tool: str
+    #: What that hook prints to refuse the call, for a reason.
+    denial: Callable[[str], Mapping[str, object]]
     turn_field: str = "turn_id"
     tool_kinds: Mapping[str, str]
     #: Tells what one row of the transcript holds: a turn's id, a request or an outcome.
     read_row: Callable[[Payload], str | Usage | Outcome | None] | None = None
+    #: Where a sub-agent's transcript is, from the one that its payloads name.
+    agent_transcript: str = "{path}"
+    #: The variable in which it gives hooks its process id.
+    pid_variable: str = ""
     #: The events that it gives, beside those that every host gives, and how.
     direct: frozenset[str]
     inferred: frozenset[str]

@@ -73,9 +73,9 @@ class Outcome(Struct):
 class Cursor(Struct):
     """How far a transcript has been read, and which turn its rows belong to there."""
 
+    path: str
     offset: int = 0
     turn_id: str | None = None
-    agent_id: str | None = None
 
 
 class Session(Struct, kw_only=True):
@@ -97,6 +97,7 @@ class Session(Struct, kw_only=True):
     plugins: list[str] = []
     #: The latest ids that were completed, since hosts repeat themselves.
     completed: list[str] = []
+    #: By sub-agent, and under "" for the main agent.
     cursors: dict[str, Cursor] = {}
     #: Read from the transcript, and not yet told.
     usage: dict[str, Usage] = {}

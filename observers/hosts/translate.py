@@ -5,9 +5,10 @@ from typing import Any
 
 from observers import events as e
 from observers.events import Event
+from observers.hosts import transcript
 from observers.hosts.host import Host
 from observers.hosts.payload import Payload
-from observers.hosts.state import Cursor, Session
+from observers.hosts.state import Session
 from observers.hosts.step import Step
 from observers.values import freeze
 
@@ -90,13 +91,15 @@ class Translator:
         error = f"{self.host.title} ended without closing its session"
         step.emit(e.AppCrash, reason="crash", error=error, inferred=True)
         step.end_session("crash", "interrupted", inferred=True)
+        # If we are wrong, as about a process in another container, what follows still counts.
+        step.session.ended = False
         return step.events
 
     def _note_transcripts(self, step: Step, fields: Payload) -> None:
-        if self.host.read_row is None:
-            return
-        cursors = step.session.cursors
-        if path := fields.text("agent_transcript_path"):
-            cursors.setdefault(path, Cursor(agent_id=step.agent_id))
-        elif path := fields.text("transcript_path"):
-            cursors.setdefault(path, Cursor(agent_id=step.agent_id if cursors else None))
+        path = fields.text("transcript_path")
+        if path and step.agent_id:
+            path = self.host.agent_transcript.format(
+                path=path, stem=path.removesuffix(".jsonl"), agent=step.agent_id
+            )
+        if (path := fields.text("agent_transcript_path") or path) and self.host.read_row:
+            transcript.follow(step.session, step.agent_id, path)

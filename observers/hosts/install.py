@@ -1,0 +1,199 @@
+"""Connecting a coding agent to observers, and disconnecting it."""
+
+import os
+import stat
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from observers import __version__, files
+from observers.config import load_config
+from observers.errors import ObserversError
+from observers.hosts import HOSTS, Host, scripts, settings, spool
+from observers.hosts.environment import no_project
+from observers.hosts.layout import Layout
+from observers.paths import Folders, Project, real
+
+VERSION = 1
+# Codex allows no more at the end of a session. A gate waits for the user's own timeouts.
+_HOOK_SECONDS, _GATE_SECONDS = 3, 600
+
+
+class Installed(msgspec.Struct):
+    """What `uninstall` cannot tell from a settings file: what was there before us."""
+
+    host: str
+    existed: bool = True
+    keys: list[str] = []
+
+
+class Installs(msgspec.Struct):
+    """The installation that the hooks run, and each settings file that has them."""
+
+    version: int = VERSION
+    release: str = ""
+    python: str = ""
+    files: dict[str, Installed] = {}
+
+
+class Change(NamedTuple):
+    """A settings file before and after. `None` is no file."""
+
+    path: Path
+    before: str | None
+    after: str | None
+
+    @property
+    def backup(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.observers-backup")
+
+
+def installed_hosts(folders: Folders) -> list[str]:
+    """Return the names of the hosts whose settings hold our hooks. Never raises."""
+    return [name for name, host in HOSTS.items() if installed_file(host, folders)]
+
+
+def installed_file(host: Host, folders: Folders) -> Path | None:
+    """Return the host's settings file, or one that `install` once wrote to, if it has our hooks."""
+    recorded = read_installs(Layout(folders)).files
+    earlier = [Path(path) for path, was in recorded.items() if was.host == host.name]
+    for path in (settings.locate(host, folders), *earlier):
+        with suppress(ObserversError):
+            if any(settings.ours(settings.parse(host, path, settings.read(path)))):
+                return path
+    return None
+
+
+def read_installs(layout: Layout) -> Installs:
+    try:
+        return msgspec.json.decode(files.read_regular(layout.installs), type=Installs)
+    except (OSError, ValueError):
+        return Installs()
+
+
+def install(
+    host: Host, project: Project, *, gate: bool = False, shell: bool = True, dry_run: bool = False
+) -> Change:
+    """Write our scripts, and merge our hooks into the host's user settings."""
+    layout, path = Layout(project.folders), settings.locate(host, project.folders)
+    shell = shell and os.path.exists(scripts.SHELL)
+    _check_safe(project, layout)
+    before = settings.read(path)
+    document = settings.parse(host, path, before)
+    fresh = not any(settings.ours(document))
+    keys = ["hooks", *document.data["hooks"]] if "hooks" in document.data else []
+    wanted = {}
+    for event in host.handlers:
+        gated = gate and event == host.before_tool
+        wanted[event] = {
+            "type": "command",
+            "command": scripts.command(layout, host, gate=gated, shell=shell),
+            "timeout": (_GATE_SECONDS if gated else _HOOK_SECONDS) * host.settings.per_second,
+        }
+    settings.arrange(document, wanted)
+    change = Change(path, before, document.text)
+    if dry_run:
+        return change
+    _check_writable(change)
+    installs = read_installs(layout)
+    installs.release, installs.python = __version__, sys.executable
+    if fresh or str(path) not in installs.files:
+        installs.files[str(path)] = Installed(host.name, before is not None, keys * fresh)
+    needed = scripts.scripts(layout, host, gate=gate) if shell else {}
+    try:
+        files.make_private_dir(layout.spool)
+        spool.set_limit(layout, load_config(no_project(layout.folders))[0].daemon.spool_mb)
+        make_wake_pipe(layout)
+        for file, data in {**needed, layout.installs: msgspec.json.encode(installs)}.items():
+            if not file.is_file() or file.read_bytes() != data:
+                files.write_atomic(file, data)
+        _apply(change)
+    except OSError as error:
+        raise _unwritable(error) from None
+    return change
+
+
+def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
+    """Take our hooks, and nothing else, out of the host's user settings."""
+    layout, path = Layout(folders), settings.locate(host, folders)
+    before, installs = settings.read(path), read_installs(layout)
+    document = settings.parse(host, path, before)
+    if not any(settings.ours(document)):
+        return Change(path, before, before)
+    was = installs.files.pop(str(path), Installed(host.name))
+    settings.arrange(document, {}, was.keys)
+    was_ours = not was.existed and document.text == settings.EMPTY
+    change = Change(path, before, None if was_ours else document.text)
+    if dry_run:
+        return change
+    _check_writable(change)
+    try:
+        _apply(change)
+        if layout.installs.exists():
+            files.write_atomic(layout.installs, msgspec.json.encode(installs))
+        # An agent that is running keeps its settings, and with no script it stops spooling too.
+        if all(other.host != host.name for other in installs.files.values()):
+            for gate in (False, True):
+                layout.script(host.name, gate=gate).unlink(missing_ok=True)
+    except OSError as error:
+        raise _unwritable(error) from None
+    return change
+
+
+def make_wake_pipe(layout: Layout) -> None:
+    """Create the daemon's named pipe, where there are such things. Without it the daemon polls."""
+    files.make_private_dir(layout.daemon)
+    with suppress(OSError, AttributeError):
+        if not layout.wake.is_fifo():
+            layout.wake.unlink(missing_ok=True)
+            os.mkfifo(layout.wake, 0o600)
+
+
+def _check_safe(project: Project, layout: Layout) -> None:
+    for folder in (project.folders.state, project.folders.config):
+        if project.owns(folder):
+            raise ObserversError(
+                f"{folder} lies inside the project {project.root}, which could then rewrite the "
+                "hook. Point HOME, XDG_STATE_HOME and XDG_CONFIG_HOME outside the project."
+            )
+    if read_installs(layout).version > VERSION:
+        raise ObserversError(f"{layout.installs} is from a newer version. Upgrade skill-observers.")
+    probe = [sys.executable, "-I", "-c", "import observers.hosts"]
+    if not sys.flags.isolated and subprocess.run(probe, capture_output=True).returncode:
+        raise ObserversError(
+            "The daemon runs as `python -I`, which cannot import this installation. Install "
+            "skill-observers in a virtual environment, or with pipx or `uv tool`."
+        )
+
+
+def _check_writable(change: Change) -> None:
+    changed = change.before not in (None, change.after)
+    if changed and not (os.access(change.path, os.W_OK) and change.path.stat().st_mode & 0o200):
+        raise ObserversError(
+            f"{change.path} is read-only and is left as it is. Make it writable, or make the "
+            "change that --dry-run shows by hand."
+        )
+
+
+def _apply(change: Change) -> None:
+    if change.after == change.before:
+        return
+    target, mode = real(change.path), 0o600
+    if settings.read(change.path) != change.before:
+        raise ObserversError(f"{change.path} changed while we were reading it. Try again.")
+    if change.before is not None:
+        mode = stat.S_IMODE(target.stat().st_mode)
+        files.write_atomic(change.backup, settings.encode(change.before))
+    if change.after is None:
+        target.unlink()
+    else:
+        files.write_atomic(target, settings.encode(change.after), mode)
+
+
+def _unwritable(error: OSError) -> ObserversError:
+    where = os.path.dirname(error.filename) if error.filename else "a file"
+    return ObserversError(f"Cannot write to {where}: {error.strerror}. The settings are unharmed.")

@@ -1,0 +1,47 @@
+"""The files that the hook, the daemon and the commands share, all in our state folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import astuple
+
+from observers.paths import Folders
+
+
+class Layout:
+    def __init__(self, folders: Folders) -> None:
+        self.folders = folders
+        #: Payloads that wait for the daemon, and those that it could not use.
+        self.spool = folders.state / "spool"
+        self.aside = folders.state / "spool-aside"
+        self.scripts = folders.state / "agent-hooks"
+        self.starter = self.scripts / "start-daemon.sh"
+        self.installs = self.scripts / "installs.json"
+        self.daemon = folders.state / "daemon"
+        #: A named pipe. Writing to it wakes the daemon, and fails if there is none.
+        self.wake = self.daemon / "wake"
+        #: Held by the daemon that takes new payloads, and by the one that may touch its state.
+        self.serving = self.daemon / "serving.lock"
+        self.working = self.daemon / "working.lock"
+        self.identity = self.daemon / "identity.json"
+        self.stop = self.daemon / "stop"
+        self.checkpoint = self.daemon / "checkpoint"
+        self.outbox = self.daemon / "outbox"
+        #: The spool's bound in KiB, a mark that it is passed, and a byte for each payload lost.
+        self.limit = self.daemon / "limit"
+        self.full = self.daemon / "full"
+        self.dropped = self.daemon / "dropped"
+        self.log = self.daemon / "daemon.log"
+        self.start_log = self.daemon / "start.log"
+
+    def script(self, host: str, *, gate: bool = False) -> Path:
+        return self.scripts / f"observers-{host}{'-gate' * gate}.sh"
+
+    def arguments(self) -> list[str]:
+        """Name our folders to another process, whose environment must have no say in them."""
+        return [str(folder) for folder in astuple(self.folders)]
+
+    @classmethod
+    def from_arguments(cls, arguments: Sequence[str]) -> Self:
+        return cls(Folders(*map(Path, arguments[:4])))
