@@ -1,5 +1,7 @@
 """The error that separates a user's mistake from a bug of ours."""
 
+from typing import Any
+
 
 class ObserversError(Exception):
     """Something that the user can put right. The message names the cause and the fix."""
@@ -26,3 +28,12 @@ def format_traceback(error: BaseException) -> str:
     import traceback
 
     return "".join(traceback.format_exception(error))
+
+
+def error_fields(error: BaseException) -> dict[str, Any]:
+    """Return an exception as the fields of an error event, or the data of a `failure` record."""
+    return {
+        "error": describe(error),
+        "error_type": type(error).__name__,
+        "traceback": format_traceback(error),
+    }

@@ -40,9 +40,9 @@ def write_atomic(path: Path, data: bytes, mode: int = 0o600) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def set_aside(path: Path) -> Path:
-    """Rename a damaged file to a name of its own, and return that."""
-    return path.rename(path.with_name(f"{path.name}.corrupt-{os.urandom(4).hex()}"))
+def aside(path: Path) -> Path:
+    """Return a fresh name under which to keep a damaged file."""
+    return path.with_name(f"{path.name}.corrupt-{os.urandom(4).hex()}")
 
 
 def stamp(path: str | Path) -> tuple[int, ...] | None:

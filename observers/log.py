@@ -1,15 +1,13 @@
 """The `observers` logger, where the library says what it swallowed."""
 
-import logging
-
-from observers.text import printable
-
-_logger = logging.getLogger("observers")
-
 
 def warn(message: str) -> None:
     """Log `message`, which may hold anybody's text, as a warning."""
-    _logger.warning("%s", printable(message, keep="\n\t"))
+    import logging
+
+    from observers.text import printable
+
+    logging.getLogger("observers").warning("%s", printable(message, keep="\n\t"))
 
 
 class Once:

@@ -92,7 +92,7 @@ class Project(msgspec.Struct, frozen=True):
         home = self.folders.home
         if not is_within(home, self.root):
             return True
-        return home != _account_home() and marked_root(self.root, home) == self.root
+        return home != account_home() and marked_root(self.root, home) == self.root
 
 
 def marked_root(start: Path, home: Path) -> Path | None:
@@ -133,7 +133,7 @@ def bundled_skills() -> Path:
     return package / "skills" if (package / "skills").is_dir() else package.parent / "skills"
 
 
-def _account_home() -> Path | None:
+def account_home() -> Path | None:
     """Return the home folder that the system has on record, which no variable can move."""
     try:
         import pwd

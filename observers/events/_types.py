@@ -126,7 +126,7 @@ class AppStartup(_Start, frozen=True, kw_only=True):
 
 
 class AppShutdown(_Lifecycle, frozen=True, kw_only=True):
-    """The host is ending in good order."""
+    """The host is ending."""
 
 
 class AppCrash(_Lifecycle, frozen=True, kw_only=True):

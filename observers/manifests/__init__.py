@@ -1,0 +1,1 @@
+"""Finding skills and plugins, and reading what they declare. Nothing here runs their code."""

@@ -1,0 +1,127 @@
+"""Walking the skill folders of each scope."""
+
+import os
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from observers import files
+from observers.manifests.model import SCOPES, Problem, Scope, Skill
+from observers.manifests.read import (
+    MANIFEST_NAMES,
+    MAX_MANIFEST_BYTES,
+    SKIPPED_FOLDERS,
+    may_declare,
+    read_skill,
+)
+from observers.paths import HOME_SKILL_FOLDERS, PROJECT_SKILL_FOLDERS, Project, bundled_skills
+
+MAX_LEVELS = 6
+MAX_FOLDERS = 20_000
+
+
+def skill_folders(scope: Scope, project: Project) -> list[Path]:
+    """Return the folders of a scope, in order of precedence."""
+    folders = project.folders
+    if scope == "system":
+        return [bundled_skills(), folders.site / "skills", folders.site / "plugins"]
+    if scope == "user":
+        shared = [folders.home / name for name in HOME_SKILL_FOLDERS]
+        return [folders.config / "skills", folders.config / "plugins", *shared]
+    return [] if project.is_home else [project.root / name for name in PROJECT_SKILL_FOLDERS]
+
+
+class Discovery:
+    """The skills and plugins found so far, and a warning for each place that was not searched.
+
+    One real folder is visited once, which also ends link cycles.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.skills: list[Skill] = []
+        self.warnings: list[str] = []
+        self._visited: set[str] = set()
+        self._room = MAX_FOLDERS
+
+    def search_scopes(self, scopes: Iterable[Scope] = SCOPES) -> None:
+        for scope in (scope for scope in SCOPES if scope in scopes):
+            self._room = MAX_FOLDERS
+            for folder in skill_folders(scope, self.project):
+                if os.path.lexists(folder):
+                    self._walk(str(folder), scope, level=0)
+
+    def search(self, folder: Path, scope: Scope, *, always: bool = False) -> None:
+        """Search a folder that was asked for by name, and may itself be a skill or a plugin."""
+        self._room = MAX_FOLDERS
+        self._walk(str(folder), scope, level=1, always=always)
+
+    def _walk(self, top: str, scope: Scope, level: int, always: bool = False) -> None:
+        pending = deque([(top, os.path.realpath(top), level)])
+        while pending and self._room >= 0:
+            folder, canonical, level = pending.popleft()
+            if canonical in self._visited:
+                continue
+            if level > MAX_LEVELS:
+                self._warn(folder, f"it is past the limit of {MAX_LEVELS} levels")
+                continue
+            self._visited.add(canonical)
+            self._room -= 1
+            if self._room < 0:
+                self._warn(
+                    folder, f"the {scope} scope is past its limit of {MAX_FOLDERS:,} folders"
+                )
+                return
+            try:
+                names = os.listdir(folder)
+            except OSError as error:
+                self._warn(folder, error.strerror)
+                continue
+            manifests = {n.lower(): n for n in sorted(names)[::-1] if n.lower() in MANIFEST_NAMES}
+            for name in manifests.values():
+                self._read(f"{folder}/{name}", scope, level, always)
+            if not manifests or level == 0:
+                pending += self._subfolders(folder, canonical, level + 1)
+
+    def _subfolders(self, folder: str, canonical: str, level: int) -> list[tuple[str, str, int]]:
+        found = []
+        try:
+            for entry in os.scandir(folder):
+                if entry.name in SKIPPED_FOLDERS:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    found.append((entry.path, f"{canonical}/{entry.name}", level))
+                elif entry.is_symlink() and os.path.isdir(entry):
+                    found.append((entry.path, os.path.realpath(entry), level))
+        except OSError as error:
+            self._warn(folder, error.strerror)
+        return sorted(found)
+
+    def _read(self, file: str, scope: Scope, level: int, always: bool) -> None:
+        try:
+            data = files.read_regular(file, MAX_MANIFEST_BYTES)
+        except OSError as error:
+            self._warn(file, error.strerror)
+            data = b""
+        if file[-9:].lower() == "plugin.md" and level:
+            self._read_plugin(file, data, scope, level, always)
+        elif may_declare(data) and (skill := read_skill(file, data, scope, self.project)):
+            if level == 0:
+                stray = Problem(1, "a manifest needs a folder of its own here.", "error", file)
+                skill = replace(skill, problems=(*skill.problems, stray), sources={})
+            self.skills.append(skill)
+
+    def _read_plugin(self, file: str, data: bytes, scope: Scope, level: int, always: bool) -> None:
+        """Add a plugin and its skills, unless none of them declares anything."""
+        first = len(self.skills)
+        inner = os.path.join(os.path.dirname(file), "skills")
+        if os.path.isdir(inner):
+            self._walk(inner, scope, level + 1)
+        held = self.skills[first:]
+        if plugin := read_skill(file, data, scope, self.project, always=always or bool(held)):
+            self.skills[first:] = [plugin, *(replace(s, plugin=plugin.path) for s in held)]
+
+    def _warn(self, path: str, cause: str | None) -> None:
+        self.warnings.append(f"{path} was not searched for skills: {cause}.")

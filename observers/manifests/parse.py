@@ -1,0 +1,143 @@
+"""The one parser of SKILL.md and PLUGIN.md, for listing, for review and for running."""
+
+import re
+from typing import Any
+
+from observers import events, text
+from observers.events.taxonomy import fold
+from observers.manifests.model import Manifest, Problem
+from observers.manifests.yaml_text import Entry, Invalid, read_entries
+
+MAX_FRONTMATTER_BYTES = 64 * 1024
+
+_MENTION = re.compile(r"runtime[-_]?hooks|^[ \t]*runtime[-_ ]?hooks?[ \t]*:", re.I | re.M)
+_MENTION_AS_KEY = re.compile(r"""^[ \t"'{]*runtime[-_ ]?hooks?["']?[ \t]*[:=]""", re.I | re.M)
+_PREAMBLE = re.compile(r"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
+_OPENING = re.compile(r"-{3,}[^\S\n]*\n")
+_CLOSING = re.compile(r"^(?:-{3,}|\.\.\.$)(.*)", re.M)
+_NAME = re.compile(r"[^\s,;|\[\]'\"`\u2018\u2019\u201c\u201d\u3001\uff0c\uff1b]+")
+
+
+def parse_manifest(data: bytes, folder_name: str, *, always: bool = False) -> Manifest | None:
+    """Return what a manifest declares, or `None` if it does not mention `runtime_hooks`.
+
+    Never raises: what is wrong is in the result's `problems`. With `always`, a file that
+    declares nothing still gives its name.
+    """
+    source, guessed = text.decode(data)
+    mentioned = _MENTION.search(source) is not None
+    if not mentioned and not always:
+        return None
+    problems = []
+    if guessed:
+        problems.append(Problem(1, "not UTF-8, so its encoding was guessed. Save it as UTF-8."))
+    name, description = folder_name, ""
+    hooks: tuple[type[events.Event], ...] = ()
+    try:
+        entries, faults = read_entries(*_frontmatter(source, problems))
+        problems += faults
+        name = _text_of("name", entries, problems) or folder_name
+        description = _text_of("description", entries, problems)
+        if declarations := _declarations(entries):
+            hooks = _hooks(declarations, problems)
+        elif mentioned:
+            problems.append(_misplaced(source))
+    except Invalid as invalid:
+        problems.append(invalid.problem)
+    # A name goes into SQLite and onto one line of a terminal.
+    name = " ".join(name.encode(errors="replace").decode().split())[:200]
+    return Manifest(name, description, hooks, tuple(problems) if mentioned else ())
+
+
+def _line_at(source: str, position: int) -> int:
+    return source.count("\n", 0, position) + 1
+
+
+def _frontmatter(source: str, problems: list[Problem]) -> tuple[str, int]:
+    """Return the text between the fences, and the number of its first line."""
+    preamble = _PREAMBLE.match(source)
+    start = preamble.end() if preamble else 0
+    opening = _OPENING.match(source, start)
+    if opening is None:
+        return "", 1
+    line = _line_at(source, start)
+    if source[:start].strip():
+        problems.append(Problem(1, "text stands before the opening `---`. Move it below."))
+    closing = _CLOSING.search(source, opening.end())
+    if closing is None:
+        raise Invalid(line, "the frontmatter has no closing `---`. Add it on a line of its own.")
+    if closing[1].strip():
+        raise Invalid(
+            _line_at(source, closing.start()),
+            "text follows the closing `---`. The fence needs a line of its own.",
+        )
+    block = source[opening.end() : closing.start()]
+    if len(block.encode(errors="replace")) > MAX_FRONTMATTER_BYTES:
+        raise Invalid(line, "the frontmatter is past the limit of 64 KiB. Move text to the body.")
+    return block.replace("\u00a0", " "), line + 1
+
+
+def _named(key: str, entries: tuple[Entry, ...]) -> list[Entry]:
+    return [entry for entry in entries if fold(entry.key) == key]
+
+
+def _text_of(key: str, entries: tuple[Entry, ...], problems: list[Problem]) -> str:
+    found = _named(key, entries)
+    if len(found) > 1:
+        problems.append(Problem(found[1].line, f"`{key}` is a duplicate key; the first is used."))
+    return found[0].value.strip() if found and isinstance(found[0].value, str) else ""
+
+
+def _declarations(entries: tuple[Entry, ...]) -> list[Entry]:
+    found = _named("runtimehooks", entries)
+    for metadata in _named("metadata", entries):
+        if isinstance(metadata.value, tuple):
+            found += _named("runtimehooks", metadata.value)
+    return sorted(found, key=lambda entry: entry.line)
+
+
+def _hooks(declarations: list[Entry], problems: list[Problem]) -> tuple[type[events.Event], ...]:
+    first, *others = declarations
+    names = _names(first.value, first.line)
+    for other in others:
+        if set(map(fold, _names(other.value, other.line))) != set(map(fold, names)):
+            raise Invalid(
+                other.line, f"`runtime_hooks` is a duplicate of line {first.line}. Keep one."
+            )
+    hooks: dict[type[events.Event], None] = {}
+    for name in dict.fromkeys(names):
+        try:
+            hooks[events.resolve(name)] = None
+        except ValueError as error:
+            problems.append(Problem(first.line, f"{error} It is ignored."))
+        if len(problems) > 50:
+            raise Invalid(first.line, "`runtime_hooks` is not a list of event names.")
+    if not names:
+        problems.append(Problem(first.line, "no event is declared. `observers events` lists them."))
+    return tuple(hooks)
+
+
+def _names(value: Any, line: int) -> list[str]:
+    if isinstance(value, list):
+        return [name for item in value for name in _names(item, line)]
+    if isinstance(value, tuple):
+        raise Invalid(line, "`runtime_hooks` takes event names, not `key: value` pairs.")
+    return [name for name in _NAME.findall(value) if fold(name)]
+
+
+def _misplaced(source: str) -> Problem:
+    """Explain a mention that declares nothing: a mistake if it looks like the key, else prose."""
+    in_prose = re.sub(r"(?ms)^```.*?(?:^```|\Z)", lambda m: "\n" * m[0].count("\n"), source)
+    if as_key := _MENTION_AS_KEY.search(in_prose):
+        return Problem(
+            _line_at(in_prose, as_key.start()),
+            "this declares nothing. Write `runtime_hooks:` between the two `---` lines that "
+            "open the file, at the top level or directly under `metadata:`.",
+            "error",
+        )
+    mention = _MENTION.search(source)
+    return Problem(
+        _line_at(source, mention.start() if mention else 0),
+        "`runtime_hooks` is mentioned here, but is not a key of the frontmatter.",
+        "note",
+    )

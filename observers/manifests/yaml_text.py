@@ -1,0 +1,113 @@
+"""YAML read as text: no scalar is retyped, no alias is expanded, and lines are remembered."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import frontmatter
+import yaml
+
+from observers.manifests.model import Problem
+
+MAX_DEPTH = 32
+
+# Only the event parser is used, and that is the same with and without libyaml.
+_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_ENTRY_START = re.compile(r"(?m)^(?=[^\s#\-\]}])")
+_KEY = re.compile(r"""["']?([\w\- ]{1,100}?)["']?[ \t]*:(.*)""", re.DOTALL)
+
+
+class Entry(NamedTuple):
+    """A key, its line, and its value: text, a list of values, or a tuple of entries."""
+
+    key: str
+    line: int
+    value: Any
+
+
+class Invalid(Exception):
+    """The frontmatter cannot be used."""
+
+    def __init__(self, line: int, message: str) -> None:
+        self.problem = Problem(line, message, "error")
+
+
+def read_entries(block: str, first_line: int) -> tuple[tuple[Entry, ...], list[Problem]]:
+    """Return the entries of the text between the fences, and what was not quite YAML in it."""
+    handler = _TextHandler(first_line)
+    metadata: dict[str, Any] = frontmatter.parse(f"---\n{block}\n---", handler=handler)[0]
+    return metadata.get("entries", ()), handler.problems
+
+
+class _TextHandler(frontmatter.YAMLHandler):  # type: ignore[name-defined,misc]
+    # The stock pattern swallows blank lines, which would shift every line number.
+    FM_BOUNDARY = re.compile(r"\A---\n|\n---\Z")
+
+    def __init__(self, first_line: int) -> None:
+        super().__init__()
+        self.first_line = first_line
+        self.problems: list[Problem] = []
+
+    def load(self, fm: str) -> dict[str, Any]:
+        try:
+            return {"entries": _mapping(fm, self.first_line)}
+        except yaml.YAMLError:
+            return {"entries": tuple(self._one_by_one(fm, self.first_line))}
+
+    def _one_by_one(self, block: str, line: int, nested: bool = False) -> Iterator[Entry]:
+        """Parse each key alone, so that a fault in one costs only that one its structure."""
+        for chunk in _ENTRY_START.split(textwrap.dedent(block)):
+            try:
+                yield from _mapping(chunk, line)
+            except yaml.YAMLError as error:
+                if not nested:
+                    self.problems.append(_not_yaml(error, chunk, line))
+                if found := _KEY.match(chunk):
+                    key, rest = found[1], found[2].expandtabs(2)
+                    if key.lower() == "metadata" and not nested:
+                        yield Entry(key, line, tuple(self._one_by_one(rest, line, nested=True)))
+                    else:
+                        yield Entry(key, line, re.sub(r"\s#.*", "", rest).strip())
+            line += chunk.count("\n")
+
+
+def _not_yaml(error: yaml.YAMLError, chunk: str, line: int) -> Problem:
+    mark = getattr(error, "problem_mark", None)
+    line += min(mark.line, chunk.rstrip().count("\n")) if mark else 0
+    cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
+    fix = "Indent with spaces" if "\t" in chunk else "Write `key: value`, with the value in quotes"
+    return Problem(line, f"not valid YAML ({cause}), so it was read as text. {fix}.")
+
+
+def _mapping(source: str, first_line: int) -> tuple[Entry, ...]:
+    """Build entries from parser events, with a stack, so that depth is checked on the way down."""
+    top: list[tuple[int, Any]] = []
+    stack = [top]
+    starts: list[int] = []
+    anchors = set()
+    for event in yaml.parse(source, Loader=_LOADER):
+        line = first_line + (event.start_mark.line if event.start_mark else 0)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise yaml.YAMLError("a value begins with `*`")
+            raise Invalid(line, f"the YAML alias *{event.anchor} is not expanded. Write it out.")
+        anchors.add(getattr(event, "anchor", None))
+        if isinstance(event, yaml.ScalarEvent):
+            stack[-1].append((line, event.value))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            if len(stack) > MAX_DEPTH:
+                raise Invalid(line, f"the frontmatter is past the depth limit of {MAX_DEPTH}.")
+            stack.append([])
+            starts.append(line)
+        elif isinstance(event, yaml.SequenceEndEvent):
+            items = stack.pop()
+            stack[-1].append((starts.pop(), [value for _, value in items]))
+        elif isinstance(event, yaml.MappingEndEvent):
+            items = stack.pop()
+            pairs = zip(items[::2], items[1::2], strict=True)
+            entries = tuple(Entry(str(key), at, value) for (at, key), (_, value) in pairs)
+            stack[-1].append((starts.pop(), entries))
+    if top and not isinstance(top[0][1], tuple):
+        raise yaml.YAMLError("expected `key: value`")
+    return top[0][1] if top else ()
