@@ -1,0 +1,67 @@
+"""The one place that decides trust. It reads files, runs no program, and asks nobody."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from observers import files
+from observers.manifests.model import Skill
+from observers.paths import real
+from observers.trust.store import Approval, Store
+
+
+class Verdict(NamedTuple):
+    """A decision, and the reason for it with the command that would change it."""
+
+    decision: Literal["trusted", "untrusted", "denied", "changed"]
+    reason: str
+
+
+def decide(store: Store, root: Path, skill: Skill | None = None) -> Verdict:
+    """Decide on the project at `root`, or on one of its skills. Only a match says yes."""
+    approval = approval_for(store, root)
+    fix = f"observers trust {shlex.quote(str(root))}"
+    if approval is None:
+        return Verdict("untrusted", f"the project is not trusted. To review it, run: {fix}")
+    if approval.decision != "trusted":
+        return Verdict("denied", f"the project is denied. To change that, run: {fix}")
+    if skill is None or not skill.sources:
+        return Verdict("trusted", "the project is trusted")
+    if approval.follow_edits:
+        return Verdict("trusted", "the project is trusted, future edits included")
+    pin = approval.pins.get(pin_key(root, skill))
+    if pin is not None and pin.digest == skill.digest:
+        return Verdict("trusted", "its code is as it was approved")
+    cause = "its code is new" if pin is None else "its code or its events changed"
+    return Verdict("changed", f"{cause} since the project was trusted. To review it, run: {fix}")
+
+
+def approval_for(store: Store, root: Path) -> Approval | None:
+    """Return the user's answer about `root`, or about the repository it is a worktree of."""
+    own = store.projects.get(store.key_for(root))
+    if own is not None:
+        return own
+    repository = _repository_of_worktree(root)
+    shared = store.projects.get(store.key_for(repository)) if repository else None
+    # A worktree may hold anybody's branch, so there the digests always apply.
+    return replace(shared, follow_edits=False) if shared else None
+
+
+def pin_key(root: Path, skill: Skill) -> str:
+    """Return a skill's place in its project, which is the same in every worktree."""
+    return os.path.relpath(skill.manifest.parent, root) + "#plugin" * (skill.kind == "plugin")
+
+
+def _repository_of_worktree(root: Path) -> Path | None:
+    """Follow a `.git` file, and believe it only if that repository points back at `root`."""
+    try:
+        pointer = os.fsdecode(files.read_regular(root / ".git", 4096)).strip()
+        admin = real(root / pointer.removeprefix("gitdir:").strip())
+        back = admin / os.fsdecode(files.read_regular(admin / "gitdir", 4096)).strip()
+    except (OSError, ValueError):
+        return None
+    genuine = admin.parts[-3:-1] == (".git", "worktrees") and "\0" not in str(back)
+    return admin.parents[2] if genuine and real(back.parent) == root else None

@@ -1,0 +1,121 @@
+"""The trust store: the user's word on projects and skills, in one versioned JSON file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from observers import files, log
+from observers.errors import ObserversError
+from observers.paths import Project, same_path
+
+VERSION = 1
+
+
+class Pin(Struct, frozen=True):
+    """The approved version of a skill with code."""
+
+    digest: str
+    hooks: tuple[str, ...]
+
+
+class Approval(Struct, frozen=True):
+    """The user's answer about one project. `pins` is keyed by the skill's place in it."""
+
+    decision: Literal["trusted", "denied"]
+    follow_edits: bool = False
+    pins: dict[str, Pin] = {}
+
+
+class Grants(Struct, frozen=True):
+    """What one skill's code may do beyond reading."""
+
+    network: bool = False
+    exec: bool = False
+    write: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+
+
+class Store(Struct):
+    """`projects` is keyed by canonical root; `disabled` and `grants` by a skill's location."""
+
+    version: int = VERSION
+    projects: dict[str, Approval] = {}
+    disabled: list[str] = []
+    grants: dict[str, Grants] = {}
+
+    def key_for(self, root: Path) -> str:
+        """Return the spelling under which `root` is stored, or would be."""
+        if str(root) in self.projects:
+            return str(root)
+        return next((key for key in self.projects if same_path(Path(key), root)), str(root))
+
+
+class _Versioned(Struct):
+    version: int
+
+
+class _Corrupt(ObserversError):
+    pass
+
+
+def read_store(project: Project) -> tuple[Store, str | None]:
+    """Return the store or, with the reason, an empty one that trusts nothing. Never raises."""
+    try:
+        return _read(project), None
+    except _Corrupt as error:
+        return Store(), f"{error} No project is trusted. `observers trust` starts a new store."
+    except ObserversError as error:
+        return Store(), f"{error} No project is trusted."
+
+
+@contextmanager
+def update_store(project: Project) -> Iterator[Store]:
+    """Lock the store, yield it as it is now, and save it if the block ends well."""
+    import filelock
+
+    path = project.folders.trust_file
+    _refuse_if_owned(project)
+    try:
+        files.make_private_dir(path.parent)
+        with filelock.FileLock(path.with_suffix(".lock"), timeout=60, mode=0o600):
+            try:
+                store = _read(project)
+            except _Corrupt as error:
+                log.warn(f"{error} It is kept as {path.rename(files.aside(path))}.")
+                store = Store()
+            yield store
+            files.write_atomic(path, msgspec.json.format(msgspec.json.encode(store)) + b"\n")
+    except (OSError, UnicodeEncodeError) as error:
+        raise ObserversError(f"The trust store {path} cannot be written: {error}") from None
+
+
+def _refuse_if_owned(project: Project) -> None:
+    if project.owns(path := project.folders.trust_file):
+        raise ObserversError(
+            f"The trust store {path} lies inside the project {project.root}, which could rewrite "
+            "it. Point HOME and XDG_STATE_HOME outside the project."
+        )
+
+
+def _read(project: Project) -> Store:
+    path = project.folders.trust_file
+    _refuse_if_owned(project)
+    try:
+        data = files.read_regular(path)
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version > VERSION:
+            raise ObserversError(
+                f"The trust store {path} is from a newer version (format {version}) and is left "
+                "untouched. Upgrade skill-observers."
+            )
+        return msgspec.json.decode(data, type=Store)
+    except (FileNotFoundError, NotADirectoryError):
+        return Store()
+    except OSError as error:
+        raise ObserversError(f"The trust store {path} cannot be read: {error.strerror}.") from None
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise _Corrupt(f"The trust store {path} is corrupt: {error}.") from None
