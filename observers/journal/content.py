@@ -1,0 +1,50 @@
+"""How much of what was said and done the journal keeps: nothing, a preview, or all."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from observers.config import Content
+from observers.entries import Record
+from observers.events import Event
+from observers.events.codec import PAYLOAD_FIELDS
+from observers.events.taxonomy import CONTENT_FIELDS
+from observers.values import cut
+
+PREVIEW_CHARS = 1000
+PREVIEW_ITEMS = 50
+WITHHELD = "[content off]"
+
+_RECORD_CONTENT = CONTENT_FIELDS | {"text", "target", "command"}
+
+
+def trim_event(event: Event, content: Content) -> Event:
+    if content == "full":
+        return event
+    changes = {}
+    for name in PAYLOAD_FIELDS[type(event)]:
+        if value := getattr(event, name):
+            withheld = content == "off" and name in CONTENT_FIELDS
+            changes[name] = _blank(value) if withheld else cut(value, PREVIEW_CHARS, PREVIEW_ITEMS)
+    return replace(event, **changes)
+
+
+def trim_record(record: Record, content: Content) -> Record:
+    # A failure is kept whole at every setting: it is the explanation of a silent observer.
+    if content == "full" or record.kind == "failure":
+        return record
+    data = _withhold(record.data) if content == "off" else record.data
+    return replace(record, data=cut(data, PREVIEW_CHARS, PREVIEW_ITEMS))
+
+
+def _blank(value: Any) -> Any:
+    """Return what stands in for withheld content, of a type that still fits its field."""
+    if isinstance(value, dict | list):
+        return {} if isinstance(value, dict) else []
+    return WITHHELD if isinstance(value, str) else value
+
+
+def _withhold(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _blank(v) if k in _RECORD_CONTENT else _withhold(v) for k, v in value.items()}
+    return [_withhold(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,186 @@
+"""Adding to the journal. A storage fault is reported once, and never raised."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from observers import files, log
+from observers.config import Config
+from observers.entries import Entry, Seen
+from observers.errors import ObserversError
+from observers.journal import database
+from observers.journal.content import trim_event, trim_record
+
+_PATIENCE = 30.0
+_PRUNE_EVERY_SECONDS = 600
+_PRUNE_EVERY_BYTES = 1 << 20
+_INSERT = """INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))
+    ON CONFLICT (uid) DO UPDATE SET skills = merge(skills, excluded.skills)
+    WHERE skills != excluded.skills"""
+_DELETE_OLDEST = """DELETE FROM entries WHERE id IN (SELECT id FROM entries ORDER BY id LIMIT
+    1 + min(5000, ((SELECT max(id) FROM entries) - (SELECT min(id) FROM entries)) / 10))"""
+_encode = msgspec.json.Encoder().encode
+
+
+class Writer:
+    """One runtime's connection to the journal. `config` may be replaced at any time."""
+
+    def __init__(self, path: Path, config: Config) -> None:
+        self.path = path
+        self.config = config
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        self._closed = False
+        self._once = log.Once()
+        self._prune_at = 0.0
+        self._unpruned = 0
+        _writers.add(self)
+
+    def write(self, entries: Sequence[Entry]) -> bool:
+        """Store all of `entries` or none, and say which. Waits out another process's lock."""
+        now = time.time_ns() // 1000
+        rows = [self._row(entry, now) for entry in entries]
+        started = time.monotonic()
+        while not self._closed:
+            try:
+                with _using_sqlite:
+                    self._insert(rows)
+                return True
+            except (sqlite3.Error, OSError, ObserversError) as error:
+                if not self._recover(error, time.monotonic() - started):
+                    break
+            time.sleep(0.01)
+        return False
+
+    def close(self) -> None:
+        self._closed = True
+        with _using_sqlite:
+            self._disconnect()
+
+    def _row(self, entry: Entry, now: int) -> tuple[Any, ...]:
+        if isinstance(entry, Seen):
+            e = trim_event(entry.event, self.config.content)
+            when, skills = database.microseconds(e.timestamp), _joined(entry.skills)
+            name = type(e).__name__
+            return e.event_id, when, now, name, None, e.project, e.session_id, skills, _encode(e)
+        r = trim_record(entry, self.config.content)
+        when, skills = database.microseconds(r.timestamp), _joined([f"{r.scope}:{r.skill}"])
+        uid = f"record:{r.record_id}"
+        return uid, when, now, None, r.kind, r.project, r.session_id, skills, _encode(r)
+
+    def _insert(self, rows: list[tuple[Any, ...]]) -> None:
+        connection = self._connect()
+        self._unpruned += sum(len(row[-1]) for row in rows)
+        with database.transaction(connection):
+            connection.executemany(_INSERT, rows)
+        if self._unpruned > _PRUNE_EVERY_BYTES or time.monotonic() > self._prune_at:
+            self._prune(connection)
+
+    def _connect(self) -> sqlite3.Connection:
+        # The file may have been deleted or set aside since it was opened.
+        if self._connection is None or self._inode != self._current_inode():
+            self._disconnect()
+            self._inode = self._current_inode()
+            connection = database.connect(self.path, create=True, wait=0.05)
+            assert connection is not None
+            connection.create_function("merge", 2, _merge)
+            self._connection, self._inode = connection, self._current_inode()
+        return self._connection
+
+    def _current_inode(self) -> int:
+        return (files.stamp(self.path) or (0,))[0]
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            with suppress(sqlite3.Error):
+                self._connection.close()
+            self._connection = None
+
+    def _recover(self, error: Exception, waited: float) -> bool:
+        """Report a fault, and say whether another try may succeed."""
+        if database.is_busy(error):
+            if waited > 2:
+                self._once.warn(f"The journal {self.path} is locked by another process.")
+            return waited < _PATIENCE
+        with _using_sqlite:
+            self._disconnect()
+        if database.is_corrupt(error) and waited < _PATIENCE:
+            with suppress(OSError):
+                self._set_aside(error)
+                return True
+        newer = isinstance(error, ObserversError)
+        cause = error if newer else f"The journal {self.path} cannot be written: {error}."
+        self._once.warn(f"{cause} Observers still run, but nothing is journalled.")
+        return False
+
+    def _set_aside(self, error: Exception) -> None:
+        import filelock
+
+        with filelock.FileLock(self.path.with_suffix(".lock"), timeout=5, mode=0o600):
+            if self._inode != self._current_inode() or not self._inode:
+                return  # Another process has done it already.
+            kept = files.aside(self.path)
+            for suffix in ("-wal", "-shm", ""):
+                with suppress(FileNotFoundError):
+                    os.rename(f"{self.path}{suffix}", f"{kept}{suffix}")
+        log.warn(f"The journal {self.path} is corrupt ({error}). It is kept as {kept}.")
+
+    def _prune(self, connection: sqlite3.Connection) -> None:
+        """Delete what was stored first, until the journal is young and small enough."""
+        limits = self.config.journal
+        cutoff = int((time.time() - limits.max_age_days * 86400) * 1e6)
+        first_kept = "SELECT id FROM entries WHERE stored >= ? ORDER BY id LIMIT 1"
+        deleted = connection.execute(f"DELETE FROM entries WHERE id < ({first_kept})", (cutoff,))
+        pruned = deleted.rowcount
+        while _bytes_used(connection) > limits.max_mb * 2**20:
+            if not connection.execute(_DELETE_OLDEST).rowcount:
+                break
+            pruned += 1
+        if pruned:
+            connection.executescript("PRAGMA incremental_vacuum")
+        self._unpruned, self._prune_at = 0, time.monotonic() + _PRUNE_EVERY_SECONDS
+
+
+def _bytes_used(connection: sqlite3.Connection) -> int:
+    pages, free, size = (
+        connection.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size)
+
+
+def _joined(labels: Sequence[str]) -> str:
+    return "\n" + "\n".join(labels) + "\n"
+
+
+def _merge(old: str, new: str) -> str:
+    return _joined(list(dict.fromkeys(filter(None, (old + new).split("\n")))))
+
+
+# SQLite's locks do not survive a fork: a child that inherits a connection believes that it holds
+# locks which it does not, and can corrupt the file. So no connection is open across one.
+_writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
+_using_sqlite = threading.Lock()
+
+
+def _before_fork() -> None:
+    _using_sqlite.acquire()
+    for writer in list(_writers):
+        writer._disconnect()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_using_sqlite.release,
+        after_in_child=_using_sqlite.release,
+    )
