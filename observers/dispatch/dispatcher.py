@@ -1,0 +1,164 @@
+"""Who observes what, and waiting for them: connect, disconnect, flush and close."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from observers import events, forks, log
+from observers.dispatch.intake import Intake, Route
+from observers.dispatch.observer import FunctionObserver, Observer
+from observers.dispatch.signals import Send, Signal, Turns, inline_sender
+from observers.events import Event
+
+if TYPE_CHECKING:
+    from observers.dispatch.recorder import Recorder
+
+# Observers may answer events with events. A flush follows that many generations of them.
+_FLUSH_ROUNDS = 100
+# We cannot end a function of the host's, so closing does not wait long for one that is stuck.
+_STUCK_SECONDS = 2.0
+_CLOSED = "the runtime closed before they were delivered"
+
+
+class Dispatcher:
+    """One signal per event. `senders` holds what `emit` calls for each, or `None` for nobody."""
+
+    def __init__(self, inline: bool) -> None:
+        self.signals = {kind: Signal() for kind in events.ALL}
+        self.senders: dict[type[Event], Send | None] = dict.fromkeys(events.ALL)
+        self._inline = inline
+        self._turns = Turns()
+        self._intake = Intake(self.report_drops)
+        #: Those that are connected, and those that were and may still be at work.
+        self._observers: tuple[Observer, ...] = ()
+        self.after_fork()
+        forks.register(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    @property
+    def recorder(self) -> "Recorder | None":
+        return self._intake.recorder
+
+    def record_to(self, recorder: "Recorder") -> None:
+        self._intake.recorder = recorder
+
+    def observe(self, kinds: Iterable[type[Event]], function: Callable[[Any], object]) -> None:
+        """Connect a function of the host's. It has one lane, however many events it observes."""
+        with self._lock:
+            self.connect(kinds, self._find(function) or FunctionObserver(function, self.recorder))
+
+    def unobserve(self, kinds: Iterable[type[Event]], function: Callable[[Any], object]) -> None:
+        with self._lock:
+            if observer := self._find(function):
+                self.disconnect(kinds, observer)
+
+    def connect(self, kinds: Iterable[type[Event]], observer: Observer) -> None:
+        with self._lock:
+            if observer not in self._observers:
+                self._observers = (*self._observers, observer)
+            for kind in kinds:
+                self.signals[kind].connect(observer)
+                self._rebuild(kind)
+
+    def disconnect(self, kinds: Iterable[type[Event]], observer: Observer) -> None:
+        """Send nothing new of `kinds` to an observer. What was already emitted still arrives."""
+        with self._lock:
+            for kind in kinds:
+                self.signals[kind].disconnect(observer)
+                self._rebuild(kind)
+            if not self._is_connected(observer):
+                self._intake.then(observer.close)
+
+    def send_to(self, observer: Observer, event: Event, *, journalled: bool) -> None:
+        """Send an event to one observer alone, in order with the rest."""
+        self._intake.sender(Route(type(event), (observer,), journalled))(event)
+
+    def report_drops(self) -> None:
+        """Write down every drop so far, and forget the observers that have finished for good."""
+        self._intake.count_overflow()
+        observers = self._observers
+        done = [observer for observer in observers if observer.closed and observer.join(0)]
+        for observer in observers:
+            observer.report_drops()
+        for observer in (observer for observer in done if not observer.backlog):
+            observer.abort(_CLOSED)
+            with self._lock:
+                self._observers = tuple(other for other in self._observers if other is not observer)
+
+    def flush(self, deadline: float) -> bool:
+        """Wait until all that was emitted is handled and journalled, and say whether it is."""
+        handled = self._drain(deadline, Observer.wait)
+        self.report_drops()
+        return (self.recorder is None or self.recorder.wait(deadline)) and handled
+
+    def journalled(self, deadline: float) -> bool:
+        """Wait for the journal alone, and say whether it got to the end of its queue."""
+        arrived = self._intake.wait(deadline)
+        return arrived and (self.recorder is None or self.recorder.wait(deadline))
+
+    def close(self, deadline: float) -> None:
+        """Drain until the deadline, count what is left as dropped, and end every worker."""
+        try:
+            self._drain(deadline, _wait_unless_stuck)
+        finally:
+            warning = log.Once()
+            self.senders.update(
+                dict.fromkeys(events.ALL, lambda _: warning.warn("Emit on a closed runtime."))
+            )
+            self._intake.discard(_CLOSED)
+            for observer in self._observers:
+                observer.close()
+            for observer in self._observers:
+                if not observer.backlog:
+                    observer.join(deadline)
+                observer.abort(_CLOSED)
+            self.report_drops()
+            if self.recorder is not None:
+                self.recorder.finish(max(deadline, time.monotonic() + 2))
+
+    def _drain(self, deadline: float, wait: Callable[[Observer, float], bool]) -> bool:
+        if not self._observers:
+            return True
+        done = self._intake.wait(deadline)
+        for _ in range(_FLUSH_ROUNDS):
+            before = self._intake.handled
+            waited = [wait(observer, deadline) for observer in self._observers]
+            if not (done and all(waited)):
+                return False
+            if not self._intake.wait(deadline) or self._intake.handled == before:
+                break
+        return True
+
+    def _find(self, function: Callable[[Any], object]) -> Observer | None:
+        for observer in self._observers:
+            known = isinstance(observer, FunctionObserver) and observer.function == function
+            if known and self._is_connected(observer):
+                return observer
+        return None
+
+    def _is_connected(self, observer: Observer) -> bool:
+        return any(observer in signal.ordered for signal in self.signals.values())
+
+    def _rebuild(self, kind: type[Event]) -> None:
+        observers = self.signals[kind].ordered
+        inline = tuple(
+            observer
+            for observer in observers
+            if self._inline
+            and isinstance(observer, FunctionObserver)
+            and not (observer.is_async or observer.redacted)
+        )
+        queued = tuple(observer for observer in observers if observer not in inline)
+        send = self._intake.sender(Route(kind, queued)) if queued else None
+        self.senders[kind] = inline_sender(kind, inline, self._turns, send) if inline else send
+
+
+def _wait_unless_stuck(observer: Observer, deadline: float) -> bool:
+    while not observer.wait(min(deadline, time.monotonic() + 0.1)):
+        now = time.monotonic()
+        if now >= deadline or now - (observer.busy_since or now) > _STUCK_SECONDS:
+            return False
+    return True

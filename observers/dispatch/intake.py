@@ -1,0 +1,174 @@
+"""The one queue that the host's thread touches, and the thread that fans it out."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from observers import forks, log
+from observers.dispatch.lane import LINGER, MAX_BYTES, MAX_ITEMS, start_thread
+from observers.dispatch.observer import QUEUE_FULL, Observer
+from observers.dispatch.signals import Send
+from observers.errors import format_traceback
+from observers.events import Event
+from observers.events.codec import decode, encode, encode_anyhow
+
+if TYPE_CHECKING:
+    from observers.dispatch.recorder import Recorder
+
+# A full queue of snapshots this small is within `MAX_BYTES`, so only larger ones are weighed.
+_SMALL = MAX_BYTES // MAX_ITEMS
+
+
+class Route:
+    """Who was listening when an event was emitted. They, and only they, will get it."""
+
+    __slots__ = ("journalled", "kind", "observers")
+
+    def __init__(
+        self, kind: type[Event], observers: tuple[Observer, ...], journalled: bool = True
+    ) -> None:
+        self.kind = kind
+        self.observers = observers
+        self.journalled = journalled
+
+
+class Intake:
+    """Takes snapshots at a cost that does not depend on who is listening."""
+
+    def __init__(self, report_drops: Callable[[], None]) -> None:
+        self.recorder: Recorder | None = None
+        self._report_drops = report_drops
+        self.after_fork()
+        forks.register(self)
+
+    def after_fork(self) -> None:
+        # Each item is a route and a snapshot, or `None` and a function to call in its turn.
+        self._queue: SimpleQueue[tuple[Route | None, Any]] = SimpleQueue()
+        # Re-entrant, because a signal handler may emit.
+        self._lock = threading.RLock()
+        self._running = False
+        self._bytes = 0
+        self._overflow: Counter[Route] = Counter()
+        #: How many events have been fanned out.
+        self.handled = 0
+
+    def sender(self, route: Route) -> Send:
+        """Return the function that `emit` calls. It takes no lock for an ordinary event."""
+
+        def enqueue(event: Event) -> None:
+            try:
+                snapshot = encode(event)
+            except Exception:
+                snapshot = encode_anyhow(event)
+            queue = self._queue
+            if len(snapshot) <= _SMALL and queue.qsize() < MAX_ITEMS:
+                queue.put((route, snapshot))
+            else:
+                self._admit(route, snapshot)
+            if not self._running:
+                self._start()
+
+        return enqueue
+
+    def then(self, function: Callable[[], object]) -> None:
+        """Call `function` once every event emitted so far has reached its observers' lanes."""
+        self._queue.put((None, function))
+        self._start()
+
+    def wait(self, deadline: float) -> bool:
+        """Wait until every event emitted so far is in its observers' lanes."""
+        reached = threading.Event()
+        self.then(reached.set)
+        if not self._running:  # No thread can start at exit, in Python 3.12.
+            while time.monotonic() < deadline and self._step(0):
+                pass
+        return reached.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+
+    def discard(self, reason: str) -> None:
+        """Count all that is still queued as dropped."""
+        lost: Counter[Route] = Counter()
+        try:
+            while True:
+                route, payload = self._queue.get_nowait()
+                if route is None:
+                    payload()
+                else:
+                    lost[route] += 1
+        except Empty:
+            _drop(lost, reason)
+
+    def count_overflow(self) -> None:
+        """Charge the events that found the queue full to the observers that missed them."""
+        with self._lock:
+            overflow, self._overflow = self._overflow, Counter()
+        _drop(overflow, QUEUE_FULL)
+
+    def _admit(self, route: Route, snapshot: bytes) -> None:
+        with self._lock:
+            if self._queue.qsize() >= MAX_ITEMS or self._bytes >= MAX_BYTES:
+                self._overflow[route] += 1
+                return
+            self._bytes += len(snapshot) if len(snapshot) > _SMALL else 0
+            self._queue.put((route, snapshot))
+
+    def _start(self) -> None:
+        with self._lock:
+            if not self._running:
+                self._running = True
+                self._running = start_thread(self._run, "dispatcher")
+
+    def _run(self) -> None:
+        report_at = time.monotonic() + LINGER
+        while True:
+            busy = self._step(LINGER)
+            if not busy or time.monotonic() > report_at:
+                self._report_drops()
+                report_at = time.monotonic() + LINGER
+            if not busy:
+                with self._lock:
+                    # `enqueue` puts and then reads the flag, so clear it and then look.
+                    self._running = False
+                    if self._queue.empty():
+                        return
+                    self._running = True
+
+    def _step(self, patience: float) -> bool:
+        try:
+            route, payload = self._queue.get(timeout=patience)
+        except Empty:
+            return False
+        if route is None:
+            payload()
+            return True
+        if len(payload) > _SMALL:
+            with self._lock:
+                self._bytes -= len(payload)
+        try:
+            self._fan_out(route, payload)
+        except Exception as error:
+            _drop(Counter([route]), "the event could not be read")
+            log.warn(f"Internal error in the dispatcher:\n{format_traceback(error)}")
+        self.handled += 1
+        return True
+
+    def _fan_out(self, route: Route, snapshot: bytes) -> None:
+        """Give an event to the journal first, so that it stands before the records it causes."""
+        event = shared = decode(route.kind, snapshot)
+        size = len(snapshot)
+        observers = [observer for observer in route.observers if observer.wants(event)]
+        if self.recorder is not None and any(observer.redacted for observer in observers):
+            shared = self.recorder.share(event)
+            skills = tuple(observer.label for observer in observers if observer.scope != "host")
+            if skills and route.journalled:
+                self.recorder.seen(shared, skills, size)
+        for observer in observers:
+            observer(shared if observer.redacted else event, size)
+
+
+def _drop(lost: Counter[Route], reason: str) -> None:
+    for route, number in lost.items():
+        for observer in route.observers:
+            observer.drop(number, reason)

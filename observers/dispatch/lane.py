@@ -1,0 +1,162 @@
+"""A bounded queue with a thread of its own, which runs only while there is work."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from observers import forks, log
+from observers.errors import format_traceback
+
+MAX_ITEMS = 100_000
+MAX_BYTES = 128 << 20
+#: Seconds without work after which a thread asks whether it is still needed.
+LINGER = 1.0
+
+T = TypeVar("T")
+
+
+def start_thread(target: Callable[[], None], name: str) -> bool:
+    """Start a thread that does not hold up exit, and say whether the system allowed one."""
+    try:
+        threading.Thread(target=target, name=f"observers: {name}", daemon=True).start()
+    except RuntimeError:
+        return False
+    return True
+
+
+class Lane(Generic[T]):
+    """Hands items to `consume` in the order they were put, up to `batch_size` at a time."""
+
+    batch_size = 256
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.closed = False
+        self._reset()
+        forks.register(self)
+
+    def consume(self, batch: list[T]) -> None:
+        raise NotImplementedError
+
+    def linger(self) -> bool:
+        """Say whether the idle thread should stay. Called about once in `LINGER` seconds."""
+        return False
+
+    def release(self) -> None:
+        """Let go of what the thread held. Called on it, just before it ends."""
+
+    def after_fork(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: deque[tuple[T, int]] = deque()
+        self._bytes = self._accepted = self._finished = 0
+        self._running = False
+        self._thread = 0
+
+    @property
+    def backlog(self) -> int:
+        return self._accepted - self._finished
+
+    @property
+    def crowded(self) -> bool:
+        """Whether a producer that can afford to wait should do so."""
+        return self.backlog > MAX_ITEMS // 20 or self._bytes > MAX_BYTES // 4
+
+    def put(self, item: T, size: int, *, force: bool = False) -> bool:
+        """Queue an item of about `size` bytes, and say whether there was room."""
+        with self._changed:
+            full = len(self._queue) >= MAX_ITEMS or self._bytes >= MAX_BYTES
+            if self.closed or (full and not force):
+                return False
+            self._queue.append((item, size))
+            self._bytes += size
+            self._accepted += 1
+            if not self._running:
+                self._running = start_thread(self._run, self.name)
+            elif len(self._queue) == 1:
+                self._changed.notify_all()
+            return True
+
+    def wait(self, deadline: float) -> bool:
+        """Wait until all that was put so far is consumed, and say whether it was."""
+        if self._thread == threading.get_ident():
+            return True  # An observer that flushes cannot wait for itself.
+        if self._queue and not self._running:
+            self._run_here(deadline)
+        with self._changed:
+            target = self._accepted
+            return self._changed.wait_for(lambda: self._finished >= target, _left(deadline))
+
+    def close(self) -> None:
+        """Take nothing more, and end the thread once the queue is empty."""
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()
+
+    def discard(self) -> int:
+        """Empty the queue, and return how many items that lost."""
+        with self._changed:
+            lost = len(self._queue)
+            self._queue.clear()
+            self._bytes = 0
+            self._finished += lost
+            self._changed.notify_all()
+            return lost
+
+    def join(self, deadline: float) -> bool:
+        """Wait for a closed lane's thread to end, and say whether it did."""
+        with self._changed:
+            mine = self._thread == threading.get_ident()
+            return mine or self._changed.wait_for(lambda: not self._running, _left(deadline))
+
+    def _run(self) -> None:
+        self._thread = threading.get_ident()
+        while True:
+            if self._step(LINGER) or (not self.closed and self.linger()):
+                continue
+            self.release()
+            with self._changed:
+                if not self._queue:
+                    self._running, self._thread = False, 0
+                    self._changed.notify_all()
+                    return
+
+    def _run_here(self, deadline: float) -> None:
+        """Work on the caller's thread, where no other can start: at exit, in Python 3.12."""
+        with self._changed:
+            if self._running:
+                return
+            self._running = True
+        while _left(deadline) and self._step(0):
+            pass
+        self.release()
+        self._running = False
+
+    def _step(self, patience: float) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self.closed, patience)
+            batch: list[T] = []
+            taken = 0
+            while self._queue and len(batch) < self.batch_size and taken < MAX_BYTES // 32:
+                item, size = self._queue.popleft()
+                batch.append(item)
+                taken += size
+            self._bytes -= taken
+        if not batch:
+            return False
+        try:
+            self.consume(batch)
+        except Exception as error:
+            log.warn(f"Internal error in {self.name}:\n{format_traceback(error)}")
+        with self._changed:
+            self._finished += len(batch)
+            self._changed.notify_all()
+        return True
+
+
+def _left(deadline: float) -> float:
+    return min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)

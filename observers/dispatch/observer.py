@@ -1,0 +1,136 @@
+"""An observer as the dispatcher sees it, and the kind that is a function of the host's."""
+
+import inspect
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from observers import log
+from observers.dispatch.lane import Lane
+from observers.dispatch.loop import Loop
+from observers.errors import error_fields
+from observers.events import Event
+
+if TYPE_CHECKING:
+    from observers.dispatch.recorder import Recorder
+
+QUEUE_FULL = "the queue was full"
+
+
+class Observer(Lane[Event]):
+    """A receiver on signals. Each event it is given is handled, failed or counted as dropped."""
+
+    #: Whether it gets events without their secrets.
+    redacted = True
+
+    def __init__(self, name: str, scope: str, recorder: "Recorder | None") -> None:
+        super().__init__(name)
+        self.scope = scope
+        self.label = f"{scope}:{name}"
+        self.recorder = recorder
+        #: When the call in progress began, on the monotonic clock.
+        self.busy_since: float | None = None
+        #: Why it was stopped, if it was.
+        self.aborted: str | None = None
+        self._said: Counter[str] = Counter()
+
+    def __call__(self, event: Event, size: int) -> None:
+        if not self.put(event, size):
+            self.drop(1, self.aborted or QUEUE_FULL)
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._drops: Counter[str] = Counter()
+        self._counting = threading.Lock()
+
+    def wants(self, event: Event) -> bool:
+        return True
+
+    def abort(self, reason: str) -> None:
+        """Stop now, and count what was still queued as dropped."""
+        self.aborted = self.aborted or reason
+        self.close()
+        self.drop(self.discard(), reason)
+
+    def drop(self, number: int, reason: str) -> None:
+        with self._counting:
+            self._drops[reason] += number
+
+    def report_drops(self) -> None:
+        """Write down the drops counted since the last call."""
+        with self._counting:
+            drops, self._drops = +self._drops, Counter()
+        for reason, number in drops.items():
+            self.record("dropped", {"events": number, "reason": reason}, None)
+            self._warn(reason, f"missed {number:,} events: {reason}.")
+
+    def fail(self, event: Event | None, data: dict[str, Any]) -> None:
+        """Log and record a swallowed failure."""
+        from observers.redact import redact_text
+
+        name = type(event).__name__ if event else None
+        self.record("failure", {"event": name, **data}, event)
+        detail = redact_text(str(data.get("traceback") or data.get("error"))[-10_000:].rstrip())
+        where = f" on {name}" if name else ""
+        self._warn(str(data.get("error_type"))[:50], f"failed{where}: {detail}")
+
+    def record(self, kind: str, data: dict[str, Any], event: Event | None) -> None:
+        if self.recorder is not None:
+            self.recorder.record(self.scope, self.name, kind, data, event)
+
+    def _warn(self, topic: str, message: str) -> None:
+        """Log the first few of a kind, then the 10th, the 100th, ... The journal has them all."""
+        topic = topic if len(self._said) < 20 else ""
+        self._said[topic] += 1
+        times = self._said[topic]
+        if times <= 3 or str(times).rstrip("0") == "1":
+            log.warn(f"Observer {self.label} {message}" + f" ({times:,} times)" * (times > 3))
+
+
+class FunctionObserver(Observer):
+    """A function in this process. Whatever it raises is swallowed and recorded."""
+
+    batch_size = 64
+
+    def __init__(
+        self,
+        function: Callable[[Any], object],
+        recorder: "Recorder | None",
+        *,
+        name: str | None = None,
+        redacted: bool = False,
+    ) -> None:
+        own_name = getattr(function, "__qualname__", None) or type(function).__qualname__
+        super().__init__(name or str(own_name), "host", recorder)
+        self.function = function
+        self.redacted = redacted
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._loop = Loop()
+        self._in_hand: list[Event] = []
+
+    def consume(self, batch: list[Event]) -> None:
+        self._in_hand = batch[::-1]
+        while True:
+            try:
+                event = self._in_hand.pop()
+            except IndexError:
+                break
+            self.busy_since = time.monotonic()
+            try:
+                result = self.function(event)
+                if result is not None:
+                    self._loop.finish(result)
+            except BaseException as error:
+                self.fail(event, error_fields(error))
+        self.busy_since = None
+
+    def abort(self, reason: str) -> None:
+        super().abort(reason)
+        unseen, self._in_hand = self._in_hand, []
+        self.drop(len(unseen), reason)
+        self._loop.stop()

@@ -1,0 +1,117 @@
+"""The lane that ends in the journal: events that skills saw, and everybody's records."""
+
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from observers import log
+from observers.dispatch.lane import Lane
+from observers.entries import Entry, Record, Seen
+from observers.events import Event
+from observers.redact import redact, redact_event, redact_text
+from observers.values import as_text, freeze
+
+if TYPE_CHECKING:
+    from observers.journal.writer import Writer
+
+Tap = Callable[[Entry], object]
+
+
+class Recorder(Lane[Entry]):
+    """Passes entries, in order, to the journal and to a `tap` such as the output of `replay`."""
+
+    batch_size = 2000
+
+    def __init__(self, project: str, writer: "Writer | None", tap: Tap | None = None) -> None:
+        super().__init__("journal")
+        self.project = project
+        self.writer = writer
+        self._tap = tap
+        self._once = log.Once()
+        #: How many entries never reached the journal, and how many of those it has been told of.
+        self.lost = self._told = 0
+
+    def share(self, event: Event) -> Event:
+        """Return the form of an event that skills, the journal and exporters get."""
+        shared = redact_event(event)
+        return shared if shared.project else replace(shared, project=self.project)
+
+    def seen(self, event: Event, skills: tuple[str, ...], size: int) -> None:
+        self._add(Seen(event, skills), size)
+
+    def record(
+        self,
+        scope: str,
+        name: str,
+        kind: str,
+        data: dict[str, Any],
+        event: Event | None,
+        record_id: str | None = None,
+    ) -> None:
+        clean = redact(freeze(data))
+        record = Record(
+            kind=redact_text(kind),
+            skill=" ".join(as_text(name).split()),
+            scope=scope,
+            data=clean,
+            record_id=record_id or os.urandom(12).hex(),
+            **self._context(event),
+        )
+        self._add(record, len(msgspec.msgpack.encode(clean)), force=kind == "dropped")
+
+    def _context(self, event: Event | None) -> dict[str, Any]:
+        """Return where a record belongs. An inline observer's event may have any types in it."""
+        if event is None or not isinstance(event.timestamp, datetime):
+            return {"timestamp": datetime.now(UTC), "project": self.project}
+        return {
+            "timestamp": event.timestamp.astimezone(UTC),
+            "event_id": as_text(event.event_id),
+            "session_id": event.session_id and as_text(event.session_id),
+            "project": as_text(event.project or self.project),
+        }
+
+    def _add(self, entry: Entry, size: int, force: bool = False) -> None:
+        if (self.writer or self._tap) and not self.put(entry, size, force=force):
+            with self._changed:
+                self.lost += 1
+            if not self.closed:
+                self._once.warn("The journal cannot keep up, and is missing entries.")
+
+    def consume(self, batch: list[Entry]) -> None:
+        if self.writer is not None:
+            lost = self.lost
+            gap = [self._gap(lost - self._told)] if lost > self._told else []
+            if self.writer.write([*gap, *batch]):
+                self._told = lost
+            else:
+                with self._changed:
+                    self.lost += len(batch)
+        if self._tap is not None:
+            for entry in batch:
+                self._tap(entry)
+
+    def finish(self, deadline: float) -> None:
+        """Store what can be stored by the deadline, and close the journal."""
+        if not self.wait(deadline):
+            log.warn(
+                f"{self.backlog:,} entries were not journalled: the journal is locked or slow."
+            )
+        self.close()
+        self.discard()
+        if self.writer is not None:
+            self.writer.close()
+
+    def _gap(self, number: int) -> Record:
+        data = {"events": number, "reason": "the journal was unwritable, or could not keep up"}
+        return Record(
+            kind="dropped",
+            skill=self.name,
+            scope="host",
+            data=data,
+            record_id=os.urandom(12).hex(),
+            **self._context(None),
+        )
