@@ -1,0 +1,166 @@
+"""The worker's life: confine itself, load the skill, then handle one event after another."""
+
+import atexit
+import importlib
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
+
+import msgspec
+
+from observers.dispatch.loop import Loop
+from observers.errors import error_fields
+from observers.events import Event, codec
+from observers.events.taxonomy import BY_NAME
+from observers.values import as_text, cut, fit, freeze
+from observers.worker import importer, protocol
+from observers.worker.confine import confine
+from observers.worker.context import MAX_KIND_CHARS, SkillContext, bind_handlers
+from observers.worker.protocol import Done, Load, Note, Policy, Ready
+from observers.worker.refusals import Refusals
+
+_decode_delivery = msgspec.msgpack.Decoder(tuple[str, msgspec.Raw]).decode
+
+
+class Channel:
+    """The pipes to the host, moved off the standard descriptors so that printing is harmless."""
+
+    def __init__(self) -> None:
+        self._in: BinaryIO = os.fdopen(os.dup(0), "rb")
+        self._out: BinaryIO = os.fdopen(os.dup(1), "wb")
+        null = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(null, 0)
+        os.close(null)
+        os.dup2(2, 1)
+        self._lock = threading.RLock()
+        self._records = self._bytes = self._unsent = 0
+        self.printed = 0
+
+    def receive(self) -> bytes:
+        """Return the next message. When the host has no more, end the process."""
+        header = self._in.read(protocol.HEADER.size)
+        if len(header) < protocol.HEADER.size:
+            _exit()
+        return self._in.read(protocol.HEADER.unpack(header)[1])
+
+    def send(self, message: protocol.Reply) -> None:
+        with self._lock:
+            self._out.write(protocol.frame(message))
+            self._out.flush()
+
+    def record(self, kind: str, data: dict[str, Any]) -> None:
+        """Send a record now, so that it outlives a crash, unless this call has sent its fill."""
+        with self._lock:
+            if self._records >= protocol.MAX_CALL_RECORDS or self._bytes >= protocol.MAX_CALL_BYTES:
+                self._unsent += 1
+                return
+            fitted = fit({"data": freeze(data)}, protocol.MAX_RECORD_BYTES)["data"]
+            self._records += 1
+            self._bytes += len(codec.encode(fitted))
+            self.send(Note(as_text(kind)[:MAX_KIND_CHARS], fitted))
+
+    def done(self, failure: dict[str, Any] | None) -> None:
+        with self._lock:
+            self.send(Done(failure and cut(freeze(failure), 20_000, 10), self._unsent))
+            self._records = self._bytes = self._unsent = self.printed = 0
+
+
+class Output(io.TextIOWrapper):
+    """`sys.stdout` or `sys.stderr`: each line that is printed becomes an `output` record."""
+
+    def __init__(self, channel: Channel, stream: str) -> None:
+        raw = open(2, "wb", buffering=0, closefd=False)  # noqa: SIM115
+        super().__init__(raw, encoding="utf-8")
+        self._channel = channel
+        self._stream = stream
+        self._pending = ""
+
+    def write(self, text: str) -> int:
+        room = protocol.MAX_CALL_OUTPUT - self._channel.printed
+        if room >= 0:
+            self._channel.printed += len(text)
+            self._pending += text if len(text) <= room else text[:room] + "[cut: too much output]\n"
+            if self._pending.endswith("\n"):
+                self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        text, self._pending = self._pending, ""
+        if text.strip():
+            self._channel.record("output", {"stream": self._stream, "text": text.rstrip("\n")})
+
+
+def main() -> NoReturn:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    channel = Channel()
+    policy = msgspec.msgpack.decode(channel.receive(), type=Policy)
+    _leave_project_off_path(policy.project)
+    in_force = confine(policy)
+    channel.send(Ready(in_force.level, in_force.gaps))
+
+    load = msgspec.msgpack.decode(channel.receive(), type=Load)
+    refusals = Refusals(policy, in_force, load.selector)
+    outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
+    skill = SkillContext(load.name, lambda: Path(policy.state_dir), channel.record)
+    handlers: dict[type[Event], Callable[[Event], object]] = {}
+    loop = Loop()
+
+    def start() -> None:
+        importer.install(load.sources, load.folder)
+        module = importlib.import_module("observer")
+        handlers.update(bind_handlers(module, (BY_NAME[name] for name in load.hooks), skill))
+
+    def handle(name: str, snapshot: msgspec.Raw) -> None:
+        if handler := handlers.get(BY_NAME[name]):
+            loop.finish(handler(codec.decode(BY_NAME[name], bytes(snapshot))))
+
+    def call(function: Callable[..., None], *arguments: object) -> None:
+        failure = None
+        try:
+            function(*arguments)
+            if refused := refusals.explain(None):
+                channel.record("failure", {"error": refused, "error_type": "Refused"})
+        except BaseException as error:
+            failure = _failure(error, load.folder, refusals.explain(error))
+        for output in outputs:
+            output.flush()
+        channel.done(failure)
+
+    call(start)
+    while True:
+        call(handle, *_decode_delivery(channel.receive()))
+
+
+def _failure(error: BaseException, folder: str, refused: str | None) -> dict[str, Any]:
+    """Describe an exception from the skill's first frame on, without ours above it."""
+    trace = error.__traceback__
+    while trace and not trace.tb_frame.f_code.co_filename.startswith(folder + "/"):
+        trace = trace.tb_next
+    data = error_fields(error.with_traceback(trace))
+    if refused:
+        data["error"] += f". {refused}"
+        data["traceback"] += refused
+    return data
+
+
+def _leave_project_off_path(project: str) -> None:
+    """Undo an editable install of the project. A virtual environment inside it may stay."""
+    libraries = tuple(f"{os.path.realpath(p)}/" for p in (sys.prefix, sys.base_prefix))
+    for entry in list(sys.path):
+        folder = f"{os.path.realpath(entry)}/"
+        installed = folder.startswith(libraries) or folder.endswith("-packages/")
+        if project != "/" and folder.startswith(f"{project}/") and not installed:
+            sys.path.remove(entry)
+
+
+def _exit() -> NoReturn:
+    """End as a script would, with files flushed, but without waiting for the skill's threads."""
+    if threading.active_count() == 1:
+        sys.exit(0)
+    atexit._run_exitfuncs()
+    os._exit(0)

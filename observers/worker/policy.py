@@ -1,0 +1,60 @@
+"""What a worker is given: the paths it may touch, its environment, and its state folder."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from observers.config import WorkersConfig
+from observers.manifests.model import Skill
+from observers.paths import Folders, Project, account_home, real
+from observers.trust.store import Grants
+from observers.worker.protocol import Policy
+
+# Without these a clock shows the wrong hour, and some builds of Python do not start.
+_INHERITED = ("TZ", "LD_LIBRARY_PATH")
+
+
+def state_dir(skill: Skill, folders: Folders) -> Path:
+    """Return a skill's own folder. Another skill of the same name has another."""
+    name = re.sub(r"[^\w-]", "_", skill.path.name, flags=re.ASCII)[:40]
+    place = hashlib.sha256(os.fsencode(skill.location)).hexdigest()[:16]
+    return folders.state / "skills" / f"{name}-{place}"
+
+
+def private_folders(folders: Folders) -> list[Path]:
+    """Return the folders that no rule opens as a whole, though one may open a folder in them."""
+    homes = [account_home() or folders.home]
+    for each in (folders, Folders.find()):
+        homes += [each.home, each.state, each.config]
+    return list(dict.fromkeys(homes))
+
+
+def make_policy(
+    project: Project, own: Path, state: Path, grants: Grants, config: WorkersConfig
+) -> Policy:
+    """Return the policy for the skill whose folder is `own`."""
+    return Policy(
+        parent=os.getpid(),
+        memory_mb=config.memory_mb,
+        state_dir=str(state),
+        project=str(project.root),
+        read=[str(own), str(project.root), str(real(__file__).parent.parent)],
+        hidden=[str(folder) for folder in private_folders(project.folders)],
+        # A granted path that has since become a link to somewhere else is no longer granted.
+        write=[path for path in grants.write if os.path.realpath(path) == path],
+        network=grants.network,
+        exec=grants.exec,
+    )
+
+
+def make_environment(state: Path, grants: Grants) -> dict[str, str]:
+    return {
+        "PATH": "/usr/local/bin:/usr/bin:/bin",
+        "HOME": str(state),
+        "TMPDIR": str(state),
+        "LANG": "C.UTF-8",
+        # glibc reserves address space for each thread, which would count against the limit.
+        "MALLOC_ARENA_MAX": "1",
+        **{name: os.environ[name] for name in (*_INHERITED, *grants.env) if name in os.environ},
+    }

@@ -1,0 +1,76 @@
+"""What a host and a worker say to each other: framed, typed and bounded MessagePack."""
+
+import struct
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from observers.worker.context import MAX_KIND_CHARS
+
+# The fixed start exposes stray bytes at once, where a bare length would leave us waiting.
+MAGIC = b"\xc1obs"
+HEADER = struct.Struct(">4sI")
+
+#: The most that one record, and all the records of one call, may hold.
+MAX_RECORD_BYTES = 1 << 20
+MAX_CALL_BYTES = 8 << 20
+MAX_CALL_RECORDS = 1000
+MAX_CALL_OUTPUT = 64 << 10
+
+
+class Policy(Struct, frozen=True):
+    """First to the worker: all that it may do, with paths that are canonical."""
+
+    parent: int
+    memory_mb: int
+    state_dir: str
+    project: str
+    read: list[str]
+    #: Folders that stay closed even when they lie below one that is open.
+    hidden: list[str]
+    write: list[str]
+    network: bool
+    exec: bool
+
+
+class Load(Struct, frozen=True):
+    """Second to the worker, once its confinement is accepted. Events follow."""
+
+    name: str
+    #: The skill as `observers allow` takes it, quoted for a shell.
+    selector: str
+    folder: str
+    hooks: list[str]
+    sources: dict[str, bytes]
+
+
+class Ready(Struct, tag=True, array_like=True):
+    """The worker is confined as far as it could be. `gaps` says what is missing."""
+
+    level: str
+    gaps: list[str]
+
+
+class Note(Struct, tag=True, array_like=True):
+    """A record."""
+
+    kind: Annotated[str, Meta(min_length=1, max_length=MAX_KIND_CHARS)]
+    data: dict[str, Any]
+
+
+class Done(Struct, tag=True, array_like=True):
+    """Loading, or the call for one event, has ended."""
+
+    failure: dict[str, Any] | None = None
+    #: How many records were over the limit and not sent.
+    unsent: Annotated[int, Meta(ge=0)] = 0
+
+
+Reply = Ready | Note | Done
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def frame(message: object) -> bytes:
+    body = _encode(message)
+    return HEADER.pack(MAGIC, len(body)) + body

@@ -1,0 +1,131 @@
+"""A skill as an observer: one that only declares events, and one of ours with code."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from observers import files, log
+from observers.dispatch.observer import Observer
+from observers.dispatch.recorder import Recorder
+from observers.events import Event
+from observers.manifests.model import ENTRY_POINT, Skill
+from observers.paths import Project, real, same_path
+from observers.worker.context import SkillContext, bind_handlers
+from observers.worker.policy import state_dir
+
+
+class SkillObserver(Observer):
+    """A skill without code: its events go to the journal under its name, and no further."""
+
+    recorder: Recorder
+
+    def __init__(self, skill: Skill, project: Project, recorder: Recorder) -> None:
+        super().__init__(skill.name, skill.scope, recorder)
+        self.skill = skill
+        self.project = project
+        self._root = str(project.root)
+
+    def __call__(self, event: Event, size: int) -> None:
+        if self.skill.sources:
+            super().__call__(event, size)
+
+    def wants(self, event: Event) -> bool:
+        if self.scope != "project" or not event.project or event.project == self._root:
+            return True
+        return _belongs(event.project, self.project)
+
+
+@lru_cache(maxsize=256)
+def _belongs(folder: str, project: Project) -> bool:
+    try:
+        return same_path(Project.find(folder, project.folders).root, project.root)
+    except ValueError:
+        return False
+
+
+class CodeObserver(SkillObserver):
+    """What the two ways of running code share: the state folder, and the ids of records."""
+
+    def __init__(self, skill: Skill, project: Project, recorder: Recorder) -> None:
+        super().__init__(skill, project, recorder)
+        version = os.fsencode(skill.location + skill.digest)
+        self._version = hashlib.sha256(version).hexdigest()[:12]
+        self._counted: Event | None = None
+        self._counts: Counter[str] = Counter()
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._stand_in: Path | None = None
+
+    def record(self, kind: str, data: dict[str, Any], event: Event | None) -> None:
+        record_id = None
+        if event is not None:
+            if event is not self._counted:
+                self._counted, self._counts = event, Counter()
+            self._counts[kind] += 1
+            record_id = f"{event.event_id}/{self._version}/{kind}/{self._counts[kind]}"
+        self.recorder.record(self.scope, self.name, kind, data, event, record_id)
+
+    def make_way(self) -> None:
+        """Wait while the journal is behind, so that one skill's records crowd out nobody's."""
+        while self.recorder.crowded and not self.recorder.closed and not self.aborted:
+            time.sleep(0.01)
+
+    def state_dir(self, lasting: bool = True) -> Path:
+        """Create and return the state folder or, failing that, one that ends with the runtime."""
+        if self._stand_in is None and lasting:
+            folder = state_dir(self.skill, self.project.folders)
+            try:
+                if real(folder) != folder:
+                    raise OSError(0, "it is a link, which could lead anywhere")
+                return files.make_private_dir(folder)
+            except OSError as error:
+                log.warn(f"{self.label} will not keep its state: {folder}: {error.strerror}.")
+        if self._stand_in is None:
+            self._stand_in = Path(tempfile.mkdtemp(prefix="observers-")).resolve()
+        return self._stand_in
+
+    def abort(self, reason: str) -> None:
+        super().abort(reason)
+        if self._stand_in is not None:
+            shutil.rmtree(self._stand_in, ignore_errors=True)
+
+
+class BundledObserver(CodeObserver):
+    """A skill from our own package, which is the only kind that runs in the host's process."""
+
+    _handlers: dict[type[Event], Callable[[Event], object]] | None = None
+    _event: Event | None = None
+
+    def consume(self, batch: list[Event]) -> None:
+        self.make_way()
+        for event in batch:
+            self._event = event
+            try:
+                if self._handlers is None:
+                    self._handlers = self._load()
+                if handler := self._handlers.get(type(event)):
+                    handler(event)
+            except Exception as error:
+                self.fail(event, error_fields(error))
+
+    def _load(self) -> dict[type[Event], Callable[[Event], object]]:
+        # A fresh module for each runtime, so that two share no state.
+        module = ModuleType(__name__)
+        path = str(self.skill.path / ENTRY_POINT)
+        exec(compile(self.skill.sources[ENTRY_POINT], path, "exec"), module.__dict__)
+        context = SkillContext(
+            self.name,
+            # What is not journalled, such as a replay, must leave no trace in a report.
+            lambda: self.state_dir(lasting=self.recorder.writer is not None),
+            lambda kind, data: self.record(kind, data, self._event),
+        )
+        return bind_handlers(module, self.skill.hooks, context)

@@ -1,0 +1,207 @@
+"""Keeping one skill's worker alive and in bounds: deadlines, back-off, rest and idleness."""
+
+import shlex
+import tempfile
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any, get_args
+
+from observers.config import Confinement, WorkersConfig
+from observers.dispatch.recorder import Recorder
+from observers.events import Event
+from observers.manifests.model import Skill
+from observers.paths import Project, real
+from observers.trust.store import Grants
+from observers.worker import protocol
+from observers.worker.policy import make_environment, make_policy
+from observers.worker.process import WorkerFault, WorkerProcess
+from observers.worker.protocol import Done, Load, Note, Ready
+from observers.worker.skills import CodeObserver
+
+FAULTS_BEFORE_REST = 5
+FIRST_BACKOFF = 0.1
+FIRST_REST, LONGEST_REST = 60, 3600
+_GRACE = 1.0
+
+
+def probe(project: Project) -> Ready:
+    """Start a worker with no skill, to learn how far this system really confines one."""
+    with tempfile.TemporaryDirectory(prefix="observers-") as name:
+        folder = real(name)
+        policy = make_policy(project, folder, folder, Grants(), WorkersConfig())
+        try:
+            worker = WorkerProcess(policy, make_environment(folder, Grants()))
+            try:
+                return worker.ready()
+            finally:
+                worker.dispose()
+        except WorkerFault as fault:
+            return Ready("process", [str(fault)])
+
+
+def shortfall(ready: Ready, config: WorkersConfig) -> str | None:
+    """Say why code may not run under this confinement, or `None` if it may."""
+    levels = get_args(Confinement)
+    if levels.index(ready.level) >= levels.index(config.min_confinement):
+        return None
+    return (
+        f"its code is not run: `workers.min_confinement` asks for {config.min_confinement}, "
+        f"and this system gives {ready.level}: {'; '.join(ready.gaps)}"
+    )
+
+
+class WorkerObserver(CodeObserver):
+    """A skill whose code runs in a worker, which starts at its first event.
+
+    Events go out in batches, because a busy host leaves this thread few turns. The worker
+    answers each, so a fault costs the one event in hand and the rest go to the next worker.
+    """
+
+    def __init__(
+        self,
+        skill: Skill,
+        project: Project,
+        recorder: Recorder,
+        grants: Grants,
+        config: WorkersConfig,
+    ) -> None:
+        self._worker: WorkerProcess | None = None
+        super().__init__(skill, project, recorder)
+        self.grants = grants
+        self._config = config
+        self._faults = 0
+        self._rest_until = self._last_used = 0.0
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        if self._worker is not None:
+            self._worker.disown()
+            self._worker = None
+
+    def consume(self, batch: list[Event]) -> None:
+        pending = deque(batch)
+        while pending and not self.aborted and time.monotonic() >= self._rest_until:
+            try:
+                self._deliver(pending)
+            except WorkerFault as fault:
+                self._replace(fault, pending)
+        self.drop(len(pending), self.aborted or "it is resting after repeated failures")
+        self._last_used = time.monotonic()
+
+    def linger(self) -> bool:
+        if self._worker is not None:
+            try:
+                self._collect(self._worker, None, 0)
+            except WorkerFault as fault:
+                self._replace(fault, deque())
+        idle = time.monotonic() - self._last_used
+        return self._worker is not None and idle < self._config.idle_seconds
+
+    def release(self) -> None:
+        """Let the worker exit by itself, so that its files are flushed, and then make sure."""
+        if self._worker is not None:
+            self._worker.hang_up()
+            with suppress(WorkerFault):
+                self._collect(self._worker, None, _GRACE)
+            self._dispose(None)
+
+    def abort(self, reason: str) -> None:
+        self.aborted = self.aborted or reason
+        if worker := self._worker:
+            worker.kill()
+        super().abort(reason)
+        self.join(time.monotonic() + _GRACE)
+
+    def _deliver(self, pending: deque[Event]) -> None:
+        worker = self._worker or self._start()
+        for event in pending:
+            worker.send((type(event).__name__, event))
+        while pending:
+            self.make_way()
+            failure = self._call(worker, pending[0])
+            event = pending.popleft()
+            if failure:
+                self.fail(event, failure)
+            self._faults = 0
+
+    def _start(self) -> WorkerProcess:
+        skill = self.skill
+        try:
+            state = self.state_dir()
+        except OSError as error:
+            raise WorkerFault("StartFailed", f"it has no folder to work in: {error}") from None
+        policy = make_policy(self.project, skill.path, state, self.grants, self._config)
+        worker = self._worker = WorkerProcess(policy, make_environment(state, self.grants))
+        if refusal := shortfall(worker.ready(), self._config) or self.aborted:
+            self._faults = max(self._faults, FAULTS_BEFORE_REST - 1)
+            raise WorkerFault("NotConfined", refusal)
+        selector = shlex.quote(self.label)
+        worker.send(Load(skill.name, selector, str(skill.path), skill.hook_names, skill.sources))
+        if failure := self._call(worker, None):
+            raise _LoadFailed(failure)
+        return worker
+
+    def _call(self, worker: WorkerProcess, event: Event | None) -> dict[str, Any] | None:
+        """Wait out one call of the skill's code, and return its failure if it has one."""
+        done = self._collect(worker, event, self._config.timeout)
+        if done is None:
+            limit = f"{self._config.timeout:g} s"
+            raise WorkerFault("Timeout", f"it timed out after {limit} (`workers.timeout`)")
+        if done.unsent:
+            reason = "one call made more records than the limit allows"
+            self.record("dropped", {"records": done.unsent, "reason": reason}, event)
+        return done.failure
+
+    def _collect(self, worker: WorkerProcess, event: Event | None, seconds: float) -> Done | None:
+        """Record what the worker sends until it is done, or for `seconds`."""
+        deadline = time.monotonic() + seconds
+        records = protocol.MAX_CALL_RECORDS
+        most = worker.received + protocol.MAX_CALL_BYTES + 2 * protocol.MAX_RECORD_BYTES
+        while isinstance(reply := worker.receive(deadline), Note):
+            records -= 1
+            if records < 0 or worker.received > most:
+                raise WorkerFault("Flood", "it flooded its pipe with records")
+            if reply.kind == "failure":
+                self.fail(event, reply.data)
+            else:
+                self.record(reply.kind, reply.data, event)
+        if isinstance(reply, Ready):
+            raise WorkerFault("BadMessage", "its worker spoke out of turn")
+        self._record_output(worker, event)
+        return reply
+
+    def _record_output(self, worker: WorkerProcess, event: Event | None) -> None:
+        if text := worker.take_output():
+            self.record("output", {"stream": "raw", "text": text}, event)
+
+    def _dispose(self, event: Event | None) -> None:
+        if worker := self._worker:
+            worker.dispose()
+            self._worker = None
+            self._record_output(worker, event)
+
+    def _replace(self, fault: WorkerFault, pending: deque[Event]) -> None:
+        """Blame the event in hand, and wait before the next worker: briefly, or for a rest."""
+        event = pending.popleft() if pending and not self.aborted else None
+        self._dispose(event)
+        if self.aborted:
+            return
+        data = {"error": str(fault), "error_type": fault.kind}
+        self.fail(event, fault.data if isinstance(fault, _LoadFailed) else data)
+        self._faults += 1
+        if self._faults < FAULTS_BEFORE_REST:
+            resume = time.monotonic() + FIRST_BACKOFF * 2 ** (self._faults - 1)
+            while time.monotonic() < resume and not self.aborted:
+                time.sleep(0.02)
+            return
+        rest = min(FIRST_REST * 2 ** (self._faults - FAULTS_BEFORE_REST), LONGEST_REST)
+        self._rest_until = time.monotonic() + rest
+        said = f"it is resting for {rest} s after repeated failures, the last being: {fault}"
+        self.fail(None, {"error": said, "error_type": "Resting"})
+
+
+class _LoadFailed(WorkerFault):
+    def __init__(self, data: dict[str, Any]) -> None:
+        super().__init__("LoadFailed", str(data.get("error")))
+        self.data = data

@@ -1,0 +1,95 @@
+"""The seccomp filter: the system calls that a worker may make.
+
+It is an allow-list, so a call that a later kernel adds is refused. It closes what Landlock
+leaves open: sockets, file metadata, new processes, signals and tracing.
+"""
+
+import errno
+import fcntl
+import os
+import socket
+import termios
+
+from observers.worker.protocol import Policy
+
+# A name that this architecture or this libseccomp lacks is passed over.
+_ALWAYS = """
+    read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek _llseek
+    close close_range dup dup2 dup3 pipe pipe2 sendfile copy_file_range fadvise64
+    open openat creat stat lstat fstat newfstatat statx statfs fstatfs stat64 lstat64 fstat64
+    fstatat64 access faccessat faccessat2 readlink readlinkat getdents getdents64 getcwd chdir
+    fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink
+    symlinkat ftruncate ftruncate64 fsync fdatasync flock umask
+    brk mmap mmap2 munmap mremap mprotect madvise msync mincore mbind get_mempolicy membarrier
+    rt_sigaction rt_sigprocmask rt_sigreturn sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait
+    sigaltstack pause alarm getitimer setitimer restart_syscall
+    timer_create timer_settime timer_gettime timer_delete
+    futex futex_time64 futex_waitv set_robust_list set_tid_address rseq arch_prctl
+    sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_get_priority_max
+    sched_get_priority_min getpriority getcpu exit exit_group wait4 waitid
+    poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait
+    epoll_pwait2 eventfd eventfd2 timerfd_create timerfd_settime timerfd_gettime
+    nanosleep clock_nanosleep clock_gettime clock_gettime64 clock_getres gettimeofday time times
+    getpid getppid gettid getpgrp getpgid getsid getuid geteuid getgid getegid getgroups
+    getresuid getresgid capget getrlimit getrusage uname sysinfo getrandom
+    sendto recvfrom sendmsg recvmsg shutdown getsockname getpeername getsockopt setsockopt
+"""
+_NETWORK = "socket socketpair connect bind listen accept accept4 sendmmsg recvmmsg"
+_EXEC = "fork vfork execve execveat pidfd_open"
+_SIGNALS = ("kill", "tgkill")
+
+_CLONE_THREAD = 0x10000
+_CLONE_NEW_NAMESPACES = 0x7E020000
+_PR_SET_NAME, _PR_GET_NAME, _PR_CAPBSET_READ = 15, 16, 23
+_TCGETS2 = 0x802C542A
+_IOCTLS = (
+    *(termios.FIONBIO, termios.FIONREAD, termios.FIOCLEX, termios.FIONCLEX),
+    *(termios.TCGETS, _TCGETS2, termios.TIOCGWINSZ),
+)
+# Not leases, which stall other processes' opens, nor owners, which send signals.
+_FCNTLS = (
+    *(fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD),
+    *(fcntl.F_GETFL, fcntl.F_SETFL, fcntl.F_GETLK, fcntl.F_SETLK, fcntl.F_SETLKW),
+)
+
+
+def install_filter(policy: Policy, landlock_abi: int) -> None:
+    """Load the filter, for this process and all that it starts."""
+    import pyseccomp as seccomp
+
+    rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+
+    def allow(name: str, *conditions: object, action: int = seccomp.ALLOW) -> None:
+        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
+            rules.add_rule(action, name, *conditions)
+
+    def argument(index: int, value: int) -> object:
+        return seccomp.Arg(index, seccomp.EQ, value)
+
+    def bits(index: int, mask: int, value: int) -> object:
+        return seccomp.Arg(index, seccomp.MASKED_EQ, mask, value)
+
+    for name in f"{_ALWAYS} {_NETWORK * policy.network} {_EXEC * policy.exec}".split():
+        allow(name)
+    if landlock_abi >= 3:
+        allow("truncate")
+    if not policy.network:
+        # asyncio needs a pair. A datagram pair could send to any socket that has a path.
+        allow("socketpair", argument(0, socket.AF_UNIX), bits(1, 0xF, socket.SOCK_STREAM))
+    # The flags of clone3 are out of a filter's sight. Told that it is missing, libc uses clone.
+    allow("clone3", action=seccomp.ERRNO(errno.ENOSYS))
+    thread = 0 if policy.exec else _CLONE_THREAD
+    allow("clone", bits(0, _CLONE_NEW_NAMESPACES | thread, thread))
+    for name in _SIGNALS:
+        # From ABI 6, Landlock keeps signals among the worker and its children.
+        allow(name, *([] if policy.exec and landlock_abi >= 6 else [argument(0, os.getpid())]))
+    for name in ("prlimit64", "sched_setaffinity"):
+        allow(name, argument(0, 0))
+    for option in (_PR_SET_NAME, _PR_GET_NAME, _PR_CAPBSET_READ):
+        allow("prctl", argument(0, option))
+    for request in _IOCTLS:
+        allow("ioctl", argument(1, request))
+    for command in _FCNTLS:
+        allow("fcntl", argument(1, command))
+        allow("fcntl64", argument(1, command))
+    rules.load()
