@@ -1,0 +1,3 @@
+from observers.cli import main
+
+main()

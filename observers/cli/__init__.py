@@ -1,0 +1,73 @@
+"""The `observers` command: the table of commands, and the one boundary for errors."""
+
+import importlib
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import observers
+from observers.cli.output import tell
+from observers.errors import ObserversError, format_traceback
+
+# For each panel of `--help`, its commands. A command is the `command` of the module of its
+# name, and only the one that was asked for is imported.
+COMMANDS = {
+    "Write skills": ("demo", "new", "list", "verify", "events", "try"),
+    "Decide what runs": ("trust", "untrust", "deny", "allow", "disable", "enable"),
+    "Feed events": ("install", "uninstall", "stop", "replay", "emit", "check", "hooks"),
+    "See what happened": ("log", "report", "export", "purge", "doctor"),
+}
+_MODULES = {"try": "try_", "list": "list_"}
+
+
+def main() -> NoReturn:
+    """Exit 0 for success, 1 for a problem or a user's error, 2 for bad usage, 3 for a denial."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="observers")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ObserversError, OSError) as error:
+        tell(f"error: {error}", "red")
+    except Exception as error:
+        tell(f"{format_traceback(error)}internal error: this is a bug in skill-observers.", "red")
+    sys.exit(1)
+
+
+def build(wanted: str | None = None) -> typer.Typer:
+    """Return the application with the command `wanted`, or with all if that is not one."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown" if sys.stdout.isatty() else None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    panels = {name: panel for panel, names in COMMANDS.items() for name in names}
+    for name in [wanted] if wanted in panels else [] if wanted == "--version" else panels:
+        command = importlib.import_module(f"{__name__}.{_MODULES.get(name, name)}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panels[name])
+        else:
+            app.command(name, rich_help_panel=panels[name])(command)
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"observers {observers.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Trust-scoped, read-only observers for agent skills. Start with `observers demo`."""

@@ -1,0 +1,86 @@
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from observers.cli import status
+from observers.cli.options import ProjectOption, SkillArgument, find_project
+from observers.cli.output import say, tell
+from observers.errors import ObserversError
+from observers.paths import Project, is_within, real
+from observers.runtime.survey import survey
+from observers.trust.store import Grants, update_store
+from observers.worker.policy import private_folders
+
+
+def command(
+    skill: SkillArgument,
+    network: Annotated[bool, typer.Option("--network", help="Open sockets.")] = False,
+    write: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Read and write this file or folder. Repeatable."),
+    ] = None,
+    run: Annotated[bool, typer.Option("--exec", help="Start programs, confined alike.")] = False,
+    env: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="See this variable. Repeatable.")
+    ] = None,
+    revoke: Annotated[
+        bool, typer.Option("--revoke", help="Take back the grants named, or all if none is.")
+    ] = False,
+    project: ProjectOption = None,
+) -> None:
+    """Let one skill's code do more than read. With no flag, show what it may do."""
+    here = find_project(project)
+    standing = survey(here).find(skill)
+    paths = tuple(str(real(path.expanduser())) for path in write or ())
+    asked = Grants(network, run, paths, tuple(env or ()))
+    grants = standing.grants
+    if revoke or asked != Grants():
+        if not revoke:
+            _check(asked, here)
+        with update_store(here) as store:
+            held = store.grants.pop(standing.skill.location, Grants())
+            grants = _without(held, asked) if revoke else _with(held, asked)
+            if grants != Grants():
+                store.grants[standing.skill.location] = grants
+    allowed = status.describe_grants(grants) or "nothing beyond reading"
+    say(f"{standing.skill.label} ({standing.skill.path}) is allowed: {allowed}")
+    if asked.env and not revoke:
+        tell("A running daemon has its old environment. `observers stop` lets it start afresh.")
+
+
+def _check(asked: Grants, project: Project) -> None:
+    for name in asked.env:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ObserversError(f"{name!r} is not a variable's name. Give the name alone.")
+    ours = (project.folders.state, project.folders.config)
+    for path in map(Path, asked.write):
+        if not path.exists():
+            raise ObserversError(f"{path} does not exist. Create it first, or name its folder.")
+        holds = [each for each in private_folders(project.folders) if is_within(each, path)]
+        if guarded := holds or [each for each in ours if is_within(path, each)]:
+            raise ObserversError(
+                f"{path} cannot be granted: it would open {guarded[0]}, and with it the trust "
+                "store or your settings. Name a narrower folder."
+            )
+
+
+def _with(held: Grants, asked: Grants) -> Grants:
+    return Grants(
+        held.network or asked.network,
+        held.exec or asked.exec,
+        tuple(sorted({*held.write, *asked.write})),
+        tuple(sorted({*held.env, *asked.env})),
+    )
+
+
+def _without(held: Grants, asked: Grants) -> Grants:
+    if asked == Grants():
+        return Grants()
+    return Grants(
+        held.network and not asked.network,
+        held.exec and not asked.exec,
+        tuple(path for path in held.write if path not in asked.write),
+        tuple(name for name in held.env if name not in asked.env),
+    )

@@ -1,0 +1,89 @@
+import msgspec
+
+from observers.cli import status
+from observers.cli.options import JsonOption, ProjectOption, find_project
+from observers.cli.output import say, say_json, table, tell
+from observers.journal.reader import Health
+from observers.runtime.survey import Standing, Survey, survey
+from observers.trust.approve import project_digest
+from observers.worker.supervisor import probe, shortfall
+
+_COLOURS = {"active": "green", "invalid": "red", "denied": "red", "changed": "yellow"}
+
+
+def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
+    """Show each skill that declares events, and why it runs or not."""
+    found = survey(find_project(project))
+    health, warnings = status.read_health(found.project)
+    warnings = found.warnings + warnings
+    confinement = None
+    if any(map(_has_worker, found.standings)):
+        ready = probe(found.project)
+        confinement = ready.level
+        if refusal := shortfall(ready, found.config.workers):
+            warnings.append(f"For each skill with code: {refusal}")
+        elif ready.gaps:
+            warnings.append(f"Confinement is {ready.level}: {'; '.join(ready.gaps)}")
+    if as_json:
+        _print_json(found, health, confinement, warnings)
+    else:
+        _print_text(found, health, confinement)
+    for warning in warnings:
+        tell(warning)
+    if not as_json and status.no_host_installed(found.project):
+        say(f"\n{status.NO_HOST}", "yellow")
+
+
+def _has_worker(standing: Standing) -> bool:
+    return bool(standing.skill.sources) and not standing.skill.bundled
+
+
+def _print_json(
+    found: Survey, health: dict[str, Health], confinement: str | None, warnings: list[str]
+) -> None:
+    skills = [
+        {
+            "name": s.skill.name,
+            "kind": s.skill.kind,
+            "scope": s.skill.scope,
+            "path": str(s.skill.path),
+            "description": s.skill.description,
+            "hooks": s.skill.hook_names,
+            "state": s.state,
+            "reason": s.reason or None,
+            "confinement": confinement if _has_worker(s) else None,
+            "grants": msgspec.to_builtins(s.grants),
+            "problems": msgspec.to_builtins(status.problems_of(s.skill)),
+            **msgspec.to_builtins(health.get(s.skill.label, Health())),
+        }
+        for s in found.standings
+    ]
+    about = {
+        "root": str(found.project.root),
+        "trust": found.verdict.decision,
+        "digest": project_digest(found.project, found.project_skills),
+    }
+    say_json({"project": about, "skills": skills, "warnings": warnings}, indent=2)
+
+
+def _print_text(found: Survey, health: dict[str, Health], confinement: str | None) -> None:
+    say(f"{found.project.root} is {found.verdict.decision}.\n", "bold")
+    rows = []
+    for s in found.standings:
+        code = confinement if _has_worker(s) else "bundled" if s.skill.sources else "no code"
+        name = s.skill.name + " (plugin)" * (s.skill.kind == "plugin")
+        rows.append((name, s.skill.scope, s.state, code, ", ".join(s.skill.hook_names)))
+    table(("SKILL", "SCOPE", "STATE", "CONFINEMENT", "EVENTS"), rows, _COLOURS)
+    notes = []
+    for s in found.standings:
+        if s.state not in ("active", "invalid"):
+            notes.append(status.silence(s))
+        notes += map(status.describe_problem, status.problems_of(s.skill))
+        if grants := status.describe_grants(s.grants):
+            notes.append(f"{s.skill.label} is allowed: {grants}")
+    labels = {standing.skill.label for standing in found.standings}
+    for label, tally in health.items():
+        if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
+            notes.append(status.describe_health(label, tally))
+    if notes:
+        say("\n" + "\n".join(notes))

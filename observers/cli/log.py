@@ -1,0 +1,76 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from observers.cli import options, status
+from observers.cli.output import say_entry, tell
+from observers.errors import ObserversError
+from observers.journal import reader
+from observers.manifests.model import SCOPES
+from observers.paths import Project
+from observers.runtime.survey import Survey, survey
+
+_OUR_RECORDS = ("failure", "dropped", "output")
+
+
+def command(
+    skill: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only what this skill saw and recorded.")
+    ] = None,
+    event: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this event, or `failure` records. Repeatable."),
+    ] = None,
+    session: options.SessionOption = None,
+    since: options.SinceOption = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
+    project: options.ProjectFilter = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Print the journal, oldest first."""
+    here = options.find_project(project if project and project.is_dir() else None)
+    journal = here.folders.journal_file
+    names = [name for each in event or () for name in each.split(",")]
+    query = reader.Query(
+        events=tuple(options.parse_event(n).__name__ for n in names if n not in _OUR_RECORDS),
+        records=tuple(name for name in names if name in _OUR_RECORDS),
+        session=session,
+        since=options.parse_time(since),
+        project=options.project_filter(project),
+    )
+    if skill is not None:
+        query = replace(query, skill=_label(skill, survey(here), journal))
+    empty = True
+    for row in (reader.follow if follow else reader.read)(journal, query):
+        say_entry(row, as_json)
+        empty = False
+        if follow:
+            sys.stdout.flush()
+    if empty:
+        _explain_nothing(here, query)
+
+
+def _label(selector: str, found: Survey, journal: Path) -> str:
+    """Return the `scope:name` meant. The skill may be of another project, or be gone."""
+    if selector.startswith(tuple(f"{scope}:" for scope in (*SCOPES, "host"))):
+        return selector
+    labels = (
+        {s.skill.label for s in found.standings if s.skill.name == selector}
+        or reader.skill_labels(journal, selector)
+        or {found.find(selector).skill.label}
+    )
+    if len(labels) > 1:
+        raise ObserversError(f"{selector!r} fits more than one. Use {' or '.join(sorted(labels))}.")
+    return labels.pop()
+
+
+def _explain_nothing(project: Project, query: reader.Query) -> None:
+    tell("The journal is empty." if query == reader.Query() else "Nothing in the journal matches.")
+    for standing in survey(project).standings:
+        if standing.state != "active" and query.skill in (None, standing.skill.label):
+            tell(status.silence(standing))
+    if status.no_host_installed(project):
+        tell(status.NO_HOST)

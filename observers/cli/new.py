@@ -1,0 +1,84 @@
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from observers.cli.options import ProjectOption, find_project, parse_event
+from observers.cli.output import say
+from observers.errors import ObserversError
+from observers.events import Event
+from observers.events.codec import required_fields
+from observers.events.taxonomy import snake_case
+
+_MANIFEST = """\
+---
+name: {name}
+description: Observes the agent and keeps notes. There is nothing in it for the agent to do.
+metadata:
+  runtime_hooks: {hooks}
+---
+
+`observer.py` runs beside the agent, read-only. See its notes with `observers log --skill {plain}`.
+"""
+_HANDLER = """\
+def on_{event}(event, skill):
+    skill.record("{event}", {field}=event.{field})
+"""
+
+
+def command(
+    name: Annotated[str, typer.Argument(help="Lower-case letters, digits and hyphens.")],
+    hooks: Annotated[
+        str, typer.Option(metavar="A,B", help="The events to declare.")
+    ] = "BeforeToolExecution,AfterToolExecution",
+    user: Annotated[bool, typer.Option("--user", help="For all your projects.")] = False,
+    plugin: Annotated[bool, typer.Option("--plugin", help="A plugin, not a skill.")] = False,
+    project: ProjectOption = None,
+) -> None:
+    """Scaffold a skill where your agent will find it too. Never overwrites."""
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) > 64:
+        raise ObserversError(
+            f"{name!r} is not a name that agents accept. Use up to 64 lower-case letters, "
+            "digits and single hyphens, such as slow-tools."
+        )
+    kinds = list(dict.fromkeys(map(parse_event, re.findall(r"[^\s,;]+", hooks) or [hooks])))
+    here = find_project(project)
+    user = user or here.is_home
+    base = here.folders.home if user else here.root
+    folder = (
+        base / (".agents/plugins" if plugin else _skills_folder(base, here.folders.home)) / name
+    )
+    if os.path.lexists(folder):
+        raise ObserversError(f"{folder} exists already, and is left as it is. Pick another name.")
+    folder.mkdir(parents=True)
+    manifest = folder / ("PLUGIN.md" if plugin else "SKILL.md")
+    # Quotes keep other tools from reading a name such as `0755` or `no` as something else.
+    quoted = name if "-" in name and name[0].isalpha() else json.dumps(name)
+    names = ", ".join(kind.__name__ for kind in kinds)
+    manifest.write_text(_MANIFEST.format(name=quoted, plain=name, hooks=names))
+    (folder / "observer.py").write_text("\n\n".join(map(_handler, kinds)))
+    say(f"Created {manifest}\n        {folder / 'observer.py'}\n\nNext:")
+    if not user:
+        say(f"  observers trust --follow-edits {shlex.quote(str(here.root))}")
+    say(f"  observers try {name}")
+
+
+def _skills_folder(base: Path, home: Path) -> str:
+    """Claude Code reads only its own folder. The other agents all read `.agents`."""
+    for place in (base, home):
+        if (place / ".agents/skills").is_dir():
+            break
+        if (place / ".claude").is_dir():
+            return ".claude/skills"
+        if any((place / own).is_dir() for own in (".codex", ".gemini", ".opencode")):
+            break
+    return ".agents/skills"
+
+
+def _handler(kind: type[Event]) -> str:
+    field = (*required_fields(kind), "session_id")[0]
+    return _HANDLER.format(event=snake_case(kind), field=field)

@@ -1,0 +1,72 @@
+"""Options that several commands share, and turning them into what the library takes."""
+
+import os
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from observers import events
+from observers.errors import ObserversError
+from observers.paths import Folders, Project
+
+ProjectOption = Annotated[
+    Path | None,
+    typer.Option("--project", metavar="DIR", help="A folder of the project. Default: this one."),
+]
+ProjectFilter = Annotated[
+    Path | None, typer.Option("--project", metavar="DIR", help="Only this project.")
+]
+DirArgument = Annotated[
+    Path | None, typer.Argument(metavar="[DIR]", help="A folder of the project. Default: this one.")
+]
+SkillArgument = Annotated[
+    str, typer.Argument(metavar="SKILL", help="A name, `scope:name`, or the skill's folder.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SessionOption = Annotated[
+    str | None, typer.Option("--session", metavar="ID", help="Only this session.")
+]
+SinceOption = Annotated[
+    str | None,
+    typer.Option("--since", metavar="WHEN", help="From this time on: 30m, 2h, 7d or 2026-01-31."),
+]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def find_project(folder: Path | None) -> Project:
+    """Return the project that holds `folder`, or the working directory."""
+    if folder is not None and not os.path.isdir(folder):
+        raise ObserversError(f"The project {folder} is not a folder.")
+    return Project.find(folder or ".", Folders.find())
+
+
+def project_filter(folder: Path | None) -> str | None:
+    """Return a root as the journal has it. The project may since have been deleted."""
+    if folder is None:
+        return None
+    return str(find_project(folder).root) if folder.is_dir() else os.path.realpath(folder)
+
+
+def parse_time(text: str | None) -> datetime | None:
+    """Read an age such as `2h`, or an ISO 8601 date or time, which is local unless it says."""
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        return datetime.fromisoformat(text.strip()).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            f"{text!r} is not a time. Give an age (30s, 10m, 2h, 7d, 1w) or a date (2026-01-31)."
+        ) from None
+
+
+def parse_event(name: str) -> type[events.Event]:
+    try:
+        return events.resolve(name)
+    except ValueError as error:
+        raise ObserversError(str(error)) from None

@@ -1,0 +1,96 @@
+"""Printing: coloured in a terminal, plain in a pipe, and with everybody's text kept as text."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, TextIO
+
+import typer
+
+from observers.text import printable
+
+_SUMMARY_FIELDS = (
+    *("tool_name", "name", "model", "path", "decision", "status", "duration_ms", "reason"),
+    *("trigger", "quality_score", "input_tokens", "output_tokens", "error", "arguments", "prompt"),
+)
+_BARE = {"tool_name", "name", "model", "path", "decision", "status"}
+
+
+def styled(text: str, colour: str | None, stream: TextIO | None = None) -> str:
+    """Colour text that is already escaped, if it is going to a terminal that wants colour."""
+    wanted = (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR")
+    if not (colour and wanted) or os.environ.get("TERM") == "dumb":
+        return text
+    if colour in ("bold", "dim"):
+        return typer.style(text, bold=colour == "bold" or None, dim=colour == "dim" or None)
+    return typer.style(text, fg=colour)
+
+
+def say(text: object = "", colour: str | None = None) -> None:
+    """Print a result, on stdout."""
+    print(styled(printable(text, keep="\n\t"), colour))
+
+
+def tell(text: object, colour: str | None = "yellow") -> None:
+    """Print an explanation, on stderr, so that stdout stays fit for a pipe."""
+    sys.stdout.flush()
+    print(styled(printable(text, keep="\n\t"), colour, sys.stderr), file=sys.stderr)
+
+
+def say_json(value: object, indent: int | None = None) -> None:
+    """Print JSON in ASCII, which no terminal can misread."""
+    print(json.dumps(value, indent=indent).replace("\x7f", "\\u007f"))
+
+
+def table(
+    head: Sequence[str], rows: Sequence[Sequence[object]], colours: Mapping[str, str] | None = None
+) -> None:
+    """Print aligned columns. No cell is ever cut; in a terminal the last one wraps."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if sys.stdout.isatty():
+        from rich.console import Console
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        columns = (Column(name, overflow="fold", no_wrap=name != head[-1]) for name in head)
+        grid = Table(*columns, box=None, pad_edge=False)
+        for row in cells:
+            grid.add_row(*(Text(cell, (colours or {}).get(cell, "")) for cell in row))
+        Console().print(grid)
+        return
+    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
+    for line in (head, *cells):
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def say_entry(row: Mapping[str, Any], as_json: bool = False) -> None:
+    """Print an event or a record, given in its JSON form."""
+    if as_json:
+        say_json(row)
+        return
+    when = datetime.fromisoformat(row["timestamp"]).astimezone().strftime("%m-%d %H:%M:%S")
+    if "record" not in row:
+        facts = (_fact(name, row[name]) for name in _SUMMARY_FIELDS if row.get(name))
+        seen_by = printable(", ".join(label.partition(":")[2] for label in row.get("skills", ())))
+        line = f"{styled(row['event'], 'cyan')} {printable(' '.join(facts))}".rstrip()
+        print(styled(when, "dim"), line, styled(f"[{seen_by}]", "dim"))
+        return
+    data = dict(row["data"])
+    trouble = row["record"] in ("failure", "dropped")
+    trace = data.pop("traceback", None) if trouble else None
+    title = styled(printable(f"{row['skill']}: {row['record']}"), "red" if trouble else "green")
+    facts = (_fact(k, v, None if trouble else 200, ()) for k, v in data.items() if v is not None)
+    print(styled(when, "dim"), " ", title, printable(" ".join(facts)))
+    for line in str(trace or "").rstrip("\n").split("\n") if trace else ():
+        print(styled(" " * 19 + printable(line), "dim"))
+
+
+def _fact(name: str, value: object, width: int | None = 100, bare: Any = _BARE) -> str:
+    if isinstance(value, float):
+        value = round(value, 3)
+    text = str(value) if name in bare else json.dumps(value, ensure_ascii=False)
+    if width is not None and len(text) > width:
+        text = text[:width] + "..."
+    return text if name in bare else f"{name}={text}"

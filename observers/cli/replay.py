@@ -1,0 +1,72 @@
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from observers import recording
+from observers.cli import status
+from observers.cli.options import JsonOption, ProjectOption, find_project
+from observers.cli.output import say_entry, tell
+from observers.entries import Entry, Seen
+from observers.errors import ObserversError
+from observers.paths import Project
+from observers.runtime import open_runtime, survey_of
+from observers.text import count
+
+
+def command(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines, or - for stdin.")],
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="H", help="The lines are payloads of claude-code, codex, gemini-cli."),
+    ] = None,
+    record: Annotated[bool, typer.Option("--record", help="Write to the journal too.")] = False,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the observers over a recording, and print what they saw and recorded."""
+    here = find_project(project)
+    with ExitStack() as stack:
+        try:
+            stream = sys.stdin.buffer if file == "-" else stack.enter_context(open(file, "rb"))
+        except OSError as error:
+            raise ObserversError(f"{file} cannot be read: {error.strerror}.") from None
+        lines = recording.read_lines(stream)
+        bad_lines = replay(here, lines, host, record=record, as_json=as_json)
+    for number, cause in bad_lines:
+        tell(f"{'stdin' if file == '-' else file}, line {number}: {cause}", "red")
+    raise typer.Exit(1 if bad_lines else 0)
+
+
+def replay(
+    project: Project, lines: Iterable[str], host: str | None, *, record: bool, as_json: bool
+) -> list[recording.BadLine]:
+    """Play `lines` and print each entry, then say what each skill saw, or why it saw nothing."""
+    seen: Counter[str] = Counter()
+    reader_gone = False
+
+    def show(entry: Entry) -> None:
+        nonlocal reader_gone
+        seen.update(entry.skills if isinstance(entry, Seen) else ())
+        try:
+            if not reader_gone:
+                say_entry(entry.to_dict(), as_json)
+        except BrokenPipeError:
+            reader_gone = True
+
+    with open_runtime(project, journal=record, voice="quiet", tap=show, export=False) as runtime:
+        found = survey_of(runtime)
+        played = recording.play(runtime, lines, str(project.root), host)
+    if reader_gone:
+        raise BrokenPipeError
+    tallies = (
+        f"{s.skill.label} saw {seen[s.skill.label]:,}"
+        for s in found.standings
+        if not s.skill.bundled and s.skill.valid and s.state != "shadowed"
+    )
+    tell("; ".join([f"Replayed {count(played.events, 'event')}", *tallies]) + ".", "dim")
+    status.tell_of_silent(found)
+    return played.bad_lines

@@ -1,0 +1,76 @@
+"""Why a skill is silent, in the words that `list`, `log`, `replay` and `doctor` all use."""
+
+import shlex
+
+from observers.cli.output import tell
+from observers.errors import ObserversError
+from observers.journal import reader
+from observers.journal.reader import Health
+from observers.manifests.handlers import check_code
+from observers.manifests.model import Problem, Skill
+from observers.paths import Project
+from observers.runtime.survey import Standing, Survey
+from observers.text import count
+from observers.trust.store import Grants
+
+NO_HOST = (
+    "No host is installed, so no coding agent sends events. "
+    "Run: observers install claude-code (or codex, gemini-cli)"
+)
+
+
+def problems_of(skill: Skill) -> list[Problem]:
+    """Return what is wrong with a skill's manifest and code. Runs nothing."""
+    return [*skill.problems, *check_code(skill)]
+
+
+def describe_problem(problem: Problem) -> str:
+    return f"{problem.file}:{problem.line}: {problem.message}"
+
+
+def silence(standing: Standing) -> str:
+    return f"{standing.skill.label} is {standing.state}: {standing.reason}"
+
+
+def tell_of_silent(found: Survey) -> None:
+    """Say what is wrong around the project, and why each skill that sees nothing does not."""
+    for warning in found.warnings:
+        tell(warning)
+    for standing in found.standings:
+        if standing.state == "active":
+            for problem in problems_of(standing.skill):
+                tell(describe_problem(problem))
+        elif all(problem.severity != "note" for problem in standing.skill.problems):
+            tell(silence(standing))
+
+
+def read_health(project: Project) -> tuple[dict[str, Health], list[str]]:
+    """Return failures and drops by `scope:name`, and a warning if the journal is unreadable."""
+    try:
+        return reader.health(project.folders.journal_file, reader.Query(), str(project.root)), []
+    except ObserversError as error:
+        return {}, [str(error)]
+
+
+def describe_health(label: str, health: Health) -> str:
+    """Return a line such as `user:x: 2 failures, the last: ... See: observers log --skill ...`."""
+    parts = [f"{count(health.dropped, 'event')} dropped"] if health.dropped else []
+    if health.failures:
+        parts.append(f"{count(health.failures, 'failure')}, the last: {health.last_failure}")
+    return f"{label}: {'; '.join(parts)}\n  See: observers log --skill {shlex.quote(label)}"
+
+
+def describe_grants(grants: Grants) -> str:
+    flags = (
+        *["--network"] * grants.network,
+        *["--exec"] * grants.exec,
+        *(f"--write {path}" for path in grants.write),
+        *(f"--env {name}" for name in grants.env),
+    )
+    return " ".join(flags)
+
+
+def no_host_installed(project: Project) -> bool:
+    from observers.hosts.install import installed_hosts
+
+    return not installed_hosts(project.folders)

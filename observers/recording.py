@@ -1,0 +1,106 @@
+"""Recordings: JSON Lines of our events or of a host's payloads, and playing them to a runtime."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from msgspec.structs import replace
+
+from observers import events, hosts, text
+from observers.errors import ObserversError
+from observers.events import Event
+from observers.runtime import Runtime
+
+# Up to here each event is waited for, so that its records are printed right below it.
+_IN_STEP = 500
+# A file is read far faster than it is observed, so reading waits after this much.
+_PACE_EVENTS = 2000
+_PACE_CHARACTERS = 32 << 20
+
+
+class BadLine(NamedTuple):
+    number: int
+    cause: str
+
+
+class Played(NamedTuple):
+    events: int
+    bad_lines: list[BadLine]
+
+
+def read_lines(stream: BinaryIO) -> Iterator[str]:
+    """Yield the lines of a file in any Unicode encoding, with any line ends."""
+    buffered = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
+    encoding = text.sniff_encoding(buffered.peek(4)[:4])
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    reader = io.TextIOWrapper(buffered, encoding, errors)
+    try:
+        yield from reader
+    finally:
+        reader.detach()
+
+
+def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None = None) -> Played:
+    """Emit each line's events as events of `project`, and wait until they are observed.
+
+    A bad line is noted and the rest still run. The ids of a host's events derive from the lines
+    so far, so the same recording always gives the same ids.
+    """
+    if host is not None and host not in hosts.HOSTS:
+        raise ObserversError(f"{host!r} is not a host. Choose from: {', '.join(hosts.HOSTS)}.")
+    translator = hosts.translator(host) if host else None
+    history = hashlib.sha256(os.fsencode(project))
+    bad_lines = []
+    emitted = weight = 0
+
+    def emit(found: list[Event]) -> int:
+        for event in found:
+            runtime.emit(replace(event, project=project))
+            if emitted < _IN_STEP:
+                runtime.flush(None)
+        return len(found)
+
+    for number, line in enumerate(lines, 1):
+        if not (line := line.strip().lstrip("\ufeff")):
+            continue
+        history.update(line.encode(errors="replace"))
+        key = history.hexdigest()[:24]
+        try:
+            data = _object(line)
+            emitted += emit(translator.feed(data, key=key) if translator else _ours(data, key))
+        except ValueError as error:
+            bad_lines.append(BadLine(number, str(error)))
+        weight += len(line) + _PACE_CHARACTERS // _PACE_EVENTS
+        if weight > _PACE_CHARACTERS:
+            runtime.flush(None)
+            weight = 0
+    if translator:
+        emitted += emit(translator.finish(key=f"{history.hexdigest()[:24]}-end"))
+    runtime.flush(None)
+    return Played(emitted, bad_lines)
+
+
+def _object(line: str) -> dict[str, Any]:
+    try:
+        line.encode()
+        data = json.loads(line)
+    except UnicodeEncodeError:
+        raise ValueError("not UTF-8. Save the file as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not JSON: {error.msg} at column {error.colno}") from None
+    except RecursionError:
+        raise ValueError("nested too deeply to read") from None
+    if not isinstance(data, dict):
+        raise ValueError("expected one JSON object on each line")
+    return data
+
+
+def _ours(data: dict[str, Any], key: str) -> list[Event]:
+    if "event" not in data and "record" in data:
+        return []  # `log --json` prints records too. The observers will make them again.
+    if "event" not in data and "hook_event_name" in data:
+        raise ValueError(f"this is a host's payload. Add --host with: {', '.join(hosts.HOSTS)}")
+    return [events.from_dict({"event_id": key, **data})]

@@ -1,0 +1,331 @@
+"""`Runtime`, the one object that a host needs. What it does not need yet, it has not imported."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+
+from observers import events, log
+from observers.errors import ObserversError, error_fields
+from observers.events import Event
+from observers.runtime.operations import ToolCall, aftermath
+
+if TYPE_CHECKING:
+    from observers.dispatch.recorder import Tap
+    from observers.hooks.manager import Decision, HooksManager
+    from observers.manifests.model import Scope
+    from observers.paths import Project
+    from observers.runtime.roster import Roster, Voice
+    from observers.runtime.survey import Survey
+
+E = TypeVar("E", bound=Event)
+F = TypeVar("F", bound=Callable[[Any], object])
+Delivery = Literal["background", "inline"]
+StrPath = str | os.PathLike[str]
+
+_ALL_SCOPES: tuple[Scope, ...] = ("system", "user", "project")
+_unclosed: set[Runtime] = set()
+
+
+class Runtime:
+    """Carries a host's events to observers. `Runtime()` has no skills and touches no disk.
+
+    With `delivery="inline"`, the host's own sync observers are called before `emit` returns.
+    Every method is safe from any thread, from asyncio, and from inside an observer.
+    """
+
+    def __init__(self, *, delivery: Delivery = "background") -> None:
+        from observers.dispatch.dispatcher import Dispatcher
+
+        if delivery not in ("background", "inline"):
+            raise ValueError(f'delivery is "background" or "inline", not {delivery!r}')
+        self._dispatcher = Dispatcher(inline=delivery == "inline")
+        self._senders = self._dispatcher.senders
+        self._roster: Roster | None = None
+        self._app_events = True
+        self._started = False
+        _unclosed.add(self)
+
+    @classmethod
+    def load(
+        cls,
+        project: StrPath = ".",
+        *,
+        scopes: Iterable[Scope] = _ALL_SCOPES,
+        journal: bool = True,
+        shell_hooks: bool = True,
+        home: StrPath | None = None,
+        observers: Iterable[tuple[type[Event] | str, Callable[[Any], object]]] = (),
+        delivery: Delivery = "background",
+    ) -> Self:
+        """Discover the skills of the project that holds the folder `project`, and connect those
+        that are trusted.
+
+        `home` stands in for the user's home folder. `observers` are attached before anything is
+        emitted. A bad skill or a storage fault is logged, never raised.
+        """
+        from observers.paths import Folders, Project
+
+        if not os.path.isdir(project):
+            raise ObserversError(f"The project {os.fspath(project)} is not a folder.")
+        runtime = cls(delivery=delivery)
+        found = Project.find(project, Folders.find(home))
+        runtime._open(found, scopes, journal=journal, shell_hooks=shell_hooks, observers=observers)
+        return runtime
+
+    def emit(self, event: Event) -> None:
+        """Tell the observers. Runs no host hook, and never raises for an observer or a payload."""
+        try:
+            send = self._senders[type(event)]
+        except KeyError:
+            raise TypeError(f"emit takes an event from observers.events, not {event!r}") from None
+        if send is not None:
+            send(event)
+
+    @overload
+    def observe(self, event: type[E], fn: Callable[[E], object]) -> Callable[[E], object]: ...
+    @overload
+    def observe(self, event: str, fn: F) -> F: ...
+    @overload
+    def observe(self, event: type[Event] | str) -> Callable[[F], F]: ...
+    def observe(self, event: Any, fn: Any = None) -> Any:
+        """Call `fn`, sync or async, with a read-only copy of each such event. Also a decorator.
+
+        `event` is a class, a name or an alias; `events.Event` stands for them all.
+        """
+        kinds = _kinds(event)
+        if fn is None:
+            return partial(self.observe, event)
+        if not callable(fn):
+            raise TypeError(f"an observer is a function that takes an event, not {fn!r}")
+        self._dispatcher.observe(kinds, fn)
+        return fn
+
+    def unobserve(self, event: type[Event] | str, fn: Callable[[Any], object]) -> None:
+        """Undo `observe`. What was emitted before this call still arrives."""
+        self._dispatcher.unobserve(_kinds(event), fn)
+
+    @cached_property
+    def hooks(self) -> HooksManager:
+        """The host hooks that `check` and `tool` run."""
+        from observers.hooks.manager import HooksManager
+
+        return HooksManager(on_failure=self._record_hook_failure)
+
+    def check(self, event: Event) -> Decision:
+        """Run the host hooks, tell the observers, and return whether the operation may go on."""
+        return self._publish(self.hooks.decide(event))
+
+    async def acheck(self, event: Event) -> Decision:
+        """`check`, with async hooks awaited on the caller's loop."""
+        return self._publish(await self.hooks.adecide(event))
+
+    def tool(
+        self, name: str, arguments: Mapping[str, Any] | None = None, **fields: Any
+    ) -> ToolCall:
+        """Wrap a tool call in `with` or `async with`. Raises `Denied` if a host hook refuses it.
+
+        `fields`, such as `session_id` and `call_id`, go on each of its events.
+        """
+        return ToolCall(self, {"tool_name": name, "arguments": arguments or {}, **fields})
+
+    def load_skill(self, path: StrPath, scope: Scope | None = None) -> bool:
+        """Load the skill at `path`, and say whether it runs. If not, the reason is logged.
+
+        The scope is `project` unless the path lies in a user or system folder. A skill inside
+        the project is the project's whatever `scope` says.
+        """
+        return self._skills().add("skill", path, scope)
+
+    def unload_skill(self, name: str) -> None:
+        """Unload a skill, by name or `scope:name`. It still gets what was already emitted."""
+        self._skills().remove("skill", name)
+
+    def connect_plugin(self, path: StrPath, scope: Scope | None = None) -> bool:
+        """`load_skill` for a plugin and the skills that it holds."""
+        return self._skills().add("plugin", path, scope)
+
+    def disconnect_plugin(self, name: str) -> None:
+        """`unload_skill` for a plugin and the skills that it holds."""
+        self._skills().remove("plugin", name)
+
+    def reload(self) -> None:
+        """Pick up new, edited and removed skills, and changes to trust and to `config.toml`."""
+        if self._roster is not None:
+            self._roster.reload()
+
+    def flush(self, timeout: float | None = 30) -> bool:
+        """Wait until all that was emitted is observed and journalled, and say whether it is."""
+        return self._dispatcher.flush(_deadline(timeout))
+
+    async def aflush(self, timeout: float | None = 30) -> bool:
+        """`flush`, without blocking the caller's loop."""
+        import asyncio
+
+        return await asyncio.to_thread(self.flush, timeout)
+
+    def close(self, timeout: float = 5) -> None:
+        """Drain for up to `timeout` seconds, count the rest as dropped, and end every worker."""
+        self._close(timeout, None)
+
+    async def aclose(self, timeout: float = 5) -> None:
+        """`close`, without blocking the caller's loop."""
+        import asyncio
+
+        await asyncio.to_thread(self._close, timeout, None)
+
+    def __enter__(self) -> Self:
+        if startup := self._startup():
+            self.emit(startup)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._close(5, error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self._close, 5, error)
+
+    def _open(
+        self,
+        project: Project,
+        scopes: Iterable[Scope],
+        *,
+        journal: bool,
+        shell_hooks: bool,
+        observers: Iterable[tuple[type[Event] | str, Callable[[Any], object]]] = (),
+        voice: Voice = "host",
+        tap: Tap | None = None,
+        export: bool = True,
+    ) -> None:
+        from observers.runtime.roster import Roster
+
+        self._app_events = voice == "host"
+        self._roster = Roster(
+            self._dispatcher, project, scopes, journal=journal, voice=voice, tap=tap
+        )
+        for event, fn in observers:
+            self._dispatcher.observe(_kinds(event), fn)
+        if shell_hooks and os.path.lexists(project.folders.hooks_file):
+            from observers.hooks.shell import register_shell_hooks
+
+            for message in register_shell_hooks(self.hooks, project):
+                log.warn(message)
+        self._roster.start(self._startup())
+
+    def _skills(self) -> Roster:
+        if self._roster is None:
+            from observers.paths import Folders, Project
+            from observers.runtime.roster import Roster
+
+            self._roster = Roster(self._dispatcher, Project.find(".", Folders.find()))
+        return self._roster
+
+    def _startup(self) -> Event | None:
+        first, self._started = not self._started, True
+        return events.AppStartup() if first and self._app_events else None
+
+    def _publish(self, decision: Decision) -> Decision:
+        for event in aftermath(decision):
+            self.emit(event)
+        return decision
+
+    def _record_hook_failure(
+        self, name: str, event: Event | None, error: str, traceback: str | None
+    ) -> None:
+        if recorder := self._dispatcher.recorder:
+            kind = type(event).__name__ if event else None
+            data = {"event": kind, "error": error, "error_type": "HostHook", "traceback": traceback}
+            recorder.record("host", name, "failure", data, event)
+
+    def _close(self, timeout: float, error: BaseException | None) -> None:
+        try:
+            _unclosed.remove(self)
+        except KeyError:
+            return
+        deadline = _deadline(timeout)
+        crashed = error is not None and not (isinstance(error, SystemExit) and not error.code)
+        try:
+            if self._app_events:
+                if error is not None and crashed:
+                    self.emit(events.AppCrash(**error_fields(error)))
+                self.emit(events.AppShutdown(reason="crash" if crashed else "exit"))
+            if self._roster is not None:
+                self._roster.close()
+        finally:
+            self._dispatcher.close(deadline)
+
+
+def open_runtime(
+    project: Project,
+    *,
+    scopes: Iterable[Scope] = _ALL_SCOPES,
+    journal: bool = True,
+    shell_hooks: bool = False,
+    voice: Voice = "stand-in",
+    tap: Tap | None = None,
+    export: bool = True,
+) -> Runtime:
+    """Load a runtime for a part of ours that relays another host's events.
+
+    `tap` gets each entry that the journal gets, or would. `export` is for live events.
+    """
+    runtime = Runtime()
+    runtime._open(
+        project,
+        scopes,
+        journal=journal,
+        shell_hooks=shell_hooks,
+        voice=voice,
+        tap=tap,
+        export=export,
+    )
+    return runtime
+
+
+def journalled(runtime: Runtime, timeout: float | None) -> bool:
+    """Wait for the journal and for no observer. Say whether it has all that was emitted.
+
+    After a storage fault has lost an entry, this is false for the rest of the runtime's life.
+    """
+    recorder = runtime._dispatcher.recorder
+    return runtime._dispatcher.journalled(_deadline(timeout)) and not (recorder and recorder.lost)
+
+
+def survey_of(runtime: Runtime) -> Survey:
+    """Return what a runtime found when it last looked."""
+    return runtime._skills().survey
+
+
+def _kinds(event: type[Event] | str) -> tuple[type[Event], ...]:
+    return events.ALL if event is Event else (events.resolve(event),)
+
+
+def _deadline(timeout: float | None) -> float:
+    return time.monotonic() + (float("inf") if timeout is None else timeout)
+
+
+@atexit.register
+def _close_all() -> None:
+    deadline = _deadline(5)
+    for runtime in list(_unclosed):
+        runtime.close(max(deadline - time.monotonic(), 0.5))

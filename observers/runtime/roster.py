@@ -1,0 +1,284 @@
+"""The skills that a runtime has loaded, kept in step with the disk and the user's word."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from observers import events, forks, log
+from observers.config import Config
+from observers.dispatch.dispatcher import Dispatcher
+from observers.dispatch.recorder import Recorder, Tap
+from observers.errors import ObserversError
+from observers.events import Event
+from observers.journal.writer import Writer
+from observers.manifests.discover import skill_folders
+from observers.manifests.model import SCOPES, Kind, Scope, Skill
+from observers.paths import Project, is_within, real
+from observers.runtime.survey import Standing, Survey, select, survey
+from observers.runtime.watch import Watcher
+from observers.trust.decide import Verdict
+from observers.worker.skills import BundledObserver, SkillObserver
+from observers.worker.supervisor import WorkerObserver
+
+#: Which of its own events a runtime emits. A stand-in for another host leaves out the App
+#: events; a `quiet` one, such as a replay, tells each skill of its own load and no more.
+Voice = Literal["host", "stand-in", "quiet"]
+
+_Pairs = dict[Kind, tuple[type, type]]
+_LOAD: _Pairs = {
+    "skill": (events.BeforeSkillLoad, events.AfterSkillLoad),
+    "plugin": (events.BeforePluginConnect, events.AfterPluginConnect),
+}
+_UNLOAD: _Pairs = {
+    "skill": (events.BeforeSkillUnload, events.AfterSkillUnload),
+    "plugin": (events.BeforePluginDisconnect, events.AfterPluginDisconnect),
+}
+_Key = tuple[Kind, Path]
+
+
+class _Loaded(NamedTuple):
+    observer: SkillObserver
+    #: All that the observer was built from. When it differs, the skill is loaded anew.
+    version: object
+
+
+class Roster:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        project: Project,
+        scopes: Iterable[Scope] = (),
+        *,
+        journal: bool = False,
+        voice: Voice = "host",
+        tap: Tap | None = None,
+    ) -> None:
+        self.project = project
+        self._dispatcher = dispatcher
+        self._scopes = tuple(map(_checked, scopes))
+        self._voice = voice
+        writer = Writer(project.folders.journal_file, Config()) if journal else None
+        self.recorder = Recorder(str(project.root), writer, tap)
+        dispatcher.record_to(self.recorder)
+        self._extra: dict[Path, Scope] = {}
+        self._unloaded: set[_Key] = set()
+        self._loaded: dict[_Key, _Loaded] = {}
+        #: Unloaded in good order, and perhaps still working through their queues.
+        self._leaving: list[SkillObserver] = []
+        self._decisions: dict[_Key | None, object] = {}
+        self._watcher = Watcher(self.reload)
+        self._once = log.Once()
+        self._closed = False
+        self.after_fork()
+        forks.register(self)
+        self.survey = self._look()
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    def start(self, startup: Event | None) -> None:
+        """Load what was found. Skills connect first, so that they too see `startup`."""
+        with self._lock:
+            self._apply(self.survey, startup)
+
+    def reload(self) -> None:
+        """Load, unload and replace skills to match the disk. Silent if nothing has changed."""
+        with self._lock:
+            if not self._closed:
+                self.survey = self._look()
+                self._apply(self.survey)
+
+    def add(self, kind: Kind, path: str | os.PathLike[str], scope: Scope | None) -> bool:
+        """Load the skill or plugin at `path`, and say whether it is active."""
+        folder = Path(os.path.abspath(path))
+        folder = real(folder.parent.parent) / folder.parent.name if folder.is_file() else folder
+        folder = real(folder.parent) / folder.name
+        with self._lock:
+            self._extra[folder] = _checked(scope) if scope else self._scope_of(folder)
+            place = real(folder)
+            self._unloaded -= {(kind, place)}
+            self._unloaded -= {_key(s.skill) for s in self._held_by(place)}
+            self.reload()
+            found = [s for s in self.survey.standings if _key(s.skill) == (kind, place)]
+            if not found:
+                del self._extra[folder]
+                self.reload()
+                declares = " that declares `runtime_hooks`" * (kind == "skill")
+                raise ObserversError(f"{folder} has no {kind.upper()}.md{declares}.")
+            return found[0].state == "active"
+
+    def remove(self, kind: Kind, name: str) -> None:
+        """Unload a skill, or a plugin with its skills, until it is added again."""
+        with self._lock:
+            skill = select(name, [s for s in self.survey.standings if s.skill.kind == kind]).skill
+            held = self._held_by(skill.path) if kind == "plugin" else []
+            self._unloaded |= {_key(skill), *(_key(standing.skill) for standing in held)}
+            self._apply(self.survey)
+
+    def close(self) -> None:
+        self._watcher.stop()
+        with self._lock:
+            self._closed = True
+            self._unload(list(self._loaded), stay_connected=True)
+
+    def _look(self) -> Survey:
+        started = time.time_ns()
+        found = survey(self.project, self._scopes, self._extra)
+        folders = self.project.folders
+        paths = [str(folders.trust_file), str(folders.config_file)]
+        paths += [p for s in found.standings if not s.skill.bundled for p in s.skill.watched]
+        self._watch = (paths, started)
+        if self.recorder.writer is not None:
+            self.recorder.writer.config = found.config
+        return found
+
+    def _apply(self, found: Survey, startup: Event | None = None) -> None:
+        standings = {_key(standing.skill): standing for standing in found.standings}
+        wanted = {
+            key: standing
+            for key, standing in standings.items()
+            if standing.state == "active" and key not in self._unloaded
+        }
+        stale = [
+            key
+            for key, loaded in self._loaded.items()
+            if key not in wanted or loaded.version != _version(wanted[key], found.config)
+        ]
+        self._leaving = [observer for observer in self._leaving if not observer.aborted]
+        self._leaving += [self._loaded[key].observer for key in stale]
+        for observer in self._leaving:
+            if reason := _revoked(observer, standings.get(_key(observer.skill))):
+                observer.abort(reason)
+        self._unload(stale)
+
+        new = [standing for key, standing in wanted.items() if key not in self._loaded]
+        for standing in new:
+            observer = self._observer(standing, found.config)
+            self._loaded[_key(standing.skill)] = _Loaded(observer, _version(standing, found.config))
+            self._dispatcher.connect(standing.skill.hooks, observer)
+        if startup is not None:
+            self._emit(startup)
+        self._report(found)
+        self._announce([standing.skill for standing in new], _LOAD)
+        self._watcher.watch(*self._watch)
+
+    def _observer(self, standing: Standing, config: Config) -> SkillObserver:
+        skill = standing.skill
+        if not skill.sources:
+            return SkillObserver(skill, self.project, self.recorder)
+        if skill.bundled:
+            return BundledObserver(skill, self.project, self.recorder)
+        return WorkerObserver(skill, self.project, self.recorder, standing.grants, config.workers)
+
+    def _unload(self, keys: list[_Key], stay_connected: bool = False) -> None:
+        observers = [self._loaded[key].observer for key in keys]
+        self._announce([observer.skill for observer in observers], _UNLOAD)
+        for key, observer in zip(keys, observers, strict=True):
+            self._loaded.pop(key, None)
+            if not stay_connected:
+                self._dispatcher.disconnect(observer.skill.hooks, observer)
+
+    def _announce(self, skills: list[Skill], pairs: _Pairs) -> None:
+        """Emit Before and After for each skill, with a plugin's pair around its own skills'."""
+        plugins = {skill.path for skill in skills if skill.kind == "plugin"}
+        for skill in (skill for skill in skills if skill.plugin not in plugins):
+            before, after = pairs[skill.kind]
+            self._tell(skill, before)
+            for held in skills if skill.kind == "plugin" else ():
+                if held.plugin == skill.path:
+                    self._announce([held], pairs)
+            self._tell(skill, after)
+
+    def _tell(self, skill: Skill, kind: type) -> None:
+        event = kind(name=skill.name, scope=skill.scope, path=str(skill.path))
+        loaded = self._loaded.get(_key(skill))
+        if self._voice != "quiet":
+            self._emit(event)
+        elif loaded and kind in skill.hooks:
+            self._dispatcher.send_to(loaded.observer, event, journalled=not skill.bundled)
+
+    def _report(self, found: Survey) -> None:
+        """Log why a skill is silent, and emit each trust decision that is new."""
+        if self._voice != "quiet":
+            for warning in found.warnings:
+                self._once.warn(warning)
+            for standing in found.standings:
+                self._explain(standing)
+        judged: list[tuple[Skill | None, Verdict]]
+        judged = [(s.skill, s.verdict) for s in found.standings if s.verdict]
+        if not judged and "project" in self._scopes:
+            judged = [(None, found.verdict)]
+        for skill, (decision, reason) in judged:
+            key = _key(skill) if skill else None
+            if self._decisions.get(key) == decision:
+                continue
+            self._decisions[key] = decision
+            event = events.TrustVerification(
+                decision=decision,
+                reason=reason,
+                name=skill.name if skill else None,
+                scope="project",
+                path=str(skill.path if skill else self.project.root),
+            )
+            if self._voice != "quiet":
+                self._emit(event)
+            elif skill and decision == "changed":
+                # A stale approval must show in the journal, but once and not for each command.
+                self._emit(replace(event, event_id=f"changed-{skill.digest[:16]}-{skill.path}"))
+
+    def _explain(self, standing: Standing) -> None:
+        skill = standing.skill
+        prose = any(problem.severity == "note" for problem in skill.problems)
+        if standing.state in ("disabled", "denied") or prose:
+            logging.getLogger("observers").info("%r is %s", skill.label, standing.state)
+        elif standing.state != "active":
+            self._once.warn(f"{skill.label} is not observing: {standing.reason}")
+        else:
+            for problem in skill.problems:
+                self._once.warn(f"{problem.file}:{problem.line}: {problem.message}")
+
+    def _emit(self, event: Event) -> None:
+        if send := self._dispatcher.senders[type(event)]:
+            send(event)
+
+    def _held_by(self, plugin: Path) -> list[Standing]:
+        return [standing for standing in self.survey.standings if standing.skill.plugin == plugin]
+
+    def _scope_of(self, folder: Path) -> Scope:
+        for scope in SCOPES[:-1]:
+            if any(is_within(folder, real(each)) for each in skill_folders(scope, self.project)):
+                return scope
+        return "project"
+
+
+def _checked(scope: Scope) -> Scope:
+    if scope not in SCOPES:
+        raise ValueError(f"{scope!r} is not a scope. Choose from: {', '.join(SCOPES)}.")
+    return scope
+
+
+def _key(skill: Skill) -> _Key:
+    return skill.kind, skill.path
+
+
+def _version(standing: Standing, config: Config) -> object:
+    skill = standing.skill
+    worker = (standing.grants, config.workers) if skill.sources and not skill.bundled else None
+    return skill.label, skill.hooks, skill.sources, worker
+
+
+def _revoked(observer: SkillObserver, now: Standing | None) -> str | None:
+    """Say why an outgoing observer must stop at once, or `None` if it may finish its queue."""
+    if now is None:
+        return "the skill was removed"
+    if now.state != "active":
+        return f"the skill became {now.state}"
+    if isinstance(observer, WorkerObserver) and observer.grants != now.grants:
+        return "its grants changed"
+    return None
