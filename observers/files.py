@@ -26,14 +26,18 @@ def make_private_dir(path: Path) -> Path:
     return path
 
 
-def write_atomic(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """Replace `path`, so that a crash at any moment leaves the old bytes or the new."""
+def write_atomic(path: Path, data: bytes, mode: int = 0o600, *, sync: bool = True) -> None:
+    """Replace `path`, so that a crash at any moment leaves the old bytes or the new.
+
+    Without `sync` that holds for a crash of the process, and not for one of the machine.
+    """
     temporary = make_private_dir(path.parent) / f".{path.name}.{os.urandom(6).hex()}.tmp"
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         temporary.chmod(mode)
         temporary.replace(path)
     finally:

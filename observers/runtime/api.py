@@ -311,6 +311,11 @@ def journalled(runtime: Runtime, timeout: float | None) -> bool:
     return runtime._dispatcher.journalled(_deadline(timeout)) and not (recorder and recorder.lost)
 
 
+def record_hook_failure(runtime: Runtime, name: str, event: Event | None, error: str) -> None:
+    """Journal the failure of a host hook that ran outside `runtime.hooks`."""
+    runtime._record_hook_failure(name, event, error, None)
+
+
 def survey_of(runtime: Runtime) -> Survey:
     """Return what a runtime found when it last looked."""
     return runtime._skills().survey
