@@ -8,6 +8,7 @@ from typing import Any
 import blinker
 
 from observers.dispatch.observer import FunctionObserver, Observer
+from observers.errors import error_fields
 from observers.events import Event
 from observers.events.codec import IMMUTABLE, PAYLOAD_FIELDS, read_only
 
