@@ -43,9 +43,12 @@ class Skipped(msgspec.Struct, frozen=True):
     event: str | None = None
     name: str | None = None
 
+    @property
+    def where(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else str(self.path)
+
     def __str__(self) -> str:
-        where = f"{self.path}:{self.line}" if self.line else self.path
-        return f"{where}: {f'hook {self.name} is skipped: ' if self.name else ''}{self.reason}"
+        return f"{self.where}: {f'hook {self.name} is skipped: ' if self.name else ''}{self.reason}"
 
 
 def read_shell_hooks(project: Project) -> list[ShellHook | Skipped]:
