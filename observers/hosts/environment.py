@@ -34,7 +34,8 @@ def granted_names(folders: Folders) -> set[str]:
 
 def for_daemon(folders: Folders, given: Mapping[str, str]) -> dict[str, str]:
     # Windows starts no Python without SYSTEMROOT.
-    kept = {name: given[name] for name in (*granted_names(folders), "SYSTEMROOT") if name in given}
+    names = (*granted_names(folders), "TZ", "SYSTEMROOT")
+    kept = {name: given[name] for name in names if name in given}
     return {**kept, **_fixed(folders), "PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
 
 

@@ -24,8 +24,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     comments: bool = False
     #: Units of `timeout` in a second.
     per_second: int = 1
-    #: What the user must still do after `install`.
+    #: What the user must still do after `install`, and after `uninstall`.
     next_step: str
+    after_removal: str = ""
 
 
 class Host(Struct, frozen=True, kw_only=True):

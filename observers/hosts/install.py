@@ -48,6 +48,10 @@ class Change(NamedTuple):
     after: str | None
 
     @property
+    def lifts_gate(self) -> bool:
+        return scripts.is_gate(self.before or "") and not scripts.is_gate(self.after or "")
+
+    @property
     def backup(self) -> Path:
         return self.path.with_name(f"{self.path.name}.observers-backup")
 
@@ -75,6 +79,21 @@ def read_installs(layout: Layout) -> Installs:
         return Installs()
 
 
+def wanted_hooks(
+    layout: Layout, host: Host, *, gate: bool, shell: bool
+) -> dict[str, dict[str, object]]:
+    """Return our entry for each hook event that we translate."""
+    wanted = {}
+    for event in host.handlers:
+        gated = gate and event == host.before_tool
+        wanted[event] = {
+            "type": "command",
+            "command": scripts.command(layout, host, gate=gated, shell=shell),
+            "timeout": (_GATE_SECONDS if gated else _HOOK_SECONDS) * host.settings.per_second,
+        }
+    return wanted
+
+
 def install(
     host: Host, project: Project, *, gate: bool = False, shell: bool = True, dry_run: bool = False
 ) -> Change:
@@ -86,15 +105,7 @@ def install(
     document = settings.parse(host, path, before)
     fresh = not any(settings.ours(document))
     keys = ["hooks", *document.data["hooks"]] if "hooks" in document.data else []
-    wanted = {}
-    for event in host.handlers:
-        gated = gate and event == host.before_tool
-        wanted[event] = {
-            "type": "command",
-            "command": scripts.command(layout, host, gate=gated, shell=shell),
-            "timeout": (_GATE_SECONDS if gated else _HOOK_SECONDS) * host.settings.per_second,
-        }
-    settings.arrange(document, wanted)
+    settings.arrange(document, wanted_hooks(layout, host, gate=gate, shell=shell))
     change = Change(path, before, document.text)
     if dry_run:
         return change

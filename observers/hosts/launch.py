@@ -14,12 +14,12 @@ from observers.hosts.environment import for_daemon
 from observers.hosts.layout import Layout
 
 
-def spawn(layout: Layout, *options: str) -> "subprocess.Popen[bytes]":
+def spawn(layout: Layout) -> "subprocess.Popen[bytes]":
     """Start a daemon, which ends at once if another is serving."""
     files.make_private_dir(layout.daemon)
     with open(layout.start_log, "wb") as log:
         return subprocess.Popen(
-            _command(layout, *options),
+            _command(layout),
             env=for_daemon(layout.folders, os.environ),
             cwd=os.sep,
             stdin=subprocess.DEVNULL,
@@ -29,8 +29,8 @@ def spawn(layout: Layout, *options: str) -> "subprocess.Popen[bytes]":
         )
 
 
-def _command(layout: Layout, *options: str) -> list[str]:
-    return [sys.executable, "-I", "-m", "observers.hosts.daemon", *layout.arguments(), *options]
+def _command(layout: Layout) -> list[str]:
+    return [sys.executable, "-I", "-m", "observers.hosts.daemon", *layout.arguments()]
 
 
 def main() -> None:

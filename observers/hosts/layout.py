@@ -32,6 +32,8 @@ class Layout:
         self.limit = self.daemon / "limit"
         self.full = self.daemon / "full"
         self.dropped = self.daemon / "dropped"
+        #: A byte for each payload that was set aside.
+        self.rejected = self.daemon / "rejected"
         self.log = self.daemon / "daemon.log"
         self.start_log = self.daemon / "start.log"
 

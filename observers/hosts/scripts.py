@@ -16,6 +16,7 @@ from observers.hosts.layout import Layout
 SHELL = "/bin/sh"
 HEADER = "# Written by `observers install`, format 1. Edits are overwritten.\n"
 _OURS = re.compile(r"agent-hooks[/\\]observers-[a-z-]+\.sh| -m observers\.hosts\.entry ")
+_GATED = re.compile(r"[/\\]observers-[a-z-]+-gate\.sh| -m observers\.hosts\.entry .* --gate ")
 _PACKAGE = Path(__file__).with_name("launch.py")
 
 # Only `cat` is a process. Opening the pipe both ways lets the second open succeed with no
@@ -129,8 +130,9 @@ def is_ours(command: object) -> bool:
     return isinstance(command, str) and bool(_OURS.search(command))
 
 
-def is_gate(command: str) -> bool:
-    return "-gate.sh" in command or " --gate " in command
+def is_gate(text: str) -> bool:
+    """Say whether `text` holds a command of ours that runs the gate."""
+    return bool(_GATED.search(text))
 
 
 def _quote(word: str) -> str:

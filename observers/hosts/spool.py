@@ -13,9 +13,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from observers import files
+from observers import files, log
 from observers.hosts import processes
 from observers.hosts.layout import Layout
+from observers.paths import Folders
 
 MAGIC = "observers-spool 1"
 TRAILER = b"\0end\n"
@@ -52,8 +53,7 @@ def write(layout: Layout, host: str, fields: Mapping[str, str], payload: bytes) 
     """Add a payload as the shell hook does, or count it as dropped if there is no room."""
     waiting = list(os.scandir(files.make_private_dir(layout.spool)))
     if len(waiting) >= MAX_FILES or sum(map(_size, waiting)) > _limit(layout):
-        with open(layout.dropped, "ab", opener=_private) as dropped:
-            dropped.write(b".")
+        _count(layout.dropped)
         return
     header = "\0".join([MAGIC, *(f"{name}={value}" for name, value in fields.items()), "\0"])
     path = layout.spool / f"{host}.{os.getpid()}.{time.time_ns()}"
@@ -115,14 +115,32 @@ def remove(layout: Layout, item: Item) -> None:
         os.unlink(f"{layout.spool}/{item.name}")
 
 
-def set_aside(layout: Layout, item: Item) -> None:
-    """Keep the start of an unusable file for whoever asks why."""
-    kept = files.make_private_dir(layout.aside) / f"{item.mtime_ns}.{item.name}"[:200]
+def set_aside(layout: Layout, item: Item, cause: str) -> None:
+    """Count an unusable file, and keep its start for whoever asks why."""
+    kept = layout.aside / f"{item.mtime_ns}.{item.name}"[:200]
+    log.warn(f"A payload is set aside as {kept}: {cause}")
     with suppress(OSError):
+        files.make_private_dir(layout.aside)
         os.rename(layout.spool / item.name, kept)
+        _count(layout.rejected)
         if item.size > _ASIDE_BYTES and not kept.is_symlink():
             os.truncate(kept, _ASIDE_BYTES)
+    with suppress(OSError):
+        remove(layout, item)
     prune_aside(layout)
+
+
+def erase_set_aside(folders: Folders) -> int:
+    """Erase the unredacted payloads that were set aside, and say how many there were.
+
+    The counts of lost payloads go with them, and so does the daemon's log.
+    """
+    layout = Layout(folders)
+    for path in (layout.rejected, layout.dropped, *layout.daemon.glob(f"{layout.log.name}.*")):
+        path.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        os.truncate(layout.log, 0)  # A running daemon holds it open.
+    return prune_aside(layout, keep=0)
 
 
 def prune_aside(layout: Layout, keep: int = _ASIDE_FILES) -> int:
@@ -140,6 +158,11 @@ def set_limit(layout: Layout, megabytes: float) -> None:
     """Put the bound where a shell can read it."""
     if _limit(layout) != (kibibytes := max(1, round(megabytes * 1024))) << 10:
         files.write_atomic(layout.limit, b"%d\n" % kibibytes)
+
+
+def _count(tally: Path) -> None:
+    with open(tally, "ab", opener=_private) as file:
+        file.write(b".")
 
 
 def _limit(layout: Layout) -> float:

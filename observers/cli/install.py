@@ -1,0 +1,79 @@
+import difflib
+from typing import Annotated
+
+import typer
+
+from observers import events
+from observers.cli.options import ProjectOption, find_project
+from observers.cli.output import say
+from observers.hooks.shell import ShellHook, read_shell_hooks
+from observers.hosts import HOSTS, Host, find_host
+from observers.hosts.install import Change, install
+from observers.paths import Project
+from observers.runtime.survey import survey
+
+HostArgument = Annotated[str, typer.Argument(metavar="HOST", help=f"One of: {', '.join(HOSTS)}.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the change, and make none.")]
+
+
+def command(
+    host: HostArgument,
+    gate: Annotated[
+        bool, typer.Option("--gate", help="Let your `before_tool_use` shell hooks deny tool calls.")
+    ] = False,
+    dry_run: DryRunOption = False,
+    no_shell: Annotated[
+        bool, typer.Option("--no-shell", help="Use the slower Python hook, as with no /bin/sh.")
+    ] = False,
+    project: ProjectOption = None,
+) -> None:
+    """Have a coding agent send its events to your observers."""
+    chosen, here = parse_host(host), find_project(project)
+    change = install(chosen, here, gate=gate, shell=not no_shell, dry_run=dry_run)
+    if change.before == change.after:
+        say(f"Already installed for {chosen.title}, in {change.path}. Nothing changed.")
+    else:
+        show(change, dry_run, f"Installed for {chosen.title}, in {change.path}.")
+    _say_what_runs(here, gate)
+    if change.lifts_gate:
+        say("\nWithout --gate, your shell hooks can no longer deny its tool calls.", "yellow")
+    if not dry_run:
+        say(f"\nNext: {chosen.settings.next_step}", "bold")
+        say("Then watch with `observers log --follow`. If it stays silent, run `observers doctor`.")
+
+
+def parse_host(name: str) -> Host:
+    try:
+        return find_host(name)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def show(change: Change, dry_run: bool, done: str) -> None:
+    """Print the change that would be made, or say that it was."""
+    if not dry_run:
+        say(done, "green")
+        if change.before is not None:
+            say(f"The file as it was is kept as {change.backup}.")
+        return
+    before, after = ((text or "").splitlines() for text in (change.before, change.after))
+    for line in difflib.unified_diff(
+        before, after, str(change.path), str(change.path), lineterm=""
+    ):
+        say(line, {"+": "green", "-": "red"}.get(line[0]))
+    say("This is a dry run. Nothing was written.")
+
+
+def _say_what_runs(project: Project, gate: bool) -> None:
+    active = [s.skill for s in survey(project).standings if s.state == "active"]
+    if coded := [skill for skill in active if skill.sources and not skill.bundled]:
+        say("\nThe code of these skills will run on its events (`observers disable` stops one):")
+        for skill in coded:
+            say(f"  {skill.label}  {skill.path}")
+    else:
+        say("\nNone of your skills has code that will run.")
+    hooks = [hook for hook in read_shell_hooks(project) if isinstance(hook, ShellHook)]
+    if hooks:
+        say(f"These shell hooks will run: {', '.join(hook.name for hook in hooks)}")
+    if gate and all(hook.kind is not events.BeforeToolExecution for hook in hooks):
+        say("The gate has no `before_tool_use` hook to run yet. Run: observers hooks new", "yellow")

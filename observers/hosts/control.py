@@ -1,0 +1,108 @@
+"""The daemon from outside: is it there, waking it, and stopping it."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from observers import files
+from observers.errors import ObserversError
+from observers.hosts import launch, processes, spool
+from observers.hosts.layout import Layout
+
+# A request to stop is renewed while somebody waits for it, so that a stale one means nothing.
+_REQUEST_SECONDS = 3
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """Who the daemon is."""
+
+    pid: int
+    birth: str | None
+    release: str
+    python: str
+
+    def is_older_than(self, release: str) -> bool:
+        ours, theirs = ([*map(int, re.findall(r"\d+", r))] for r in (self.release, release))
+        return ours < theirs
+
+
+def running(layout: Layout) -> Identity | None:
+    """Return the daemon that is at work, if one is."""
+    try:
+        found = msgspec.json.decode(files.read_regular(layout.identity), type=Identity)
+    except (OSError, ValueError):
+        return None
+    alive = processes.birth(found.pid) == found.birth if found.birth else _held(layout.working)
+    return found if alive else None
+
+
+def wake(layout: Layout) -> bool:
+    """Have the daemon look at the spool, and say whether one will. It may still be starting."""
+    if not layout.wake.is_fifo():
+        return _held(layout.serving)
+    try:
+        descriptor = os.open(layout.wake, os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    with suppress(OSError):
+        os.write(descriptor, b"\n")
+    os.close(descriptor)
+    return True
+
+
+def request_stop(layout: Layout) -> None:
+    layout.stop.touch(0o600)
+
+
+def stop_requested(layout: Layout) -> bool:
+    try:
+        return abs(time.time() - layout.stop.stat().st_mtime) < _REQUEST_SECONDS
+    except OSError:
+        return False
+
+
+def stop(layout: Layout, timeout: float) -> bool:
+    """Have the spool drained and the daemon end, and say whether there was any such work."""
+    if not layout.daemon.is_dir() and not spool.names(layout):
+        return False
+    files.make_private_dir(layout.daemon)
+    deadline, found, drained = time.monotonic() + timeout, False, False
+    try:
+        while time.monotonic() < deadline:
+            request_stop(layout)
+            if wake(layout) or running(layout) or _held(layout.working):
+                found = True
+                time.sleep(0.02)
+            elif drained or not (spool.names(layout) or any(layout.outbox.glob("[0-9]*"))):
+                return found
+            else:
+                found = drained = True
+                _drain(layout, deadline)
+    finally:
+        layout.stop.unlink(missing_ok=True)
+    daemon = running(layout)
+    kill = f", or end it with: kill -9 {daemon.pid} (no event is lost)" if daemon else ""
+    raise ObserversError(f"The daemon is still at work after {timeout:g} s. Try again{kill}.")
+
+
+def _drain(layout: Layout, deadline: float) -> None:
+    daemon = launch.spawn(layout)
+    while daemon.poll() is None and time.monotonic() < deadline:
+        request_stop(layout)
+        time.sleep(0.02)
+    if daemon.returncode:
+        raise ObserversError(f"The daemon failed. See {layout.start_log} and {layout.log}.")
+
+
+def _held(lock: Path) -> bool:
+    import filelock
+
+    try:
+        with filelock.FileLock(lock, timeout=0, mode=0o600):
+            return False
+    except filelock.Timeout:
+        return True

@@ -1,0 +1,59 @@
+"""The gate: the user's `before_tool_use` hooks, run on the agent's path, where they can deny."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from observers import events
+from observers.hosts import Host, Translator
+from observers.hosts.environment import for_shell_hooks, no_project
+from observers.hosts.payload import Payload, parse
+from observers.paths import Folders, Project, marked_root
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """What the gate tells the daemon, which then does not run the same hooks again."""
+
+    denial: str | None = None
+    #: The name and the error of each hook that failed.
+    failures: list[tuple[str, str]] = []
+
+    def encode(self) -> str:
+        return json.dumps(msgspec.to_builtins(self))
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return msgspec.json.decode(text, type=cls)
+
+
+def judge(host: Host, data: bytes, folders: Folders, given: Mapping[str, str]) -> Verdict | None:
+    """Run the hooks in file order until one denies. `None` if the payload starts no tool call."""
+    from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
+
+    try:
+        payload = parse(data)
+        if Payload(payload).get("hook_event_name") != host.before_tool:
+            return None
+        translated = Translator(host).feed(payload, key=f"gate-{os.urandom(8).hex()}")
+        project = Project.find(Payload(payload).text("cwd") or ".", folders)
+    except (ValueError, OSError):
+        return None
+    [event] = (event for event in translated if isinstance(event, events.BeforeToolExecution))
+    event = replace(event, project=str(project.root))
+    cwd = project.root if os.path.isdir(project.root) else folders.home
+    env = for_shell_hooks(project, given)
+    # `cd ~/.config` does not make the user's file a project's, and so must not lift the guard.
+    reader = project if marked_root(project.root, folders.home) else no_project(folders)
+    failures: list[tuple[str, str]] = []
+    for hook in read_shell_hooks(reader):
+        if isinstance(hook, ShellHook) and hook.kind is events.BeforeToolExecution:
+            result = run_shell_hook(hook, event, cwd=cwd, env=env)
+            if result.modifications.get("should_cancel"):
+                return Verdict(str(result.error), failures)
+            if not result.success:
+                failures.append((hook.name, str(result.error)))
+    return Verdict(None, failures)

@@ -1,0 +1,140 @@
+"""From the spool to the projects' runtimes, a committed batch at a time."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+from observers import log
+from observers.dispatch.lane import Lane
+from observers.errors import format_traceback
+from observers.hosts import checkpoint, spool
+from observers.hosts.layout import Layout
+from observers.hosts.sessions import Arrival, Sessions
+from observers.hosts.spool import Item
+from observers.hosts.station import Station
+from observers.paths import Project
+from observers.runtime import Runtime, journalled
+
+_BATCH_FILES, _BATCH_BYTES = 500, 8 << 20
+# Longer than the journal waits for a lock.
+_JOURNAL_SECONDS = 40
+_OBSERVER_SECONDS = 15
+_CLOSE_SECONDS = 10
+_UNJOURNALLED_KEPT = 64
+
+
+class Pump:
+    """Only the holder of the `working` lock may have one."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._state = checkpoint.load(layout)
+        self.sessions = Sessions(self._state.hosts, layout.folders)
+        self._stations: dict[str, Station] = {}
+        self._receipts = _Receipts("outbox")
+        self._unjournalled: deque[Path] = deque()
+        self._closing = ThreadPoolExecutor(16)
+
+    def recover(self) -> None:
+        """Finish what an earlier daemon left undone."""
+        done = set(self._state.done)
+        for item in spool.pending(self._layout):
+            if item.key in done:
+                spool.remove(self._layout, item)
+        for path, events in checkpoint.undelivered(self._layout, self._state):
+            self._deliver(path, [Arrival(str(event.project), [event], None) for event in events])
+        if stale := list(self.sessions.forget_stale()):
+            self._commit([], stale)
+        spool.prune_aside(self._layout)
+
+    def drain(self) -> bool:
+        """Deliver every whole payload that waits now, and say whether there was one."""
+        worked = False
+        for batch in _batches(spool.pending(self._layout)):
+            used: list[Item] = []
+            arrivals: list[Arrival] = []
+            for item in batch:
+                try:
+                    if content := spool.read(self._layout, item):
+                        for arrival in self.sessions.translate(item, *content):
+                            arrivals.append(arrival)  # One by one: a later fault must lose none.
+                        used.append(item)
+                except Exception as error:
+                    cause = error if isinstance(error, ValueError) else format_traceback(error)
+                    spool.set_aside(self._layout, item, str(cause))
+            if used or arrivals:
+                self._commit(used, arrivals)
+                worked = True
+        return worked
+
+    def crash(self, sessions: Iterable[tuple[str, str]]) -> None:
+        """End sessions whose hosts have gone."""
+        if arrivals := [self.sessions.crash(*key, datetime.now(UTC)) for key in sessions]:
+            self._commit([], arrivals)
+
+    def retire(self, idle_seconds: float) -> bool:
+        """Close the runtimes that have been quiet for so long, and say whether none is left."""
+        for root, station in list(self._stations.items()):
+            if time.monotonic() - station.used > idle_seconds and station.is_quiet():
+                self._closing.submit(self._stations.pop(root).close, _CLOSE_SECONDS)
+        return not self._stations
+
+    def close(self) -> None:
+        for station in self._stations.values():
+            self._closing.submit(station.close, _CLOSE_SECONDS)
+        self._closing.shutdown()
+        self._receipts.wait(time.monotonic() + _OBSERVER_SECONDS)
+
+    def _commit(self, used: list[Item], arrivals: list[Arrival]) -> None:
+        self._state.done = [item.key for item in used]
+        events = [event for arrival in arrivals for event in arrival.events]
+        path = checkpoint.commit(self._layout, self._state, events)
+        for item in used:
+            spool.remove(self._layout, item)
+        self._deliver(path, [arrival for arrival in arrivals if arrival.events])
+
+    def _deliver(self, path: Path, arrivals: list[Arrival]) -> None:
+        by_project = defaultdict(list)
+        for arrival in arrivals:
+            by_project[arrival.project].append(arrival)
+        runtimes = []
+        for root, theirs in by_project.items():
+            try:
+                if root not in self._stations:
+                    self._stations[root] = Station(Project(Path(root), self._layout.folders))
+                self._stations[root].deliver(theirs)
+                runtimes.append(self._stations[root].runtime)
+            except Exception as error:
+                log.warn(f"Internal error in the project {root}:\n{format_traceback(error)}")
+        if all(journalled(runtime, _JOURNAL_SECONDS) for runtime in runtimes):
+            self._receipts.put((path, runtimes, time.monotonic() + _OBSERVER_SECONDS), 0)
+            return
+        # The journal has a fault. The next daemon tries these again.
+        self._unjournalled.append(path)
+        if len(self._unjournalled) > _UNJOURNALLED_KEPT:
+            self._unjournalled.popleft().unlink(missing_ok=True)
+
+
+class _Receipts(Lane[tuple[Path, list[Runtime], float]]):
+    """Erases a batch from the outbox once observers have had it, or have had time enough."""
+
+    def consume(self, batch: list[tuple[Path, list[Runtime], float]]) -> None:
+        deadline = batch[-1][2]
+        for runtime in {runtime for _, runtimes, _ in batch for runtime in runtimes}:
+            runtime.flush(max(deadline - time.monotonic(), 0))
+        for path, _, _ in batch:
+            path.unlink(missing_ok=True)
+
+
+def _batches(items: list[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += item.size
+        if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES or item is items[-1]:
+            yield batch
+            batch, size = [], 0
