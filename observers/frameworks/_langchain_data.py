@@ -1,0 +1,129 @@
+"""Reading LangChain's messages, results and interrupts."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.outputs import ChatGeneration, LLMResult
+from langgraph.types import Command
+
+from observers.frameworks import _shapes as shapes
+from observers.frameworks._shapes import OK, Call, Message, Outcome, Reply
+from observers.values import as_text
+
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+_DECISIONS = {"approve": "allowed", "edit": "allowed", "reject": "denied", "respond": "denied"}
+
+
+def message(original: BaseMessage) -> Iterator[Message]:
+    role = getattr(original, "role", None) or _ROLES.get(original.type, original.type)
+    content = original.text if isinstance(original, AIMessage) else original.content
+    yield shapes.message(role, content, _calls(original), getattr(original, "tool_call_id", None))
+
+
+def _calls(original: BaseMessage) -> list[Call]:
+    asked = original.tool_calls if isinstance(original, AIMessage) else []
+    return [Call(call["id"], call["name"], shapes.arguments_of(call["args"])) for call in asked]
+
+
+def gist(value: object) -> Any:
+    """Return the last message of a graph's state, or a chain's input or output as it is."""
+    if isinstance(value, Command):
+        return None if value.update is None else gist(value.update)
+    if isinstance(value, Mapping) and value.get("messages"):
+        given = value["messages"]
+        try:
+            value = convert_to_messages([given[-1] if isinstance(given, list) else given])[0]
+        except (ValueError, NotImplementedError):
+            return value
+    return str(value.text) or None if isinstance(value, BaseMessage) else value
+
+
+def prompt(inputs: object) -> str | None:
+    text = gist(inputs)
+    return None if text is None else as_text(text)
+
+
+def model_name(serialized: Mapping[str, Any] | None, details: Mapping[str, Any]) -> str:
+    metadata, parameters = details.get("metadata") or {}, details.get("invocation_params") or {}
+    names = [metadata.get("ls_model_name"), parameters.get("model"), parameters.get("model_name")]
+    return str(next(filter(None, names), None) or (serialized or {}).get("name") or "unknown")
+
+
+def tool_names(details: Mapping[str, Any]) -> list[str]:
+    """Name the tools bound to a model, each of which is in its provider's own format."""
+    names = []
+    for tool in (details.get("invocation_params") or {}).get("tools") or ():
+        if not isinstance(tool, Mapping):
+            names.append(getattr(tool, "name", None))
+            continue
+        nested = tool.get("function") or tool.get("toolSpec") or tool
+        declared = tool.get("function_declarations") or [nested]
+        names += [one.get("name") or one.get("type") for one in declared]
+    return [str(name) for name in names if name]
+
+
+def reply(result: LLMResult) -> Reply:
+    generation, output = result.generations[0][0], result.llm_output or {}
+    if not isinstance(generation, ChatGeneration):
+        counted = output.get("token_usage") or {}
+        return Reply(
+            text=generation.text,
+            model=output.get("model_name"),
+            input_tokens=counted.get("prompt_tokens"),
+            output_tokens=counted.get("completion_tokens"),
+        )
+    answer = generation.message
+    usage = getattr(answer, "usage_metadata", None) or {}
+    cached = usage.get("input_token_details") or {}
+    return Reply(
+        text=str(answer.text) or None,
+        calls=_calls(answer),
+        model=answer.response_metadata.get("model_name") or output.get("model_name"),
+        provider=answer.response_metadata.get("model_provider"),
+        input_tokens=usage.get("input_tokens"),
+        output_tokens=usage.get("output_tokens"),
+        cache_read_tokens=cached.get("cache_read"),
+        cache_write_tokens=cached.get("cache_creation"),
+    )
+
+
+def tool_result(output: object) -> tuple[Outcome, Any]:
+    """Return how a tool went and what it gave. A failure that it handled comes as a message."""
+    if not isinstance(output, ToolMessage):
+        return OK, gist(output) if isinstance(output, Command) else output
+    failed = output.status == "error"
+    return Outcome("error", shapes.text_of(output.content)) if failed else OK, output.content
+
+
+def questions(value: Any, pending: list[Call]) -> list[tuple[Call | None, str | None]]:
+    """Return the calls that an interrupt asks about, each with the reason given.
+
+    A batch of requests names no call ids, so each is matched with, and removed from, `pending`.
+    """
+    if isinstance(value, Mapping) and value.get("type") == "tool_approval":
+        asked = Call(value["tool_call_id"], value["name"], shapes.arguments_of(value["args"]))
+        return [(asked, value.get("description"))]
+    if not isinstance(value, Mapping) or "action_requests" not in value:
+        return [(None, as_text(value))]
+    found: list[tuple[Call | None, str | None]] = []
+    for request in value["action_requests"]:
+        call = Call(None, request["name"], shapes.arguments_of(request["args"]))
+        for index, other in enumerate(pending):
+            if (other.name, other.arguments) == (call.name, call.arguments):
+                call = pending.pop(index)
+                break
+        found.append((call, request.get("description")))
+    return found
+
+
+def decisions(answer: object) -> list[tuple[str, str | None]]:
+    """Return each decision in the value that resumes an interrupt, with its reason."""
+    if isinstance(answer, bool):
+        return [("allowed" if answer else "denied", None)]
+    if not isinstance(answer, Mapping):
+        return [("unknown", None)]
+    return [
+        (_DECISIONS.get(one.get("type"), "unknown"), one.get("message"))
+        for one in answer.get("decisions", [answer])
+    ]

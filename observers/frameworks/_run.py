@@ -1,0 +1,248 @@
+"""One agent's run, in our events. Adapters report what their framework did, and this tells it."""
+
+from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import asdict, replace
+
+from observers import events
+from observers.events import Event
+from observers.frameworks._session import Models, Session, new_id
+from observers.frameworks._shapes import OK, Call, Message, Outcome, Reply, plain
+from observers.frameworks._spans import Spans, failure
+from observers.frameworks._steps import Steps
+
+if TYPE_CHECKING:
+    from observers import Runtime
+
+#: The run whose tool is executing here, which makes any run that begins here its sub-agent.
+CALLER: ContextVar["Run | None"] = ContextVar("observers_caller", default=None)
+
+_RUN, _ITERATION = object(), object()
+_CALLS = (events.BeforeModelCall, events.BeforeToolExecution, events.BeforeCompaction)
+
+
+class Run:
+    """A turn or, with a `parent`, a sub-agent. Methods that begin something raise on a denial.
+
+    A sub-agent that `takes_over`, as in a hand-off, carries on its parent's iterations and model.
+    """
+
+    def __init__(
+        self,
+        runtime: "Runtime",
+        session: Session,
+        id: str | None = None,
+        parent: "Run | None" = None,
+        takes_over: bool = False,
+    ) -> None:
+        self.runtime, self.session, self.parent = runtime, session, parent
+        self.id = id or new_id()
+        self.spans = Spans(self._emit)
+        #: The calls in the latest reply that have not begun, by id.
+        self.pending: dict[str | None, Call] = {}
+        #: Set to run the hooks and emit nothing.
+        self.silent = False
+        self._top: Run = parent._top if parent else self
+        self._line: Run = parent._line if parent and takes_over else self
+        self._models = session.models if self._line is self._top else Models()
+        self._children: list[Run] = []
+        self._usage: list[tuple[int, int]] = []
+        self._reply: Reply | None = None
+        self._numbers, self._iteration = count(1), 0
+        self._held: list[Event] | None = None
+        self._settled: set[str] = set()
+        self.ids: dict[str, Any] = {
+            "session_id": session.id,
+            "host": session.host,
+            "turn_id": self._top.id,
+            "agent_id": self.id if parent else None,
+        }
+
+    @property
+    def is_open(self) -> bool:
+        return _RUN in self.spans
+
+    def child(self, id: str | None = None, takes_over: bool = False) -> "Run":
+        child = Run(self.runtime, self.session, id, self, takes_over)
+        self._children.append(child)
+        return child
+
+    def unanswered(self) -> list[Call]:
+        """Return the pending calls of this agent and of its sub-agents."""
+        return [*self.pending.values(), *(c for run in self._children for c in run.unanswered())]
+
+    def begin(self, name: str | None, prompt: str | None) -> Steps:
+        start: Event = events.BeforeConversationTurn(prompt=prompt, **self.ids)
+        if self.parent:
+            parent_id = self.parent.ids["agent_id"]
+            start = events.BeforeSubAgentExecution(
+                name=name or "agent", parent_agent_id=parent_id, prompt=prompt, **self.ids
+            )
+        elif not self.session.started and not self.silent:
+            # A session's start names the tools, which are known only at the first model call.
+            self.session.started = True
+            ids: dict[str, Any] = {**self.ids, "turn_id": None, "timestamp": start.timestamp}
+            self._held = [events.SessionStart(config={"agent": name} if name else {}, **ids)]
+        try:
+            yield from self.spans.open(_RUN, start)
+        finally:
+            if not self.is_open:
+                self._release(())
+
+    def end(self, outcome: Outcome, response: object = None) -> Steps:
+        """Complete the run, and before it whatever the framework has left open."""
+        yield from self._announce(())
+        left = Outcome("unknown" if outcome.status in ("ok", "unknown") else "interrupted")
+        for child in self._children:
+            if child._line is self._line:
+                yield from child.end(outcome, response)
+            else:
+                yield from child.end(left._replace(inferred=True))
+        yield from self.abandon(left)
+        yield from self.end_iteration(outcome)
+        if outcome.status == "error" and self.is_open and not self.parent:
+            yield from self.fail(outcome)
+        totals = {"iterations": self._iteration}
+        if self._usage:
+            totals["input_tokens"], totals["output_tokens"] = map(
+                sum, zip(*self._usage, strict=True)
+            )
+        yield from self.spans.close(_RUN, outcome, response=plain(response), **totals)
+
+    def fail(self, outcome: Outcome) -> Steps:
+        about: dict[str, Any] = failure(outcome) | self.ids
+        yield from self.spans.tell(events.AgentError(iteration=self._iteration or None, **about))
+
+    def abandon(self, outcome: Outcome) -> Steps:
+        """Complete the calls whose end the framework will never report."""
+        for key in self.spans.starts(*_CALLS):
+            yield from self.spans.close(key, outcome._replace(inferred=True))
+
+    def begin_model(
+        self,
+        key: Hashable,
+        model: str,
+        provider: str | None,
+        messages: Sequence[Message],
+        tools: Sequence[str],
+        step: bool = True,
+    ) -> Steps:
+        """Begin a model call. One that is no `step` was made by a tool, for its own ends."""
+        yield from self._announce(tools)
+        if step:
+            # A second try after a failure, or a parallel branch, is part of the same iteration.
+            if self._reply is not None and not self.spans.starts(*_CALLS):
+                yield from self.end_iteration(OK)
+            if _ITERATION not in self.spans:
+                number = self._line._iteration = self._iteration = next(self._line._numbers)
+                iteration = events.BeforeIteration(iteration=number, messages=messages, **self.ids)
+                yield from self.spans.open(_ITERATION, iteration)
+            models = self._line._models
+            if (previous := models.asked) != model:
+                models.asked, models.answered = model, None
+                yield from self._switch(model, previous)
+        start = events.BeforeModelCall(
+            model=model, provider=provider, call_id=new_id(), messages=messages, **self.ids
+        )
+        yield from self.spans.open(key, start)
+
+    def end_model(
+        self, key: Hashable, reply: Reply, outcome: Outcome = OK, step: bool = True
+    ) -> Steps:
+        if key not in self.spans:
+            return
+        if reply.input_tokens is not None:
+            self._line._usage.append((reply.input_tokens, reply.output_tokens or 0))
+        if step:
+            self._reply, self.pending = reply, {call.id: call for call in reply.calls}
+        told = {name: value for name, value in asdict(reply).items() if value is not None}
+        yield from self.spans.close(key, outcome, response=reply.text, **told)
+        if step and reply.model:  # A router or a fallback answers with a model of its choice.
+            models = self._line._models
+            previous, models.answered = models.answered, reply.model
+            yield from self._switch(reply.model, previous)
+
+    def begin_tool(self, key: Hashable, call: Call, kind: str = "other") -> Steps:
+        yield from self._announce(())
+        self.pending.pop(call.id, None)
+        yield from self.spans.open(key, self._tool_start(call, kind))
+
+    def end_tool(self, key: Hashable, outcome: Outcome, result: object = None) -> Steps:
+        iteration = self._iteration or None
+        yield from self.spans.close(key, outcome, result=plain(result), iteration=iteration)
+
+    def refuse_call(self, call_id: str | None, error: str | None) -> Steps:
+        """Tell of a call that the framework failed without running it, if we have not yet."""
+        if call := self.pending.pop(call_id, None):
+            start = self._tool_start(call, "other", inferred=True)
+            self._emit(start)
+            failed = Outcome("error", error)
+            yield from self.spans.complete(start, failed, iteration=self._iteration)
+
+    def ask(self, call: Call | None, reason: str | None = None, inferred: bool = False) -> Steps:
+        """Tell that a person must decide on a call, or with no call, on how the run goes on."""
+        about = _about(call) | self.ids
+        yield from self.spans.tell(
+            events.PermissionRequested(reason=reason, inferred=inferred, **about)
+        )
+
+    def resolve(self, call: Call | None, decision: str, reason: str | None = None) -> Steps:
+        """Tell what a person decided, once for each call."""
+        if call is not None and call.id is not None:
+            if call.id in self._settled:
+                return
+            self._settled.add(call.id)
+            if decision == "denied":
+                self.pending.pop(call.id, None)
+        about = _about(call) | self.ids
+        yield from self.spans.tell(
+            events.PermissionResolved(decision=decision, reason=reason, **about)
+        )
+
+    def _tool_start(self, call: Call, kind: str, inferred: bool = False) -> Event:
+        about = {**_about(call), "call_id": call.id or new_id(), **self.ids}
+        return events.BeforeToolExecution(tool_kind=kind, inferred=inferred, **about)
+
+    def end_iteration(self, outcome: Outcome) -> Steps:
+        reply, self._reply = self._reply or Reply(), None
+        calls = [asdict(call) for call in reply.calls]
+        yield from self.spans.close(_ITERATION, outcome, response=reply.text, tool_calls=calls)
+
+    def _switch(self, model: str, previous: str | None) -> Steps:
+        if previous not in (None, model):
+            yield from self.spans.tell(
+                events.ModelSwitch(model=model, previous_model=previous, inferred=True, **self.ids)
+            )
+
+    def _emit(self, event: Event) -> None:
+        if (held := self._top._held) is not None:
+            held.append(event)
+        elif not self._top.silent:
+            self.runtime.emit(event)
+
+    def _announce(self, tools: Sequence[str]) -> Steps:
+        if start := self._release(tools):
+            yield start
+
+    def _release(self, tools: Sequence[str]) -> Event | None:
+        """Emit the session's start, and return it, and then what was held back to follow it."""
+        held, self._top._held = self._top._held, None
+        if not held:
+            return None
+        held[0] = replace(held[0], tools=list(tools))
+        for event in held:
+            self.runtime.emit(event)
+        return held[0]
+
+
+def caller(runtime: "Runtime") -> Run | None:
+    """Return the unfinished run of `runtime` from one of whose tools we were called."""
+    run = CALLER.get()
+    return run if run and run.runtime is runtime and run.is_open else None
+
+
+def _about(call: Call | None) -> dict[str, Any]:
+    return {"tool_name": call.name, "call_id": call.id, "arguments": call.arguments} if call else {}

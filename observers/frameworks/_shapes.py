@@ -1,0 +1,128 @@
+"""The one shape that messages, tool calls and results have, whatever the framework."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
+
+import msgspec
+
+from observers.errors import Denied, describe
+from observers.events import Status
+from observers.frameworks._steps import swallowed
+from observers.values import as_text, freeze
+
+T = TypeVar("T")
+Message = dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    """How something ended. `inferred` is true when the framework did not say so itself."""
+
+    status: Status = "ok"
+    error: str | None = None
+    exception: BaseException | None = None
+    inferred: bool = False
+
+    @classmethod
+    def of(cls, error: BaseException, pauses: tuple[type[BaseException], ...] = ()) -> Self:
+        """Classify an exception. `pauses` are those with which a framework suspends a run."""
+        if isinstance(error, Denied):
+            return cls("denied", error.reason)
+        if isinstance(error, pauses) or not isinstance(error, Exception):
+            return cls("interrupted")
+        return cls("error", describe(error), error)
+
+
+OK = Outcome()
+
+
+class Call(msgspec.Struct, frozen=True):
+    """A tool call that a model asked for."""
+
+    id: str | None
+    name: str
+    arguments: Mapping[str, Any]
+
+
+class Reply(msgspec.Struct, frozen=True, kw_only=True):
+    """A model's answer. `model` and `provider` are set if it says who gave it."""
+
+    text: str | None = None
+    calls: Sequence[Call] = ()
+    model: str | None = None
+    provider: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+def message(
+    role: str, content: object, calls: Sequence[Call] = (), call_id: str | None = None
+) -> Message:
+    shaped: Message = {"role": role, "content": text_of(content)}
+    if calls:
+        shaped["tool_calls"] = calls
+    if call_id:
+        shaped["tool_call_id"] = call_id
+    return shaped
+
+
+def messages(convert: Callable[[T], Iterable[Message]], originals: Iterable[T]) -> list[Message]:
+    """Convert a history once for the four events that carry it. A bad item is left out."""
+    converted: list[Message] = []
+    for original in originals:
+        try:
+            converted += convert(original)
+        except Exception as error:
+            swallowed(error)
+    frozen: list[Message] = freeze(converted)
+    return frozen
+
+
+def text_of(content: object) -> str | None:
+    """Return the text in a string or a list of content blocks. Media shows as its type."""
+    if content is None or isinstance(content, str):
+        return content or None
+    if not isinstance(content, list | tuple):
+        return as_text(plain(content))
+    return "\n".join(map(_block_text, content)) or None
+
+
+def _block_text(block: object) -> str:
+    if isinstance(block, str):
+        return block
+    if isinstance(block, Mapping):
+        return str(block.get("text") or block.get("refusal") or f"[{block.get('type', 'data')}]")
+    return f"[{type(block).__name__}]"
+
+
+def arguments_of(given: object) -> Mapping[str, Any]:
+    """Return a copy of a tool's arguments, which may be JSON text, and may not be valid."""
+    if not given:
+        return {}
+    try:
+        given = msgspec.json.decode(given) if isinstance(given, str) else given
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return {"input": given}
+    frozen: Mapping[str, Any] = freeze(given if isinstance(given, Mapping) else {"input": given})
+    return frozen
+
+
+def plain(value: Any) -> Any:
+    """Return a Pydantic model as data, which would otherwise reach observers as its `repr`."""
+    try:
+        return value.model_dump() if hasattr(type(value), "model_dump") else value
+    except Exception:
+        return value
+
+
+def just_answered(history: Sequence[Message]) -> list[tuple[Call, str | None]]:
+    """Return each call whose answer ends a converted history, with that answer."""
+    answers: dict[str, str | None] = {}
+    for item in reversed(history):
+        if "tool_call_id" not in item:
+            break
+        answers[item["tool_call_id"]] = item["content"]
+    asked = (call for item in history for call in item.get("tool_calls", ())) if answers else ()
+    found = {call["id"]: Call(**call) for call in asked if call["id"] in answers}
+    return [(call, answers[id]) for id, call in found.items()]

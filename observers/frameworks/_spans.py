@@ -1,0 +1,85 @@
+"""Starts and their completions: each start is put to the hooks, and completes exactly once."""
+
+import time
+from collections.abc import Callable, Hashable
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from observers import events, log
+from observers.errors import error_fields
+from observers.events import Event
+from observers.events.taxonomy import COMPLETION
+from observers.frameworks._shapes import Outcome
+from observers.frameworks._steps import Abandoned, Refused, Steps
+from observers.runtime.operations import following
+
+_once = log.Once()
+
+
+class Spans:
+    """What one agent has begun and not yet finished.
+
+    It takes no lock. Whoever pops a start completes it, and that is atomic.
+    """
+
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self._emit = emit
+        self._open: dict[Hashable, tuple[Event, float]] = {}
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._open
+
+    def starts(self, *kinds: type[Event]) -> dict[Hashable, Any]:
+        """Return the open starts of these kinds by key, oldest first."""
+        return {key: start for key, (start, _) in self._open.copy().items() if type(start) in kinds}
+
+    def tell(self, event: Event) -> Steps:
+        """Emit an event that cannot be denied, and then run its hooks."""
+        self._emit(event)
+        yield event
+
+    def open(self, key: Hashable, start: Event) -> Steps:
+        """Run the hooks of `start` and emit it. If they deny it, complete it and raise."""
+        decision = yield start
+        if decision is None:
+            raise Abandoned
+        if decision.event is not start:
+            # Observers must see what really ran, and no framework lets a callback change that.
+            name = type(start).__name__
+            _once.warn(f"a host hook modified {name}, but an adapter can only deny or delay it")
+        if decision.results:  # The wait for a rate limit is no part of the call.
+            start = replace(start, timestamp=datetime.now(UTC))
+        self._open[key] = start, time.perf_counter()
+        self._emit(start)
+        if decision.reason is not None:
+            denial = following(
+                start, events.PermissionResolved, decision="denied", reason=decision.reason
+            )
+            yield from self.tell(denial)
+            yield from self.close(key, Outcome("denied", decision.reason))
+            raise Refused(decision.reason)
+
+    def close(self, key: Hashable, outcome: Outcome, **fields: Any) -> Steps:
+        """Complete the start under `key`, if it is still open."""
+        if span := self._open.pop(key, None):
+            start, began = span
+            milliseconds = (time.perf_counter() - began) * 1000
+            yield from self.complete(start, outcome, **{"duration_ms": milliseconds} | fields)
+
+    def complete(self, start: Event, outcome: Outcome, **fields: Any) -> Steps:
+        """Emit the completion of `start` with those `fields` that it has, and any `ToolError`."""
+        fields |= {"status": outcome.status, "inferred": outcome.inferred or start.inferred}
+        kinds = [COMPLETION[type(start)]]
+        if outcome.status == "error" and type(start) is events.BeforeToolExecution:
+            kinds.append(events.ToolError)
+        fields |= failure(outcome) if events.ToolError in kinds else {"error": outcome.error}
+        for kind in kinds:
+            fitting = {name: fields[name] for name in kind.__struct_fields__ if name in fields}
+            yield from self.tell(following(start, kind, **fitting))
+
+
+def failure(outcome: Outcome) -> dict[str, Any]:
+    """Return the fields with which the error events describe `outcome`."""
+    return error_fields(outcome.exception) if outcome.exception else {"error": outcome.error}

@@ -1,0 +1,252 @@
+"""Observe Pydantic AI: `Agent(model, capabilities=[capability(runtime)])`."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from observers import events
+from observers.frameworks import _shapes as shapes
+from observers.frameworks._extra import needs
+from observers.frameworks._run import CALLER, Run, caller
+from observers.frameworks._session import find_session
+from observers.frameworks._shapes import OK, Call, Outcome
+from observers.frameworks._steps import Refused, Steps, adrive
+from observers.values import as_text
+
+with needs("pydantic-ai"):
+    from pydantic_ai import DeferredToolRequests, RunContext, ToolDefinition, exceptions
+    from pydantic_ai import messages as m
+    from pydantic_ai.capabilities import (
+        AbstractCapability,
+        WrapModelRequestHandler,
+        WrapOutputProcessHandler,
+        WrapRunHandler,
+        WrapToolExecuteHandler,
+    )
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.output import OutputContext
+    from pydantic_ai.run import AgentRunResult
+
+    from observers.frameworks import _pydantic_data as data
+
+if TYPE_CHECKING:
+    from observers import Runtime
+
+__all__ = ["capability"]
+
+HOST = "pydantic-ai"
+
+_MODEL, _COMPACTION = object(), object()
+#: The run whose output function is executing here: an agent that it runs takes over.
+_HANDING_OFF: ContextVar[Run | None] = ContextVar("observers_handing_off", default=None)
+_PAUSES = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.RunCancelled)
+
+
+def capability(runtime: "Runtime", *, session_id: str | None = None) -> AbstractCapability[Any]:
+    """Return a capability that tells `runtime` of an agent's runs, and obeys its host hooks.
+
+    The session is the run's conversation, unless `session_id` is given. An agent with this
+    capability that is run from another's tool is that one's sub-agent.
+    """
+    return _Observing(runtime, session_id)
+
+
+@dataclass
+class _Observing(AbstractCapability[Any]):
+    runtime: "Runtime"
+    session_id: str | None
+    run: Run = field(init=False, repr=False, compare=False)
+    asked: set[str] = field(init=False, repr=False, compare=False, default_factory=set)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    @property
+    def has_on_event(self) -> bool:
+        """Admitting to `on_event` would turn every model request into a streamed one."""
+        return False
+
+    async def for_run(self, ctx: RunContext[Any]) -> "_Observing":
+        return replace(self)
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: WrapRunHandler
+    ) -> AgentRunResult[Any]:
+        if parent := caller(self.runtime):
+            self.run = parent.child(ctx.run_id, takes_over=parent is _HANDING_OFF.get())
+        else:
+            session = find_session(self.runtime, HOST, self.session_id or ctx.conversation_id)
+            self.run = Run(self.runtime, session, ctx.run_id)
+        try:
+            await self._drive(self._begin(ctx))
+            result = await handler()
+        except BaseException as error:
+            await self._drive(self.run.end(Outcome.of(error, _PAUSES)))
+            raise
+        await self._drive(self._end(result))
+        return result
+
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: WrapModelRequestHandler,
+    ) -> m.ModelResponse:
+        try:
+            response = await handler(request_context)
+        except BaseException as error:
+            await self._drive(self.run.spans.close(_MODEL, Outcome.of(error, _PAUSES)))
+            raise
+        await self._drive(self._end_model(response))
+        return response
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        # Unlike the wrapper above, this runs for each attempt, and knows the model that serves it.
+        await self._drive(self._begin_model(request_context))
+        return request_context
+
+    async def after_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        response: m.ModelResponse,
+    ) -> m.ModelResponse:
+        await self._drive(self._end_model(response))
+        return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> m.ModelResponse:
+        await self._drive(self.run.spans.close(_MODEL, Outcome.of(error, _PAUSES)))
+        raise error
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: m.ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        key, token = object(), CALLER.set(self.run)
+        try:
+            await self._drive(self._begin_tool(key, call, args, ctx.tool_call_approved))
+            result = await handler(args)
+        except exceptions.SkipToolExecution as skipped:
+            await self._drive(self.run.end_tool(key, OK, skipped.result))
+            raise
+        except BaseException as error:
+            await self._drive(self.run.end_tool(key, Outcome.of(data.cause(error), _PAUSES)))
+            if isinstance(error, Refused):
+                raise exceptions.ToolFailed(error.reason) from None
+            raise
+        finally:
+            CALLER.reset(token)
+        value = result.return_value if isinstance(result, m.ToolReturn) else result
+        await self._drive(self.run.end_tool(key, OK, value))
+        return result
+
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[Any],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: WrapOutputProcessHandler,
+    ) -> Any:
+        tokens = CALLER.set(self.run), _HANDING_OFF.set(self.run)
+        try:
+            return await handler(output)
+        finally:
+            CALLER.reset(tokens[0])
+            _HANDING_OFF.reset(tokens[1])
+
+    async def on_event(self, ctx: RunContext[Any], *, event: m.AgentStreamEvent) -> None:
+        if isinstance(event, m.CompactionStartEvent):
+            try:
+                await self._drive(self._begin_compaction(event))
+            except Refused as refusal:
+                event.cancel(refusal.reason)
+        elif isinstance(event, m.CompactionEndEvent):
+            # It may arrive only after the model's reply, so it does not time the compaction.
+            await self._drive(self.run.spans.close(_COMPACTION, OK, duration_ms=None))
+        elif isinstance(event, m.DeferredToolRequestsEvent):
+            await self._drive(self._ask(event.requests))
+
+    async def _drive(self, steps: Steps) -> None:
+        await adrive(self.runtime.hooks, steps)
+
+    def _begin(self, ctx: RunContext[Any]) -> Steps:
+        # A run that resumes after an approval answers the calls that its history ends with.
+        replies = [message for message in ctx.messages if isinstance(message, m.ModelResponse)]
+        if replies and ctx.prompt is None:
+            self.run.pending = {call.id: call for call in data.calls(replies[-1])}
+        yield from self.run.begin(ctx.agent.name if ctx.agent else None, shapes.text_of(ctx.prompt))
+
+    def _end(self, result: AgentRunResult[Any]) -> Steps:
+        if isinstance(result.output, DeferredToolRequests):
+            yield from self._ask(result.output)
+            yield from self.run.end(Outcome("interrupted"))
+        else:
+            yield from self.run.end(OK, result.output)
+
+    def _ask(self, requests: DeferredToolRequests) -> Steps:
+        for part in requests.approvals:
+            if part.tool_call_id not in self.asked:
+                self.asked.add(part.tool_call_id)
+                yield from self.run.ask(data.call(part))
+
+    def _begin_model(self, request: ModelRequestContext) -> Steps:
+        # An attempt that is still open was failed or rejected by a capability ahead of us.
+        yield from self.run.spans.close(_MODEL, Outcome("error", inferred=True))
+        yield from self.run.abandon(Outcome("unknown"))
+        for part in request.messages[-1].parts if request.messages else ():
+            if isinstance(part, m.ToolReturnPart | m.RetryPromptPart):
+                yield from self._account_for(part)
+        parameters = request.model_request_parameters
+        instructions = [
+            shapes.message("system", i.content) for i in parameters.instruction_parts or ()
+        ]
+        yield from self.run.begin_model(
+            _MODEL,
+            request.model.model_name,
+            request.model.system,
+            instructions + shapes.messages(data.messages, request.messages),
+            [tool.name for tool in parameters.function_tools],
+        )
+
+    def _account_for(self, part: m.ToolReturnPart | m.RetryPromptPart) -> Steps:
+        """Tell of a call that was answered without reaching its tool."""
+        outcome = part.outcome if isinstance(part, m.ToolReturnPart) else "retried"
+        if call := self.run.pending.get(part.tool_call_id):
+            if outcome == "denied":
+                yield from self.run.resolve(call, "denied", as_text(part.content))
+            elif outcome in ("failed", "retried"):
+                yield from self.run.refuse_call(call.id, as_text(part.content))
+
+    def _end_model(self, response: m.ModelResponse) -> Steps:
+        cut_short = response.state == "interrupted"
+        yield from self.run.end_model(
+            _MODEL, data.reply(response), Outcome("interrupted") if cut_short else OK
+        )
+
+    def _begin_tool(
+        self, key: object, part: m.ToolCallPart, args: dict[str, Any], approved: bool
+    ) -> Steps:
+        validated = {name: shapes.plain(value) for name, value in args.items()}
+        call = Call(part.tool_call_id, part.tool_name, shapes.arguments_of(validated))
+        if approved:
+            yield from self.run.resolve(call, "allowed")
+        yield from self.run.begin_tool(key, call)
+
+    def _begin_compaction(self, event: m.CompactionStartEvent) -> Steps:
+        start = events.BeforeCompaction(
+            trigger=event.reason, tokens_before=event.tokens_before, **self.run.ids
+        )
+        yield from self.run.spans.open(_COMPACTION, start)
