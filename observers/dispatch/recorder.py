@@ -61,6 +61,9 @@ class Recorder(Lane[Entry]):
             record_id=record_id or os.urandom(12).hex(),
             **self._context(event),
         )
+        if record.session_id is None and isinstance(clean.get("session_id"), str):
+            # Made at an unload, say, it must still be found and purged with its session.
+            record = replace(record, session_id=clean["session_id"])
         self._add(record, len(msgspec.msgpack.encode(clean)), force=kind == "dropped")
 
     def _context(self, event: Event | None) -> dict[str, Any]:
