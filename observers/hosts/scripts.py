@@ -34,7 +34,7 @@ observers_hook() {{
     [ -f {package} ] && [ -x {python} ] || return
     umask 077
     set -C +f
-    trap '' HUP PIPE
+    trap '' HUP PIPE XFSZ
     observers_parent=$1 observers_n=0
     [ -d {spool} ] || {mkdir} -p {spool} || return
     set -- {spool}/*

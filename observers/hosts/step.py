@@ -64,6 +64,7 @@ class Step:
         self.turn_id = self.agent_id = None
 
     def start_turn(self, turn_id: str | None, prompt: str | None, inferred: bool = False) -> None:
+        self.turn_id = self.session.turn.turn_id if self.session.turn else None
         self.end_compaction("unknown", inferred=True)
         self.end_turn("unknown", inferred=True)
         self.turn_id = turn_id or self.key

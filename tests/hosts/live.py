@@ -1,0 +1,113 @@
+"""Standing in for a coding agent: running the installed hook, and looking after the daemon."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from observers.hosts import HOSTS, control, spool
+from observers.hosts.layout import Layout
+from observers.journal import reader
+from observers.paths import Folders
+from tests.support import FIXTURES, cli, is_running, wait_until
+
+
+def recording(host, name):
+    lines = (FIXTURES / "hosts" / host / f"{name}.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def daemons(layout):
+    """Return the id of each daemon, started or starting, that was given these very folders."""
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            words = file.read_bytes().decode(errors="replace").split("\0")
+            ours = str(layout.folders.state) in words and "-m" in words
+            if str(layout.starter) in words or (ours and "observers.hosts.entry" not in words):
+                found.append(int(file.parent.name))
+    return found
+
+
+def end_daemons(layout):
+    def none_left():
+        for pid in (pids := daemons(layout)):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return not pids
+
+    wait_until(none_left)
+
+
+class Live:
+    """One user's installation, and a project in which their agents work."""
+
+    def __init__(self, home, project):
+        self.home, self.project = home, project
+        self.layout = Layout(Folders.find(home))
+
+    def install(self, host="claude-code", *options):
+        return cli("install", host, *options)
+
+    def settings(self, host):
+        return self.home / HOSTS[host].settings.folder / HOSTS[host].settings.file
+
+    def command(self, host="claude-code", event="SessionStart"):
+        return json.loads(self.settings(host).read_text())["hooks"][event][-1]["hooks"][0][
+            "command"
+        ]
+
+    def hook(self, payload, host="claude-code", *, shell="/bin/sh", env=None, event="SessionStart"):
+        """Run the installed command as the host would, and return what it printed."""
+        if isinstance(payload, dict):
+            event = (
+                payload["hook_event_name"]
+                if payload["hook_event_name"] in HOSTS[host].handlers
+                else event
+            )
+            payload = json.dumps({"session_id": "s", "cwd": str(self.project), **payload}).encode()
+        done = subprocess.run(
+            [shell, "-c", self.command(host, event)],
+            input=payload,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            timeout=120,
+        )
+        assert (done.returncode, done.stderr) == (0, b"")
+        return done.stdout.decode()
+
+    def send(self, event, host="claude-code", *, env=None, **fields):
+        assert self.hook({"hook_event_name": event, **fields}, host, env=env) == ""
+
+    def call(self, call_id, **fields):
+        """Send the start and the end of a tool call."""
+        for event in ("PreToolUse", "PostToolUse"):
+            self.send(event, tool_name="Bash", tool_use_id=call_id, **fields)
+
+    def rows(self, *names, **query):
+        """Return the journal's events, or its records of a kind, by name."""
+        rows = reader.read(self.layout.folders.journal_file, reader.Query(**query))
+        return [row for row in rows if row.get("record", row.get("event")) in names]
+
+    def daemon(self):
+        return wait_until(lambda: control.running(self.layout)).pid
+
+    def kill_daemon(self):
+        os.kill(pid := self.daemon(), signal.SIGKILL)
+        wait_until(lambda: not is_running(pid))
+
+    def freeze_daemon(self):
+        """Start a daemon that takes no payload until it is killed."""
+        self.send("SessionEnd", session_id="warm-up")
+        pid = self.daemon()
+        wait_until(lambda: not spool.names(self.layout))
+        os.kill(pid, signal.SIGSTOP)
+
+    def stop(self):
+        cli("stop")
+        assert spool.names(self.layout) == []
+
+    def doctor(self, code=None):
+        return json.loads(cli("doctor", "--json", code=code).stdout)

@@ -1,0 +1,129 @@
+"""The user's `hooks.yml` beside a coding agent: from the daemon, and through the gate."""
+
+import json
+
+import pytest
+
+from observers.hosts import HOSTS
+from tests.support import wait_until, write
+
+GUARD = """\
+hooks:
+  before_tool_use:
+    - name: broken
+      command: exit 1
+    - name: guard
+      command: 'tee -a ~/guarded | grep -q "rm -rf" || exit 0; echo "No \\"rm\\"."; exit 2'
+    - name: last
+      command: echo >>~/last
+  after_tool_use:
+    - command: cat >>~/after
+"""
+
+
+def before_tool(host, command, call_id="a"):
+    call = {"tool_name": "Bash", "tool_input": {"command": command}}
+    ids = {} if host == "gemini-cli" else {"tool_use_id": call_id}
+    return {"hook_event_name": HOSTS[host].before_tool, **call, **ids}
+
+
+def lines(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def test_from_the_daemon_each_hook_runs_once_and_cannot_deny(live):
+    write(live.layout.folders.hooks_file, GUARD)
+    live.install()
+    live.call("a", tool_input={"command": "rm -rf x"})
+    live.stop()
+    assert [len(lines(live.home / name)) for name in ("guarded", "last", "after")] == [1, 1, 1]
+    assert [row["status"] for row in live.rows("AfterToolExecution")] == ["ok"]
+    broken, guard = (row["data"]["error"] for row in live.rows("failure"))
+    assert broken == "exited with 1"
+    assert "observers install claude-code --gate" in guard
+
+
+@pytest.mark.parametrize("options", [(), ("--gate",)])
+def test_a_hook_gets_the_desktop_of_its_own_agent_and_nothing_of_the_project(live, options):
+    write(live.layout.folders.hooks_file, "hooks:\n  before_tool_use:\n    - command: env >~/env\n")
+    live.install("claude-code", *options)
+    live.send("SessionStart", session_id="earlier", env={"DISPLAY": ":9"})
+    live.daemon()
+    (live.project / "src").mkdir()
+    (live.project / "link").symlink_to("/usr/bin")
+    desktop = {"DISPLAY": ":1", "DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent/bus"}
+    path = f"{live.project}/bin:.::{live.project}/link:{live.home}/bin:/usr/bin:/bin"
+    env = {**desktop, "PATH": path, "ANTHROPIC_API_KEY": "sk-dummy"}
+    live.send("PreToolUse", tool_name="Bash", cwd=str(live.project / "src"), env=env)
+    live.stop()
+    seen = dict(line.split("=", 1) for line in lines(live.home / "env"))
+    assert seen.items() >= {**desktop, "PWD": str(live.project)}.items()
+    assert seen["PATH"] == f"{live.home}/bin:/usr/bin:/bin"
+    assert "ANTHROPIC_API_KEY" not in seen
+
+
+def test_a_slow_hook_holds_up_no_event_and_an_edit_to_the_file_is_followed(live):
+    live.install()
+    live.call("before")
+    wait_until(lambda: live.rows("AfterToolExecution"))
+    waits = "until [ -e ~/go ] || ! kill -0 $PPID; do sleep 0.05; done; echo >>~/ran"
+    hooks = f"hooks:\n  after_tool_use:\n    - command: {waits}\n      timeout: 120\n"
+    write(live.layout.folders.hooks_file, hooks)
+    for number in (2, 3):
+        live.call(str(number))
+        wait_until(lambda number=number: len(live.rows("AfterToolExecution")) == number)
+    (live.home / "go").touch()
+    live.stop()
+    assert len(lines(live.home / "ran")) == 2
+
+
+@pytest.mark.parametrize(
+    ("host", "options"), [*((host, ()) for host in HOSTS), ("codex", ("--no-shell",))]
+)
+def test_the_gate_denies_in_the_hosts_words_and_observers_see_it(live, host, options):
+    write(live.layout.folders.hooks_file, GUARD)
+    live.install(host, "--gate", *options)
+    assert live.hook(before_tool(host, "ls"), host) == ""
+    answer = json.loads(live.hook(before_tool(host, "rm -rf x", "b"), host))
+    if host == "gemini-cli":
+        assert answer == {"decision": "deny", "reason": 'No "rm".'}
+    else:
+        said = {"permissionDecision": "deny", "permissionDecisionReason": 'No "rm".'}
+        assert answer == {"hookSpecificOutput": {"hookEventName": "PreToolUse", **said}}
+    live.stop()
+    assert [len(lines(live.home / name)) for name in ("guarded", "last", "after")] == [2, 1, 1]
+    assert json.loads(lines(live.home / "guarded")[0])["tool_kind"] in ("shell", "other")
+    [resolved], [after] = live.rows("PermissionResolved"), live.rows("AfterToolExecution")
+    assert (resolved["decision"], resolved["reason"]) == ("denied", 'No "rm".')
+    assert (after["status"], after["arguments"]) == ("denied", {"command": "rm -rf x"})
+    assert [row["skill"] for row in live.rows("failure")] == ["broken", "broken"]
+
+
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        None,
+        "hooks: [",
+        "hooks:\n  before_tool_use:\n    - command: /nonexistent/guard\n",
+        "hooks:\n  before_tool_use:\n    - command: 'if then'\n",
+        "hooks:\n  before_tool_use:\n    - command: sleep 60\n      timeout: 0.1\n",
+        """hooks:\n  before_tool_use:\n    - command: 'echo {\\"decision\\":\\"deny\\"}'\n""",
+    ],
+)
+def test_nothing_but_a_denial_blocks(live, hooks):
+    if hooks:
+        write(live.layout.folders.hooks_file, hooks)
+    live.install("claude-code", "--gate")
+    assert live.hook(before_tool("claude-code", "ls")) == ""
+    assert live.hook(b"not json", event="PreToolUse") == ""
+    live.stop()
+    assert len(live.rows("BeforeToolExecution")) == 1
+
+
+def test_the_gate_holds_with_no_spool_and_wherever_the_agent_has_gone(live):
+    write(live.layout.folders.hooks_file, GUARD)
+    live.install("claude-code", "--gate")
+    live.layout.spool.rmdir()
+    live.layout.spool.touch()
+    for cwd in (live.home / ".config", live.project / "deleted", "/"):
+        assert "deny" in live.hook({**before_tool("claude-code", "rm -rf x"), "cwd": str(cwd)})

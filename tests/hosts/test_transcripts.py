@@ -1,0 +1,121 @@
+"""Tokens and outcomes that only a host's transcript holds."""
+
+import json
+import os
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from observers import events
+from observers.hosts import translator
+
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+
+class Conversation:
+    def __init__(self, host, path, live=True):
+        self.feeder, self.path, self.live = translator(host), path, live
+
+    def write(self, second, row, path=None):
+        stamp = (NOON + timedelta(seconds=second)).isoformat()
+        with open(path or self.path, "a") as file:
+            file.write(json.dumps({"timestamp": stamp, **row}) + "\n")
+
+    def send(self, second, name, **fields):
+        payload = {"hook_event_name": name, "transcript_path": str(self.path), **fields}
+        at = NOON + timedelta(seconds=second) if self.live else None
+        return self.feeder.feed(payload, key=f"{second}", at=at)
+
+
+def answer(request, output=20, model="opus"):
+    usage = {"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 15}
+    message = {"id": request, "model": model, "usage": {**usage, "output_tokens": output}}
+    return {"type": "assistant", "message": message}
+
+
+def requests(found):
+    return [event.call_id for event in found if isinstance(event, events.AfterModelCall)]
+
+
+@pytest.fixture
+def claude(tmp_path):
+    return Conversation("claude-code", tmp_path / "s.jsonl")
+
+
+def test_a_request_is_counted_once_with_its_last_figures(claude):
+    claude.send(0, "UserPromptSubmit", prompt_id="p")
+    claude.write(1, answer("a", output=1))
+    claude.write(1, answer("a", output=30))
+    [call] = claude.send(2, "PostToolBatch", prompt_id="p")
+    assert (call.model, call.provider, call.turn_id) == ("opus", "anthropic", "p")
+    assert (call.input_tokens, call.output_tokens) == (120, 30)
+    assert (call.cache_read_tokens, call.cache_write_tokens) == (100, 15)
+    for row in (answer("a"), answer("b"), answer("c", model="<synthetic>")):
+        claude.write(3, row)
+    *calls, turn = claude.send(4, "Stop", prompt_id="p")
+    assert requests(calls) == ["b"]
+    assert (turn.iterations, turn.input_tokens, turn.output_tokens) == (2, 240, 50)
+
+
+def test_history_is_not_counted_and_a_backlog_keeps_to_its_turns(claude):
+    for second, request in ((-60, "old"), (2, "first"), (5, "second")):
+        claude.write(second, answer(request))
+    claude.send(0, "SessionStart", source="resume")
+    claude.send(1, "UserPromptSubmit")
+    assert requests(claude.send(3, "Stop")) == ["first"]
+    claude.send(4, "UserPromptSubmit")
+    assert requests(claude.send(6, "Stop")) == ["second"]
+
+
+def test_a_replay_gives_each_turn_its_own_requests(claude):
+    claude.live = False
+    for turn in ("old", "p", "q"):
+        claude.write(0, {"type": "user", "promptId": turn})
+        claude.write(0, answer(f"in-{turn}"))
+    for turn in ("p", "q"):
+        claude.send(1, "UserPromptSubmit", prompt_id=turn)
+        assert requests(claude.send(2, "Stop", prompt_id=turn)) == [f"in-{turn}"]
+    assert requests(claude.feeder.finish(key="end")) == []
+
+
+def test_only_what_is_new_is_read_and_half_a_row_waits(claude):
+    claude.send(0, "UserPromptSubmit")
+    claude.write(1, answer("a"))
+    assert requests(claude.send(2, "PostToolBatch")) == ["a"]
+    row = json.dumps(answer("b"))
+    claude.path.write_text(claude.path.read_text().replace('"a"', '"x"') + "junk\n" + row[:20])
+    assert claude.send(3, "PostToolBatch") == []
+    claude.path.write_text(claude.path.read_text() + row[20:] + "\n")
+    assert requests(claude.send(4, "PostToolBatch")) == ["b"]
+
+
+def test_a_sub_agents_requests_are_its_own(claude, tmp_path):
+    (tmp_path / "s/subagents").mkdir(parents=True)
+    claude.send(0, "UserPromptSubmit")
+    claude.send(1, "SubagentStart", agent_id="x", agent_type="helper")
+    claude.write(2, answer("a"), tmp_path / "s/subagents/agent-x.jsonl")
+    call, turn = claude.send(3, "Stop")
+    assert (call.agent_id, turn.input_tokens) == ("x", None)
+
+
+def test_a_transcript_that_is_a_pipe_is_not_opened(claude):
+    os.mkfifo(claude.path)
+    claude.send(0, "UserPromptSubmit")
+    assert requests(claude.send(1, "Stop")) == []
+
+
+@pytest.mark.parametrize(
+    ("item", "status", "error"),
+    [
+        ({"status": "completed", "exit_code": 0}, "ok", None),
+        ({"status": "failed", "exit_code": 3}, "error", "Exit code 3"),
+        ({"status": "completed", "exit_code": 1}, "error", "Exit code 1"),
+        ({"id": "another", "status": "completed", "exit_code": 0}, "unknown", None),
+    ],
+)
+def test_a_codex_command_takes_its_outcome_from_the_transcript(tmp_path, item, status, error):
+    codex, call = Conversation("codex", tmp_path / "r"), {"tool_name": "Bash", "tool_use_id": "c"}
+    codex.send(0, "PreToolUse", **call)
+    codex.write(1, {"payload": {"type": "item_completed", "item": {"id": "c", **item}}})
+    after = codex.send(2, "PostToolUse", **call, tool_response="Exit code: 0\n")[0]
+    assert (after.status, after.error) == (status, error)
