@@ -30,7 +30,6 @@ def command(
     built = build_event(event, fields or [])
     with live_runtime(find_project(project)) as runtime:
         runtime.emit(built)
-        runtime.flush()
 
 
 def live_runtime(project: Project, *, shell_hooks: bool = False) -> Runtime:

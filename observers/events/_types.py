@@ -18,7 +18,8 @@ _NO_ITEMS: Sequence[Any] = FrozenList()
 
 
 def _ids() -> Iterator[str]:
-    return map((os.urandom(8).hex() + "-%x").__mod__, itertools.count())
+    """Count from a random 120-bit number, which no other process will come near."""
+    return map(hex, itertools.count(int.from_bytes(os.urandom(15))))
 
 
 # Both defaults run on the host's thread for every event, so neither enters Python code.
@@ -29,7 +30,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _next_id.__setstate__((next, (_ids(),), {}, None)))
 
 
-class Event(msgspec.Struct, frozen=True, kw_only=True, tag=True, tag_field="event"):
+class Event(
+    msgspec.Struct, frozen=True, kw_only=True, tag=True, tag_field="event", omit_defaults=True
+):
     """What every event has. `inferred` is true when we deduced the event and no host sent it."""
 
     event_id: str = msgspec.field(default_factory=_next_id)

@@ -23,7 +23,6 @@ PAYLOAD_FIELDS = {
 }
 #: The types that need no copy.
 IMMUTABLE = frozenset({str, type(None), FrozenDict, FrozenList})
-_FLAT = frozenset({str, type(None), bool, int, float})
 
 # MessagePack and not JSON, which would turn bytes into base64 and so past redaction.
 encode = msgspec.msgpack.Encoder(enc_hook=simplify).encode
@@ -58,12 +57,13 @@ def read_only(event: Event) -> Event:
     for name in PAYLOAD_FIELDS[type(event)]:
         value = getattr(event, name)
         if type(value) is dict:
-            flat = FrozenDict(value)
-            for key in flat:
-                if type(key) is not str or type(flat[key]) not in _FLAT:
-                    flat = freeze(value)
+            frozen = FrozenDict(value)
+            for key, item in frozen.items():
+                # Arguments are mostly a few texts, and then the shallow copy is the deep one.
+                if not (type(key) is type(item) is str and item.isascii()):
+                    frozen = freeze(value)
                     break
-            force_setattr(copy, name, flat)
+            force_setattr(copy, name, frozen)
         elif type(value) not in IMMUTABLE:
             force_setattr(copy, name, freeze(value))
     return copy

@@ -71,7 +71,8 @@ class Writer:
             e = trim_event(entry.event, self.config.content)
             when, skills = database.microseconds(e.timestamp), _joined(entry.skills)
             name = type(e).__name__
-            return e.event_id, when, now, name, None, e.project, e.session_id, skills, _encode(e)
+            body = _encode({"event": name, **msgspec.structs.asdict(e)})
+            return e.event_id, when, now, name, None, e.project, e.session_id, skills, body
         r = trim_record(entry, self.config.content)
         when, skills = database.microseconds(r.timestamp), _joined([f"{r.scope}:{r.skill}"])
         uid = f"record:{r.record_id}"

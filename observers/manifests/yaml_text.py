@@ -11,6 +11,7 @@ import yaml
 from observers.manifests.model import Problem
 
 MAX_DEPTH = 32
+_TOO_DEEP = f"the frontmatter is past the depth limit of {MAX_DEPTH}."
 
 # Only the event parser is used, and that is the same with and without libyaml.
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -61,6 +62,8 @@ class _TextHandler(frontmatter.YAMLHandler):  # type: ignore[name-defined,misc]
             try:
                 yield from _mapping(chunk, line)
             except yaml.YAMLError as error:
+                if "nesting depth" in str(error):  # libyaml's own limit, met as it looks ahead.
+                    raise Invalid(line, _TOO_DEEP) from None
                 if not nested:
                     self.problems.append(_not_yaml(error, chunk, line))
                 if found := _KEY.match(chunk):
@@ -97,7 +100,7 @@ def _mapping(source: str, first_line: int) -> tuple[Entry, ...]:
             stack[-1].append((line, event.value))
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(stack) > MAX_DEPTH:
-                raise Invalid(line, f"the frontmatter is past the depth limit of {MAX_DEPTH}.")
+                raise Invalid(line, _TOO_DEEP)
             stack.append([])
             starts.append(line)
         elif isinstance(event, yaml.SequenceEndEvent):

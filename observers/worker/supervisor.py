@@ -81,6 +81,7 @@ class WorkerObserver(CodeObserver):
 
     def consume(self, batch: list[Event]) -> None:
         pending = deque(batch)
+        self._look_in()
         while pending and not self.aborted and time.monotonic() >= self._rest_until:
             try:
                 self._deliver(pending)
@@ -90,11 +91,7 @@ class WorkerObserver(CodeObserver):
         self._last_used = time.monotonic()
 
     def linger(self) -> bool:
-        if self._worker is not None:
-            try:
-                self._collect(self._worker, None, 0)
-            except WorkerFault as fault:
-                self._replace(fault, deque())
+        self._look_in()
         idle = time.monotonic() - self._last_used
         return self._worker is not None and idle < self._config.idle_seconds
 
@@ -112,6 +109,14 @@ class WorkerObserver(CodeObserver):
             worker.kill()
         super().abort(reason)
         self.join(time.monotonic() + _GRACE)
+
+    def _look_in(self) -> None:
+        """Record what the worker did between events, so that none is blamed for it."""
+        if self._worker is not None:
+            try:
+                self._collect(self._worker, None, 0)
+            except WorkerFault as fault:
+                self._replace(fault, deque())
 
     def _deliver(self, pending: deque[Event]) -> None:
         worker = self._worker or self._start()
