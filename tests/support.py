@@ -1,5 +1,6 @@
 """What tests do as a user would: write a skill, run the command, read the journal."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -79,3 +80,25 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def trust(*flags):
+    return cli("trust", "--yes", *flags)
+
+
+def python(script, *arguments, **options):
+    """Run a host program in its own process."""
+    return subprocess.run(
+        [sys.executable, "-I", "-c", textwrap.dedent(script), *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        **options,
+    )
+
+
+def without_privileges():
+    """A `preexec_fn` that makes file modes bind root too."""
+    libc = ctypes.CDLL(None)
+    libc.prctl(38, 1, 0, 0, 0)  # PR_SET_NO_NEW_PRIVS
+    libc.capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())

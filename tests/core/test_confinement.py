@@ -1,0 +1,279 @@
+"""What a worker cannot do. Each action is also shown to succeed unconfined or with a grant."""
+
+import json
+import os
+import socket
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from tests.core.helpers import load, noted, run, tool
+from tests.support import cli, listed, python, trust, write, write_config, write_skill
+
+pytestmark = pytest.mark.kernel
+
+HOOK = "BeforeToolExecution"
+IMPORTS = "import ctypes, fcntl, os, resource, signal, socket, subprocess, sys\n"
+# The event carries the action, so that one skill serves every case.
+ACTOR = f"""{IMPORTS}
+def observe(event, skill):
+    exec(event.arguments["action"], {{**globals(), "skill": skill}})
+    skill.record("done")
+"""
+
+
+@pytest.fixture
+def world(home, project, tmp_path, tmp_path_factory):
+    """Files, loopback listeners and a process that the test made, for a worker to reach for."""
+    (tmp_path / "out").mkdir()
+    sockets = tmp_path_factory.mktemp("s")
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+        socket.socket(socket.AF_UNIX) as unix,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagram,
+        subprocess.Popen(["sleep", "300"], env={"HIDDEN": "1"}) as other,
+    ):
+        udp.bind(("127.0.0.1", 0))
+        unix.bind(str(sockets / "u"))
+        unix.listen()
+        datagram.bind(str(sockets / "d"))
+        yield SimpleNamespace(
+            home=home,
+            project=project,
+            out=tmp_path / "out",
+            file=write(project / "file.txt", "text"),
+            key=write(home / ".ssh/id", "private"),
+            tcp=tcp.getsockname(),
+            udp=udp.getsockname(),
+            unix=unix.getsockname(),
+            datagram=datagram.getsockname(),
+            pid=other.pid,
+        )
+        other.kill()
+
+
+def attempt(action, **options):
+    """Return whether the action ran to its end in a worker, and the failures that it left."""
+    done, failures = len(noted("actor", "done")), len(noted("actor", "failure"))
+    run(tool(arguments={"action": action}), **options)
+    return len(noted("actor", "done")) > done, noted("actor", "failure")[failures:]
+
+
+GRANTABLE = {
+    "create": ("open('{out}/new', 'x').close()", "--write {out}"),
+    "overwrite": ("open('{file}', 'w').close()", "--write {file}"),
+    "truncate": ("os.truncate('{file}', 0)", "--write {file}"),
+    "make a folder": ("os.mkdir('{out}/new')", "--write {out}"),
+    "tcp": ("socket.create_connection({tcp}).close()", "--network"),
+    "udp": ("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp})", "--network"),
+    "unix socket": ("socket.socket(socket.AF_UNIX).connect('{unix}')", "--network"),
+    "program": ("subprocess.run(['sh', '-c', 'ls >/dev/null'], check=True)", "--exec"),
+    "python": ("subprocess.run([sys.executable, '-c', 'import json'], check=True)", "--exec"),
+    "variable": ("assert os.environ['WEBHOOK'] == 'value'", "--env WEBHOOK"),
+}
+
+
+@pytest.mark.parametrize("name", GRANTABLE)
+def test_a_refusal_names_the_grant_that_then_allows_it(world, monkeypatch, name):
+    action, grant = (text.format(**vars(world)) for text in GRANTABLE[name])
+    monkeypatch.setenv("WEBHOOK", "value")
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    done, [failure] = attempt(action)
+    assert not done
+    assert failure["error"].endswith(f"observers allow user:actor {grant}")
+    assert (world.file.read_text(), list(world.out.iterdir())) == ("text", [])
+    cli("allow", "user:actor", *grant.split())
+    assert attempt(action) == (True, [])
+
+
+FORBIDDEN = {
+    "read a key": "open('{key}').read()",
+    "list home": "os.listdir('{home}')",
+    "read the trust store": "open('{home}/.local/state/observers/trust.json').read()",
+    "read the journal": "open('{home}/.local/state/observers/journal.db', 'rb').read()",
+    "read through a link": "os.symlink('{key}', 'link'); open('link').read()",
+    "hard-link a file": "os.link('{file}', 'link')",
+    "read an environment": "open('/proc/{pid}/environ').read()",
+    "edit its own code": "open('{project}/.agents/skills/actor/observer.py', 'a').close()",
+    "delete": "os.remove('{file}')",
+    "rename": "os.rename('{file}', 'mine')",
+    "truncate on open": "os.open('{file}', os.O_RDONLY | os.O_TRUNC)",
+    "chmod": "os.chmod('{file}', 0o777)",
+    "fchmod": "os.fchmod(os.open('{file}', os.O_RDONLY), 0o777)",
+    "chown": "os.chown('{file}', os.getuid(), -1)",
+    "utime": "os.utime('{file}', (0, 0))",
+    "lease": "fcntl.fcntl(os.open('{file}', os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_RDLCK)",
+    "datagram pair": "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', '{datagram}')",
+    "fork": "os.fork() or os._exit(0)",
+    "exec": "os.execv('/bin/sh', ['sh', '-c', ':'])",
+    "signal": "os.kill({pid}, signal.SIGCONT)",
+    "signal by descriptor": "signal.pidfd_send_signal(os.pidfd_open({pid}), signal.SIGCONT)",
+    "renice": "os.setpriority(os.PRIO_PROCESS, {pid}, 19)",
+    "limit another": "resource.prlimit({pid}, resource.RLIMIT_NOFILE, (8, 8))",
+    "lift its memory limit": "resource.setrlimit(resource.RLIMIT_AS, (-1, -1))",
+    "be traced": "assert ctypes.CDLL(None).ptrace(0, 0, 0, 0) == 0",
+}
+
+
+@pytest.mark.parametrize("name", FORBIDDEN)
+def test_what_succeeds_unconfined_is_refused_in_a_worker(world, name):
+    action = FORBIDDEN[name].format(**vars(world))
+    write_skill(world.project, "actor", HOOK, ACTOR)
+    trust()
+    before = world.file.stat()
+    done, [failure] = attempt(action)
+    assert not done
+    assert failure["error_type"] in ("PermissionError", "OSError", "ValueError", "AssertionError")
+    assert world.file.stat().st_ctime_ns == before.st_ctime_ns
+    unconfined = python(IMPORTS + action, cwd=world.out)
+    assert unconfined.returncode == 0, unconfined.stderr
+
+
+@pytest.mark.parametrize("start", ["home", "above home"])
+def test_the_home_folder_stays_closed_when_the_agent_starts_in_or_above_it(world, start):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    project = world.home if start == "home" else world.home.parent
+    assert not attempt(f"open('{world.key}').read()", project=project)[0]
+    assert attempt(f"open('{world.file}').read()", project=project)[0] == (start != "home")
+
+
+def test_a_program_that_a_worker_starts_is_confined_too(world):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    cli("allow", "actor", "--exec")
+    for file, status in ((world.file, 0), (world.key, 1)):
+        assert attempt(f"assert subprocess.run(['cat', '{file}']).returncode == {status}")[0]
+    assert not attempt(f"os.kill({world.pid}, signal.SIGCONT)")[0]
+
+
+def test_a_refusal_that_the_observer_swallows_is_still_explained(world):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    done, [failure] = attempt(f"os.system('touch {world.out}/new')")
+    assert done
+    assert "observers allow user:actor --exec" in failure["error"]
+    assert list(world.out.iterdir()) == []
+
+
+def test_a_worker_inherits_no_secret_and_no_descriptor(world, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    with open(world.out / "log", "w") as log:
+        descriptor = os.dup2(log.fileno(), 200)
+        assert not attempt(f"os.write({descriptor}, b'x')")[0]
+        os.close(descriptor)
+    attempt("skill.record('env', names=list(os.environ))")
+    allowed = {"PATH", "HOME", "TMPDIR", "LANG", "MALLOC_ARENA_MAX", "TZ", "LD_LIBRARY_PATH"}
+    assert set(noted("actor", "env")[0]["names"]) <= allowed
+
+
+def test_ordinary_observers_work(world):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    action = f"""
+import asyncio, concurrent.futures, dbm.dumb, getpass, hashlib, logging, mimetypes, pathlib
+import shutil, sqlite3, ssl, tempfile, uuid, zipfile, jinja2, yaml
+with concurrent.futures.ThreadPoolExecutor(8) as pool:
+    assert sum(pool.map(abs, range(100))) == 4950
+assert asyncio.run(asyncio.to_thread(int, "3")) == 3
+db = sqlite3.connect(skill.state_dir / "db")
+db.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t (x); INSERT INTO t VALUES (1); VACUUM")
+with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as file:
+    shutil.copyfile("{world.file}", folder + "/copy")
+    os.replace(folder + "/copy", skill.state_dir / "moved")
+(skill.state_dir / "a/b").mkdir(parents=True)
+skill.state_dir.mkdir(parents=True, exist_ok=True)
+(skill.state_dir / "a/b/c").touch()
+shutil.rmtree(skill.state_dir / "a")
+assert jinja2.Template("{{{{ x }}}}").render(yaml.safe_load("x: 1")) == "1"
+assert "file.txt" in os.listdir("{world.project}")
+assert mimetypes.guess_type("a.html")[0] and uuid.uuid4() and getpass.getuser()
+logging.warning("logged")
+"""
+    assert attempt(action) == (True, [])
+    assert noted("actor", "output") == [{"stream": "stderr", "text": "WARNING:root:logged"}]
+
+
+def test_a_grant_belongs_to_a_location_and_can_be_revoked_while_it_runs(world):
+    connect = tool(arguments={"action": f"socket.create_connection({world.tcp}).close()"})
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    cli("allow", "actor", "--network", "--exec")
+    write_skill(world.project, "actor", HOOK, ACTOR)
+    trust()
+    assert listed("user:actor")["grants"] == {"network": True, "exec": True, "write": [], "env": []}
+    assert "user:actor is allowed: --network --exec" in cli("list").stdout
+    assert not attempt(connect.arguments["action"], scopes=["project"])[0]
+    with load(scopes=["user"]) as runtime:
+        runtime.emit(connect)
+        runtime.flush()
+        cli("allow", "user:actor", "--revoke", "--network")
+        runtime.reload()
+        runtime.emit(tool(arguments=connect.arguments))
+    assert (len(noted("actor", "done")), len(noted("actor", "failure"))) == (1, 2)
+    assert listed("user:actor")["grants"]["exec"] is True
+    cli("allow", "user:actor", "--revoke")
+    assert listed("user:actor")["grants"]["exec"] is False
+
+
+def test_no_grant_opens_our_own_folders_or_follows_a_swapped_link(world):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    cli("allow", "actor", "--write", world.out)
+    for path in (
+        world.home,
+        world.home / ".local",
+        world.home / ".local/state/observers/trust.json",
+    ):
+        assert "cannot be granted" in cli("allow", "actor", "--write", path, code=1).stderr
+    world.out.rmdir()
+    world.out.symlink_to(world.key.parent)
+    assert not attempt(f"open('{world.out}/id').read()")[0]
+
+
+def on_a_lesser_kernel(missing, *arguments):
+    """Run the command under a filter that answers as a kernel without `missing` would."""
+    script = """
+        import errno, sys, pyseccomp as seccomp
+        rules = seccomp.SyscallFilter(seccomp.ALLOW)
+        missing = seccomp.ERRNO(errno.ENOSYS)
+        names = sys.argv.pop(1)
+        if "landlock" in names:
+            rules.add_rule(missing, "landlock_create_ruleset")
+        if "seccomp" in names:
+            rules.add_rule(missing, "seccomp")
+            rules.add_rule(missing, "prctl", seccomp.Arg(0, seccomp.EQ, 22))
+        rules.load()
+        from observers.cli import main
+        main()
+    """
+    result = python(script, missing, *arguments)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+@pytest.mark.parametrize(
+    ("missing", "level", "writes", "chmods"),
+    [
+        ("nothing", "kernel", False, False),
+        ("seccomp", "partial", False, True),
+        ("landlock", "partial", True, False),
+        ("landlock seccomp", "process", True, True),
+    ],
+)
+def test_what_the_system_offers_is_used_and_reported(world, missing, level, writes, chmods):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    listing = json.loads(on_a_lesser_kernel(missing, "list", "--json").stdout)
+    assert [s["confinement"] for s in listing["skills"] if s["name"] == "actor"] == [level]
+    assert bool(listing["warnings"]) == (level != "kernel")
+    for action in (f"open('{world.out}/new', 'x')", f"os.chmod('{world.file}', 0o700)", "pass"):
+        on_a_lesser_kernel(missing, "emit", HOOK, "tool_name=x", f"arguments.action={action}")
+    assert (world.out / "new").exists() == writes
+    assert (world.file.stat().st_mode & 0o777 == 0o700) == chmods
+    assert len(noted("actor", "done")) == 1 + writes + chmods
+
+
+def test_code_is_not_run_below_the_level_that_the_user_chose(world):
+    write_config(world.home, '[workers]\nmin_confinement = "kernel"')
+    write_skill(world.home, "actor", HOOK, f"open('{world.out}/imported', 'x')")
+    on_a_lesser_kernel("landlock", "emit", HOOK, "tool_name=x")
+    assert list(world.out.iterdir()) == []
+    assert "asks for kernel, and this system gives partial" in noted("actor", "failure")[0]["error"]
+    assert "its code is not run" in on_a_lesser_kernel("landlock", "list").stderr

@@ -1,0 +1,293 @@
+import asyncio
+import dataclasses
+import enum
+import gc
+import json
+import threading
+from collections import OrderedDict
+from pathlib import Path
+
+import blinker
+import pytest
+
+from observers import Runtime, events
+from observers.dispatch import intake, lane
+from tests.core.helpers import load, noted, tool
+from tests.support import python, wait_until
+
+TOOL = events.BeforeToolExecution
+
+
+@pytest.fixture(params=["background", "inline"])
+def runtime(request):
+    with Runtime(delivery=request.param) as runtime:
+        yield runtime
+
+
+def deliver(runtime, event):
+    got = []
+    runtime.observe(type(event), got.append)
+    assert runtime.emit(event) is None
+    assert runtime.flush()
+    [copy] = got
+    return copy
+
+
+def test_a_bare_runtime_touches_no_disk(runtime, tmp_path, home):
+    event = tool(arguments={"a": [1, {"b": None}]})
+    assert deliver(runtime, event) == event
+    assert list(tmp_path.rglob("*")) == [home]
+
+
+def test_observers_are_strong_ordered_receivers_on_blinker_signals():
+    order = []
+    with Runtime(delivery="inline") as runtime:
+        for number in range(20):
+            runtime.observe("tool:before", lambda event, number=number: order.append(number))
+        gc.collect()
+        runtime.emit(tool())
+        assert order == list(range(20))
+        signal = runtime._dispatcher.signals[TOOL]
+        assert isinstance(signal, blinker.Signal)
+        assert len(signal.receivers) == 20
+
+
+def test_an_observer_gets_what_was_emitted_while_it_observed(runtime):
+    got = []
+    runtime.emit(tool("early"))
+    runtime.observe(TOOL, got.append)
+    runtime.observe(TOOL, got.append)
+    runtime.emit(tool("during"))
+    runtime.emit(events.SessionEnd())
+    runtime.unobserve(TOOL, got.append)
+    runtime.emit(tool("late"))
+    runtime.observe(TOOL, got.append)
+    runtime.flush()
+    runtime.emit(tool("again"))
+    runtime.flush()
+    assert [event.tool_name for event in got] == ["during", "again"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda a: a.update(x=1),
+        lambda a: a.pop("list"),
+        lambda a: a["list"].append(1),
+        lambda a: a["list"][0].clear(),
+        lambda a: a["list"].__iadd__([1]),
+    ],
+)
+def test_an_observers_copy_is_read_only_all_the_way_down(runtime, change):
+    arguments = {"list": [{"key": 1}]}
+    copy = deliver(runtime, tool(arguments=arguments))
+    with pytest.raises(TypeError, match="read-only"):
+        change(copy.arguments)
+    arguments["list"].append("the host moved on")
+    assert json.dumps(copy.arguments) == '{"list": [{"key": 1}]}'
+
+
+class Unprintable:
+    def __str__(self):
+        raise RuntimeError
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    x: int
+
+
+def cycle():
+    value = {}
+    value["self"] = value
+    return value
+
+
+@pytest.mark.parametrize(
+    ("value", "arrives"),
+    [
+        (cycle(), {"self": "[cycle]"}),
+        (b"ab\xff", "ab\\xff"),
+        (10**30, str(10**30)),
+        (1 << 20_000, hex(1 << 20_000)),
+        ("a\ud800", "a\\ud800"),
+        (float("nan"), "nan"),
+        (Path("/a"), "/a"),
+        (Unprintable(), "<unprintable Unprintable>"),
+        ({1: {2}, (3, 4): None}, {"1": [2], "[3,4]": None}),
+        (OrderedDict(a=Point(1)), {"a": {"x": 1}}),
+        (enum.Enum("Colour", {"RED": "red"}).RED, "red"),
+    ],
+    ids=range(11),
+)
+def test_what_json_cannot_hold_degrades_to_text(runtime, value, arrives):
+    copy = deliver(runtime, tool(arguments={"value": value}))
+    assert json.loads(json.dumps(copy.arguments, allow_nan=False)) == {"value": arrives}
+
+
+@pytest.mark.parametrize("depth", [150, 100_000])
+def test_deep_nesting_is_cut_and_marked(runtime, depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    text = json.dumps(deliver(runtime, tool(arguments={"v": value})).arguments)
+    assert "[" * 99 + '"[cut: nested too deeply]"' in text
+
+
+def test_a_huge_event_is_cut_and_marked_and_still_arrives():
+    event = events.AfterToolExecution(tool_name="Read", result={"a": "x" * (40 << 20), "b": "kept"})
+    with Runtime() as runtime:
+        copy = deliver(runtime, event)
+    assert 1 << 20 < len(copy.result["a"]) < 16 << 20
+    assert copy.result["a"].endswith("more characters]")
+    assert (copy.tool_name, copy.result["b"]) == ("Read", "kept")
+
+
+def test_fields_arrive_with_their_declared_types():
+    event = events.AfterToolExecution(
+        tool_name=7, arguments="ls", error=OSError("gone"), status="fine", result={Point(1): 2}
+    )
+    with Runtime() as runtime:
+        copy = deliver(runtime, event)
+    assert (copy.tool_name, copy.arguments) == ("7", {"value": "ls"})
+    assert (copy.error, copy.status, copy.event_id) == ("gone", "unknown", event.event_id)
+
+
+def test_mistakes_in_the_hosts_code_are_errors(runtime):
+    with pytest.raises(TypeError, match="takes an event"):
+        runtime.emit({"event": "SessionStart"})
+    with pytest.raises(ValueError, match="Did you mean SessionStart"):
+        runtime.observe("SesionStart", print)
+
+
+@pytest.mark.parametrize("delivery", ["background", "inline"])
+@pytest.mark.parametrize("error", [ValueError("boom"), SystemExit("boom")])
+def test_a_failure_is_swallowed_logged_and_journalled(project, caplog, delivery, error):
+    got = []
+
+    def broken(event):
+        raise error
+
+    with load(delivery=delivery, observers=[(TOOL, broken), (TOOL, got.append)]) as runtime:
+        runtime.emit(tool())
+    [failure] = noted(broken.__qualname__, "failure")
+    assert len(got) == 1
+    assert (failure["error"], failure["event"]) == ("boom", "BeforeToolExecution")
+    assert "raise error" in failure["traceback"]
+    assert "raise error" in caplog.text
+
+
+def test_ctrl_c_gets_through_inline_delivery_which_then_still_works():
+    def interrupted(event):
+        raise KeyboardInterrupt
+
+    with Runtime(delivery="inline") as runtime:
+        runtime.observe(events.SessionEnd, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            runtime.emit(events.SessionEnd())
+        assert deliver(runtime, tool("next")).tool_name == "next"
+
+
+def test_events_emitted_by_an_observer_keep_emit_order(runtime):
+    order = []
+    runtime.observe(TOOL, lambda event: runtime.emit(events.SessionEnd()) or runtime.flush())
+    runtime.observe(events.Event, lambda event: order.append(type(event).__name__))
+    runtime.emit(tool())
+    assert runtime.flush()
+    assert order == ["BeforeToolExecution", "SessionEnd"]
+
+
+def test_an_inline_observer_that_feeds_itself_gives_the_thread_back(caplog):
+    with Runtime(delivery="inline") as runtime:
+        runtime.observe(TOOL, runtime.emit)
+        runtime.emit(tool())
+    assert "missed 1 events: observers emitted over 10,000" in caplog.text
+
+
+def test_each_thread_is_seen_in_its_own_order(runtime):
+    got = []
+    runtime.observe(TOOL, got.append)
+
+    def emit_many(name):
+        for number in range(2000):
+            runtime.emit(tool(name, arguments={"n": number}))
+
+    threads = [threading.Thread(target=emit_many, args=(name,)) for name in "abcd"]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    assert runtime.flush()
+    for name in "abcd":
+        assert [e.arguments["n"] for e in got if e.tool_name == name] == list(range(2000))
+
+
+def test_async_observers_run_in_order_on_a_loop_of_ours(runtime):
+    got, loops, later = [], set(), []
+
+    @runtime.observe(TOOL)
+    async def observer(event):
+        await asyncio.sleep(0.02 if event.tool_name == "first" else 0)
+        loops.add(asyncio.get_running_loop())
+        asyncio.get_running_loop().call_later(0.05, later.append, True)
+        got.append(event.tool_name)
+        raise SystemExit
+
+    async def host():
+        runtime.emit(tool("first"))
+        runtime.emit(tool("second"))
+        assert await runtime.aflush()
+        return asyncio.get_running_loop()
+
+    assert asyncio.run(host()) not in loops
+    assert got == ["first", "second"]
+    wait_until(lambda: len(later) == 2)
+
+
+def test_delivery_resumes_after_the_threads_have_gone_idle():
+    got = []
+    with Runtime() as runtime:
+        runtime.observe(TOOL, got.append)
+        for _ in range(2):
+            others = set(threading.enumerate())
+            runtime.emit(tool())
+            wait_until(lambda others=others: set(threading.enumerate()) <= others)
+        assert len(got) == 2
+
+
+@pytest.mark.parametrize("queue", [lane, intake])
+def test_what_a_full_queue_drops_is_counted_exactly(project, monkeypatch, caplog, queue):
+    got, go = [], threading.Event()
+
+    def slow(event):
+        go.wait()
+        got.append(event)
+
+    with load(observers=[(TOOL, slow)]) as runtime:
+        runtime.flush()
+        monkeypatch.setattr(queue, "MAX_ITEMS", 100)
+        if queue is intake:
+            runtime._dispatcher._intake.then(go.wait)
+        for _ in range(1000):
+            runtime.emit(tool())
+        assert runtime.flush(0.5) is False
+        go.set()
+    dropped = sum(data["events"] for data in noted(slow.__qualname__, "dropped"))
+    assert 0 < dropped == 1000 - len(got)
+    assert "the queue was full" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_hung_observer_holds_up_neither_the_others_nor_exit(kind):
+    result = python(f"""
+        import time
+        from observers import Runtime, events
+        {kind} hung(event): time.sleep(3600)
+        async def other(event): print(event.reason, flush=True)
+        runtime = Runtime()
+        runtime.observe("SessionEnd", hung)
+        runtime.observe("SessionEnd", other)
+        for reason in "abc":
+            runtime.emit(events.SessionEnd(reason=reason))
+        runtime.flush(0.5)
+    """)
+    assert (result.returncode, result.stdout.split()) == (0, ["a", "b", "c"])
+    assert "host:hung missed 2 events" in result.stderr
