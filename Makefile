@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint e2e bench soak clean
+
+demo: .venv-demo/.installed
+	.venv-demo/bin/observers demo
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy observers
+	for file in skills/*/observer.py; do $(BIN)/mypy $$file || exit 1; done
+	$(BIN)/lint-imports --no-cache
+
+# Needs Linux, Node with npm, Chromium, unshare and ip.
+e2e: $(VENV)/.installed
+	$(BIN)/pytest tests/e2e
+
+# `make bench ONLY=dispatch` runs one part.
+bench: $(VENV)/.installed
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+soak: $(VENV)/.installed
+	$(BIN)/python -m tests.benchmarks soak
+
+clean:
+	rm -rf .venv .venv-demo .e2e dist
+
+.venv-demo/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev,bench]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Benchmarks, which print figures and are not tests. docs/performance.md has the method."""

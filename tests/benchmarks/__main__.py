@@ -1,0 +1,19 @@
+"""Run the parts named, or all but the soak. Exits 1 if a required ratio is missed."""
+
+import importlib
+import os
+import platform
+import sys
+
+from tests.benchmarks import harness
+
+PARTS = ("dispatch", "startup", "hook", "scale", "live")
+
+print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+for part in sys.argv[1:] or PARTS:
+    if part not in (*PARTS, "soak"):
+        sys.exit(f"{part!r} is not a part. Choose from: {', '.join(PARTS)}, soak.")
+    print(f"\n== {part}", flush=True)
+    with harness.sandbox():
+        importlib.import_module(f"tests.benchmarks.{part}").main()
+sys.exit(f"\nMissed: {'; '.join(harness.missed)}" if harness.missed else 0)
