@@ -221,7 +221,7 @@ class Runtime:
 
         self._app_events = voice == "host"
         self._roster = Roster(
-            self._dispatcher, project, scopes, journal=journal, voice=voice, tap=tap
+            self._dispatcher, project, scopes, journal=journal, voice=voice, tap=tap, export=export
         )
         for event, fn in observers:
             self._dispatcher.observe(_kinds(event), fn)
@@ -273,6 +273,8 @@ class Runtime:
                 self._roster.close()
         finally:
             self._dispatcher.close(deadline)
+            if self._roster is not None and self._roster.export is not None:
+                self._roster.export.close(deadline)
 
 
 def open_runtime(

@@ -20,6 +20,7 @@ from observers.journal.writer import Writer
 from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES, Kind, Scope, Skill
 from observers.paths import Project, is_within, real
+from observers.runtime.export import Export
 from observers.runtime.survey import Standing, Survey, select, survey
 from observers.runtime.watch import Watcher
 from observers.trust.decide import Verdict
@@ -58,6 +59,7 @@ class Roster:
         journal: bool = False,
         voice: Voice = "host",
         tap: Tap | None = None,
+        export: bool = False,
     ) -> None:
         self.project = project
         self._dispatcher = dispatcher
@@ -66,6 +68,8 @@ class Roster:
         writer = Writer(project.folders.journal_file, Config()) if journal else None
         self.recorder = Recorder(str(project.root), writer, tap)
         dispatcher.record_to(self.recorder)
+        relays = voice != "host"
+        self.export = Export(dispatcher, project.folders, relays=relays) if export else None
         self._extra: dict[Path, Scope] = {}
         self._unloaded: set[_Key] = set()
         self._loaded: dict[_Key, _Loaded] = {}
@@ -139,6 +143,8 @@ class Roster:
         return found
 
     def _apply(self, found: Survey, startup: Event | None = None) -> None:
+        if self.export is not None:
+            self.export.configure(found.config.otel)
         standings = {_key(standing.skill): standing for standing in found.standings}
         wanted = {
             key: standing

@@ -1,0 +1,109 @@
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain, islice
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+
+from observers import events
+from observers.cli import options
+from observers.cli.log import _label
+from observers.cli.output import say, say_json, tell
+from observers.config import load_config
+from observers.errors import ObserversError
+from observers.journal import reader
+from observers.paths import Project, is_within, real
+from observers.runtime.survey import survey
+from observers.text import count
+
+
+def command(
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here, not to stdout."),
+    ] = None,
+    otlp: Annotated[
+        bool, typer.Option("--otlp", help="Send traces to the collector in config.toml.")
+    ] = False,
+    skill: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only what this skill saw.")
+    ] = None,
+    event: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this event. Repeatable.")
+    ] = None,
+    session: options.SessionOption = None,
+    since: options.SinceOption = None,
+    project: options.ProjectFilter = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Write the journal's events as JSON Lines that `replay` reads, or send them as traces."""
+    if otlp and output is not None:
+        raise typer.BadParameter("--otlp sends traces, and --output writes a file. Use one.")
+    here = options.find_project(project if project and project.is_dir() else None)
+    journal = here.folders.journal_file
+    kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
+    query = reader.Query(
+        skill=None if skill is None else _label(skill, survey(here), journal),
+        events=tuple(kind.__name__ for kind in kinds or events.ALL),
+        session=session,
+        since=options.parse_time(since),
+        project=options.project_filter(project),
+    )
+    rows = reader.read(journal, query)
+    # A journal that cannot be read must fail before an earlier export is overwritten.
+    first = list(islice(rows, 1))
+    if not first:
+        tell("No event in the journal matches. `observers log` shows what it has.")
+    if otlp:
+        _send(here, chain(first, rows), as_json)
+    else:
+        _write(here, chain(first, rows), None if output == Path("-") else output)
+
+
+def _write(project: Project, rows: Iterable[reader.Row], output: Path | None) -> None:
+    written = 0
+    with _opened(project, output) as file:
+        for row in rows:
+            file.write(json.dumps(row).replace("\x7f", "\\u007f") + "\n")
+            written += 1
+    if output is not None:
+        tell(f"Wrote {count(written, 'event')} to {output}.", "green")
+
+
+def _opened(project: Project, output: Path | None) -> AbstractContextManager[TextIO]:
+    if output is None:
+        return nullcontext(sys.stdout)
+    if is_within(real(output), project.folders.state):
+        raise ObserversError(f"{output} is in the folder of the journal. Write it elsewhere.")
+    try:
+        # What the agent did is as private here as it is in the journal.
+        return open(output, "w", opener=lambda name, flags: os.open(name, flags, 0o600))
+    except OSError as error:
+        raise ObserversError(f"{output} cannot be written: {error.strerror}.") from None
+
+
+def _send(project: Project, rows: Iterator[reader.Row], as_json: bool) -> None:
+    from observers.otel.backfill import backfill
+    from observers.otel.collector import Collector
+
+    config, warnings = load_config(project)
+    for warning in warnings:
+        tell(warning)
+    if not config.otel.endpoint:
+        raise ObserversError(
+            f"No collector is set. Add this to {project.folders.config_file}:\n"
+            '[otel]\nendpoint = "http://localhost:4318"'
+        )
+    try:
+        collector = Collector(config.otel)
+    except ObserversError as error:
+        raise ObserversError(f"{project.folders.config_file}: {error}") from None
+    spans = backfill(map(events.from_dict, rows), collector, project.folders)
+    if as_json:
+        say_json({"endpoint": collector.url, "spans": spans})
+    else:
+        say(f"Sent {count(spans, 'span')} to {collector.url}.", "green")

@@ -1,0 +1,106 @@
+"""The collector that `config.toml` names, and one request to it.
+
+The request is ours because the SDK's exporter adds headers, certificates and proxies from the
+environment, follows redirects, and does not say why it failed.
+"""
+
+import http.client
+import importlib.util
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from observers.config import OtelConfig
+from observers.errors import ObserversError, describe
+from observers.otel.conventions import Span
+
+TIMEOUT = 10.0
+MAX_BATCH = 512
+_TRACES = "/v1/traces"
+_RETRYABLE = (429, 502, 503, 504)
+_PACKAGES = ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.common")
+_INSTALL = "pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
+_HINTS = {
+    401: "Check `otel.headers`",
+    403: "Check `otel.headers`",
+    404: "Check `otel.endpoint`",
+    415: "It must accept OTLP over HTTP as protobuf",
+}
+
+
+class Undelivered(Exception):
+    """The collector did not take `lost` spans. `wait` is set if another try may succeed."""
+
+    def __init__(self, cause: str, lost: int, wait: float | None = None) -> None:
+        super().__init__(cause)
+        self.lost = lost
+        self.wait = wait
+
+
+class Collector:
+    """Raises `ObserversError` if the settings cannot work. Connects only in `post`."""
+
+    def __init__(self, config: OtelConfig) -> None:
+        try:
+            parts = urlsplit((config.endpoint or "").strip())
+            self._address = parts.hostname or "", parts.port
+        except ValueError:
+            parts = urlsplit("")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ObserversError("`otel.endpoint` is not a URL such as http://localhost:4318.")
+        if "@" in parts.netloc:
+            raise ObserversError("`otel.endpoint` holds a user name. Put it in `otel.headers`.")
+        for name, value in config.headers.items():
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch("[ -~]*", value)):
+                raise ObserversError(f"`otel.headers`: {name!r} must be one line of ASCII.")
+        if not all(map(_is_installed, _PACKAGES)):
+            raise ObserversError(
+                f"`otel.endpoint` needs the extra skill-observers[otel]. Run: {_INSTALL}"
+            )
+        path = parts.path.rstrip("/").removesuffix(_TRACES) + _TRACES
+        #: Fit to be shown: without the query, which may hold a key.
+        self.url = f"{parts.scheme}://{parts.netloc}{path}"
+        self._target = f"{path}?{parts.query}" if parts.query else path
+        self._secure = parts.scheme == "https"
+        self._headers = {name.lower(): value for name, value in config.headers.items()}
+        self._headers["content-type"] = "application/x-protobuf"
+        self.content = config.content
+
+    def post(self, spans: Sequence[Span], timeout: float = TIMEOUT) -> None:
+        """Send spans once, or raise `Undelivered`."""
+        from observers.otel import wire
+
+        body = wire.encode(spans, content=self.content)
+        connect = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
+        host, port = self._address
+        try:
+            with closing(connect(host, port or connect.default_port, timeout=timeout)) as link:
+                link.request("POST", self._target, body, self._headers)
+                with link.getresponse() as response:
+                    answer = response.read(1 << 16)
+        except TimeoutError:
+            raise Undelivered(f"it did not answer in {timeout:.3g} s", len(spans), 0) from None
+        except OSError as error:
+            raise Undelivered(error.strerror or describe(error), len(spans), 0) from None
+        except (http.client.InvalidURL, ValueError):
+            raise Undelivered("`otel.endpoint` has a character to escape", len(spans)) from None
+        except http.client.HTTPException:
+            cause = "its answer is not HTTP. Use the port for OTLP over HTTP, not gRPC"
+            raise Undelivered(cause, len(spans)) from None
+        if not 200 <= response.status < 300:
+            said = f"it answered {response.status} {response.reason[:100]}".rstrip()
+            cause = f"{said}. {hint}" if (hint := _HINTS.get(response.status)) else said
+            after = re.fullmatch("[0-9]{1,6}", response.getheader("retry-after", ""))
+            wait = float(after[0] if after else 0) if response.status in _RETRYABLE else None
+            raise Undelivered(cause, len(spans), wait)
+        lost, why = wire.rejected(answer)
+        if lost > 0:
+            raise Undelivered(f"it rejected some: {why[:200] or 'no reason given'}", lost)
+
+
+def _is_installed(package: str) -> bool:
+    try:
+        return importlib.util.find_spec(package) is not None
+    except ImportError:
+        return False

@@ -1,0 +1,194 @@
+"""What an event is called, and which of its fields go where, under the GenAI conventions.
+
+The names are spelt out because the conventions are in development, and their Python constants
+lag behind.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from observers import events as e
+from observers.events import Event
+from observers.values import as_text, fit
+
+MAX_CONTENT_BYTES = 64 << 10
+_MAX_LABEL_CHARS = 500
+
+Attributes = dict[str, str | int | float | bool]
+
+
+class Operation(NamedTuple):
+    """A pair of events that makes a span. `subject` is the field that says what it is of."""
+
+    before: type[Event]
+    after: type[Event]
+    name: str
+    subject: str
+    #: The field that the two events of one operation share.
+    pairing: str
+
+
+TURN = Operation(
+    e.BeforeConversationTurn, e.AfterConversationTurn, "invoke_agent", "host", "turn_id"
+)
+SUB_AGENT = Operation(
+    e.BeforeSubAgentExecution, e.AfterSubAgentExecution, "invoke_agent", "name", "agent_id"
+)
+MODEL = Operation(e.BeforeModelCall, e.AfterModelCall, "chat", "model", "call_id")
+TOOL = Operation(
+    e.BeforeToolExecution, e.AfterToolExecution, "execute_tool", "tool_name", "call_id"
+)
+COMPACTION = Operation(e.BeforeCompaction, e.AfterCompaction, "compact", "", "agent_id")
+OPERATIONS = {
+    kind: operation
+    for operation in (TURN, SUB_AGENT, MODEL, TOOL, COMPACTION)
+    for kind in (operation.before, operation.after)
+}
+#: Moments, which become events on the span that they happened in.
+MOMENTS: tuple[type[Event], ...] = (
+    *(e.PermissionRequested, e.PermissionResolved, e.AfterFileEdit, e.SkillInvoked, e.ModelSwitch),
+    *(e.AfterCheckpoint, e.AfterReflectionStore, e.SessionRollback, e.AgentError, e.AppCrash),
+)
+#: All the events that a trace is made from.
+EXPORTED: tuple[type[Event], ...] = (*OPERATIONS, *MOMENTS, e.ToolError)
+
+_FIELDS = {
+    # Back ends that group traces into sessions mostly read the general name.
+    "session_id": ("gen_ai.conversation.id", "session.id"),
+    "host": ("observers.host",),
+    "project": ("observers.project",),
+    "turn_id": ("observers.turn.id",),
+    "agent_id": ("gen_ai.agent.id",),
+    "status": ("observers.status",),
+    "model": ("gen_ai.request.model",),
+    "previous_model": ("observers.previous_model",),
+    "provider": ("gen_ai.provider.name",),
+    "input_tokens": ("gen_ai.usage.input_tokens",),
+    "output_tokens": ("gen_ai.usage.output_tokens",),
+    "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens",),
+    # The second is the former name, which back ends still read.
+    "cache_write_tokens": (
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation.input_tokens",
+    ),
+    "tool_name": ("gen_ai.tool.name",),
+    "tool_kind": ("observers.tool.kind",),
+    "iterations": ("observers.iterations",),
+    "trigger": ("observers.compaction.trigger",),
+    "tokens_before": ("observers.compaction.tokens_before",),
+    "tokens_after": ("observers.compaction.tokens_after",),
+    "decision": ("observers.decision",),
+    "quality_score": ("observers.quality_score",),
+    "error_type": ("error.type",),
+}
+_CONTENT = {
+    "arguments": "gen_ai.tool.call.arguments",
+    "result": "gen_ai.tool.call.result",
+    "error": "exception.message",
+    "traceback": "exception.stacktrace",
+    "reason": "observers.reason",
+    "path": "file.path",
+}
+_PROVIDERS = {"google": "gcp.gemini"}
+_ROLES = {"model": "assistant"}
+
+
+def span_name(event: Event) -> str:
+    operation = OPERATIONS.get(type(event))
+    if operation is None:
+        return type(event).__name__
+    subject = getattr(event, operation.subject, None) or ""
+    return f"{operation.name} {subject}"[:_MAX_LABEL_CHARS].rstrip()
+
+
+def facts(event: Event) -> Attributes:
+    """Return the attributes that say when and how, and nothing of what was said or done."""
+    found: dict[str, Any] = {
+        key: getattr(event, field, None) for field, keys in _FIELDS.items() for key in keys
+    }
+    operation = OPERATIONS.get(type(event))
+    if operation is not None and operation is not COMPACTION:
+        found["gen_ai.operation.name"] = operation.name
+    if operation is TURN or operation is SUB_AGENT:
+        found["gen_ai.agent.name"] = getattr(event, operation.subject)
+    if hasattr(event, "tool_name"):
+        found["gen_ai.tool.call.id"] = getattr(event, "call_id", None)
+    if isinstance(event, e.SkillInvoked):
+        found["observers.skill.name"] = event.name
+    if provider := _PROVIDERS.get(found["gen_ai.provider.name"]):
+        found["gen_ai.provider.name"] = provider
+    found["observers.inferred"] = event.inferred or None
+    return {key: _scalar(value) for key, value in found.items() if value is not None}
+
+
+def content(event: Event) -> Attributes:
+    """Return what was said and done, as text or JSON, cut to `MAX_CONTENT_BYTES` a value."""
+    found = {key: getattr(event, field, None) for field, key in _CONTENT.items()}
+    if prompt := getattr(event, "prompt", None):
+        found["gen_ai.input.messages"] = [_message({"role": "user", "content": prompt})]
+    if messages := getattr(event, "messages", None):
+        found["gen_ai.input.messages"] = [_message(message) for message in messages]
+    if response := getattr(event, "response", None):
+        answer = _message({"role": "assistant", "content": response})
+        reason = "error" if getattr(event, "status", None) == "error" else "stop"
+        found["gen_ai.output.messages"] = [{**answer, "finish_reason": reason}]
+    return {
+        key: as_text(fit({key: value}, MAX_CONTENT_BYTES)[key])
+        for key, value in found.items()
+        if value not in (None, {})
+    }
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, str):
+        return value[:_MAX_LABEL_CHARS]
+    # OTLP's integers are signed, and one that does not fit would lose its whole batch.
+    return str(value) if isinstance(value, int) and value >= 2**63 else value
+
+
+def _message(message: object) -> dict[str, Any]:
+    """Return a message, in the shape that our adapters give or any other, as role and parts."""
+    if not (isinstance(message, Mapping) and {"content", "tool_calls"} & message.keys()):
+        return {"role": "user", "parts": [{"type": "text", "content": as_text(message)}]}
+    role, said = as_text(message.get("role") or "user"), message.get("content")
+    parts: list[dict[str, Any]] = []
+    if call_id := message.get("tool_call_id"):
+        parts.append({"type": "tool_call_response", "id": call_id, "response": said})
+    elif said:
+        parts.append({"type": "text", "content": as_text(said)})
+    calls = message.get("tool_calls")
+    for call in calls if isinstance(calls, list) else ():
+        if isinstance(call, Mapping):
+            parts.append({**call, "type": "tool_call"})
+    return {"role": _ROLES.get(role, role), "parts": parts}
+
+
+class Moment(msgspec.Struct):
+    """An event on a span. Times are nanoseconds since 1970."""
+
+    name: str
+    time: int
+    facts: Attributes
+    content: Attributes
+
+
+class Span(msgspec.Struct, kw_only=True):
+    """A span as plain data. `content` is kept apart, so that it can be left out at the last."""
+
+    name: str
+    trace_id: int
+    span_id: int
+    parent_id: int | None
+    start: int
+    end: int
+    facts: Attributes
+    content: Attributes
+    moments: list[Moment] = []
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        parts: list[Span | Moment] = [self, *self.moments]
+        return sum(600 + sum(len(str(text)) for text in part.content.values()) for part in parts)

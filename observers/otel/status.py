@@ -1,0 +1,67 @@
+"""How export last went wrong, in a small file that is removed when it next goes right."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from observers import files
+from observers.config import load_config
+from observers.errors import ObserversError
+from observers.paths import Folders, Project
+from observers.text import count
+
+
+class _Fault(msgspec.Struct):
+    url: str
+    cause: str
+    at: datetime
+    #: Spans given up on since the last success.
+    lost: int
+
+
+def problems(project: Project) -> list[str]:
+    """Say what keeps traces from the collector, if one is set. Uses no network."""
+    config, _ = load_config(project)
+    if not config.otel.endpoint:
+        return []
+    from observers.otel.collector import Collector
+
+    try:
+        url = Collector(config.otel).url
+    except ObserversError as error:
+        return [f"{project.folders.config_file}: {error}"]
+    fault = _read(project.folders, url)
+    if fault is None:
+        return []
+    when = fault.at.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    lost = f" {count(fault.lost, 'span')} did not arrive." if fault.lost else ""
+    return [
+        f"The OTLP collector {url} failed at {when}: {fault.cause}.{lost} "
+        "Once it works, send what the journal has with: observers export --otlp"
+    ]
+
+
+def note_failure(folders: Folders, url: str, cause: str, lost: int) -> None:
+    earlier = _read(folders, url)
+    fault = _Fault(url, cause, datetime.now(UTC), lost + (earlier.lost if earlier else 0))
+    with suppress(OSError):
+        files.write_atomic(_file(folders), msgspec.json.encode(fault))
+
+
+def note_success(folders: Folders) -> None:
+    with suppress(OSError):
+        _file(folders).unlink()
+
+
+def _file(folders: Folders) -> Path:
+    return folders.state / "otel.json"
+
+
+def _read(folders: Folders, url: str) -> _Fault | None:
+    try:
+        fault = msgspec.json.decode(files.read_regular(_file(folders), 1 << 16), type=_Fault)
+    except (OSError, ValueError, msgspec.DecodeError):
+        return None
+    return fault if fault.url == url else None
