@@ -1,6 +1,7 @@
 """Checking a skill's code against its declaration by reading it, never by running it."""
 
 import ast
+import difflib
 import warnings
 from collections.abc import Iterator
 
@@ -11,6 +12,8 @@ from observers.text import suggestion
 
 _HANDLERS = {f"on_{snake_case(event)}": event for event in events.ALL}
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+# With one of these, a module may have handlers that no reading of it can find.
+_DYNAMIC = {"*", "__getattr__", "globals", "vars", "setattr", "exec"}
 
 
 def check_code(skill: Skill) -> list[Problem]:
@@ -20,8 +23,9 @@ def check_code(skill: Skill) -> list[Problem]:
         file = str(skill.manifest.parent / name)
         try:
             with warnings.catch_warnings(action="ignore"):
+                # Only compiling finds the likes of a `return` outside a function.
+                compile(source, file, "exec", dont_inherit=True)
                 tree = ast.parse(source, file)
-                compile(tree, file, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
             problems.append(Problem(line, f"syntax error: {cause}.", file=file))
@@ -31,35 +35,98 @@ def check_code(skill: Skill) -> list[Problem]:
     return problems
 
 
-def _check(tree: ast.Module, skill: Skill) -> Iterator[tuple[int, str]]:
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    answers = ["observe", *(f"on_{snake_case(event)}" for event in skill.hooks)]
-    if not any(f"'{name}'" in ast.dump(tree) for name in (*answers, "*")):
-        yield 1, f"no function handles a declared event. Define {answers[-1]} or observe."
-    for function in tree.body:
-        if not isinstance(function, _Function):
-            continue
-        name, line = function.name, function.lineno
+def _check(tree: ast.Module, skill: Skill) -> list[tuple[int, str]]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    used = {node.id for node in names if isinstance(node.ctx, ast.Load)}
+    bindings = list(_bindings(tree))
+    found = sorted(_redefined(tree))
+    for name, line, node in bindings:
         event = _HANDLERS.get(name)
-        if event is not None and event not in skill.hooks:
-            yield line, f"{name} is never called: add {event.__name__} to `runtime_hooks`."
-        elif event is not None or name == "observe":
-            if not function.decorator_list and not _takes_an_event(function.args):
-                yield line, f"{name} must take `(event)` or `(event, skill)`."
-        elif name not in used and (hint := _meant(name)) is not None:
-            yield line, f"{name} is not a handler's name, so it is never called.{hint}"
+        if name == "observe" or event in skill.hooks:
+            if isinstance(node, _Function) and (fault := _uncallable(node)):
+                found.append((line, f"{name} {fault}."))
+        elif name in used:
+            continue
+        elif event is not None:
+            found.append(
+                (line, f"{name} is never called: add {event.__name__} to `runtime_hooks`.")
+            )
+        elif _may_be_meant(name, node) and (hint := _meant(name)) is not None:
+            found.append((line, f"{name} is not a handler's name, so it is never called.{hint}"))
+    answers = [f"on_{snake_case(event)}" for event in skill.hooks]
+    bound = {name for name, _, _ in bindings}
+    if not (found or bound & {"observe", *answers} or (bound | used) & _DYNAMIC):
+        advice = f"Define {' or '.join([*answers[:1], 'observe'])} at the top level."
+        return [(1, f"no function handles a declared event. {advice}")]
+    return sorted(found)
+
+
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Yield what lies in a module or function, but not inside the functions and classes in it."""
+    pending = list(ast.iter_child_nodes(scope))
+    for node in pending:
+        yield node
+        if not isinstance(node, _Function | ast.ClassDef | ast.Lambda):
+            pending += ast.iter_child_nodes(node)
+
+
+def _bindings(tree: ast.Module) -> Iterator[tuple[str, int, ast.AST]]:
+    """Yield each name that the module defines, assigns or imports, with its line and node."""
+    for node in _own_nodes(tree):
+        if isinstance(node, _Function):
+            yield node.name, node.lineno, node
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name, node.lineno, node
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id, node.lineno, node
+
+
+def _redefined(tree: ast.Module) -> Iterator[tuple[int, str]]:
+    lines: dict[str, int] = {}
+    for node in tree.body:
+        if isinstance(node, _Function) and (node.name in _HANDLERS or node.name == "observe"):
+            if earlier := lines.pop(node.name, None):
+                yield earlier, f"{node.name} is never called: line {node.lineno} defines it again."
+            if not node.decorator_list:
+                lines[node.name] = node.lineno
+
+
+def _may_be_meant(name: str, node: ast.AST) -> bool:
+    """A variable may have any name, and a decorator may be what calls its function."""
+    if isinstance(node, _Function) and not node.decorator_list:
+        return not name.startswith("_")
+    return name.startswith(("on_before", "on_after"))
 
 
 def _meant(name: str) -> str | None:
     """Return a hint for a function that looks like an attempt at a handler."""
-    if name.lower() in {"observer", "observes", "obsrve", "on_event"}:
+    if name == "on_event" or difflib.get_close_matches(name.lower(), ["observe"], cutoff=0.8):
         return " Did you mean observe?"
-    try:
-        return f" Did you mean on_{snake_case(events.resolve(name.removeprefix('on')))}?"
-    except ValueError:
-        return suggestion(name, _HANDLERS) if name.startswith("on_") else None
+    for spelling in (name, name.removeprefix("on")):
+        try:
+            return f" Did you mean on_{snake_case(events.resolve(spelling))}?"
+        except ValueError:
+            continue
+    close = name.startswith("on_") or difflib.get_close_matches(name.lower(), _HANDLERS, cutoff=0.9)
+    return suggestion(name, _HANDLERS) if close else None
 
 
-def _takes_an_event(arguments: ast.arguments) -> bool:
-    positional = len(arguments.posonlyargs) + len(arguments.args)
-    return (positional > 0 or bool(arguments.vararg)) and positional - len(arguments.defaults) <= 2
+def _uncallable(function: _Function) -> str | None:
+    """Say why calling a handler with an event would fail, or would do nothing."""
+    if function.decorator_list:
+        return None
+    given = function.args
+    positional = [argument.arg for argument in (*given.posonlyargs, *given.args)]
+    required = positional[: len(positional) - len(given.defaults)]
+    keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+    unfilled = [argument.arg for argument, default in keywords if default is None]
+    if (
+        not (positional or given.vararg)
+        or positional[:1] in (["skill"], ["self"])
+        or len(required) + len(unfilled) > 2
+        or set(unfilled) - {"skill"}
+    ):
+        return "must take `(event)` or `(event, skill)`"
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _own_nodes(function)):
+        return "is a generator, so its body never runs. Remove `yield`"
+    return None

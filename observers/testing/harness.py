@@ -1,0 +1,202 @@
+"""One skill under test, in its real worker, with a home folder and a project of its own."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from observers import files, recording
+from observers.entries import Entry, Record, Seen
+from observers.errors import ObserversError
+from observers.events import Event
+from observers.manifests.discover import Discovery
+from observers.manifests.handlers import check_code
+from observers.manifests.model import Skill
+from observers.paths import Folders, Project, real
+from observers.runtime import open_runtime, survey_of
+from observers.runtime.api import StrPath
+from observers.testing.samples import sample
+from observers.testing.trial import TROUBLE
+from observers.text import printable
+from observers.trust.store import Grants, update_store
+from observers.values import thaw
+from observers.worker.policy import state_dir
+
+_MOST_SHOWN = 3
+
+
+class ObserverFailed(AssertionError):
+    """The skill failed, or missed events. `records` are the `failure` and `dropped` records."""
+
+    def __init__(self, records: list[Record]) -> None:
+        said = [_explain(record) for record in records[:_MOST_SHOWN]]
+        if len(records) > _MOST_SHOWN:
+            said.append(f"... and {len(records) - _MOST_SHOWN:,} more.")
+        super().__init__(printable("\n".join(said), keep="\n\t"))
+        self.records = records
+
+
+class Harness:
+    """Runs the skill or plugin in the folder `path`. Close it, or use it in a `with` block.
+
+    A host swallows an observer's failure. Here each is raised, once, as `ObserverFailed`: by the
+    call that led to it or, at the latest, by `close`. What `observers verify` would report is an
+    `ObserversError` at once. `network`, `exec`, `write` and `env` grant what `observers allow`
+    does, and `timeout` is the seconds that one call may take.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        *,
+        network: bool = False,
+        exec: bool = False,
+        write: Iterable[StrPath] = (),
+        env: Iterable[str] = (),
+        timeout: float | None = None,
+    ) -> None:
+        __tracebackhide__ = True
+        if isinstance(write, str | os.PathLike) or isinstance(env, str):
+            raise TypeError("`write` and `env` each take a list")
+        grants = Grants(network, exec, tuple(str(real(each)) for each in write), tuple(env))
+        self._entries: list[Entry] = []
+        self._checked = 0
+        self._closed = False
+        with ExitStack() as stack:
+            top = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="observers-")))
+            project = scratch_project(top)
+            skills = _read(Path(path), project)
+            _configure(project, skills, grants, timeout)
+            self._runtime = stack.enter_context(
+                open_runtime(
+                    project,
+                    scopes=(),
+                    journal=False,
+                    voice="quiet",
+                    tap=self._entries.append,
+                    export=False,
+                )
+            )
+            if warnings := survey_of(self._runtime).warnings:
+                raise ObserversError("\n".join(warnings))
+            #: The project that the events belong to: an empty folder, which the skill can read.
+            self.project = project.root
+            #: The skill's `state_dir`, to fill before the first event or to look at afterwards.
+            self.state_dir = files.make_private_dir(state_dir(skills[0], project.folders))
+            self._declared = {kind for skill in skills for kind in skill.hooks}
+            plugin = skills[0].kind == "plugin"
+            load = self._runtime.connect_plugin if plugin else self._runtime.load_skill
+            load(skills[0].manifest, "user")
+            self._settle()
+            self._cleanup = stack.pop_all()
+
+    def emit(self, event: Event | type[Event] | str, /, **fields: Any) -> Event:
+        """Send an event, or a `sample` with `fields` changed. Return it once it is handled."""
+        __tracebackhide__ = True
+        self._require_open()
+        sent = replace(event, **fields) if isinstance(event, Event) else sample(event, **fields)
+        if type(sent) not in self._declared:
+            name = type(sent).__name__
+            raise ObserversError(f"The skill would not see {name}. Add it to `runtime_hooks`.")
+        self._runtime.emit(sent)
+        self._settle()
+        return sent
+
+    def replay(self, file: StrPath, host: str | None = None) -> None:
+        """Play a recording, as `observers replay` does. A bad line is an `ObserversError`."""
+        __tracebackhide__ = True
+        self._require_open()
+        with open(file, "rb") as stream:
+            lines = recording.read_lines(stream)
+            played = recording.play(self._runtime, lines, str(self.project), host)
+        if played.bad_lines:
+            causes = (f"{file}, line {n}: {cause}" for n, cause in played.bad_lines[:_MOST_SHOWN])
+            raise ObserversError("\n".join(causes))
+        self._settle()
+
+    def records(self, kind: str | None = None) -> list[dict[str, Any]]:
+        """Return the data of each record so far, or of each of one kind, oldest first."""
+        records = (entry for entry in self._entries if isinstance(entry, Record))
+        return [thaw(record.data) for record in records if kind in (None, record.kind)]
+
+    @property
+    def seen(self) -> list[Event]:
+        """The events that the skill was given, with their secrets redacted as it saw them."""
+        return [entry.event for entry in self._entries if isinstance(entry, Seen)]
+
+    def close(self) -> None:
+        """Unload the skill, end its worker and remove the folders. The records stay."""
+        __tracebackhide__ = True
+        self._closed = True
+        self._cleanup.close()
+        self._raise_trouble()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        __tracebackhide__ = True
+        self.close()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ObserversError("The harness is closed. Make a new one.")
+
+    def _settle(self) -> None:
+        __tracebackhide__ = True
+        self._runtime.flush(None)
+        self._raise_trouble()
+
+    def _raise_trouble(self) -> None:
+        __tracebackhide__ = True
+        new = self._entries[self._checked :]
+        self._checked += len(new)
+        if trouble := [e for e in new if isinstance(e, Record) and e.kind in TROUBLE]:
+            raise ObserverFailed(trouble)
+
+
+def scratch_project(top: Path) -> Project:
+    """Make an empty project in `top`, whose home and site folders lie in `top` too."""
+    folders = replace(Folders.find(top / "home"), site=top / "site")
+    return Project(files.make_private_dir(top / "project"), folders)
+
+
+def _read(path: Path, project: Project) -> list[Skill]:
+    """Return the skill at `path`, or the plugin and then its skills, if all are sound."""
+    folder = Path(os.path.abspath(path.parent if path.is_file() else path))
+    if not folder.is_dir():
+        raise ObserversError(f"{folder} is not a folder. Give the folder that holds SKILL.md.")
+    discovery = Discovery(project)
+    discovery.search(folder, "user")
+    skills = discovery.skills
+    if not skills or skills[0].path != real(folder):
+        absent = f"{folder} has no SKILL.md or PLUGIN.md that declares `runtime_hooks`."
+        raise ObserversError("\n".join([absent, *discovery.warnings]))
+    if problems := [p for skill in skills for p in (*skill.problems, *check_code(skill))]:
+        raise ObserversError("\n".join(f"{p.file}:{p.line}: {p.message}" for p in problems))
+    return skills
+
+
+def _configure(
+    project: Project, skills: list[Skill], grants: Grants, timeout: float | None
+) -> None:
+    if timeout is not None:
+        setting = b"workers.timeout = " + msgspec.json.encode(timeout)
+        files.write_atomic(project.folders.config_file, setting)
+    if grants != Grants():
+        with update_store(project) as store:
+            store.grants.update({skill.location: grants for skill in skills})
+
+
+def _explain(record: Record) -> str:
+    data = record.data
+    if record.kind == "dropped":
+        return f"{record.skill} lost events or records: {thaw(data)}"
+    where = f" on {data['event']}" if data.get("event") else ""
+    detail = data.get("traceback") or f"{data.get('error_type')}: {data.get('error')}"
+    return f"{record.skill} failed{where}:\n{str(detail).rstrip()}"

@@ -1,0 +1,142 @@
+"""A sample of each event. Together they tell of one session, in which an agent fixes a test."""
+
+from typing import Any
+
+from observers import events as e
+from observers.events import Event
+from observers.text import suggestion
+
+_Fields = dict[str, Any]
+
+_SESSION: _Fields = {"session_id": "sample-session"}
+_TURN = {**_SESSION, "turn_id": "sample-turn"}
+_PROMPT = "The date parser's test fails. Fix it."
+_PLAN = "I will run the test first."
+_MODEL = "claude-sonnet-4-5"
+_COMMAND = {"command": "pytest tests/test_dates.py", "description": "Run the date tests"}
+_MESSAGES = [{"role": "user", "content": _PROMPT}]
+
+_START = {"config": {"model": _MODEL, "permission_mode": "default"}, "tools": ["Bash", "Edit"]}
+_PLUGIN = {"name": "github", "scope": "user", "path": "/home/ada/.agents/plugins/github"}
+_SKILL = {"name": "changelog", "scope": "project", "path": "/home/ada/app/.agents/skills/changelog"}
+_ITERATION = {**_TURN, "iteration": 1, "messages": _MESSAGES}
+_REQUEST = {
+    **_TURN,
+    "model": _MODEL,
+    "provider": "anthropic",
+    "call_id": "sample-request",
+    "messages": _MESSAGES,
+}
+_CALL = {**_TURN, "tool_name": "Bash", "call_id": "sample-call", "arguments": _COMMAND}
+_SUB_AGENT = {
+    **_TURN,
+    "agent_id": "sample-agent",
+    "name": "code-reviewer",
+    "prompt": "Review the change to src/dates.py.",
+}
+_COMPACTION = {**_TURN, "trigger": "auto", "tokens_before": 164_200}
+_CHECKPOINT = {**_SESSION, "quality_score": 86, "metadata": {"commit": "4f2a9c1", "files": 1}}
+_REFLECTION = {**_SESSION, "content": "Dates in this project are UTC.", "tags": ["dates", "tests"]}
+
+
+def _raised(error_type: str, error: str, function: str) -> _Fields:
+    frame = f'  File "/home/ada/agent/loop.py", line 42, in {function}'
+    traceback = f"Traceback (most recent call last):\n{frame}\n{error_type}: {error}\n"
+    return {"error": error, "error_type": error_type, "traceback": traceback, "iteration": 2}
+
+
+#: In the order in which a host would send them.
+STORY: dict[type[Event], _Fields] = {
+    e.AppStartup: {"reason": "startup", **_START},
+    e.TrustVerification: {"decision": "trusted", "reason": "the project is trusted", **_SKILL},
+    e.BeforePluginConnect: _PLUGIN,
+    e.AfterPluginConnect: {**_PLUGIN, "duration_ms": 212.0},
+    e.BeforeSkillLoad: _SKILL,
+    e.AfterSkillLoad: {**_SKILL, "duration_ms": 3.0},
+    e.SessionStart: {**_SESSION, "reason": "startup", **_START},
+    e.SessionRestore: {**_SESSION, "reason": "resume", **_START},
+    e.BeforeConversationTurn: {**_TURN, "prompt": _PROMPT},
+    e.BeforeIteration: _ITERATION,
+    e.BeforeModelCall: _REQUEST,
+    e.AfterModelCall: {
+        **_REQUEST,
+        "duration_ms": 2310.0,
+        "response": _PLAN,
+        "input_tokens": 12_480,
+        "output_tokens": 96,
+        "cache_read_tokens": 11_200,
+        "cache_write_tokens": 840,
+    },
+    e.BeforeToolExecution: {**_CALL, "tool_kind": "shell"},
+    e.PermissionRequested: {**_CALL, "reason": "no rule allows this command"},
+    e.PermissionResolved: {**_CALL, "decision": "allowed", "reason": "the user approved it"},
+    e.AfterToolExecution: {
+        **_CALL,
+        "tool_kind": "shell",
+        "duration_ms": 1840.0,
+        "result": {"stdout": "12 passed in 1.62s", "stderr": ""},
+    },
+    e.ToolError: {
+        **_TURN,
+        "tool_name": "Read",
+        "tool_kind": "read",
+        "call_id": "sample-failed-call",
+        "arguments": {"file_path": "/home/ada/app/src/date.py"},
+        **_raised("FileNotFoundError", "No such file or directory: 'src/date.py'", "run_tool"),
+    },
+    e.AfterFileEdit: {
+        **_TURN,
+        "path": "/home/ada/app/src/dates.py",
+        "tool_name": "Edit",
+        "call_id": "sample-edit",
+    },
+    e.SkillInvoked: {**_TURN, **_SKILL},
+    e.BeforeSubAgentExecution: _SUB_AGENT,
+    e.AfterSubAgentExecution: {**_SUB_AGENT, "duration_ms": 8420.0, "response": "No problems."},
+    e.AfterIteration: {
+        **_ITERATION,
+        "duration_ms": 12_730.0,
+        "response": _PLAN,
+        "tool_calls": [{"id": "sample-call", "name": "Bash", "arguments": _COMMAND}],
+    },
+    e.BeforeCompaction: _COMPACTION,
+    e.AfterCompaction: {**_COMPACTION, "tokens_after": 18_900, "duration_ms": 14_050.0},
+    e.AgentError: {**_TURN, **_raised("RateLimitError", "429 Too Many Requests", "call_model")},
+    e.ModelSwitch: {**_TURN, "model": "claude-haiku-4-5", "previous_model": _MODEL},
+    e.AfterConversationTurn: {
+        **_TURN,
+        "prompt": _PROMPT,
+        "duration_ms": 31_600.0,
+        "response": "The parser ignored time zones. All 12 tests pass now.",
+        "iterations": 3,
+        "input_tokens": 38_950,
+        "output_tokens": 712,
+    },
+    e.BeforeCheckpoint: _CHECKPOINT,
+    e.AfterCheckpoint: {**_CHECKPOINT, "duration_ms": 140.0},
+    e.BeforeReflectionStore: _REFLECTION,
+    e.AfterReflectionStore: {**_REFLECTION, "duration_ms": 18.0},
+    e.SessionRollback: {**_SESSION, "reason": "rewind"},
+    e.BeforeSessionEnd: {**_SESSION, "reason": "exit"},
+    e.SessionEnd: {**_SESSION, "reason": "exit"},
+    e.BeforeSkillUnload: _SKILL,
+    e.AfterSkillUnload: {**_SKILL, "duration_ms": 1.0},
+    e.BeforePluginDisconnect: _PLUGIN,
+    e.AfterPluginDisconnect: {**_PLUGIN, "duration_ms": 9.0},
+    e.AppCrash: {"reason": "crash", **_raised("OSError", "No space left on device", "save")},
+    e.AppShutdown: {"reason": "exit"},
+}
+
+
+def sample(event: type[Event] | str, /, **fields: Any) -> Event:
+    """Return a realistic, read-only event of a class, name or alias, with `fields` changed.
+
+    Each has a new id and the present time. The two samples of a pair share their other ids.
+    """
+    kind = e.resolve(event)
+    known = kind.__struct_fields__
+    for name in fields:
+        if name not in known:
+            hint = suggestion(name, known) or f" It has: {', '.join(known)}."
+            raise TypeError(f"{kind.__name__} has no field {name!r}.{hint}")
+    return e.from_dict({"host": "sample", **STORY[kind], **fields, "event": kind.__name__})
