@@ -39,8 +39,10 @@ class Discovery:
     One real folder is visited once, which also ends link cycles.
     """
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, *, every_skill: bool = False) -> None:
         self.project = project
+        #: Whether skills that declare no events are wanted too.
+        self._every = every_skill
         self.skills: list[Skill] = []
         self.warnings: list[str] = []
         self._visited: set[str] = set()
@@ -107,7 +109,9 @@ class Discovery:
             data = b""
         if file[-9:].lower() == "plugin.md" and level:
             self._read_plugin(file, data, scope, level, always)
-        elif may_declare(data) and (skill := read_skill(file, data, scope, self.project)):
+        elif (self._every or may_declare(data)) and (
+            skill := read_skill(file, data, scope, self.project, always=self._every)
+        ):
             if level == 0:
                 stray = Problem(1, "a manifest needs a folder of its own here.", "error", file)
                 skill = replace(skill, problems=(*skill.problems, stray), sources={})
