@@ -64,7 +64,7 @@ class Chain:
         if isinstance(outcome, KeyboardInterrupt):
             raise outcome
         result = replace(_as_result(outcome), hook_name=hook.name)
-        changes = dict(result.modifications)
+        changes = dict(result.modifications or {})
         if changes.pop("should_cancel", False) and self._type.can_deny:
             self._reason = str(result.error or f"Denied by hook {hook.name}")
         if changes:
@@ -112,6 +112,6 @@ def _as_result(outcome: object) -> HookResult:
             f"it returned a {type(outcome).__name__}. Return nothing, a HookResult, "
             "or HookResult.deny(reason).",
         )
-    if not isinstance(outcome.modifications, Mapping):
+    if not isinstance(outcome.modifications or {}, Mapping):
         return HookResult(False, "its `modifications` must be a dict")
     return outcome

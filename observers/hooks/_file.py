@@ -9,7 +9,7 @@ import msgspec
 
 from observers import files, text
 from observers.events import Event, resolve
-from observers.paths import Project
+from observers.paths import Project, is_within, marked_root, real
 
 if TYPE_CHECKING:
     from yaml import Node
@@ -18,6 +18,8 @@ VERSION = 1
 DEFAULT_TIMEOUT = 10
 _MAX_BYTES = 1 << 20
 _MAX_TIMEOUT = 86_400
+# What comes before a value, where text copied from a web page has no-break spaces.
+_LAYOUT = re.compile(r"(?m)^[ \xa0-]*(?:[\w:-]+:[ \xa0]+)?")
 _KEYS = ("name", "command", "timeout", "type", "description")
 
 
@@ -60,11 +62,18 @@ def read_shell_hooks(project: Project) -> list[ShellHook | Skipped]:
         return []
     except OSError as error:
         return [Skipped(path, None, f"cannot be read: {error.strerror}. No shell hook runs.")]
-    if project.owns(path):
+    if _is_the_projects(path, project):
         return [Skipped(path, None, f"ignored, as it lies inside the project {project.root}.")]
     if len(data) > _MAX_BYTES:
         return [Skipped(path, None, "larger than 1 MiB. No shell hook runs.")]
-    return _parse(path, text.decode(data)[0])
+    return _parse(path, _LAYOUT.sub(lambda m: m[0].replace("\xa0", " "), text.decode(data)[0]))
+
+
+def _is_the_projects(path: Path, project: Project) -> bool:
+    """Working in `~/.config`, as one does to edit the file, must not lift the user's guard."""
+    home = project.folders.home
+    at_home = is_within(real(path), home / ".config") and is_within(project.root, home / ".config")
+    return project.owns(path) and not (at_home and marked_root(project.root, home) is None)
 
 
 def _parse(path: Path, source: str) -> list[ShellHook | Skipped]:

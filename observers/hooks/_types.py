@@ -66,6 +66,8 @@ class HookContext:
 
     def __post_init__(self) -> None:
         self.hook_type = HookType(self.hook_type)  # type: ignore[arg-type]
+        if self.metadata is None:
+            self.metadata = {}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The register of host hooks, and the ways to run them."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, overload
@@ -150,11 +150,18 @@ class _Listing(dict[HookType, list[dict[str, Any]]]):
 def _verdict(value: object) -> object:
     """Drop what a short-form hook returned by accident, as a lambda does."""
     if isinstance(value, Awaitable):
-        return _later(value)
+        return _Later(value)
     # A bare `{"should_cancel": True}` was meant to deny, so it must fail aloud.
     meant = isinstance(value, Mapping) and "should_cancel" in value
     return value if meant or isinstance(value, HookResult) else None
 
 
-async def _later(awaitable: Awaitable[object]) -> object:
-    return _verdict(await awaitable)
+class _Later:
+    """`_verdict` once awaited. A coroutine would not pass on `close` before its first step."""
+
+    def __init__(self, awaitable: Awaitable[object]) -> None:
+        self._awaitable = awaitable
+        self.close = getattr(awaitable, "close", None)
+
+    def __await__(self) -> Generator[Any, None, object]:
+        return _verdict((yield from self._awaitable.__await__()))

@@ -46,6 +46,7 @@ def test_a_missing_or_empty_file_has_no_hooks(hooks_file, text):
     [
         GUARD.encode("utf-8-sig"),
         GUARD.encode("utf-16"),
+        GUARD.replace(" ", "\xa0").replace("exit\xa0", "exit ").encode(),
         GUARD.replace("\n", "\r\n").encode(),
         f"# caf\xe9\n{GUARD}".encode("cp1252"),
         f"version: 1\n{GUARD}".encode(),
@@ -168,6 +169,11 @@ def test_a_project_cannot_supply_the_file(project, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(project / ".config"))
     [message] = summary()
     assert "lies inside the project" in message
+
+
+def test_working_in_the_config_folder_does_not_make_it_a_project(hooks_file, monkeypatch):
+    monkeypatch.chdir(hooks_file(GUARD).parent)
+    assert summary() == [("guard", "exit 2", 10)]
 
 
 def test_a_link_into_the_project_is_ignored(hooks_file, project):

@@ -1,9 +1,6 @@
 import asyncio
 import dataclasses
 import os
-import subprocess
-import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -13,6 +10,7 @@ import pytest
 from observers import events
 from observers.events.taxonomy import TABLE, snake_case
 from observers.hooks import Hook, HookContext, HookResult, HooksManager, HookType
+from tests.support import python
 
 TOOL = "BeforeToolExecution"
 LS = events.BeforeToolExecution(tool_name="Bash", call_id="c1", arguments={"command": "ls"})
@@ -44,9 +42,8 @@ def changing(**modifications):
     return lambda context: HookResult(True, modifications=modifications)
 
 
-def python(code):
-    command = [sys.executable, "-W", "error", "-c", textwrap.dedent(code)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+def output_of(code):
+    result = python(code)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
 
@@ -161,7 +158,7 @@ def test_a_hook_that_raises_fails_and_the_rest_run(
         (HookResult(False, "it broke"), "it broke"),
         (False, "it returned a bool"),
         ({"should_cancel": True}, "HookResult.deny"),
-        (HookResult(True, modifications=None), "must be a dict"),
+        (HookResult(True, modifications=["should_cancel"]), "must be a dict"),
         (HookResult(True, modifications={"arguments": "ls"}), "`arguments` does not fit"),
     ],
 )
@@ -256,7 +253,7 @@ def test_ctrl_c_gets_through_a_sync_hook(manager, decide):
 
 
 def test_ctrl_c_ends_the_wait_for_an_async_hook():
-    assert "interrupted" in python("""
+    assert "interrupted" in output_of("""
         import asyncio, os, signal
         from observers import events
         from observers.hooks import HooksManager
@@ -384,7 +381,7 @@ def test_threads_register_and_decide_at_once(manager):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_async_hooks_still_run_in_a_forked_child():
-    output = python("""
+    output = output_of("""
         import gc, os, warnings
         from observers import events
         from observers.hooks import HookResult, HooksManager
@@ -408,7 +405,7 @@ def test_async_hooks_still_run_in_a_forked_child():
 
 
 def test_sync_hooks_cost_no_heavy_import():
-    assert "[]" in python("""
+    assert "[]" in output_of("""
         import sys
         import observers.hooks.shell
         from observers import events, hooks, paths

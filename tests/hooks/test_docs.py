@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+from observers.events.taxonomy import TABLE
+from tests.hooks import pages
+from tests.support import cli, python, write
+
+
+@pytest.mark.parametrize(("code", "output"), pages.examples("hooks.md"), ids=["on", "manager"])
+def test_each_example_prints_what_the_page_says(code, output):
+    result = python(code)
+    assert (result.stdout, result.stderr) == (output, "")
+
+
+def test_the_example_file_verifies(hooks_file, home, project, monkeypatch):
+    for name in ("guard.sh", "notify-send"):
+        write(home / "bin" / name, "#!/bin/sh\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / "bin"), prepend=":")
+    hooks_file(re.search(r"(?s)```yaml\n(.*?)```", pages.text("hooks.md"))[1])
+    assert cli("hooks", "verify").stdout.count("[OK]") == 2
+
+
+def test_the_table_of_aliases_is_the_taxonomys():
+    assert [tuple(row.values()) for row in pages.table("hooks.md", "Event")] == [
+        (row.event.__name__, row.opensin, row.openclacky, row.session_buddy)
+        for row in TABLE
+        if row.aliases
+    ]
