@@ -171,7 +171,8 @@ class Tracked:
 
     def _forget(self) -> None:
         if not self.ended:
-            self.ended = True
+            # A stream's task may still be waiting for a hook, and will report nothing more.
+            self.ended = self.run.spans.sealed = self.current.spans.sealed = True
             _live.pop(id(self._identity), None)
         for delegate in self.delegates.values():
             delegate._forget()

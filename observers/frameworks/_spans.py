@@ -26,6 +26,8 @@ class Spans:
 
     def __init__(self, emit: Callable[[Event], None]) -> None:
         self._emit = emit
+        #: Set when nobody is left to complete a start. Hooks can still deny one, unseen.
+        self.sealed = False
         self._open: dict[Hashable, tuple[Event, float]] = {}
 
     def __contains__(self, key: Hashable) -> bool:
@@ -51,8 +53,9 @@ class Spans:
             _once.warn(f"a host hook modified {name}, but an adapter can only deny or delay it")
         if decision.results:  # The wait for a rate limit is no part of the call.
             start = replace(start, timestamp=datetime.now(UTC))
-        self._open[key] = start, time.perf_counter()
-        self._emit(start)
+        if not self.sealed:
+            self._open[key] = start, time.perf_counter()
+            self._emit(start)
         if decision.reason is not None:
             denial = following(
                 start, events.PermissionResolved, decision="denied", reason=decision.reason

@@ -165,17 +165,17 @@ class Hooks(agents.RunHooks[Any]):
         if delegate := claim(context, agent):
             delegate.attach(context)
             return
-        if outer := caller(self._runtime):
+        block = _BLOCK.get()
+        # The tasks of a stream outlive its cancellation. Their turn is complete already.
+        late = block is not None and block.left and any(run.was(context) for run in block.runs)
+        if not late and (outer := caller(self._runtime)):
             run = outer.child()
         else:
             run = Run(self._runtime, find_session(self._runtime, HOST, self._session_id))
         tracked = Tracked(run, agent.name, data.prompt(context))
         tracked.attach(context)
-        block = _BLOCK.get()
-        if block and block.left:
-            # The tasks of a stream outlive its cancellation. Their turn is complete already.
-            run.silent = any(other.was(context) for other in block.runs)
-        elif block:
+        run.silent = late
+        if block and not block.left:
             # One block may serve a whole program, so it lets go of what has finished.
             block.runs = [*(other for other in block.runs if not other.ended), tracked]
         yield from sweep(self._runtime)

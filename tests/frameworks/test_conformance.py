@@ -192,7 +192,10 @@ def test_cancelling_interrupts_whatever_has_begun(rig, runtime, seen, during, st
 
 # The OpenAI SDK drops this coroutine if it is cancelled before its first step.
 @pytest.mark.filterwarnings("ignore:coroutine 'run_single_turn' was never awaited")
-def test_every_start_completes_wherever_a_cancellation_falls(rig, seen, stream):
+def test_every_start_completes_wherever_a_cancellation_falls(rig, runtime, seen, stream):
+    for event in ("on_start", "llm:before", "tool:before", "tool:after", "on_complete"):
+        runtime.hooks.on(event, lambda event: asyncio.sleep(0))
+
     async def main():
         agent = rig.build(Script([SHOUT, "done"], [shout]))
         ticks = 0
@@ -204,7 +207,7 @@ def test_every_start_completes_wherever_a_cancellation_falls(rig, seen, stream):
                 return task.result()
             await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
             assert seen.unpaired() == []
-            ticks += 1 + ticks // 100
+            ticks += 1 + ticks // 60
 
     assert asyncio.run(main()) == "done"
     gc.collect()
@@ -290,6 +293,19 @@ def test_a_hand_off_is_a_sub_agent_that_gives_the_answer(rig, seen):
     assert turn.input_tokens == 200
 
 
+def test_hooks_follow_a_hand_off_and_can_deny_it(rig, runtime, seen):
+    runtime.hooks.on("tool:before", lambda e: e.tool_name == "crash" and HookResult.deny("never"))
+    expert = Script([[("e1", "crash", "x")], "done"], [crash], "expert")
+    assert play(rig, Script([[("c1", "expert", "x")]], hand_off=expert)) == "done"
+    assert expert.shown[-1][-1] == "never"
+    runtime.hooks.on(
+        "BeforeSubAgentExecution", lambda e: e.name == "expert" and HookResult.deny("no")
+    )
+    with pytest.raises(Denied):
+        play(rig, Script([[("c1", "expert", "x")]], hand_off=expert))
+    assert (len(expert.shown), seen[-1].status) == (2, "denied")
+
+
 @pytest.mark.parametrize("approved", [True, False])
 def test_an_approval_pauses_the_turn_and_the_next_resolves_it(rig, seen, approved):
     async def main():
@@ -360,9 +376,9 @@ def test_a_denied_sub_agent_is_a_denied_tool(rig, runtime, seen):
 )
 def test_denying_the_turn_or_the_model_ends_the_run(rig, runtime, seen, event, expected, stream):
     runtime.hooks.on(event, lambda event: HookResult.deny("over budget"))
-    script = Script(["done"])
+    script = Script(["done"], [shout], approve=("shout",))
     with pytest.raises(Denied, match="over budget"):
-        play(rig, script, stream=stream)
+        play(rig, script, session="saved", stream=stream)
     assert (script.shown, seen.outline()) == ([], [*BEGIN, *expected])
 
 

@@ -5,9 +5,10 @@ import sys
 
 import agents
 import pytest
-from agents import Agent, Runner, function_tool
+from agents import Agent, Runner, function_tool, tracing
 from agents.mcp import MCPServerStdio
 from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.tracing.provider import DefaultTraceProvider
 from openai.types.responses import ResponseFunctionShellToolCall
 
 from observers import Denied
@@ -52,6 +53,19 @@ def test_one_line_is_enough_for_a_run_that_succeeds(runtime, seen):
 def test_a_failure_that_the_sdk_turns_into_text_is_an_error(runtime, seen, tool):
     assert run(agent_calling(tool), hooks(runtime)).final_output == "done"
     assert seen.of("AfterToolExecution")[0].status == "error"
+
+
+def test_with_tracing_on_a_handled_failure_is_an_error_without_guard(runtime, seen):
+    # A provider with no processor, so that no trace goes anywhere.
+    previous, provider = tracing.get_trace_provider(), DefaultTraceProvider()
+    provider.set_disabled(False)
+    tracing.set_trace_provider(provider)
+    try:
+        tool = function_tool(crash, failure_error_function=lambda context, error: "it broke")
+        run(agent_calling(tool), hooks(runtime))
+    finally:
+        tracing.set_trace_provider(previous)
+    assert [event.error for event in seen.of("ToolError")] == ["it broke"]
 
 
 def test_without_guard_a_denial_ends_the_run_and_says_what_to_add(runtime, seen, caplog):

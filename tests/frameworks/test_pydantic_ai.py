@@ -118,15 +118,19 @@ class Summarise(AbstractCapability):
         return CompactionResult(messages=kept, part=part, handler="test")
 
 
-@pytest.mark.parametrize("allowed", [True, False])
-def test_a_compaction_is_seen_and_can_be_denied(rig, runtime, seen, allowed):
+def compacting(rig):
     agent = rig.build(Script([[("c1", "tidy", "x")], "done"]), capabilities=[Summarise()])
 
     @agent.tool
     def tidy(ctx: RunContext, text: str) -> None:
         ctx.request_compaction()
 
+    return agent
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_compaction_is_seen_and_can_be_denied(rig, runtime, seen, allowed):
     runtime.hooks.on("BeforeCompaction", lambda event: allowed or HookResult.deny("keep it"))
-    assert len(run(agent).compactions) == allowed
+    assert len(run(compacting(rig)).compactions) == allowed
     [compaction] = seen.of("AfterCompaction")
     assert (compaction.status, compaction.tokens_before) == ("ok" if allowed else "denied", 107)
