@@ -1,0 +1,60 @@
+"""The two functions for embedders."""
+
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+from observers.journal.reader import Query
+from observers.paths import Folders, Project, real
+from observers.report.summary import read_summary
+
+StrPath = str | os.PathLike[str]
+
+
+def summarize(
+    *,
+    session: str | None = None,
+    project: StrPath | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    home: StrPath | None = None,
+) -> dict[str, Any]:
+    """Return what `observers report --json` prints. With no filter it covers the whole journal.
+
+    `project` is any folder of a project, a time with no zone is local, and `home` is as in
+    `Runtime.load`. Flush a runtime first, to include its latest events. Raises `ObserversError`
+    if the journal cannot be read.
+    """
+    return read_summary(*_select(session, project, since, until, home))
+
+
+def render_page(
+    *,
+    session: str | None = None,
+    project: StrPath | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    home: StrPath | None = None,
+) -> str:
+    """Return the page that `observers report --html` writes. The arguments are `summarize`'s."""
+    from observers.report.page import read_page
+
+    return read_page(*_select(session, project, since, until, home))[0]
+
+
+def _select(
+    session: str | None,
+    project: StrPath | None,
+    since: datetime | None,
+    until: datetime | None,
+    home: StrPath | None,
+) -> tuple[Project, Query]:
+    # A project that has been deleted is still in the journal, under the root that it had.
+    exists = project is not None and os.path.isdir(project)
+    here = Project.find(project if project and exists else ".", Folders.find(home))
+    return here, Query(
+        session=session,
+        project=None if project is None else str(here.root if exists else real(project)),
+        since=since and since.astimezone(UTC),
+        before=until and until.astimezone(UTC),
+    )

@@ -1,0 +1,140 @@
+// The waterfall. Only the rows in view are in the document, and the axis follows them, so a
+// call of 20 ms is as plain to see in the third hour as in the first minute.
+
+const ROW_PX = 24;
+const MAX_INDENT = 8;
+
+class Waterfall {
+  /** `refold` is called when a row is folded or unfolded, and `frame` with each new view. */
+  constructor(axis, refold, frame) {
+    Object.assign(this, { axis, refold, frame, shown: [], chosen: null, drawn: new Map() });
+    this.list = byId("rows");
+    this.list.addEventListener("scroll", () => this.draw(), { passive: true });
+    this.list.addEventListener("click", (event) => this.click(event));
+    this.list.addEventListener("keydown", (event) => this.press(event));
+    new ResizeObserver(() => this.draw()).observe(this.list);
+  }
+
+  show(shown) {
+    this.shown = shown;
+    this.drawn.clear();
+    byId("all-rows").replaceChildren();
+    byId("all-rows").style.height = `${shown.length * ROW_PX}px`;
+    this.draw();
+  }
+
+  /** Scroll to the work that begins nearest to a place on the axis. */
+  jump(place) {
+    const away = (row) => Math.abs(row.from - place);
+    const nearest = this.shown.reduce((a, b) => (away(b) < away(a) ? b : a), this.shown[0]);
+    this.list.scrollTop = this.shown.indexOf(nearest) * ROW_PX - this.list.clientHeight / 3;
+  }
+
+  choose(row) {
+    this.chosen = row;
+    const top = this.shown.indexOf(row) * ROW_PX;
+    const lowest = top + ROW_PX - this.list.clientHeight;
+    this.list.scrollTop = Math.min(Math.max(this.list.scrollTop, lowest), top);
+    showDetails(row);
+    this.draw();
+  }
+
+  fold(row, folded) {
+    row.folded = folded;
+    this.refold();
+  }
+
+  click(event) {
+    const row = this.shown[event.target.closest(".row")?.dataset.at];
+    if (!row) return;
+    if (row.holds && event.target.matches(".twist")) this.fold(row, !row.folded);
+    this.choose(row);
+  }
+
+  press(event) {
+    if (event.altKey || event.ctrlKey || event.metaKey || !this.shown.length) return;
+    const at = this.shown.indexOf(this.chosen);
+    const row = this.shown[at];
+    const page = Math.floor(this.list.clientHeight / ROW_PX) - 1;
+    const go = (to) => this.choose(this.shown[Math.min(Math.max(to, 0), this.shown.length - 1)]);
+    const open = row?.holds && !row.folded;
+    const action = {
+      ArrowDown: () => go(at + 1),
+      ArrowUp: () => go(at - 1),
+      PageDown: () => go(at + page),
+      PageUp: () => go(at - page),
+      Home: () => go(0),
+      End: () => go(Infinity),
+      ArrowLeft: () => (open ? this.fold(row, true) : row?.parent && this.choose(row.parent)),
+      ArrowRight: () => (row?.folded ? this.fold(row, false) : open && go(at + 1)),
+      Enter: () => (row ? byId("details").focus() : go(0)),
+    }[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+
+  draw() {
+    const first = Math.floor(this.list.scrollTop / ROW_PX);
+    const inView = this.shown.slice(first, first + Math.ceil(this.list.clientHeight / ROW_PX) + 1);
+    const [from, to] = extentOf(inView);
+    const drawn = new Map(inView.map((row, i) => [row, this.drawn.get(row) ?? line(row, first + i)]));
+    // A line that stays in view stays in the document, or a click on it would be lost.
+    for (const [row, old] of this.drawn) if (!drawn.has(row)) old.remove();
+    let next = null;
+    for (const [row, made] of [...drawn].reverse()) {
+      if (!made.isConnected) byId("all-rows").insertBefore(made, next);
+      made.ariaSelected = row === this.chosen;
+      place(made.querySelector(".bar"), row, from, to);
+      next = made;
+    }
+    this.drawn = drawn;
+    this.list.setAttribute("aria-activedescendant", drawn.get(this.chosen)?.id ?? "");
+    this.drawRuler(inView.length ? [0, 0.25, 0.5, 0.75] : [], from, to);
+    this.frame(from, to);
+  }
+
+  drawRuler(shares, from, to) {
+    const range = this.axis.timeAt(to) - this.axis.timeAt(from);
+    const ticks = shares.map((share) => {
+      const time = this.axis.timeAt(from + share * (to - from));
+      const tick = element("span", "", formatTime(time, range));
+      tick.style.left = percent(share);
+      return tick;
+    });
+    byId("ruler").querySelector(".lane").replaceChildren(...ticks);
+  }
+}
+
+/** Return the stretch of the axis that some rows need. One that is open need not fit. */
+function extentOf(rows) {
+  if (!rows.length) return [0, 0];
+  const from = Math.min(...rows.map((row) => row.from));
+  const to = Math.max(...rows.map((row) => (row.holds && !row.folded ? row.from : row.to)));
+  const margin = Math.max(to - from, 1) * 0.025;
+  return [from - margin, to + margin];
+}
+
+function line(row, at) {
+  const made = element("div", `row ${row.kind} ${row.status}${row.matches ? "" : " context"}`);
+  Object.assign(made, { id: `row-${row.index}`, role: "treeitem", ariaLevel: row.depth + 1 });
+  Object.assign(made.style, { top: `${at * ROW_PX}px`, height: `${ROW_PX}px` });
+  made.dataset.at = at;
+  if (row.holds) made.ariaExpanded = !row.folded;
+  const label = element("span", "label");
+  label.style.paddingLeft = `${8 + Math.min(row.depth, MAX_INDENT) * 12}px`;
+  label.append(element("span", "twist"), element("span", "name", row.name.slice(0, 200)));
+  if (row.status !== "ok") label.append(element("span", `badge ${row.status}`, row.status));
+  label.append(element("span", "note", row.note));
+  const timed = tookOf(row) !== undefined;
+  const lane = element("span", "lane");
+  lane.append(element("span", `bar ${timed ? "" : row.to > row.from ? "untimed" : "point"}`));
+  made.append(label, lane, element("span", "took", timed ? formatDuration(tookOf(row)) : ""));
+  return made;
+}
+
+function place(bar, row, from, to) {
+  const share = (x) => Math.min(Math.max((x - from) / (to - from), -0.01), 1.01);
+  bar.style.left = percent(share(row.from));
+  if (!bar.matches(".point")) bar.style.width = percent(share(row.to) - share(row.from));
+}

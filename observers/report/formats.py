@@ -1,0 +1,43 @@
+"""Times, durations and money, as a report writes them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+
+def iso(moment: datetime) -> str:
+    return moment.isoformat("T", "microseconds")
+
+
+def local_time(timestamp: str) -> str:
+    try:
+        return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M")
+    except (OverflowError, ValueError):  # The first or last day of the calendar.
+        return timestamp
+
+
+def duration(ms: float | None) -> str:
+    """Return `12 ms`, `1.5 s`, `3m 20s` or `2h 05m`, or `-` for a time that nobody took."""
+    if ms is None:
+        return "-"
+    if ms < 999.5:
+        return f"{ms:.2g} ms" if 0.01 <= ms < 10 else f"{ms:.0f} ms"
+    if ms < 59_950:
+        return f"{ms / 1000:.1f} s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    return f"{minutes}m {seconds:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def cost(row: Mapping[str, Any]) -> str:
+    """Return a row's cost. What is unknown says so, and what is tiny does not look free."""
+    known = row["known_cost_usd"]
+    if known is None:
+        return "unknown"
+    amount = "<$0.0001" if 0 < known < 0.0001 else f"${known:,.{2 if known >= 1 else 4}f}"
+    return amount if row["cost_usd"] is not None else f"{amount} + unknown"
+
+
+def brief(text: object, width: int = 60) -> str:
+    """Return the start of a text, on one line."""
+    line = " ".join(str(text or "")[: width * 10].split())
+    return line if len(line) <= width else f"{line[: width - 3]}..."

@@ -1,0 +1,157 @@
+"""One pass over the journal, which gives every figure of a report."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from observers import events
+from observers.config import Price, load_config
+from observers.entries import Record
+from observers.events import Event
+from observers.journal.reader import Query
+from observers.paths import Project
+from observers.report.chains import Chains
+from observers.report.checkpoints import Checkpoints
+from observers.report.formats import iso
+from observers.report.permissions import Permissions
+from observers.report.sessions import COUNTED, Session, totals_of
+from observers.report.skills import SkillUse, observers_of
+from observers.report.source import read_entries
+from observers.report.spans import SPAN_EVENTS, Pairing, Span
+from observers.report.tools import Tools
+from observers.report.usage import Usage
+
+if TYPE_CHECKING:
+    from observers.report.timeline import Timeline
+
+
+def read_summary(here: Project, query: Query, timeline: "Timeline | None" = None) -> dict[str, Any]:
+    """Return the JSON form of a report on the entries of `query`, and fill `timeline` with them.
+
+    `here` gives the user's folders, and the project whose observers' states are shown.
+    """
+    config, warnings = load_config(here)
+    tally = _Tally(config.prices, timeline)
+    unreadable = 0
+    for entry, skills in read_entries(here.folders.journal_file, query):
+        if isinstance(entry, Event):
+            tally.add_event(entry, skills)
+        elif entry is not None:
+            tally.add_record(entry, skills)
+        else:
+            unreadable += 1
+    if unreadable:
+        warnings.append(
+            f"This release cannot read {unreadable:,} of the journal's entries, and leaves them "
+            "out. Upgrade skill-observers."
+        )
+    return {**tally.finish(here, query), "warnings": warnings}
+
+
+class _Tally:
+    """Hands each entry to the sections that count it."""
+
+    def __init__(self, prices: Mapping[str, Price], timeline: "Timeline | None") -> None:
+        self._timeline = timeline
+        self._pairing = Pairing()
+        self._tools = Tools()
+        self._usage = Usage(prices)
+        self._permissions = Permissions()
+        self._chains = Chains()
+        self._checkpoints = Checkpoints()
+        self._skill_use = SkillUse()
+        self._sessions: dict[str | None, Session] = {}
+        self._projects: set[str | None] = set()
+        self._seen: Counter[str] = Counter()
+        self._recorded: Counter[str] = Counter()
+        self._handlers: dict[type[Event], Callable[[Any], None]] = {
+            events.PermissionRequested: self._permissions.add_request,
+            events.PermissionResolved: self._permissions.add_decision,
+            events.TrustVerification: self._permissions.add_trust,
+            events.AfterCheckpoint: self._checkpoints.add,
+            events.SkillInvoked: self._skill_use.add,
+            **dict.fromkeys(COUNTED, self._count),
+        }
+
+    def add_event(self, event: Event, skills: str) -> None:
+        self._seen[skills] += 1
+        self._projects.add(event.project)
+        if (session := self._sessions.get(event.session_id)) is None:
+            session = Session(event.timestamp, event.timestamp, event.host, event.project)
+            self._sessions[event.session_id] = session
+        session.last = event.timestamp
+        self._chains.rerun.add(event, skills)
+        self._checkpoints.rerun.add(event, skills)
+        if type(event) in SPAN_EVENTS:
+            if span := self._pairing.add(event, skills):
+                self._add_span(span)
+            return
+        if handler := self._handlers.get(type(event)):
+            handler(event)
+        if self._timeline is not None:
+            self._timeline.add_entry(event, skills)
+
+    def add_record(self, record: Record, skills: str) -> None:
+        if record.kind not in ("failure", "dropped"):
+            self._recorded[skills] += 1
+        if record.scope == "system":
+            if (record.skill, record.kind) == ("error-chains", "chain"):
+                self._chains.add_record(record)
+            elif (record.skill, record.kind) == ("checkpoints", "commit"):
+                self._checkpoints.commits[record.session_id].add(record.event_id)
+        if self._timeline is not None:
+            self._timeline.add_entry(record, skills)
+
+    def finish(self, here: Project, query: Query) -> dict[str, Any]:
+        for span in self._pairing.rest():
+            self._add_span(span)
+        usage = self._usage.finish()
+        everything = list(self._sessions.values())
+        sessions = [
+            {"session_id": name, **session.to_dict(), **self._usage.sessions[name].to_dict()}
+            for name, session in self._sessions.items()
+            if name is not None
+        ]
+        lengths = {name: session.duration_ms for name, session in self._sessions.items()}
+        narrowed = query.session is not None or query.project is not None
+        roots = self._projects | {query.project if narrowed else str(here.root)}
+        return {
+            "filter": {
+                "session": query.session,
+                "project": query.project,
+                "since": query.since and iso(query.since),
+                "until": query.before and iso(query.before),
+            },
+            "totals": {
+                "events": self._seen.total(),
+                "sessions": len(sessions),
+                "first": iso(min(s.first for s in everything)) if everything else None,
+                "last": iso(max(s.last for s in everything)) if everything else None,
+                **totals_of(everything),
+                **self._usage.total.to_dict(),
+            },
+            "sessions": sessions,
+            "tools": self._tools.rows(),
+            "slowest": self._tools.slowest(),
+            "usage": usage,
+            "permissions": self._permissions.to_dict(),
+            "chains": self._chains.finish(),
+            "checkpoints": self._checkpoints.to_dict(lengths),
+            "skills": self._skill_use.to_dict(here, sorted(filter(None, roots))),
+            "observers": observers_of(here, query, self._seen, self._recorded),
+        }
+
+    def _count(self, event: Event) -> None:
+        self._sessions[event.session_id].counts[COUNTED[type(event)]] += 1
+
+    def _add_span(self, span: Span) -> None:
+        self._sessions[span.last.session_id].add(span)
+        cost = None
+        if span.kind == "tool":
+            self._tools.add(span)
+        elif span.kind == "model" and span.end:
+            cost = self._usage.add_call(span.end)
+        elif span.kind == "turn" and span.end:
+            self._usage.add_turn(span.end)
+        if self._timeline is not None:
+            self._timeline.add_span(span, cost)

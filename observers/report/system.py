@@ -1,0 +1,64 @@
+"""The system skills' own code, run over the journal.
+
+A live skill forgets when its process ends, which under `observers emit` is after every event.
+Run again over the events that it saw, it links what no single process could.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from observers import events
+from observers.events import Event
+from observers.manifests.model import ENTRY_POINT
+from observers.paths import bundled_skills
+from observers.worker.context import SkillContext, bind_handlers
+
+
+class Rerun:
+    """A fresh copy of a system skill, whose records go to `record` and not to the journal."""
+
+    def __init__(self, name: str, record: Callable[[str, dict[str, Any], Event], None]) -> None:
+        self.name = name
+        self._mark = f"\nsystem:{name}\n"
+        self._event: Event = events.AppStartup()
+        skill = SkillContext(name, _no_state, lambda kind, data: record(kind, data, self._event))
+        self._handlers = bind_handlers(_load(name), events.ALL, skill)
+        # In the journal, an unload is only the end of one process among many.
+        self._unload = self._handlers.pop(events.BeforeSkillUnload, None)
+
+    def add(self, event: Event, skills: str) -> None:
+        """Hand over an event, if the skill saw it the first time: a disabled one stays silent."""
+        if (handler := self._handlers.get(type(event))) and self._mark in skills:
+            self._event = event
+            handler(event)
+
+    def finish(self) -> None:
+        if self._unload is not None:
+            self._unload(events.BeforeSkillUnload(name=self.name))
+
+
+def target_of(arguments: Mapping[str, Any]) -> str:
+    """Return what a call acts on, as `error-chains` sees it."""
+    return str(_shared("error-chains").target_of(arguments))
+
+
+def trend_of(scores: list[float]) -> str | None:
+    """Return where a session's scores are going, as `checkpoints` sees it."""
+    return str(_shared("checkpoints").trend_of(scores[0], scores[-1])) if scores[1:] else None
+
+
+def _load(name: str) -> ModuleType:
+    path = bundled_skills() / name / ENTRY_POINT
+    module = ModuleType(__name__)
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return module
+
+
+_shared = cache(_load)
+
+
+def _no_state() -> Path:
+    raise TypeError("a skill that a report runs again cannot keep state on disk")
