@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 import typer
 
+from observers import otel
 from observers.cli import status
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
@@ -32,6 +33,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
         *diagnosis.findings,
         *_skills(found, hosts),
         *_health(found),
+        *(Finding("problem", "export", message) for message in otel.problems(found.project)),
         *_shell_hooks(found, hosts),
     ]
     problems = sum(finding.level == "problem" for finding in findings)
