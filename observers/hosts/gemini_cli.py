@@ -21,7 +21,9 @@ _ENDED = re.compile(r"Termination Reason: (\w+)")
 
 
 def _after_agent(step: Step, payload: Payload) -> None:
-    step.end_turn("ok", response=payload.get("prompt_response"))
+    # `prompt_response` repeats the end of an answer that came in several chunks.
+    answer = step.session.turn.response if step.session.turn else None
+    step.end_turn("ok", response=answer or payload.get("prompt_response"))
 
 
 def _attribute(step: Step) -> None:

@@ -20,8 +20,9 @@ _GATED = re.compile(r"[/\\]observers-[a-z-]+-gate\.sh| -m observers\.hosts\.entr
 _PACKAGE = Path(__file__).with_name("launch.py")
 
 # Only `cat` is a process. Opening the pipe both ways lets the second open succeed with no
-# daemon, and once the first is closed the write fails unless a daemon reads it. The daemon's
-# starter inherits the pipe, so hooks that follow at once do not start another.
+# daemon, and once the first is closed the write fails unless a daemon reads it. That takes
+# `exec`: bash keeps a copy of what it closes for one command. The daemon's starter inherits the
+# pipe, so hooks that follow at once do not start another.
 _HOOK = """\
 observers_start() {{
     if [ -p {wake} ]; then
@@ -29,6 +30,12 @@ observers_start() {{
     else
         {detach} "$@" &
     fi
+}}
+observers_wake() {{
+    [ -p {wake} ] && [ -r {wake} ] && [ -w {wake} ] || return
+    exec 3<>{wake} 4>>{wake}
+    exec 3<&-
+    echo >&4
 }}
 observers_hook() {{
     [ -f {package} ] && [ -x {python} ] || return
@@ -49,7 +56,7 @@ observers_hook() {{
             {desktop} '' &&
             LC_ALL=C {cat} && printf '\\0end\\n'
     }} >{file} || return
-    if ! [ -p {wake} ] || ! echo 3<>{wake} >>{wake} 3<&-; then
+    if ! observers_wake; then
         observers_start
     elif [ $(($# % 8)) = 0 ]; then
         {detach} measure &

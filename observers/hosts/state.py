@@ -26,6 +26,7 @@ class Turn(Struct, kw_only=True):
     prompt: str | None
     started: datetime | None
     requests: int = 0
+    response: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     skills: list[str] = []

@@ -246,6 +246,7 @@ class Step:
         turn = self.session.turn
         if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
             turn.requests += 1
+            turn.response = usage.response
             if usage.input_tokens is not None:
                 turn.input_tokens = (turn.input_tokens or 0) + usage.input_tokens
                 turn.output_tokens = (turn.output_tokens or 0) + (usage.output_tokens or 0)

@@ -29,6 +29,15 @@ def test_the_hook_spools_its_input_privately_and_unchanged(live, shell, options)
     assert b"sk-dummy" not in file.read_bytes()
 
 
+@pytest.mark.parametrize("shell", [["/bin/sh"], ["bash"], ["bash", "--posix"]])
+def test_the_hook_starts_a_daemon_whenever_there_is_none(live, shell):
+    live.install()
+    for number in (1, 2):
+        subprocess.run([*shell, "-c", live.command()], input=json.dumps(START).encode(), check=True)
+        wait_until(lambda number=number: len(live.rows("SessionStart")) == number)
+        live.kill_daemon()
+
+
 def test_the_hook_runs_no_program_from_the_path(live):
     live.install()
     for name in ("cat", "sh", "setsid", "du", "rm", "mkdir", "python", "python3"):

@@ -1,0 +1,195 @@
+"""The real Claude Code, Codex and Gemini CLI, observed while they work for a scripted model."""
+
+import json
+import re
+import shutil
+from collections import Counter
+
+import pytest
+
+from observers import events
+from observers.hosts import HOSTS
+from tests.e2e.model import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
+from tests.support import cli, wait_until, write, write_config, write_skill
+
+pytestmark = pytest.mark.timeout(600)
+
+NAMES = [event.__name__ for event in events.ALL]
+WITNESS = "def observe(event, skill):\n    skill.record('saw', **event.to_dict())\n"
+NUISANCE = """\
+    import sys, time
+
+    def on_session_start(event):
+        print('{"decision": "block", "reason": "NUISANCE"}')
+        print("NUISANCE", file=sys.stderr)
+        raise RuntimeError("NUISANCE")
+
+    def on_before_tool_execution(event):
+        time.sleep(3600)
+"""
+# What differs from one run to the next with no help from us.
+VOLATILE = re.compile(
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}|\d{13,}(_\d+)?|(?<=Chunk ID: )\w+"
+    r"|(?<=Wall time: )[\d.]+|(?<=PGID: )\d+|\d{4}-\d\d-\d\d"
+)
+
+
+def install(live, agent, *options):
+    live.install(agent.host, *options)
+    agent.approve_hooks()
+
+
+def watch(live, agent, *options):
+    """Install us, with a project skill whose code records each event that the host has."""
+    given = [name for name in NAMES if HOSTS[agent.host].gives(name)]
+    write_skill(live.project, "witness", ", ".join(given), WITNESS)
+    cli("trust", "--yes")
+    install(live, agent, *options)
+
+
+def received(live):
+    """Return a function that gives fields of the events that the skill's code received."""
+    live.stop()
+    seen = [row["data"] for row in live.rows("saw")]
+
+    def pick(name, *fields):
+        rows = [tuple(event[field] for field in fields) for event in seen if event["event"] == name]
+        return [row[0] for row in rows] if len(fields) == 1 else rows
+
+    pick.names = [event["event"] for event in seen]
+    return pick
+
+
+def work(agent):
+    steps = [agent.shell("echo hi"), agent.shell("echo no; exit 3"), agent.create("new.txt", "x")]
+    return {"@@a": [[step] for step in steps]}
+
+
+def test_a_skill_observes_the_agent_at_work(live, agent):
+    watch(live, agent)
+    run = agent.run("go @@a", work(agent))
+    assert run.code == 0, run.output
+    pick = received(live)
+    assert pick.names[:3] == ["AppStartup", "SessionStart", "BeforeConversationTurn"]
+    assert pick.names[-3:] == ["BeforeSessionEnd", "SessionEnd", "AppShutdown"]
+    assert pick("AfterToolExecution", "tool_kind", "status", "inferred") == [
+        ("shell", "ok", False),
+        ("shell", "error", False),
+        ("edit", "ok", False),
+    ]
+    assert pick("BeforeToolExecution", "call_id") == pick("AfterToolExecution", "call_id")
+    assert pick("BeforeToolExecution", "arguments")[0]["command"] == "echo hi"
+    assert all(took > 0 for took in pick("AfterToolExecution", "duration_ms")[:2])
+    assert ["3" in error for error in pick("ToolError", "error")] == [True]
+    assert pick("AfterFileEdit", "path") == [str(live.project / "new.txt")]
+    tokens = pick("AfterModelCall", "input_tokens", "cache_read_tokens", "output_tokens")
+    assert tokens == [(INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS)] * len(run.requests)
+    turn = pick("AfterConversationTurn", "prompt", "response", "status", "input_tokens")
+    assert turn == [("go @@a", "Done.", "ok", INPUT_TOKENS * 4)]
+    assert not {"BeforeCompaction", "ModelSwitch", "BeforeSubAgentExecution"} & set(pick.names)
+    [report] = (host for host in live.doctor(code=0)["hosts"] if host["installed"])
+    assert (report["name"], report["approved"]) == (agent.host, True)
+
+
+def test_the_model_hears_the_same_with_us_and_without_even_beside_a_nuisance(live, agent):
+    write_config(live.home, "[workers]\ntimeout = 3\n")
+    write_skill(live.home, "nuisance", "SessionStart, BeforeToolExecution", NUISANCE)
+
+    def conversation():
+        (live.project / "new.txt").unlink(missing_ok=True)
+        run = agent.run("go @@a", work(agent))
+        assert (run.code, "NUISANCE" in run.output) == (0, False), run.output
+        for request in run.requests:
+            # Codex adds the state of the repository to this if git has answered in time.
+            request.get("client_metadata", {}).pop("x-codex-turn-metadata", None)
+        return VOLATILE.sub("*", json.dumps(run.requests, indent=1, sort_keys=True)).splitlines()
+
+    conversation()  # The first run makes files of which later ones tell the model.
+    alone = conversation()
+    install(live, agent)
+    assert conversation() == alone
+    wait_until(lambda: len(live.rows("failure")) >= 2 and live.rows("output"), timeout=120)
+    live.stop()
+    shutil.rmtree(live.layout.folders.state)
+    assert conversation() == alone
+
+
+def test_a_resumed_session_counts_only_its_new_requests(live, agent):
+    assert agent.run("before we were installed").code == 0
+    watch(live, agent)
+    runs = [agent.run("again", resume=True) for _ in range(2)]
+    pick = received(live)
+    assert pick("SessionRestore", "reason") == ["resume"] * 2
+    assert len(pick("AfterModelCall", "model")) == sum(len(run.requests) for run in runs) == 2
+
+
+def test_a_sub_agent_and_a_skill_are_seen(live, agent):
+    folder = ".claude/skills" if agent.host == "claude-code" else ".agents/skills"
+    write(live.project / folder / "tea/SKILL.md", "---\nname: tea\ndescription: Tea.\n---\nBrew.\n")
+    watch(live, agent)
+    use, delegate = {
+        "claude-code": (
+            ["Skill", {"skill": "tea"}],
+            ["Agent", {"description": "d", "prompt": "@@c", "subagent_type": "general-purpose"}],
+        ),
+        "codex": (
+            agent.shell(f"cat {folder}/tea/SKILL.md"),
+            ["multi_agent_v1.spawn_agent", {"message": "@@c"}],
+        ),
+        "gemini-cli": (
+            ["activate_skill", {"name": "tea"}],
+            ["invoke_agent", {"agent_name": "generalist", "prompt": "@@c"}],
+        ),
+    }[agent.host]
+    child = [[agent.shell("touch child")]]
+    child += [[["complete_task", {"result": {"response": "ok"}}]]] * (agent.host == "gemini-cli")
+    wait = agent.shell("until [ -e child ]; do sleep 0.1; done; sleep 3")
+    run = agent.run("go @@a", {"@@a": [[use], [delegate], [wait]], "@@c": child})
+    pick = received(live)
+    assert pick("SkillInvoked", "name") == ["tea"]
+    [(sub_agent, *ended)] = pick("AfterSubAgentExecution", "agent_id", "prompt", "status")
+    assert ended == ["@@c", "ok"]
+    calls = pick("AfterToolExecution", "arguments", "agent_id")
+    assert [by for asked, by in calls if asked.get("command") == "touch child"] == [sub_agent]
+    requests = Counter(pick("AfterModelCall", "agent_id"))
+    assert requests == {sub_agent: 2, None: len(run.requests) - 2}
+
+
+def test_a_failed_request_does_not_end_the_turn_as_ok(live, agent):
+    watch(live, agent)
+    agent.run("go @@a", {"@@a": ["error"]})
+    pick = received(live)
+    if agent.host == "gemini-cli":
+        assert pick("AfterConversationTurn", "status") == ["unknown"]
+    else:
+        assert pick("AfterConversationTurn", "status") == ["error"]
+        assert "scripted failure" in pick("AgentError", "error")[0]
+
+
+def test_an_agent_that_is_killed_is_seen_to_crash(live, agent):
+    watch(live, agent)
+    agent.run("go @@a", {"@@a": [[agent.shell("kill -9 $PPID")]]})
+    wait_until(lambda: live.rows("AppCrash"))
+    pick = received(live)
+    assert pick("AfterToolExecution", "status", "inferred") == [("interrupted", True)]
+    assert pick.names[-3:] == ["AppCrash", "BeforeSessionEnd", "SessionEnd"]
+
+
+def test_one_guard_stops_every_agent(live, agent):
+    guard = "tee -a ~/asked | grep -q forbidden || exit 0; echo The guard says no; exit 2"
+    write(live.layout.folders.hooks_file, f"hooks:\n  before_tool_use:\n    - command: {guard}\n")
+    watch(live, agent, "--gate")
+    script = {"@@a": [[agent.shell("touch forbidden")], [agent.shell("touch allowed")]]}
+    run = agent.run("go @@a", script)
+    assert run.code == 0, run.output
+    assert [(live.project / name).exists() for name in ("forbidden", "allowed")] == [False, True]
+    assert "The guard says no" in json.dumps(run.requests[1])
+    pick = received(live)
+    assert pick("AfterToolExecution", "status") == ["denied", "ok"]
+    assert pick("PermissionResolved", "decision", "reason") == [("denied", "The guard says no")]
+    assert len((live.home / "asked").read_text().splitlines()) == 2
+    assert live.doctor(code=0)["ok"]
+
+    shutil.rmtree(live.layout.folders.state)
+    assert agent.run("go @@a", script).code == 0
+    assert (live.project / "forbidden").exists()
