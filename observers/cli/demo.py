@@ -5,7 +5,7 @@ from pathlib import Path
 
 from observers import recording
 from observers.cli.output import say, styled
-from observers.cli.try_ import do_not_log_failures, say_record
+from observers.cli.try_ import describe_record, do_not_log_failures
 from observers.entries import Entry, Record
 from observers.errors import ObserversError
 from observers.events import AfterToolExecution, BeforeToolExecution, Event
@@ -38,20 +38,16 @@ def command() -> None:
     do_not_log_failures()
     with tempfile.TemporaryDirectory(prefix="observers-demo-") as top:
         project = scratch_project(real(top))
-        _heading("1. A project has two skills. Each declares the events it wants to see.")
+        say("1. A project has two skills. Each declares the events it wants to see.\n", "bold")
         _write_skills(project)
-        _heading("2. Replay a recorded Claude Code session. The project is not trusted yet.")
+        say("2. Replay a recorded Claude Code session. The project is not trusted yet.\n", "bold")
         _replay(project)
-        _heading("3. Trust the project, as `observers trust` does, and replay it again.")
+        say("\n3. Trust the project, as `observers trust` does, and replay it again.\n", "bold")
         approve(project, survey(project, ["project"]).project_skills)
         _replay(project)
-        _heading("4. The meddler changed nothing and stopped nobody. The journal has it all.")
+        say("\n4. The meddler changed nothing and stopped nobody. It is all journalled.\n", "bold")
         _summarise(project)
-    say("\nThe temporary folder is gone. To write a skill of your own: observers new my-skill")
-
-
-def _heading(text: str) -> None:
-    say("\n" * (not text.startswith("1")) + text + "\n", "bold")
+    say("\nThe temporary folder is gone. Write your own with: observers new my-skill")
 
 
 def _write_skills(project: Project) -> None:
@@ -62,7 +58,7 @@ def _write_skills(project: Project) -> None:
         (folder / "observer.py").write_text(code)
         print(styled(f"   {name}/SKILL.md", "dim"), styled(f"  runtime_hooks: {hooks}", "cyan"))
         say(f"   {name}/observer.py", "dim")
-        say(textwrap.indent(code.rstrip(), " " * 6))
+        say(textwrap.indent(code, " " * 6))
 
 
 def _replay(project: Project) -> None:
@@ -81,7 +77,8 @@ def _replay(project: Project) -> None:
     seen: Counter[str] = Counter()
     for entry in entries:
         if isinstance(entry, Record):
-            say_record(entry, " " * 5, title=f"{entry.skill}: ", traceback=False)
+            # What follows the semicolon is advice for an author, and would wrap the line.
+            print(f"     {entry.skill}:", describe_record(entry).partition(";")[0])
         else:
             seen.update(entry.skills)
             print("  ", styled(f"{type(entry.event).__name__:19}", "cyan"), _gist(entry.event))

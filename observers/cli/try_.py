@@ -55,17 +55,21 @@ def do_not_log_failures() -> None:
     logging.getLogger("observers").addFilter(lambda r: not r.getMessage().startswith("Observer "))
 
 
-def say_record(record: Record, indent: str, *, title: str = "", traceback: bool = True) -> None:
-    """Print a record below the event that led to it."""
+def describe_record(record: Record) -> str:
+    """Return a record as one line, escaped and coloured."""
     data = record.data
     facts = " ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in data.items())
     if record.kind == "failure" and "error_type" in data:
         facts = f"{data['error_type']}: {data.get('error')}"
-    kind = styled(printable(title + record.kind), "red" if record.kind in TROUBLE else "green")
-    print(f"{indent}{kind} {printable(facts)}".rstrip())
-    if traceback and record.kind == "failure":
-        for line in str(data.get("traceback") or "").splitlines():
-            say(f"{indent}  {line}", "dim")
+    kind = styled(printable(record.kind), "red" if record.kind in TROUBLE else "green")
+    return f"{kind} {printable(facts)}".rstrip()
+
+
+def _say_record(record: Record) -> None:
+    print("   ", describe_record(record))
+    if record.kind == "failure":
+        for line in str(record.data.get("traceback") or "").splitlines():
+            say(f"      {line}", "dim")
 
 
 def _show(skill: Skill, trial: Trial) -> None:
@@ -78,11 +82,11 @@ def _show(skill: Skill, trial: Trial) -> None:
         took = "" if call.ms is None else f" {'':{width - len(name)}}{call.ms:8.1f} ms"
         print(f"  {styled(name, 'cyan')}{took}")
         for record in call.records:
-            say_record(record, "    ")
+            _say_record(record)
     if trial.closing:
         say("  worker end", "dim")
         for record in trial.closing:
-            say_record(record, "    ")
+            _say_record(record)
     if not skill.sources:
         say(f"It has no {ENTRY_POINT}, so its events only go to the journal.")
     failures = len(trial.trouble)

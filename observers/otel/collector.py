@@ -7,6 +7,8 @@ environment, follows redirects, and does not say why it failed.
 import http.client
 import importlib.util
 import re
+import shlex
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -20,7 +22,6 @@ MAX_BATCH = 512
 _TRACES = "/v1/traces"
 _RETRYABLE = (429, 502, 503, 504)
 _PACKAGES = ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.common")
-_INSTALL = "pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
 _HINTS = {
     401: "Check `otel.headers`",
     403: "Check `otel.headers`",
@@ -55,9 +56,9 @@ class Collector:
             if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch("[ -~]*", value)):
                 raise ObserversError(f"`otel.headers`: {name!r} must be one line of ASCII.")
         if not all(map(_is_installed, _PACKAGES)):
-            raise ObserversError(
-                f"`otel.endpoint` needs the extra skill-observers[otel]. Run: {_INSTALL}"
-            )
+            # This very Python has us already, so its pip fetches the extra and nothing else.
+            install = f"{shlex.quote(sys.executable)} -m pip install 'skill-observers[otel]'"
+            raise ObserversError(f"`otel.endpoint` needs OpenTelemetry. Run: {install}")
         path = parts.path.rstrip("/").removesuffix(_TRACES) + _TRACES
         #: Fit to be shown: without the query, which may hold a key.
         self.url = f"{parts.scheme}://{parts.netloc}{path}"

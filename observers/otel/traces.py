@@ -5,7 +5,6 @@ after a restart, or from the journal.
 """
 
 import hashlib
-import math
 from collections.abc import Callable, Hashable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -106,8 +105,8 @@ class Traces:
         span.facts |= conventions.facts(event)
         span.content |= self._content(event)
         duration = getattr(event, "duration_ms", None)
-        if duration is not None and 0 <= duration < math.inf:
-            measured = max(time - round(duration * 1e6), 0)
+        if duration is not None and 0 <= duration * 1e6 <= time:
+            measured = time - round(duration * 1e6)
             # An agent's span covers what it did. A call's leaves out the wait for permission.
             span.start = min(span.start, measured) if operation in (TURN, SUB_AGENT) else measured
         span.start, span.end = min(span.start, time), time

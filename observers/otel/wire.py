@@ -37,7 +37,7 @@ def rejected(answer: bytes) -> tuple[int, str]:
 
 def _readable(span: Span, content: bool) -> ReadableSpan:
     def attributes(part: Span | Moment) -> Attributes:
-        return part.facts | part.content if content else part.facts
+        return dict(sorted((part.facts | part.content if content else part.facts).items()))
 
     def context(span_id: int) -> SpanContext:
         return SpanContext(span.trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED))

@@ -1,0 +1,57 @@
+"""The tutorial, step by step, and the examples in the page on testing."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+from tests.support import FIXTURES, ROOT, write, write_skill
+
+BLOCK = re.compile(r"(?m)(?:`(\S+)`:\n\n)?^```(\w+)\n((?s:.*?))```")
+TIMES = re.compile(r" +[\d.]+ ms$| in [\d.]+s$|^\d\d-\d\d [\d:]{8}", re.MULTILINE)
+
+
+def run(command):
+    return subprocess.run(
+        [sys.executable, "-m", *shlex.split(command)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
+        text=True,
+        timeout=120,
+    )
+
+
+def fits(shown, printed):
+    """Say whether the output is as shown, but for times and for lines left out with `...`."""
+    parts = TIMES.sub("", shown).split("...\n")
+    return re.fullmatch("(?s:.*)".join(map(re.escape, parts)), TIMES.sub("", printed))
+
+
+def test_the_tutorial_prints_what_it_shows(project):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    commands = 0
+    for file, language, body in BLOCK.findall(page):
+        if language == "python":
+            write(project / file, body)
+            continue
+        for step in re.split(r"(?m)^\$ ", body)[1:]:
+            command, _, shown = step.partition("\n")
+            printed = run(command).stdout.replace(str(project), "~/app")
+            assert fits(shown, printed), f"$ {command}\n{printed}"
+            commands += 1
+    assert commands == page.count("\n$ ")
+
+
+def test_the_examples_of_testing_pass(project):
+    def examples(page):
+        return re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text())
+
+    write_skill(project, "slow-tools", "AfterToolExecution", examples("tutorial.md")[-1])
+    write(project / "tests/test_examples.py", "\n".join(examples("testing.md")))
+    shutil.copy(FIXTURES / "hosts/claude-code/tools.jsonl", project / "tests/session.jsonl")
+    done = run("pytest -q")
+    assert (done.returncode, "2 passed" in done.stdout) == (0, True), done.stdout
