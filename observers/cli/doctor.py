@@ -1,6 +1,6 @@
 import shlex
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import typer
@@ -14,6 +14,7 @@ from observers.hooks.shell import Skipped, verify_shell_hooks
 from observers.hosts import HOSTS
 from observers.hosts.diagnosis import RECENT_SECONDS, Diagnosis, Finding, HostReport, Level
 from observers.hosts.layout import Layout
+from observers.journal import reader
 from observers.manifests.model import Skill
 from observers.runtime.survey import Survey, survey
 from observers.worker.supervisor import probe, shortfall
@@ -111,14 +112,16 @@ def _health(found: Survey) -> Iterator[Finding]:
     health, warnings = status.read_health(found.project)
     for warning in warnings:
         yield Finding("problem", "journal", warning)
+    since = datetime.now(UTC) - timedelta(seconds=RECENT_SECONDS)
+    journal, root = found.project.folders.journal_file, str(found.project.root)
+    recent = reader.health(journal, reader.Query(since=since), root) if health else {}
     labels = {standing.skill.label for standing in found.standings}
     for label, tally in health.items():
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
-            last = tally.last_failure_at and datetime.fromisoformat(tally.last_failure_at)
-            old = last and (datetime.now(UTC) - last).total_seconds() > RECENT_SECONDS
             summary = status.describe_health(label, tally).removeprefix(f"{label}: ")
             fix = f"See why with: observers log --skill {shlex.quote(label)}"
-            yield Finding("note" if old else "problem", label, summary.rpartition("\n")[0], fix)
+            level: Level = "problem" if label in recent else "note"
+            yield Finding(level, label, summary.rpartition("\n")[0], fix)
 
 
 def _shell_hooks(found: Survey, hosts: list[HostReport]) -> Iterator[Finding]:

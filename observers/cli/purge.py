@@ -7,7 +7,6 @@ from observers.cli import options
 from observers.cli.output import say
 from observers.errors import ObserversError
 from observers.hosts import spool
-from observers.hosts.layout import Layout
 from observers.journal import reader
 from observers.paths import Folders
 
@@ -36,5 +35,5 @@ def command(
     if everything:
         for damaged in folders.state.glob(f"{folders.journal_file.name}.corrupt-*"):
             damaged.unlink()
-        spool.prune_aside(Layout(folders), keep=0)
+        spool.erase_set_aside(folders)
     say(f"Erased {erased:,} {'entry' if erased == 1 else 'entries'}.")

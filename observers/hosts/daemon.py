@@ -26,6 +26,8 @@ from observers.hosts.layout import Layout
 from observers.hosts.pump import Pump
 
 _TICK, _POLL = 1.0, 0.05
+# We tend to wake on the hook's processor. Working before it has exited made it 40% slower.
+_COURTESY = 0.003
 # A host may exit while its last hook is still writing.
 _GRACE = 1.0
 _HANDOVER_SECONDS = 60
@@ -51,6 +53,7 @@ class Bell:
         if self._pipe is None:
             time.sleep(_POLL)
         elif select.select([self._pipe], [], [], _TICK)[0]:
+            time.sleep(_COURTESY)
             with suppress(BlockingIOError):
                 os.read(self._pipe, 1 << 16)
 

@@ -140,7 +140,6 @@ class Diagnosis:
             number, recent = _tally(tally)
             if number:
                 message = f"{count(number, 'payload')} {what}"
-                fix = f"{fix}. `observers purge` clears the count."
                 yield Finding("problem" if recent else "note", "spool", message, fix)
 
 

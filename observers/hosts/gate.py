@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.hosts import Host, Translator
-from observers.hosts.environment import for_shell_hooks, no_project
+from observers.hosts.environment import for_shell_hooks
 from observers.hosts.payload import Payload, parse
-from observers.paths import Folders, Project, marked_root
+from observers.paths import Folders, Project
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -46,10 +46,8 @@ def judge(host: Host, data: bytes, folders: Folders, given: Mapping[str, str]) -
     event = replace(event, project=str(project.root))
     cwd = project.root if os.path.isdir(project.root) else folders.home
     env = for_shell_hooks(project, given)
-    # `cd ~/.config` does not make the user's file a project's, and so must not lift the guard.
-    reader = project if marked_root(project.root, folders.home) else no_project(folders)
     failures: list[tuple[str, str]] = []
-    for hook in read_shell_hooks(reader):
+    for hook in read_shell_hooks(project):
         if isinstance(hook, ShellHook) and hook.kind is events.BeforeToolExecution:
             result = run_shell_hook(hook, event, cwd=cwd, env=env)
             if result.modifications.get("should_cancel"):

@@ -78,8 +78,9 @@ if [ "${{used%%[!0-9]*}}" -gt "${{limit:-262144}}" ]; then : >{full}; else {rm} 
 
 # Whatever goes wrong in Python, the call is allowed and still observed.
 _GATE = """\
+[ -f {hooks_file} ] || exec {shell} {hook} "${{1-}}"
 observers_payload=$({cat})
-if [ -f {hooks_file} ] && observers_answer=$(printf %s "$observers_payload" |
+if observers_answer=$(printf %s "$observers_payload" |
     {python} -I -m observers.hosts.entry {host} {folders} --gate "--parent=${{1-}}" 2>/dev/null)
 then
     printf %s "$observers_answer"

@@ -148,7 +148,9 @@ def test_unusable_payloads_are_counted_set_aside_and_erasable(live):
     assert live.doctor(code=1)["spool"]["set_aside"] == 7
     for cause in ("cut short", "not JSON", "'FromTheFuture' is not a hook event"):
         assert cause in live.layout.log.read_text()
-    assert spool.erase_set_aside(live.layout.folders) == 7
+    assert len(list(live.layout.aside.iterdir())) == 7
+    cli("purge")
+    assert list(live.layout.aside.iterdir()) == []
     assert live.doctor(code=0)["spool"]["set_aside"] == 0
 
 
