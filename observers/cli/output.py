@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -49,7 +50,10 @@ def table(
 ) -> None:
     """Print aligned columns. No cell is ever cut; in a terminal the last one wraps."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    if sys.stdout.isatty():
+    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
+    # rich cuts cells, and whole columns, to fit. Past that point the terminal wraps the lines.
+    needed = sum(widths[:-1]) + 2 * len(head) + min(widths[-1], 12)
+    if sys.stdout.isatty() and needed <= shutil.get_terminal_size().columns:
         from rich.console import Console
         from rich.table import Column, Table
         from rich.text import Text
@@ -60,7 +64,6 @@ def table(
             grid.add_row(*(Text(cell, (colours or {}).get(cell, "")) for cell in row))
         Console().print(grid)
         return
-    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
     for line in (head, *cells):
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
