@@ -13,7 +13,7 @@ from observers.journal.reader import Query
 from observers.paths import Project
 from observers.report import formats, tables
 from observers.report.summary import read_summary
-from observers.report.timeline import MAX_ROWS, Timeline
+from observers.report.timeline import Timeline
 from observers.text import printable
 
 _STYLES = ("page.css", "waterfall.css")
@@ -25,10 +25,10 @@ def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
     """Return the page for the entries of `query`, and the summary that it shows."""
     timeline = Timeline()
     summary = read_summary(here, query, timeline)
-    if timeline.added > MAX_ROWS:
+    if timeline.added > timeline.kept:
         summary["warnings"].append(
-            f"The timeline shows the latest {MAX_ROWS:,} of {timeline.added:,} rows; the figures "
-            "cover them all. Choose a part with --session or --since."
+            f"The timeline shows the latest {timeline.kept:,} of {timeline.added:,} rows; the "
+            "figures cover them all. Choose a part with --session or --since."
         )
     script = "\n".join(map(_asset, _SCRIPTS))
     # In JSON these bytes occur only inside strings. With no `<`, nothing can end the element.

@@ -9,6 +9,7 @@ import msgspec
 from observers import events as e
 from observers.entries import Record
 from observers.events import Event
+from observers.events.taxonomy import CONTENT_FIELDS
 from observers.report.formats import brief, iso
 from observers.report.permissions import verdict_of
 from observers.report.source import labels_in
@@ -25,6 +26,7 @@ MAX_ITEMS = 100
 _TOLD = ("tool_name", "name", "model", "decision", "quality_score", "error", "reason")
 # This skill watches unloads only to end its chains, which is nothing that the agent did.
 _HOUSEKEEPING = "\nsystem:error-chains\n"
+_LONG = CONTENT_FIELDS | {"data", "tools", "tags", "reason"}
 _Key = tuple[str, str | None, str | None]
 
 
@@ -52,6 +54,10 @@ class Timeline:
         #: Each row, what other rows know it by, and what it may be part of, the nearest first.
         self._rows: deque[tuple[Row, _Key | None, list[_Key]]] = deque(maxlen=MAX_ROWS)
         self.added = 0
+
+    @property
+    def kept(self) -> int:
+        return len(self._rows)
 
     def add_span(self, span: Span, cost: float | None) -> None:
         last, took = span.last, span.duration_ms
@@ -140,7 +146,8 @@ class Timeline:
     ) -> None:
         row.session = session
         row.skills = sorted(set(filter(None, labels_in(skills))))
-        row.details = cut(row.details, MAX_CHARS, MAX_ITEMS)
+        for name in row.details.keys() & _LONG:
+            row.details[name] = cut(row.details[name], MAX_CHARS, MAX_ITEMS)
         self._rows.append((row, key, above))
         self.added += 1
 
@@ -194,7 +201,7 @@ def _status(event: Event) -> str:
 def _fields(event: Event) -> dict[str, Any]:
     """Return the fields that say something."""
     fields = {**msgspec.structs.asdict(event), "timestamp": iso(event.timestamp)}
-    return {k: v for k, v in fields.items() if v is not False and v not in (None, "", {}, [])}
+    return {k: v for k, v in fields.items() if v or type(v) in (int, float)}
 
 
 def _ms(entry: Event | Record) -> float:

@@ -20,7 +20,9 @@ function drawSpending(rows, axis) {
   }
   const stairs = [...steps].map(([x, y]) => `H${x}V${y}`).join("");
   const path = `M0 ${height}${stairs}H${width}`;
-  const said = `${formatCost(total)}${priced.length < calls.length ? " + unknown" : ""}`;
+  const unpriced = ({ cost, details }) =>
+    cost === undefined && ("input_tokens" in details || "output_tokens" in details);
+  const said = `${formatCost(total)}${calls.some(unpriced) ? " + unknown" : ""}`;
   chart.ariaLabel = `Cost rises to ${said}`;
   chart.querySelector(".area").setAttribute("d", `${path}V${height}Z`);
   chart.querySelector(".line").setAttribute("d", path);

@@ -1,0 +1,135 @@
+from datetime import UTC, datetime
+
+import pytest
+from genai_prices import Usage, calc_price
+from genai_prices.data_snapshot import get_snapshot
+
+from observers import events as e
+from observers.report import summarize
+from observers.report.prices import Prices, Tokens
+from tests.report.story import SONNET, START, journal
+from tests.support import cli, python, write_config
+
+
+def request(model=SONNET, given=1000, output=100, **fields):
+    fields = {"timestamp": START, **fields}
+    return e.AfterModelCall(model=model, input_tokens=given, output_tokens=output, **fields)
+
+
+def costs():
+    return {row["model"]: row["cost_usd"] for row in summarize()["usage"]}
+
+
+def test_cached_tokens_cost_their_own_rates_and_are_not_charged_twice(project):
+    journal(project, [request(cache_read_tokens=800, cache_write_tokens=100)])
+    [row] = summarize()["usage"]
+    assert (row["input_tokens"], row["cache_read_tokens"]) == (1000, 800)
+    assert row["cost_usd"] == pytest.approx((100 * 3 + 800 * 0.3 + 100 * 3.75 + 100 * 15) / 1e6)
+
+
+def test_input_that_leaves_out_the_cached_tokens_is_put_right(project):
+    journal(project, [request(given=100, output=0, cache_read_tokens=900)])
+    [row] = summarize()["usage"]
+    assert (row["input_tokens"], row["cost_usd"]) == (1000, pytest.approx(0.00057))
+
+
+def test_each_request_is_priced_by_itself(project):
+    journal(project, [request(given=150_000, output=0), request(given=150_000, output=0)])
+    assert costs() == {SONNET: pytest.approx(0.9)}
+    journal(project, [request(given=300_000, output=0)])
+    assert costs() == {SONNET: pytest.approx(0.9 + 1.8)}
+
+
+def test_our_arithmetic_agrees_with_genai_prices_for_every_model():
+    prices, compared = Prices({}), 0
+    sizes = [Tokens(0, 0, 0, 0), Tokens(900, 70, 500, 30), Tokens(200_000, 5, 0, 9)]
+    sizes += [Tokens(200_001, 5, 100, 0), Tokens(2_000_000, 9000, 1_500_000, 10)]
+    names = [f"{name}_tokens" for name in Tokens._fields]
+    for provider in get_snapshot().providers:
+        for model in provider.models:
+            for tokens, year in zip(sizes, (2024, 2027, 2025, 2026, 2027), strict=True):
+                when = datetime(year, 6, 1, tokens.output % 24, tzinfo=UTC)
+                usage = Usage(**dict(zip(names, tokens, strict=True)))
+                try:
+                    theirs = calc_price(
+                        usage, model.id, provider_id=provider.id, genai_request_timestamp=when
+                    )
+                except LookupError:
+                    continue
+                ours = prices.cost(model.id, provider.id, tokens, when)
+                assert ours == pytest.approx(float(theirs.total_price), abs=1e-9), model.id
+                compared += 1
+    assert compared > 1000
+
+
+@pytest.mark.parametrize(
+    ("model", "provider"),
+    [
+        ("claude-sonnet-4-5-20250929", "anthropic"),
+        ("claude-sonnet-4-5[1m]", None),
+        ("anthropic/claude-sonnet-4-5", None),
+        ("anthropic:claude-sonnet-4-5", "test"),
+        ("claude-sonnet-4-5", "my-proxy"),
+        ("global.anthropic.claude-sonnet-4-5-20250929-v1:0", "anthropic"),
+    ],
+)
+def test_a_model_is_found_however_a_host_spells_it(model, provider):
+    assert Prices({}).cost(model, provider, Tokens(1000, 0, 0, 0), START) == pytest.approx(0.003)
+
+
+def test_an_unknown_cost_is_null_and_never_zero(project):
+    journal(project, [request("house-model"), request(), request("gpt-4o", None, None)])
+    assert costs() == {SONNET: pytest.approx(0.0045), "house-model": None, "gpt-4o": None}
+    totals = summarize()["totals"]
+    assert (totals["cost_usd"], totals["known_cost_usd"]) == (None, pytest.approx(0.0045))
+    lines = {line.split()[0]: line for line in cli("report").stdout.splitlines() if line}
+    assert lines["house-model"].endswith("  unknown")
+    assert lines["Total"].endswith("$0.0045 + unknown")
+
+
+def test_the_users_prices_come_first(project, home):
+    write_config(
+        home,
+        f"""
+        [prices]
+        House-Model = {{ input = 2, output = 10, cache_read = 1 }}
+        "{SONNET}" = {{ input = 0, output = 0 }}
+        """,
+    )
+    cached = {"cache_read_tokens": 500, "cache_write_tokens": 100}
+    journal(project, [request("house-model[1m]", **cached), request()])
+    assert costs() == {"house-model[1m]": pytest.approx(0.0025), SONNET: 0}
+
+
+def test_a_bad_price_is_reported_with_its_line(project, home):
+    write_config(home, "[prices]\nmine = { input = -1, output = 1 }")
+    journal(project, [request("mine")])
+    assert "config.toml:1: `prices`" in cli("report").stderr
+
+
+def test_a_turns_tokens_count_only_where_no_model_call_has_any(project):
+    turn = {"input_tokens": 1000, "output_tokens": 100}
+    journal(
+        project,
+        [
+            request(session_id="both"),
+            e.AfterConversationTurn(session_id="both", **turn),
+            e.AfterConversationTurn(session_id="turns only", **turn),
+        ],
+    )
+    usage = [(row["model"], row["calls"], row["input_tokens"]) for row in summarize()["usage"]]
+    assert usage == [(SONNET, 1, 1000), ("unknown", 0, 1000)]
+    assert costs()["unknown"] is None
+
+
+def test_prices_are_imported_only_when_there_is_something_to_price(project):
+    script = """
+        import sys
+        from observers.report import summarize
+        summarize()
+        print([name for name in ("genai_prices", "jinja2") if name in sys.modules])
+    """
+    journal(project, [e.SessionStart()])
+    assert python(script).stdout == "[]\n"
+    journal(project, [request()])
+    assert python(script).stdout == "['genai_prices']\n"
