@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from observers.events import Event
-from observers.values import thaw
+from observers.values import rfc3339, thaw
 
 
 class Seen(msgspec.Struct, frozen=True):
@@ -39,7 +39,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         fields = thaw(msgspec.structs.asdict(self))
-        fields["timestamp"] = self.timestamp.isoformat("T", "microseconds")
+        fields["timestamp"] = rfc3339(self.timestamp)
         return {"record": fields.pop("kind"), **fields}
 
 

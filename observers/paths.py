@@ -8,6 +8,7 @@ import msgspec
 import platformdirs
 
 APP = "observers"
+_USUAL_CONFIG, _USUAL_STATE = f".config/{APP}", f".local/state/{APP}"
 
 # Each list is in order of precedence.
 PROJECT_SKILL_FOLDERS = (
@@ -40,7 +41,7 @@ class Folders(msgspec.Struct, frozen=True):
         site = real(platformdirs.site_config_dir(APP, appauthor=False))
         if home is not None:
             root = real(os.path.expanduser(home))
-            return cls(root, real(root / ".config" / APP), real(root / ".local/state" / APP), site)
+            return cls(root, real(root / _USUAL_CONFIG), real(root / _USUAL_STATE), site)
         return cls(
             real(os.path.expanduser("~")),
             real(platformdirs.user_config_dir(APP, appauthor=False)),
@@ -85,14 +86,16 @@ class Project(msgspec.Struct, frozen=True):
         """Say whether `path` is the project's to write, so that nothing in it is the user's word.
 
         An agent that starts in the home folder, or above it, does not make that a project.
-        A repository that has moved `HOME` into itself is still one.
+        Nor does working in `~/.config` give away what is there in its usual place. A repository
+        that has moved `HOME` into itself is still a project.
         """
-        if not is_within(real(path), self.root) or self.is_home:
+        path, home = real(path), self.folders.home
+        if not is_within(path, self.root) or self.is_home:
             return False
-        home = self.folders.home
-        if not is_within(home, self.root):
-            return True
-        return home != account_home() and marked_root(self.root, home) == self.root
+        if is_within(home, self.root):
+            return home != account_home() and marked_root(self.root, home) == self.root
+        usual = (_USUAL_CONFIG, _USUAL_STATE, *HOME_SKILL_FOLDERS)
+        return not any(is_within(path, home / folder) for folder in usual)
 
 
 def marked_root(start: Path, home: Path) -> Path | None:

@@ -1,7 +1,7 @@
 """Payload values: turning anything into read-only JSON data, and cutting it to size."""
 
 from collections.abc import Mapping
-from datetime import date, time
+from datetime import UTC, date, datetime, time
 from enum import Enum
 from typing import Any, NoReturn
 
@@ -118,6 +118,11 @@ def as_text(value: object) -> str:
     """Return `value` as text: itself if it is text, and otherwise as JSON."""
     frozen = freeze(value)
     return frozen if type(frozen) is str else msgspec.json.encode(frozen).decode()
+
+
+def rfc3339(moment: datetime) -> str:
+    """Return a time in UTC and at a fixed width, so that such texts sort as their times do."""
+    return moment.astimezone(UTC).isoformat("T", "microseconds")
 
 
 def thaw(value: Any) -> Any:

@@ -35,7 +35,7 @@ def command(
 def live_runtime(project: Project, *, shell_hooks: bool = False) -> Runtime:
     """Open a runtime for one event, and say which skills will not see it."""
     runtime = open_runtime(project, voice="quiet", shell_hooks=shell_hooks)
-    status.tell_of_silent(survey_of(runtime))
+    status.tell_of_silent(survey_of(runtime), but=("disabled", "denied"))
     return runtime
 
 

@@ -11,7 +11,7 @@ import typer
 
 from observers import events
 from observers.cli import options
-from observers.cli.log import _label
+from observers.cli.log import skill_label
 from observers.cli.output import say, say_json, tell
 from observers.config import load_config
 from observers.errors import ObserversError
@@ -47,7 +47,7 @@ def command(
     journal = here.folders.journal_file
     kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
     query = reader.Query(
-        skill=None if skill is None else _label(skill, survey(here), journal),
+        skill=None if skill is None else skill_label(skill, survey(here), journal),
         events=tuple(kind.__name__ for kind in kinds or events.ALL),
         session=session,
         since=options.parse_time(since),

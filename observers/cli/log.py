@@ -42,7 +42,7 @@ def command(
         project=options.project_filter(project),
     )
     if skill is not None:
-        query = replace(query, skill=_label(skill, survey(here), journal))
+        query = replace(query, skill=skill_label(skill, survey(here), journal))
     empty = True
     for row in (reader.follow if follow else reader.read)(journal, query):
         say_entry(row, as_json)
@@ -53,7 +53,7 @@ def command(
         _explain_nothing(here, query)
 
 
-def _label(selector: str, found: Survey, journal: Path) -> str:
+def skill_label(selector: str, found: Survey, journal: Path) -> str:
     """Return the `scope:name` meant. The skill may be of another project, or be gone."""
     if selector.startswith(tuple(f"{scope}:" for scope in (*SCOPES, "host"))):
         return selector

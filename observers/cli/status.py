@@ -32,15 +32,15 @@ def silence(standing: Standing) -> str:
     return f"{standing.skill.label} is {standing.state}: {standing.reason}"
 
 
-def tell_of_silent(found: Survey) -> None:
-    """Say what is wrong around the project, and why each skill that sees nothing does not."""
+def tell_of_silent(found: Survey, but: tuple[str, ...] = ()) -> None:
+    """Say what is wrong around the project, and why each silent skill is, `but` for some states."""
     for warning in found.warnings:
         tell(warning)
     for standing in found.standings:
         if standing.state == "active":
             for problem in problems_of(standing.skill):
                 tell(describe_problem(problem))
-        elif all(problem.severity != "note" for problem in standing.skill.problems):
+        elif standing.state not in but and not standing.skill.only_mentions:
             tell(silence(standing))
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from observers.values import FrozenDict, FrozenList, freeze, thaw
+from observers.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
 
 Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
 
@@ -52,7 +52,7 @@ class Event(
         """Return the JSON form: flat, with every field, and the caller's to change."""
         data = {name: thaw(freeze(getattr(self, name))) for name in self.__struct_fields__}
         if isinstance(self.timestamp, datetime):
-            data["timestamp"] = self.timestamp.astimezone(UTC).isoformat("T", "microseconds")
+            data["timestamp"] = rfc3339(self.timestamp)
         return {"event": type(self).__name__, **data}
 
 

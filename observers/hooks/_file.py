@@ -9,7 +9,7 @@ import msgspec
 
 from observers import files, text
 from observers.events import Event, resolve
-from observers.paths import Project, is_within, marked_root, real
+from observers.paths import Project
 
 if TYPE_CHECKING:
     from yaml import Node
@@ -62,18 +62,11 @@ def read_shell_hooks(project: Project) -> list[ShellHook | Skipped]:
         return []
     except OSError as error:
         return [Skipped(path, None, f"cannot be read: {error.strerror}. No shell hook runs.")]
-    if _is_the_projects(path, project):
+    if project.owns(path):
         return [Skipped(path, None, f"ignored, as it lies inside the project {project.root}.")]
     if len(data) > _MAX_BYTES:
         return [Skipped(path, None, "larger than 1 MiB. No shell hook runs.")]
     return _parse(path, _LAYOUT.sub(lambda m: m[0].replace("\xa0", " "), text.decode(data)[0]))
-
-
-def _is_the_projects(path: Path, project: Project) -> bool:
-    """Working in `~/.config`, as one does to edit the file, must not lift the user's guard."""
-    home = project.folders.home
-    at_home = is_within(real(path), home / ".config") and is_within(project.root, home / ".config")
-    return project.owns(path) and not (at_home and marked_root(project.root, home) is None)
 
 
 def _parse(path: Path, source: str) -> list[ShellHook | Skipped]:

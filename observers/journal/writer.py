@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from observers import files, log
 from observers.config import Config
@@ -18,6 +19,7 @@ from observers.entries import Entry, Seen
 from observers.errors import ObserversError
 from observers.journal import database
 from observers.journal.content import trim_event, trim_record
+from observers.values import rfc3339
 
 _PATIENCE = 30.0
 _PRUNE_EVERY_SECONDS = 600
@@ -71,12 +73,12 @@ class Writer:
             e = trim_event(entry.event, self.config.content)
             when, skills = database.microseconds(e.timestamp), _joined(entry.skills)
             name = type(e).__name__
-            body = _encode({"event": name, **msgspec.structs.asdict(e)})
+            body = _encode({"event": name, **asdict(e), "timestamp": rfc3339(e.timestamp)})
             return e.event_id, when, now, name, None, e.project, e.session_id, skills, body
         r = trim_record(entry, self.config.content)
         when, skills = database.microseconds(r.timestamp), _joined([f"{r.scope}:{r.skill}"])
         uid = f"record:{r.record_id}"
-        return uid, when, now, None, r.kind, r.project, r.session_id, skills, _encode(r)
+        return uid, when, now, None, r.kind, r.project, r.session_id, skills, _encode(r.to_dict())
 
     def _insert(self, rows: list[tuple[Any, ...]]) -> None:
         connection = self._connect()

@@ -65,6 +65,11 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
         return all(problem.severity == "warning" for problem in self.problems)
 
     @property
+    def only_mentions(self) -> bool:
+        """Whether the manifest speaks of `runtime_hooks` in prose, and means nothing by it."""
+        return any(problem.severity == "note" for problem in self.problems)
+
+    @property
     def hook_names(self) -> list[str]:
         return [event.__name__ for event in self.hooks]
 

@@ -6,7 +6,7 @@ import atexit
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
@@ -47,6 +47,7 @@ class Runtime:
         self._dispatcher = Dispatcher(inline=delivery == "inline")
         self._senders = self._dispatcher.senders
         self._roster: Roster | None = None
+        self._managers: list[HooksManager] = []
         self._app_events = True
         self._started = False
         _unclosed.add(self)
@@ -110,12 +111,15 @@ class Runtime:
         """Undo `observe`. What was emitted before this call still arrives."""
         self._dispatcher.unobserve(_kinds(event), fn)
 
-    @cached_property
+    @property
     def hooks(self) -> HooksManager:
         """The host hooks that `check` and `tool` run."""
-        from observers.hooks.manager import HooksManager
+        if not self._managers:
+            from observers.hooks.manager import HooksManager
 
-        return HooksManager(on_failure=self._record_hook_failure)
+            # Of two threads that come here at once, both use the first.
+            self._managers.append(HooksManager(on_failure=self._record_hook_failure))
+        return self._managers[0]
 
     def check(self, event: Event) -> Decision:
         """Run the host hooks, tell the observers, and return whether the operation may go on."""

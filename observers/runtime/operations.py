@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -56,12 +57,10 @@ class ToolCall:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        for event in self._ending(error):
-            try:
-                self._runtime.check(event)
-            except BaseException:
-                self._runtime.emit(event)  # Interrupted in a hook. The call still completes.
-                raise
+        with self._completing(error) as unsent:
+            while unsent:
+                self._runtime.check(unsent[0])
+                del unsent[0]
 
     async def __aenter__(self) -> Self:
         return self._begin(await self._runtime.acheck(self._start))
@@ -72,12 +71,10 @@ class ToolCall:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        for event in self._ending(error):
-            try:
-                await self._runtime.acheck(event)
-            except BaseException:
-                self._runtime.emit(event)
-                raise
+        with self._completing(error) as unsent:
+            while unsent:
+                await self._runtime.acheck(unsent[0])
+                del unsent[0]
 
     def _begin(self, decision: "Decision") -> Self:
         if not decision.allowed:
@@ -87,7 +84,9 @@ class ToolCall:
         self._began = time.perf_counter()
         return self
 
-    def _ending(self, error: BaseException | None) -> list[Event]:
+    @contextmanager
+    def _completing(self, error: BaseException | None) -> Iterator[list[Event]]:
+        """Yield the call's last events. If a hook is interrupted, the rest are still emitted."""
         failed = isinstance(error, Exception)
         after = following(
             self._start,
@@ -97,6 +96,11 @@ class ToolCall:
             duration_ms=(time.perf_counter() - self._began) * 1000,
             result=self.result,
         )
-        if error is None or not failed:
-            return [after]
-        return [after, following(self._start, events.ToolError, **error_fields(error))]
+        unsent = [after]
+        if error is not None and failed:
+            unsent.append(following(self._start, events.ToolError, **error_fields(error)))
+        try:
+            yield unsent
+        finally:
+            for event in unsent:
+                self._runtime.emit(event)

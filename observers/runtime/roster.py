@@ -240,8 +240,7 @@ class Roster:
 
     def _explain(self, standing: Standing) -> None:
         skill = standing.skill
-        prose = any(problem.severity == "note" for problem in skill.problems)
-        if standing.state in ("disabled", "denied") or prose:
+        if standing.state in ("disabled", "denied") or skill.only_mentions:
             logging.getLogger("observers").info("%r is %s", skill.label, standing.state)
         elif standing.state != "active":
             self._once.warn(f"{skill.label} is not observing: {standing.reason}")

@@ -108,7 +108,8 @@ def _state(skill: Skill, winner: Skill, verdict: Verdict | None, store: Store) -
         return "shadowed", f"{winner.path} has the same name and comes first. Rename one."
     for location, name in ((skill.location, skill.label), (str(skill.plugin), str(skill.plugin))):
         if location in store.disabled:
-            return "disabled", f"it is disabled. To undo, run: observers enable {shlex.quote(name)}"
+            undo = f"observers enable {shlex.quote(name)}"
+            return "disabled", f"you switched it off. To undo that, run: {undo}"
     if verdict is not None and verdict.decision != "trusted":
         return verdict.decision, verdict.reason
     return "active", ""

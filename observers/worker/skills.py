@@ -78,7 +78,7 @@ class CodeObserver(SkillObserver):
     def make_way(self) -> None:
         """Wait while the journal is behind, so that one skill's records crowd out nobody's."""
         while self.recorder.crowded and not self.recorder.closed and not self.aborted:
-            time.sleep(0.01)
+            self.recorder.wait(time.monotonic() + 0.05)
 
     def state_dir(self, lasting: bool = True) -> Path:
         """Create and return the state folder or, failing that, one that ends with the runtime."""

@@ -65,7 +65,8 @@ def test_replay_reads_what_log_wrote_however_it_was_saved(project, home, encodin
     saved = project / "saved.jsonl"
     saved.write_bytes(cli("log", "--json").stdout.replace("\n", "\r\n").encode(encoding))
     [row] = [row for row in json_lines("replay", saved) if "event" in row]
-    assert (row["tool_name"], row["event_id"]) == ("caf\u00e9\u2028", journal()[0]["event_id"])
+    assert row["tool_name"] == "caf\u00e9\u2028"
+    assert {**row, "skills": ["user:all"]} == journal()[0]
 
 
 def test_emit_types_its_fields(project, home):

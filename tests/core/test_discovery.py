@@ -124,3 +124,12 @@ def test_a_link_cannot_pass_off_another_file_as_code(project, home):
     (folder / "key.py").symlink_to(write(home / ".ssh/id", "private"))
     assert states() == [("project:sly", "invalid")]
     assert "private" not in trust().stdout
+
+
+@pytest.mark.parametrize("start", [".config", ".local", ".claude", ".claude/skills/mine"])
+def test_working_among_our_usual_folders_gives_none_of_them_away(home, start):
+    write_skill(home, "mine", "SessionEnd", under=".claude/skills")
+    write(home / ".config/observers/config.toml", 'content = "off"')
+    (home / start / ".git").mkdir(parents=True)
+    assert states(home / start) == [("user:mine", "active")]
+    assert (look(home / start).config.content, look(home / start).warnings) == ("off", [])

@@ -261,3 +261,16 @@ def test_importing_us_loads_nothing_heavy():
     heavy = {"asyncio", "sqlite3", "yaml", "typer", "rich", "subprocess", "platformdirs", "logging"}
     assert "observers" in result.stdout.split()
     assert not heavy & set(result.stdout.split())
+
+
+def test_a_call_completes_even_if_its_last_hook_is_interrupted():
+    def interrupted(event):
+        raise KeyboardInterrupt
+
+    got = []
+    with Runtime(delivery="inline") as runtime:
+        runtime.observe(events.Event, got.append)
+        runtime.hooks.on("tool:after", interrupted)
+        with pytest.raises(KeyboardInterrupt), runtime.tool("Read"):
+            raise OSError
+        assert names(got) == [HOOK, "AfterToolExecution", "ToolError"]
