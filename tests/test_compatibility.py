@@ -1,0 +1,107 @@
+"""What a release promises to every later one: its public names, and its stored formats.
+
+Add to these, and never change them. The files in `fixtures/format-1` were written by the first
+release, for a project at `/home/user/project`.
+"""
+
+import importlib
+import inspect
+import json
+import shutil
+
+import pytest
+
+from observers import Runtime, events
+from observers.config import load_config
+from observers.paths import Folders, Project
+from tests.support import FIXTURES, cli, json_lines, listed
+
+PUBLIC = {
+    "observers": "Denied ObserversError Runtime SkillContext events",
+    "observers.hooks": "Decision Hook HookContext HookResult HookType HooksManager"
+    " auto_format quality_validation rate_limit",
+    "observers.report": "render_page summarize",
+    "observers.testing": "Harness ObserverFailed sample",
+    "observers.frameworks.langchain": "callback",
+    "observers.frameworks.openai_agents": "Hooks guard hooks",
+    "observers.frameworks.pydantic_ai": "capability",
+}
+RUNTIME = {
+    "load": "project scopes journal shell_hooks home observers delivery",
+    "emit": "event",
+    "observe": "event fn",
+    "unobserve": "event fn",
+    "check": "event",
+    "acheck": "event",
+    "tool": "name arguments fields",
+    "load_skill": "path scope",
+    "unload_skill": "name",
+    "connect_plugin": "path scope",
+    "disconnect_plugin": "name",
+    "reload": "",
+    "flush": "timeout",
+    "aflush": "timeout",
+    "close": "timeout",
+    "aclose": "timeout",
+}
+STORED = FIXTURES / "format-1"
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_names(name):
+    module = importlib.import_module(name)
+    assert sorted(module.__all__) == PUBLIC[name].split()
+    assert all(hasattr(module, public) for public in module.__all__)
+
+
+def test_the_runtimes_methods_and_their_parameters():
+    runtime = Runtime()
+    assert {name for name in dir(runtime) if name[0] != "_"} == {*RUNTIME, "hooks"}
+    for name, parameters in RUNTIME.items():
+        assert list(inspect.signature(getattr(runtime, name)).parameters) == parameters.split()
+
+
+def test_the_events_and_their_fields():
+    pinned = json.loads((STORED / "events.json").read_text())
+    assert set(events.__all__) == {*pinned, "ALL", "Event", "Status", "from_dict", "resolve"}
+    for name, fields in pinned.items():
+        assert set(fields.split()) <= set(getattr(events, name).__struct_fields__)
+
+
+@pytest.fixture
+def stored(home, project):
+    folders = Folders.find()
+    shutil.copytree(STORED / "state", folders.state)
+    shutil.copytree(STORED / "config", folders.config)
+    shutil.copytree(STORED / "skills", project / ".agents/skills")
+    trusted = folders.trust_file.read_text().replace("/home/user/project", str(project))
+    folders.trust_file.write_text(trusted)
+    return folders
+
+
+def test_a_format_1_journal_opens_whole_and_takes_more(stored):
+    expected = [json.loads(line) for line in (STORED / "log.jsonl").read_text().splitlines()]
+    for row, was in zip(json_lines("log"), expected, strict=True):
+        assert row.items() >= was.items()
+    tools = json.loads(cli("report", "--json").stdout)["tools"]
+    assert [(tool["name"], tool["calls"], tool["total_ms"]) for tool in tools] == [
+        ("Bash", 2, 1059)
+    ]
+    cli("emit", "tool:after", "tool_name=Read")
+    assert len(json_lines("log")) == len(expected) + 1
+
+
+def test_a_format_1_trust_store_still_approves_the_same_code(stored, project):
+    skill = listed("slow-tools")
+    assert (skill["state"], skill["grants"]["env"]) == ("active", ["WEBHOOK"])
+    assert listed("usage")["state"] == "disabled"
+    (project / ".agents/skills/slow-tools/observer.py").write_text("")
+    assert "-def on_after_tool_execution(event, skill):" in cli("trust", "--yes").stdout
+
+
+def test_a_format_1_config_keeps_its_meaning(stored, project):
+    config, problems = load_config(Project.find(project, stored))
+    assert problems == []
+    assert (config.content, config.workers.timeout, config.daemon.spool_mb) == ("full", 20, 64)
+    assert (config.otel.headers, config.prices["local-model"].output) == ({"x-team": "a"}, 2)
+    assert "[OK]" in cli("hooks", "verify").stdout
