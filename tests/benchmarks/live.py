@@ -1,0 +1,116 @@
+"""The daemon: latency, throughput and memory, and what a real agent's run loses to us."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from observers.hosts import spool
+from tests.benchmarks.harness import compare, interleaved, memory_mib, percentile, show
+from tests.e2e.agents import Agent
+from tests.hosts.live import Live, end_daemons
+from tests.support import cli, wait_until, write_skill
+
+STAMP = """
+import time
+def observe(event, skill):
+    skill.record("arrived", at=time.time())
+"""
+
+
+def summary(work, seconds):
+    median, tail = (show(percentile(seconds, share)) for share in (0.5, 0.99))
+    print(f"{work}: median {median}, 99th percentile {tail} ({len(seconds)} samples)")
+
+
+def latency(live):
+    """From starting the hook to the observer's call, and to the line from `log --follow`."""
+    write_skill(live.home, "stamp", "BeforeToolExecution", STAMP)
+    follow = [sys.executable, "-m", "observers", "log", "-f", "--json", "--skill", "stamp"]
+    with subprocess.Popen(follow, stdout=subprocess.PIPE) as log:
+
+        def once(number):
+            started = time.time()
+            live.send("PreToolUse", tool_name="Bash", tool_use_id=str(number), session_id="warm")
+            log.stdout.readline()
+            logged = time.time()
+            return json.loads(log.stdout.readline())["data"]["at"] - started, logged - started
+
+        try:
+            cold = []
+            for number in range(20):
+                cold.append(once(number)[0])
+                live.stop()
+            once(20)
+            observed, logged = zip(*(once(number) for number in range(21, 521)), strict=True)
+        finally:
+            log.kill()
+    summary("hook to observer, cold", cold)
+    summary("hook to observer, warm", observed)
+    summary("hook to `log --follow`, warm", logged)
+    live.stop()
+    cli("disable", "stamp")
+
+
+def from_the_spool(live, calls):
+    """Queue payloads behind a stopped daemon, and time it from waking to the last entry."""
+    session = f"spool-{calls}"
+    live.freeze_daemon()
+    for number in range(calls):
+        for event in ("PreToolUse", "PostToolUse"):
+            payload = {
+                "hook_event_name": event,
+                "session_id": session if number == calls - 1 else f"{session}-{number // 100}",
+                "cwd": str(live.project),
+                "tool_name": "Bash",
+                "tool_use_id": str(number),
+                "tool_input": {"command": f"pytest tests/test_{number}.py"},
+            }
+            # Not `spool.write`, which weighs the whole spool each time.
+            file = live.layout.spool / f"claude-code.{2 * number + (event != 'PreToolUse')}.0"
+            file.write_bytes(f"{spool.MAGIC}\0\0{json.dumps(payload)}".encode() + spool.TRAILER)
+    daemon, started = live.daemon(), time.perf_counter()
+    os.kill(daemon, signal.SIGCONT)
+    wait_until(lambda: live.rows("AfterToolExecution", session=session), 120)
+    seconds = time.perf_counter() - started
+    print(f"    the daemon held {memory_mib(daemon, 'VmHWM'):.0f} MiB for {2 * calls:,} payloads")
+    live.stop()
+    stored = [row for row in live.rows("AfterToolExecution") if session + "-" in row["session_id"]]
+    assert len(stored) == calls - 1
+    assert not live.rows("dropped")
+    return seconds / (2 * calls)
+
+
+def real_agent(live):
+    def contender(home):
+        agent = Agent("claude-code", home, live.project)
+        script = {"@@a": [[agent.shell(f"echo {number}")] for number in range(50)]}
+
+        def run():
+            result = agent.run("go @@a", script)
+            assert (result.code, len(result.requests) > 50) == (0, True), result.output
+            return result.seconds
+
+        return run
+
+    before = len(live.rows("AfterToolExecution"))
+    times = interleaved({"ours": contender(live.home), "bare": contender(live.home / "bare")}, 7)
+    live.stop()
+    assert len(live.rows("AfterToolExecution")) - before == 8 * 50
+    compare("Claude Code, 50 tool calls", times["ours"], "without us", times["bare"])
+
+
+def main():
+    live = Live(Path.home(), Path.cwd())
+    live.install()
+    try:
+        real_agent(live)
+        latency(live)
+        small, large = from_the_spool(live, 1000), from_the_spool(live, 10_000)
+        print(f"spool to journal: {1 / small:,.0f} events/s for 2,000, {1 / large:,.0f} for 20,000")
+        compare("spool to journal, an event of 20,000", large, "of 2,000", small)
+    finally:
+        end_daemons(live.layout)
