@@ -63,7 +63,14 @@ _ASSIGNMENT = re.compile(
 )
 _FLAG_VALUE = re.compile(rf"[ \t]{{1,40}}(?!-){_VALUE}".encode())
 _HEADER_VALUE = re.compile(rb"""[ \t]{0,40}:[ \t]{0,40}(?P<d>[^\s"'][^\r\n"']*+)""")
-_NAME_END = re.compile(rb"[\w-]{0,24}+")
+# The end of a name that is given a value, and a flag. Few words of prose or code get past these.
+_NAMES = [
+    (start.encode(), re.compile((start + rest).encode()))
+    for start, rest in (
+        *((needle, r"""[\w-]{0,24}+(?=\\?["']?]?[ \t]{0,40}+[:=])""") for needle in _NEEDLES),
+        ("--", r"[a-z][\w-]{2,60}+(?=[ \t])"),
+    )
+]
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 
 # A literal, and a pattern that begins with it. The last group that matched is the secret.
@@ -165,18 +172,20 @@ def _secrets(original: bytes, shadow: bytes) -> Iterator[tuple[int, int]]:
         if start in shadow:
             for match in pattern.finditer(shadow):
                 yield match.span(match.lastindex or 0)
-    for needle in _NEEDLES:
-        yield from _assigned(needle.encode(), original, shadow)
+    for start, pattern in _NAMES:
+        if start in shadow:
+            yield from _named_values(pattern, original, shadow)
 
 
-def _assigned(needle: bytes, original: bytes, shadow: bytes) -> Iterator[tuple[int, int]]:
-    """Yield the value of each `NAME=value`, `Name: value` and `--name value` with a secret name."""
+def _named_values(
+    pattern: re.Pattern[bytes], original: bytes, shadow: bytes
+) -> Iterator[tuple[int, int]]:
+    """Yield the value of each `NAME=value`, `Name: value` or `--name value` with a secret name."""
     position = 0
-    while (found := shadow.find(needle, position)) >= 0:
-        tail = _NAME_END.match(shadow, found + len(needle))
-        position = tail.end() if tail else len(shadow)
-        before = shadow[max(found - 60, 0) : found]
-        name = original[found - len(before) + len(before.rstrip(_NAME_CHARACTERS)) : position]
+    while found := pattern.search(shadow, position):
+        start, position = found.span()
+        before = shadow[max(start - 60, 0) : start]
+        name = original[start - len(before) + len(before.rstrip(_NAME_CHARACTERS)) : position]
         if not _is_secret_name(name.decode()):
             continue
         is_header = name.lower().endswith((b"authorization", b"cookie"))

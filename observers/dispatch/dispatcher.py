@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from observers import events, forks, log
+from observers.dispatch.emit import Emitter, Turns
 from observers.dispatch.intake import Intake, Route
 from observers.dispatch.observer import FunctionObserver, Observer
-from observers.dispatch.signals import Send, Signal, Turns, inline_sender
+from observers.dispatch.signals import Signal
 from observers.events import Event
+from observers.events.codec import encode_anyhow
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
@@ -21,15 +23,15 @@ _STUCK_SECONDS = 2.0
 _CLOSED = "the runtime closed before they were delivered"
 
 
-class Dispatcher:
-    """One signal per event. `senders` holds what `emit` calls for each, or `None` for nobody."""
+class Dispatcher(Emitter):
+    """One signal for each event, and a route that is rebuilt whenever its receivers change."""
 
     def __init__(self, inline: bool) -> None:
         self.signals = {kind: Signal() for kind in events.ALL}
-        self.senders: dict[type[Event], Send | None] = dict.fromkeys(events.ALL)
         self._inline = inline
-        self._turns = Turns()
-        self._intake = Intake(self.report_drops)
+        #: What another `Emitter` needs in order to emit to the same observers.
+        self.wiring = dict.fromkeys(events.ALL), Intake(self.report_drops), Turns()
+        super().__init__(*self.wiring)
         #: Those that are connected, and those that were and may still be at work.
         self._observers: tuple[Observer, ...] = ()
         self.after_fork()
@@ -74,7 +76,9 @@ class Dispatcher:
 
     def send_to(self, observer: Observer, event: Event, *, journalled: bool) -> None:
         """Send an event to one observer alone, in order with the rest."""
-        self._intake.sender(Route(type(event), (observer,), journalled))(event)
+        self._intake.admit(
+            Route(type(event), (observer,), journalled=journalled), encode_anyhow(event)
+        )
 
     def report_drops(self) -> None:
         """Write down every drop so far, and forget the observers that have finished for good."""
@@ -104,10 +108,9 @@ class Dispatcher:
         try:
             self._drain(deadline, _wait_unless_stuck)
         finally:
-            warning = log.Once()
-            self.senders.update(
-                dict.fromkeys(events.ALL, lambda _: warning.warn("Emit on a closed runtime."))
-            )
+            once = log.Once()
+            warner = FunctionObserver(lambda _: once.warn("Emit on a closed runtime."), None)
+            self._routes.update({kind: Route(kind, (), (warner,)) for kind in events.ALL})
             self._intake.discard(_CLOSED)
             for observer in self._observers:
                 observer.close()
@@ -152,8 +155,7 @@ class Dispatcher:
             and not (observer.is_async or observer.redacted)
         )
         queued = tuple(observer for observer in observers if observer not in inline)
-        send = self._intake.sender(Route(kind, queued)) if queued else None
-        self.senders[kind] = inline_sender(kind, inline, self._turns, send) if inline else send
+        self._routes[kind] = Route(kind, queued, inline) if observers else None
 
 
 def _wait_unless_stuck(observer: Observer, deadline: float) -> bool:

@@ -9,29 +9,36 @@ from typing import TYPE_CHECKING, Any
 
 from observers import forks, log
 from observers.dispatch.lane import LINGER, MAX_BYTES, MAX_ITEMS, start_thread
-from observers.dispatch.observer import QUEUE_FULL, Observer
-from observers.dispatch.signals import Send
+from observers.dispatch.observer import QUEUE_FULL, FunctionObserver, Observer
 from observers.errors import format_traceback
 from observers.events import Event
-from observers.events.codec import decode, encode, encode_anyhow
+from observers.events.codec import PAYLOAD_FIELDS, decode
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
 
 # A full queue of snapshots this small is within `MAX_BYTES`, so only larger ones are weighed.
-_SMALL = MAX_BYTES // MAX_ITEMS
+SMALL = MAX_BYTES // MAX_ITEMS
 
 
 class Route:
     """Who was listening when an event was emitted. They, and only they, will get it."""
 
-    __slots__ = ("journalled", "kind", "observers")
+    __slots__ = ("functions", "inline", "journalled", "kind", "payload", "queued")
 
     def __init__(
-        self, kind: type[Event], observers: tuple[Observer, ...], journalled: bool = True
+        self,
+        kind: type[Event],
+        queued: tuple[Observer, ...],
+        inline: tuple[FunctionObserver, ...] = (),
+        *,
+        journalled: bool = True,
     ) -> None:
         self.kind = kind
-        self.observers = observers
+        self.payload = PAYLOAD_FIELDS[kind]
+        self.queued = queued
+        self.inline = inline
+        self.functions = tuple(observer.function for observer in inline)
         self.journalled = journalled
 
 
@@ -46,43 +53,25 @@ class Intake:
 
     def after_fork(self) -> None:
         # Each item is a route and a snapshot, or `None` and a function to call in its turn.
-        self._queue: SimpleQueue[tuple[Route | None, Any]] = SimpleQueue()
+        self.queue: SimpleQueue[tuple[Route | None, Any]] = SimpleQueue()
         # Re-entrant, because a signal handler may emit.
         self._lock = threading.RLock()
-        self._running = False
+        self.running = False
         self._bytes = 0
         self._overflow: Counter[Route] = Counter()
         #: How many events have been fanned out.
         self.handled = 0
 
-    def sender(self, route: Route) -> Send:
-        """Return the function that `emit` calls. It takes no lock for an ordinary event."""
-
-        def enqueue(event: Event) -> None:
-            try:
-                snapshot = encode(event)
-            except Exception:
-                snapshot = encode_anyhow(event)
-            queue = self._queue
-            if len(snapshot) <= _SMALL and queue.qsize() < MAX_ITEMS:
-                queue.put((route, snapshot))
-            else:
-                self._admit(route, snapshot)
-            if not self._running:
-                self._start()
-
-        return enqueue
-
     def then(self, function: Callable[[], object]) -> None:
         """Call `function` once every event emitted so far has reached its observers' lanes."""
-        self._queue.put((None, function))
-        self._start()
+        self.queue.put((None, function))
+        self.start()
 
     def wait(self, deadline: float) -> bool:
         """Wait until every event emitted so far is in its observers' lanes."""
         reached = threading.Event()
         self.then(reached.set)
-        if not self._running:  # No thread can start at exit, in Python 3.12.
+        if not self.running:  # No thread can start at exit, in Python 3.12.
             while time.monotonic() < deadline and self._step(0):
                 pass
         return reached.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
@@ -92,7 +81,7 @@ class Intake:
         lost: Counter[Route] = Counter()
         try:
             while True:
-                route, payload = self._queue.get_nowait()
+                route, payload = self.queue.get_nowait()
                 if route is None:
                     payload()
                 else:
@@ -106,19 +95,22 @@ class Intake:
             overflow, self._overflow = self._overflow, Counter()
         _drop(overflow, QUEUE_FULL)
 
-    def _admit(self, route: Route, snapshot: bytes) -> None:
+    def admit(self, route: Route, snapshot: bytes) -> None:
+        """Queue a snapshot of any size, or count it as dropped."""
         with self._lock:
-            if self._queue.qsize() >= MAX_ITEMS or self._bytes >= MAX_BYTES:
+            if self.queue.qsize() >= MAX_ITEMS or self._bytes >= MAX_BYTES:
                 self._overflow[route] += 1
                 return
-            self._bytes += len(snapshot) if len(snapshot) > _SMALL else 0
-            self._queue.put((route, snapshot))
+            self._bytes += len(snapshot) if len(snapshot) > SMALL else 0
+            self.queue.put((route, snapshot))
+        self.start()
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        """See that the thread runs. Call it after a put, unless `running` is true then."""
         with self._lock:
-            if not self._running:
-                self._running = True
-                self._running = start_thread(self._run, "dispatcher")
+            if not self.running:
+                self.running = True
+                self.running = start_thread(self._run, "dispatcher")
 
     def _run(self) -> None:
         report_at = time.monotonic() + LINGER
@@ -129,21 +121,21 @@ class Intake:
                 report_at = time.monotonic() + LINGER
             if not busy:
                 with self._lock:
-                    # `enqueue` puts and then reads the flag, so clear it and then look.
-                    self._running = False
-                    if self._queue.empty():
+                    # `emit` puts and then reads the flag, so clear it and then look.
+                    self.running = False
+                    if self.queue.empty():
                         return
-                    self._running = True
+                    self.running = True
 
     def _step(self, patience: float) -> bool:
         try:
-            route, payload = self._queue.get(timeout=patience)
+            route, payload = self.queue.get(timeout=patience)
         except Empty:
             return False
         if route is None:
             payload()
             return True
-        if len(payload) > _SMALL:
+        if len(payload) > SMALL:
             with self._lock:
                 self._bytes -= len(payload)
         try:
@@ -158,7 +150,7 @@ class Intake:
         """Give an event to the journal first, so that it stands before the records it causes."""
         event = shared = decode(route.kind, snapshot)
         size = len(snapshot)
-        observers = [observer for observer in route.observers if observer.wants(event)]
+        observers = [observer for observer in route.queued if observer.wants(event)]
         if self.recorder is not None and any(observer.redacted for observer in observers):
             shared = self.recorder.share(event)
             skills = tuple(observer.label for observer in observers if observer.scope != "host")
@@ -170,5 +162,5 @@ class Intake:
 
 def _drop(lost: Counter[Route], reason: str) -> None:
     for route, number in lost.items():
-        for observer in route.observers:
+        for observer in route.queued:
             observer.drop(number, reason)

@@ -51,7 +51,8 @@ class Lane(Generic[T]):
         self._reset()
 
     def _reset(self) -> None:
-        self._changed = threading.Condition()
+        self._mutex = threading.RLock()
+        self._changed = threading.Condition(self._mutex)
         self._queue: deque[tuple[T, int]] = deque()
         self._bytes = self._accepted = self._finished = 0
         self._running = False
@@ -68,7 +69,7 @@ class Lane(Generic[T]):
 
     def put(self, item: T, size: int, *, force: bool = False) -> bool:
         """Queue an item of about `size` bytes, and say whether there was room."""
-        with self._changed:
+        with self._mutex:
             full = len(self._queue) >= MAX_ITEMS or self._bytes >= MAX_BYTES
             if self.closed or (full and not force):
                 return False

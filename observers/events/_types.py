@@ -18,8 +18,8 @@ _NO_ITEMS: Sequence[Any] = FrozenList()
 
 
 def _ids() -> Iterator[str]:
-    """Count from a random 120-bit number, which no other process will come near."""
-    return map(hex, itertools.count(int.from_bytes(os.urandom(15))))
+    """Count from a random 88-bit number, which no other process will come near."""
+    return map(hex, itertools.count(int.from_bytes(os.urandom(11))))
 
 
 # Both defaults run on the host's thread for every event, so neither enters Python code.

@@ -51,21 +51,20 @@ def decode(kind: type[Event], snapshot: bytes) -> Event:
     return event
 
 
-def read_only(event: Event) -> Event:
-    """Return a copy of `event` through which nothing of the host's can be changed."""
+def with_frozen(event: Event, name: str, value: Any) -> Event:
+    """Return a copy of `event` whose field `name` holds a read-only copy of `value`."""
+    if type(value) is dict:
+        frozen = FrozenDict(value)
+        # Arguments are mostly a few texts, and then the shallow copy is the deep one.
+        for key in frozen:
+            item = frozen[key]
+            if type(item) is not str or type(key) is not str or not item.isascii():
+                frozen = freeze(value)
+                break
+    else:
+        frozen = freeze(value)
     copy = replace(event)
-    for name in PAYLOAD_FIELDS[type(event)]:
-        value = getattr(event, name)
-        if type(value) is dict:
-            frozen = FrozenDict(value)
-            for key, item in frozen.items():
-                # Arguments are mostly a few texts, and then the shallow copy is the deep one.
-                if not (type(key) is type(item) is str and item.isascii()):
-                    frozen = freeze(value)
-                    break
-            force_setattr(copy, name, frozen)
-        elif type(value) not in IMMUTABLE:
-            force_setattr(copy, name, freeze(value))
+    force_setattr(copy, name, frozen)
     return copy
 
 

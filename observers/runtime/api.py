@@ -11,6 +11,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from observers import events, log
+from observers.dispatch.dispatcher import Dispatcher
+from observers.dispatch.emit import Emitter
 from observers.errors import ObserversError, error_fields
 from observers.events import Event
 from observers.runtime.operations import ToolCall, aftermath
@@ -32,7 +34,7 @@ _ALL_SCOPES: tuple[Scope, ...] = ("system", "user", "project")
 _unclosed: set[Runtime] = set()
 
 
-class Runtime:
+class Runtime(Emitter):
     """Carries a host's events to observers. `Runtime()` has no skills and touches no disk.
 
     With `delivery="inline"`, the host's own sync observers are called before `emit` returns.
@@ -40,12 +42,10 @@ class Runtime:
     """
 
     def __init__(self, *, delivery: Delivery = "background") -> None:
-        from observers.dispatch.dispatcher import Dispatcher
-
         if delivery not in ("background", "inline"):
             raise ValueError(f'delivery is "background" or "inline", not {delivery!r}')
         self._dispatcher = Dispatcher(inline=delivery == "inline")
-        self._senders = self._dispatcher.senders
+        super().__init__(*self._dispatcher.wiring)
         self._roster: Roster | None = None
         self._managers: list[HooksManager] = []
         self._app_events = True
@@ -78,15 +78,6 @@ class Runtime:
         found = Project.find(project, Folders.find(home))
         runtime._open(found, scopes, journal=journal, shell_hooks=shell_hooks, observers=observers)
         return runtime
-
-    def emit(self, event: Event) -> None:
-        """Tell the observers. Runs no host hook, and never raises for an observer or a payload."""
-        try:
-            send = self._senders[type(event)]
-        except KeyError:
-            raise TypeError(f"emit takes an event from observers.events, not {event!r}") from None
-        if send is not None:
-            send(event)
 
     @overload
     def observe(self, event: type[E], fn: Callable[[E], object]) -> Callable[[E], object]: ...

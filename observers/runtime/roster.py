@@ -169,7 +169,7 @@ class Roster:
             self._loaded[_key(standing.skill)] = _Loaded(observer, _version(standing, found.config))
             self._dispatcher.connect(standing.skill.hooks, observer)
         if startup is not None:
-            self._emit(startup)
+            self._dispatcher.emit(startup)
         self._report(found)
         self._announce([standing.skill for standing in new], _LOAD)
         self._watcher.watch(*self._watch)
@@ -205,7 +205,7 @@ class Roster:
         event = kind(name=skill.name, scope=skill.scope, path=str(skill.path))
         loaded = self._loaded.get(_key(skill))
         if self._voice != "quiet":
-            self._emit(event)
+            self._dispatcher.emit(event)
         elif loaded and kind in skill.hooks:
             self._dispatcher.send_to(loaded.observer, event, journalled=not skill.bundled)
 
@@ -233,10 +233,12 @@ class Roster:
                 path=str(skill.path if skill else self.project.root),
             )
             if self._voice != "quiet":
-                self._emit(event)
+                self._dispatcher.emit(event)
             elif skill and decision == "changed":
                 # A stale approval must show in the journal, but once and not for each command.
-                self._emit(replace(event, event_id=f"changed-{skill.digest[:16]}-{skill.path}"))
+                self._dispatcher.emit(
+                    replace(event, event_id=f"changed-{skill.digest[:16]}-{skill.path}")
+                )
 
     def _explain(self, standing: Standing) -> None:
         skill = standing.skill
@@ -247,10 +249,6 @@ class Roster:
         else:
             for problem in skill.problems:
                 self._once.warn(f"{problem.file}:{problem.line}: {problem.message}")
-
-    def _emit(self, event: Event) -> None:
-        if send := self._dispatcher.senders[type(event)]:
-            send(event)
 
     def _held_by(self, plugin: Path) -> list[Standing]:
         return [standing for standing in self.survey.standings if standing.skill.plugin == plugin]

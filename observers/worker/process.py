@@ -37,6 +37,8 @@ class WorkerProcess:
     def __init__(self, policy: Policy, environment: dict[str, str]) -> None:
         if os.name != "posix":
             raise WorkerFault("StartFailed", "skills' code runs only on POSIX systems")
+        import fcntl
+
         # A host that has restored the default action would die of a write to a dead worker.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
         libraries = [str(Path(msgspec.__file__).parent.parent)]
@@ -60,6 +62,9 @@ class WorkerProcess:
         self._to, self._replies, self._raw = (pipe.fileno() for pipe in self._pipes)
         for descriptor in (self._to, self._replies, self._raw):
             os.set_blocking(descriptor, False)
+        # Each system call gives up the GIL, and a busy host is slow to give it back.
+        with suppress(AttributeError, OSError):
+            fcntl.fcntl(self._to, fcntl.F_SETPIPE_SZ, 1 << 18)
         self._outbox, self._inbox, self._output = bytearray(), bytearray(), bytearray()
         self._output_size = 0
         #: How many bytes of replies have been read.

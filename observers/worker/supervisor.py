@@ -58,6 +58,8 @@ class WorkerObserver(CodeObserver):
     answers each, so a fault costs the one event in hand and the rest go to the next worker.
     """
 
+    batch_size = 2000
+
     def __init__(
         self,
         skill: Skill,

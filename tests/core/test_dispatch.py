@@ -11,7 +11,7 @@ import blinker
 import pytest
 
 from observers import Runtime, events
-from observers.dispatch import intake, lane
+from observers.dispatch import emit, intake, lane
 from tests.core.helpers import load, noted, tool
 from tests.support import python, wait_until
 
@@ -265,6 +265,7 @@ def test_what_a_full_queue_drops_is_counted_exactly(project, monkeypatch, caplog
         runtime.flush()
         monkeypatch.setattr(queue, "MAX_ITEMS", 100)
         if queue is intake:
+            monkeypatch.setattr(emit, "MAX_ITEMS", 100)
             runtime._dispatcher._intake.then(go.wait)
         for _ in range(1000):
             runtime.emit(tool())

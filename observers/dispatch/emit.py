@@ -1,0 +1,108 @@
+"""All that happens on the host's thread. It is one function, because each call would show."""
+
+import threading
+from collections import deque
+
+from observers.dispatch.intake import SMALL, Intake, Route
+from observers.dispatch.lane import MAX_ITEMS
+from observers.dispatch.observer import Observer
+from observers.errors import error_fields
+from observers.events import Event
+from observers.events.codec import IMMUTABLE, encode, encode_anyhow, with_frozen
+
+# An inline observer that answers each event with another would never give the thread back.
+MAX_NESTED = 10_000
+
+
+class _Turn:
+    """Whether a thread is inside an inline observer, and what was emitted from there."""
+
+    __slots__ = ("busy", "waiting")
+
+    def __init__(self) -> None:
+        self.busy = False
+        self.waiting: deque[tuple[Route, Event]] = deque()
+
+
+class Turns(threading.local):
+    def __init__(self) -> None:
+        self.turn = _Turn()
+
+
+class Emitter:
+    """`routes` says who listens to each event. `None` is nobody."""
+
+    def __init__(
+        self, routes: dict[type[Event], Route | None], intake: Intake, turns: Turns
+    ) -> None:
+        self._routes = routes
+        self._intake = intake
+        self._turns = turns
+
+    def emit(self, event: Event) -> None:
+        """Tell the observers. Runs no host hook, and never raises for an observer or a payload.
+
+        Background observers get a snapshot. Inline ones are called here, in order, and only
+        `KeyboardInterrupt` gets through them. An event that one of those emits waits until the
+        present one has reached them all, so that each sees events in emit order.
+        """
+        try:
+            route = self._routes[type(event)]
+        except KeyError:
+            raise TypeError(f"emit takes an event from observers.events, not {event!r}") from None
+        if route is None:
+            return
+
+        if route.queued:
+            try:
+                snapshot = encode(event)
+            except Exception:
+                snapshot = encode_anyhow(event)
+            intake = self._intake
+            if len(snapshot) <= SMALL and intake.queue.qsize() < MAX_ITEMS:
+                intake.queue.put((route, snapshot))
+                if not intake.running:
+                    intake.start()
+            else:
+                intake.admit(route, snapshot)
+
+        if route.functions:
+            for name in route.payload:
+                if type(value := getattr(event, name)) not in IMMUTABLE:
+                    event = with_frozen(event, name, value)
+            turn = self._turns.turn
+            if turn.busy:
+                turn.waiting.append((route, event))
+                return
+            try:
+                turn.busy = True
+                for function in route.functions:
+                    try:
+                        function(event)
+                    except BaseException as error:
+                        _swallow(route.inline[route.functions.index(function)], event, error)
+                if turn.waiting:
+                    _send_waiting(turn)
+            finally:
+                turn.busy = False
+
+
+def _send_waiting(turn: _Turn) -> None:
+    room = MAX_NESTED
+    while turn.waiting:
+        route, event = turn.waiting.popleft()
+        room -= 1
+        for observer in route.inline:
+            if room < 0:
+                observer.drop(1, f"observers emitted over {MAX_NESTED:,} events in answer to one")
+                continue
+            try:
+                observer.function(event)
+            except BaseException as error:
+                _swallow(observer, event, error)
+
+
+def _swallow(observer: Observer, event: Event, error: BaseException) -> None:
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    observer.fail(event, error_fields(error))
