@@ -1,7 +1,8 @@
 """One agent's run, in our events. Adapters report what their framework did, and this tells it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 CALLER: ContextVar["Run | None"] = ContextVar("observers_caller", default=None)
 
 _RUN, _ITERATION = object(), object()
+_NEVER_TOLD = Outcome("unknown", inferred=True)
 _CALLS = (events.BeforeModelCall, events.BeforeToolExecution, events.BeforeCompaction)
 
 
@@ -74,7 +76,10 @@ class Run:
         """Return the pending calls of this agent and of its sub-agents."""
         return [*self.pending.values(), *(c for run in self._children for c in run.unanswered())]
 
-    def begin(self, name: str | None, prompt: str | None) -> Steps:
+    def begin(
+        self, name: str | None, prompt: str | None, give_up: Callable[[], Steps] | None = None
+    ) -> Steps:
+        """`give_up` ends a turn that is still open when its runtime closes."""
         start: Event = events.BeforeConversationTurn(prompt=prompt, **self.ids)
         if self.parent:
             parent_id = self.parent.ids["agent_id"]
@@ -86,14 +91,18 @@ class Run:
             self.session.started = True
             ids: dict[str, Any] = {**self.ids, "turn_id": None, "timestamp": start.timestamp}
             self._held = [events.SessionStart(config={"agent": name} if name else {}, **ids)]
+        if not self.parent:
+            self.session.turns[self] = give_up or partial(self.end, _NEVER_TOLD)
         try:
             yield from self.spans.open(_RUN, start)
         finally:
             if not self.is_open:
+                self.session.turns.pop(self, None)
                 self._release(())
 
     def end(self, outcome: Outcome, response: object = None) -> Steps:
         """Complete the run, and before it whatever the framework has left open."""
+        self.session.turns.pop(self, None)
         yield from self._announce(())
         left = Outcome("unknown" if outcome.status in ("ok", "unknown") else "interrupted")
         for child in self._children:
@@ -218,9 +227,12 @@ class Run:
             )
 
     def _emit(self, event: Event) -> None:
+        if self._top.silent:
+            return
+        self.session.last = event.timestamp
         if (held := self._top._held) is not None:
             held.append(event)
-        elif not self._top.silent:
+        else:
             self.runtime.emit(event)
 
     def _announce(self, tools: Sequence[str]) -> Steps:

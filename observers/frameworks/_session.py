@@ -1,18 +1,21 @@
-"""What an adapter remembers of a session from one run to the next."""
+"""What an adapter remembers of a session from one run to the next, and when it ends."""
 
 import os
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
+from observers import events
 from observers.frameworks._shapes import Call
+from observers.frameworks._steps import Steps, finish
 
 if TYPE_CHECKING:
     from observers import Runtime
 
-# No framework says when a session ends. One that we forget only has its start sent again.
+#: Past this many, the session that has been idle the longest ends. It can start again.
 REMEMBERED = 10_000
 
 
@@ -29,26 +32,71 @@ class Session:
     host: str
     id: str
     started: bool = False
+    #: The time of its latest event.
+    last: datetime | None = None
     models: Models = field(default_factory=Models)
+    #: For each turn that is still open, the way to complete it if its framework never does.
+    turns: dict[object, Callable[[], Steps]] = field(default_factory=dict)
     #: The calls that wait for a person's decision, under the framework's id for the question.
     waiting: dict[str, list[Call | None]] = field(default_factory=dict)
 
 
+class _Sessions:
+    """One runtime's sessions. No framework says when one ends, so they end with the runtime."""
+
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime = runtime
+        #: By host and id, the longest idle first. Threads share it, by single operations.
+        self._known: OrderedDict[tuple[str, str], Session] = OrderedDict()
+        self._hosts: set[str] = set()
+
+    def find(self, host: str, session_id: str) -> Session:
+        self._hosts.add(host)
+        session = self._known.setdefault((host, session_id), Session(host, session_id))
+        with suppress(KeyError):  # Another thread may have forgotten it just now.
+            self._known.move_to_end((host, session_id))
+        if len(self._known) > REMEMBERED:
+            key, oldest = self._known.popitem(last=False)
+            if oldest.turns:
+                self._known[key] = oldest
+            else:
+                self._end(oldest, "idle")
+        return session
+
+    def observe(self, event: events.Event) -> None:
+        if isinstance(event, events.AppShutdown):
+            _sessions.pop(self._runtime, None)
+            while self._known:
+                self._end(self._known.popitem(last=False)[1], event.reason)
+        elif event.session_id and not event.inferred:
+            # The host has ended this one itself, unless a run has come since.
+            for host in self._hosts.copy():
+                session = self._known.get((host, event.session_id))
+                if session and session.last and session.last <= event.timestamp:
+                    self._known.pop((host, event.session_id), None)
+
+    def _end(self, session: Session, reason: str | None) -> None:
+        for give_up in session.turns.copy().values():
+            finish(give_up())
+        if session.last is not None:
+            # It ended with its last event: the idle time since then is no part of its length.
+            about: dict[str, Any] = {"session_id": session.id, "host": session.host}
+            for kind in (events.BeforeSessionEnd, events.SessionEnd):
+                end = kind(reason=reason, timestamp=session.last, inferred=True, **about)
+                self._runtime.emit(end)
+
+
 # By runtime and not by adapter, as hosts often make a new adapter for each run.
-_sessions: "WeakKeyDictionary[Runtime, OrderedDict[tuple[str, str], Session]]" = WeakKeyDictionary()
+_sessions: dict["Runtime", _Sessions] = {}
 
 
 def find_session(runtime: "Runtime", host: str, session_id: object) -> Session:
     """Return the session with that id, or a new one for a run that has none."""
-    if session_id is None:
-        return Session(host, new_id())
-    known, key = _sessions.setdefault(runtime, OrderedDict()), (host, str(session_id))
-    session = known.setdefault(key, Session(*key))
-    with suppress(KeyError):  # Another thread may have forgotten it just now.
-        known.move_to_end(key)
-    if len(known) > REMEMBERED:
-        known.popitem(last=False)
-    return session
+    if (sessions := _sessions.get(runtime)) is None:
+        sessions = _sessions.setdefault(runtime, _Sessions(runtime))
+        runtime.observe(events.SessionEnd, sessions.observe)
+        runtime.observe(events.AppShutdown, sessions.observe)
+    return sessions.find(host, new_id() if session_id is None else str(session_id))
 
 
 def new_id() -> str:

@@ -68,7 +68,9 @@ class Spans:
         """Complete the start under `key`, if it is still open."""
         if span := self._open.pop(key, None):
             start, began = span
-            milliseconds = (time.perf_counter() - began) * 1000
+            # What we lost sight of may have ended long before we noticed.
+            known = outcome.status != "unknown"
+            milliseconds = (time.perf_counter() - began) * 1000 if known else None
             yield from self.complete(start, outcome, **{"duration_ms": milliseconds} | fields)
 
     def complete(self, start: Event, outcome: Outcome, **fields: Any) -> Steps:

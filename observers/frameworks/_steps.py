@@ -33,7 +33,7 @@ def drive(hooks: HooksManager, steps: Steps) -> None:
         try:
             decision = hooks.decide(event)
         except BaseException:
-            _finish(steps)
+            finish(steps)
             raise
         event = _next(steps, decision)
 
@@ -44,7 +44,7 @@ async def adrive(hooks: HooksManager, steps: Steps) -> None:
         try:
             decision = await hooks.adecide(event)
         except BaseException:
-            _finish(steps)
+            finish(steps)
             raise
         event = _next(steps, decision)
 
@@ -66,7 +66,7 @@ def _next(steps: Steps, decision: Decision | None) -> Event | None:
         return None
 
 
-def _finish(steps: Steps) -> None:
+def finish(steps: Steps) -> None:
     """Emit the completions that are still due, without waiting for any more hooks."""
     with suppress(Refused):
         while _next(steps, None) is not None:

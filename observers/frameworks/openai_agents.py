@@ -179,7 +179,7 @@ class Hooks(agents.RunHooks[Any]):
             # One block may serve a whole program, so it lets go of what has finished.
             block.runs = [*(other for other in block.runs if not other.ended), tracked]
         yield from sweep(self._runtime)
-        yield from run.begin(agent.name, tracked.prompt)
+        yield from run.begin(agent.name, tracked.prompt, lambda: tracked.close(None))
 
 
 def _leave_block(error: BaseException | None) -> Steps:

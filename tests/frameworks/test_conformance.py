@@ -6,10 +6,11 @@ import time
 
 import pytest
 
-from observers import Denied, events
+from observers import Denied, Runtime, events
 from observers.hooks import HookResult, rate_limit
 from tests.frameworks.rigs import RIGS
 from tests.frameworks.script import Recoverable, Script
+from tests.support import records
 
 BEGIN = ["SessionStart", "BeforeConversationTurn"]
 ASK = ["BeforeIteration", "BeforeModelCall", "AfterModelCall"]
@@ -241,6 +242,43 @@ def test_a_session_starts_once_and_notices_a_new_model(rig, seen):
     [switch], [_] = seen.of("ModelSwitch"), seen.of("SessionStart")
     assert (switch.previous_model, switch.model) == ("model-a", "model-b")
     assert len({turn.turn_id for turn in seen.of("AfterConversationTurn")}) == 3
+
+
+def test_sessions_end_with_the_runtime_at_their_last_event(rig, runtime, seen):
+    for session in ("s1", None, "s1"):
+        play(rig, Script(["done"]), session=session)
+    _, *latest = seen.of("AfterConversationTurn")
+    assert seen.of("SessionEnd") == []
+    runtime.close()
+    assert seen.outline()[-4:] == ["BeforeSessionEnd", "SessionEnd"] * 2
+    assert [(e.session_id, e.timestamp, e.host, e.inferred) for e in seen.of("SessionEnd")] == [
+        (turn.session_id, turn.timestamp, rig.host, True) for turn in latest
+    ]
+
+
+def test_a_session_that_the_host_ends_is_not_ended_again(rig, runtime, seen):
+    for _ in range(2):
+        play(rig, Script(["done"]), session="s1")
+        runtime.emit(events.SessionEnd(session_id="s1"))
+    runtime.close()
+    assert len(seen.of("SessionStart")) == 2
+    assert [event.inferred for event in seen.of("SessionEnd")] == [False, False]
+
+
+def test_past_the_bound_the_session_idle_the_longest_ends(rig, seen, monkeypatch):
+    monkeypatch.setattr("observers.frameworks._session.REMEMBERED", 2)
+    for session in "abac":
+        play(rig, Script(["done"]), session=session)
+    assert [(e.session_id, e.reason) for e in seen.of("SessionEnd")] == [("b", "idle")]
+
+
+@pytest.mark.parametrize("kind", RIGS, ids=lambda rig: rig.host)
+def test_the_system_skills_total_a_session_and_end_its_chains(kind, project):
+    with Runtime.load(project) as runtime:
+        play(kind(runtime), Script([[("c1", "missing", "x")], "done"], [missing]), session="s1")
+    [totals], [chain] = records("diagnostics", "session"), records("error-chains", "chain")
+    assert (totals["turns"], totals["tools"]) == (1, 1)
+    assert (chain["tool"], chain["outcome"]) == ("missing", "unresolved")
 
 
 def with_helper(*calls, tool=shout):

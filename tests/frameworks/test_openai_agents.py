@@ -49,6 +49,17 @@ def test_one_line_is_enough_for_a_run_that_succeeds(runtime, seen):
     assert seen.of("BeforeModelCall")[0].messages[0] == {"role": "system", "content": "Be brief."}
 
 
+def test_with_one_line_a_failed_run_completes_when_the_runtime_closes(runtime, seen):
+    with pytest.raises(agents.UserError, match="boom"):
+        run(agent_calling(function_tool(crash, failure_error_function=None)), hooks(runtime))
+    runtime.close()
+    [tool], [turn] = seen.of("AfterToolExecution"), seen.of("AfterConversationTurn")
+    assert {(e.status, e.inferred, e.duration_ms) for e in (tool, turn)} == {
+        ("unknown", True, None)
+    }
+    assert seen.outline()[-1] == "SessionEnd"
+
+
 @pytest.mark.parametrize("tool", [function_tool(crash), function_tool(hang, timeout=0.01)])
 def test_a_failure_that_the_sdk_turns_into_text_is_an_error(runtime, seen, tool):
     assert run(agent_calling(tool), hooks(runtime)).final_output == "done"
