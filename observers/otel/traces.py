@@ -21,6 +21,9 @@ MAX_MOMENTS = 128
 _MAX_FAILED = 128
 # How long, in the events' own time, a failed tool's span waits for its `ToolError`.
 _ERROR_PATIENCE = 10**9
+#: The kinds of tool that may start a sub-agent.
+_SPAWNING = ("agent", "skill", "other", None)
+_ASKED = "gen_ai.request.model"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -35,6 +38,7 @@ class _Open(NamedTuple):
     key: Hashable
     span: Span
     parent: _Place | None
+    began: Event
 
 
 class Traces:
@@ -52,6 +56,8 @@ class Traces:
         #: The latest turns and sub-agents, open or not: a sub-agent may outlive its turn.
         self._places: dict[Hashable, _Place] = {}
         self._failed: dict[Hashable, Span] = {}
+        #: The open tool calls that have a sub-agent below them, and when their first one began.
+        self._spawned: dict[int, int] = {}
         self._now = 0
 
     def feed(self, event: Event) -> None:
@@ -93,23 +99,28 @@ class Traces:
             self._abandon(next(iter(self._open.values())))
 
     def _end(self, operation: Operation, event: Event, time: int) -> None:
+        spawned = None
         if waiting := self._by_key.get(_key(operation, event)):
+            spawned = self._spawned.get(waiting[0].span.span_id)
             opened = self._take(waiting[0])
         else:
             opened = self._make(operation, event, time)
         span = opened.span
-        if operation not in (TURN, SUB_AGENT):
+        if operation not in (TURN, SUB_AGENT) and spawned is None:
             # The journal may have only the second event of the pair.
             span.span_id = _hash(64, event.event_id)
             span.trace_id = span.trace_id if opened.parent else _hash(128, event.event_id)
+        asked = span.facts.get(_ASKED)
         span.facts |= conventions.facts(event)
+        if asked is not None and asked != span.facts[_ASKED]:
+            span.facts |= {_ASKED: asked, "gen_ai.response.model": span.facts[_ASKED]}
         span.content |= self._content(event)
         duration = getattr(event, "duration_ms", None)
         if duration is not None and 0 <= duration * 1e6 <= time:
             measured = time - round(duration * 1e6)
             # An agent's span covers what it did. A call's leaves out the wait for permission.
             span.start = min(span.start, measured) if operation in (TURN, SUB_AGENT) else measured
-        span.start, span.end = min(span.start, time), time
+        span.start, span.end = min(span.start, spawned or time, time), time
         status = getattr(event, "status", None)
         if status in ("error", "denied"):
             span.facts["error.type"] = "denied" if status == "denied" else _error_type(span)
@@ -123,6 +134,9 @@ class Traces:
     def _make(self, operation: Operation, event: Event, time: int) -> _Open:
         key, session = _key(operation, event), event.session_id
         parent = None if operation is TURN else self._parent(event)
+        if isinstance(event, e.BeforeSubAgentExecution) and (call := self._spawner(event, parent)):
+            parent = _Place(call.trace_id, call.span_id)
+            self._spawned.setdefault(call.span_id, time)
         name: tuple[object, ...] = (event.event_id,)
         if operation in (TURN, SUB_AGENT) and session and getattr(event, operation.pairing):
             # What lies below can then work out its parent from its own fields.
@@ -136,7 +150,28 @@ class Traces:
             self._remember(key, place)
             if operation is TURN:
                 self._remember(("latest", session), place)
-        return _Open(key, span, parent)
+        return _Open(key, span, parent, event)
+
+    def _spawner(self, agent: e.BeforeSubAgentExecution, parent: _Place | None) -> Span | None:
+        """Return the open call of its turn that fits `agent` best, or `None` at a tie.
+
+        No event says which call started a sub-agent.
+        """
+        place = parent, agent.session_id, agent.turn_id
+        fits: dict[tuple[bool, ...], list[Span]] = {}
+        for opened in self._open.values():
+            call = opened.began
+            beside = (opened.parent, call.session_id, call.turn_id) == place
+            if beside and isinstance(call, e.BeforeToolExecution) and call.tool_kind in _SPAWNING:
+                said = (call.tool_name, *call.arguments.values())
+                signs = (
+                    bool(agent.prompt) and agent.prompt in said,
+                    agent.name in said,
+                    call.tool_kind == "agent",
+                )
+                fits.setdefault(signs, []).append(opened.span)
+        best = fits[max(fits)] if fits else []
+        return best[0] if len(best) == 1 else None
 
     def _span(
         self, event: Event, time: int, name: tuple[object, ...], parent: _Place | None
@@ -195,6 +230,7 @@ class Traces:
 
     def _take(self, opened: _Open) -> _Open:
         del self._open[opened.span.span_id]
+        self._spawned.pop(opened.span.span_id, None)
         self._by_key[opened.key].remove(opened)
         if not self._by_key[opened.key]:
             del self._by_key[opened.key]

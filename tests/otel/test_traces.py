@@ -54,6 +54,68 @@ def test_a_turn_is_a_trace_with_its_calls_and_sub_agents_below_it():
     assert milliseconds(spans[-1]) == 8000
 
 
+def spawn(calls, agents):
+    """Return the tree of a turn in which all the calls are open while the sub-agents run."""
+    tools = [{"call_id": str(n), **call, **TURN} for n, call in enumerate(calls)]
+    runs = [{"agent_id": str(n), **agent, **TURN} for n, agent in enumerate(agents)]
+    spans = spans_of(
+        e.BeforeConversationTurn(**at(0, **TURN)),
+        *(e.BeforeToolExecution(**at(1, **tool)) for tool in tools),
+        *(e.BeforeSubAgentExecution(**at(2, **run)) for run in runs),
+        *(e.AfterSubAgentExecution(**at(3, **run)) for run in runs),
+        *(e.AfterToolExecution(duration_ms=1500, **at(4, **tool)) for tool in tools),
+        e.AfterConversationTurn(**at(5, **TURN)),
+    )
+    starts = {span.span_id: span.start_time_unix_nano for span in spans}
+    assert all(starts[s.parent_span_id] <= starts[s.span_id] for s in spans if s.parent_span_id)
+    return tree(spans)[0][1]
+
+
+def test_a_sub_agent_lies_below_the_tool_call_that_started_it():
+    calls = [{"tool_name": "Bash", "tool_kind": "shell"}, {"tool_name": "ask"}]
+    assert spawn(calls, [{"name": "x"}]) == [
+        ("execute_tool Bash", []),
+        ("execute_tool ask", [("invoke_agent x", [])]),
+    ]
+
+
+@pytest.mark.parametrize("field", ["prompt", "name"])
+def test_parallel_sub_agents_are_told_apart_by_prompt_or_name(field):
+    calls = [{"tool_name": f"ask-{word}", "arguments": {"task": word}} for word in "ab"]
+    agents = [{"name": f"for-{word}"} | {field: word} for word in "ba"]
+    assert spawn(calls, agents) == [
+        ("execute_tool ask-a", [(f"invoke_agent {agents[1]['name']}", [])]),
+        ("execute_tool ask-b", [(f"invoke_agent {agents[0]['name']}", [])]),
+    ]
+
+
+def test_a_sub_agent_that_two_calls_fit_stays_below_the_turn():
+    found = spawn([{"tool_name": "ask"}] * 2, [{"name": "x"}])
+    assert found == [("invoke_agent x", []), *[("execute_tool ask", [])] * 2]
+
+
+def test_a_sub_agent_with_a_turn_of_its_own_is_not_below_the_call_that_waits_for_it():
+    wait = {"tool_name": "wait_agent", "tool_kind": "agent", **TURN}
+    own = {"name": "x", "agent_id": "a", "session_id": "s", "turn_id": "its own"}
+    spans = spans_of(
+        e.BeforeConversationTurn(**at(0, **TURN)),
+        e.BeforeToolExecution(**at(1, **wait)),
+        e.BeforeSubAgentExecution(**at(2, **own)),
+        e.AfterSubAgentExecution(**at(3, **own)),
+        e.AfterToolExecution(**at(4, **wait)),
+    )
+    assert tree(spans)[0][1] == [("invoke_agent x", []), ("execute_tool wait_agent", [])]
+
+
+def test_the_model_that_answers_does_not_replace_the_one_that_was_asked():
+    [span] = spans_of(
+        e.BeforeModelCall(model="gpt-4o", call_id="1"),
+        e.AfterModelCall(model="gpt-4o-2024-08-06", call_id="1"),
+    )
+    models = [attributes(span)[f"gen_ai.{way}.model"] for way in ("request", "response")]
+    assert (span.name, models) == ("chat gpt-4o", ["gpt-4o", "gpt-4o-2024-08-06"])
+
+
 def test_a_model_call_has_the_conventional_attributes():
     [span] = spans_of(sample(e.AfterModelCall))
     assert (span.name, span.kind) == ("chat claude-sonnet-4-5", Span.SPAN_KIND_CLIENT)
