@@ -61,4 +61,4 @@ _shared = cache(_load)
 
 
 def _no_state() -> Path:
-    raise TypeError("a skill that a report runs again cannot keep state on disk")
+    raise OSError("a skill that a report runs again has no state folder")

@@ -1,13 +1,21 @@
+import os
+import time
+
 import pytest
 
 from observers import Runtime
 from observers import events as e
+from observers.paths import Folders
 from tests.report.story import at, call, journal
 from tests.support import FIXTURES, cli, json_lines, records
 
 
 def chains():
     return records("error-chains", "chain")
+
+
+def saved_chains():
+    return list(Folders.find().state.glob("**/*error-chains*/*.json"))
 
 
 def test_a_chain_links_the_first_error_to_each_attempt_and_to_the_success(project):
@@ -96,6 +104,44 @@ def test_unloading_another_skill_leaves_chains_open(project):
         runtime.unload_skill("usage")
         runtime.emit(call("Bash", 5, command="make")[1])
     assert [chain["outcome"] for chain in chains()] == ["resolved"]
+
+
+def test_a_chain_goes_on_from_one_emit_to_the_next(project):
+    make = ["tool_name=Bash", "arguments.command=make", "session_id=s1"]
+    cli("emit", "ToolError", *make, "event_id=first", "call_id=1", "error=no rule")
+    cli("emit", "AfterToolExecution", *make, "status=error", "call_id=1")
+    cli("emit", "ToolError", *make, "event_id=second", "call_id=2")
+    [saved] = saved_chains()
+    assert "no rule" not in saved.read_text()
+    assert "make" not in saved.read_text()
+    cli("emit", "AfterToolExecution", *make, "event_id=fix")
+    cli("emit", "AfterToolExecution", *make)
+    *before, last = chains()
+    assert {(c["chain_id"], c["outcome"]) for c in before} == {("first", "unresolved")}
+    assert (last["chain_id"], last["outcome"], last["target"]) == ("first", "resolved", "make")
+    assert (last["errors"], last["attempt_ids"]) == (2, ["second", "fix"])
+    assert saved_chains() == []
+
+
+def test_no_later_process_resolves_a_chain_whose_session_ended(project):
+    journal(project, call("Bash", error="no", command="make"))
+    journal(project, [e.SessionEnd(session_id="s1")])
+    journal(project, call("Bash", 5, command="make"))
+    assert ([chain["outcome"] for chain in chains()], saved_chains()) == (["unresolved"], [])
+
+
+def test_a_chain_is_kept_for_a_day(project):
+    journal(project, call("Bash", error="no", command="make"))
+    os.utime(*saved_chains(), (0, time.time() - 25 * 3600))
+    journal(project, call("Bash", 5, command="make"))
+    assert ([chain["outcome"] for chain in chains()], saved_chains()) == (["unresolved"], [])
+
+
+def test_a_success_that_is_played_again_does_not_resolve_a_later_error(project):
+    story = [*call("Bash", command="make"), *call("Bash", 5, error="no", command="make")]
+    journal(project, story)
+    journal(project, story)
+    assert {(c["outcome"], c["errors"]) for c in chains()} == {("unresolved", 1)}
 
 
 def test_a_chain_that_ends_at_unload_is_purged_with_its_session(project):
