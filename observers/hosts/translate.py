@@ -75,11 +75,20 @@ class Translator:
         return step.events
 
     def finish(self, *, key: str) -> list[Event]:
-        """Complete all that is still open when the payloads run out."""
+        """Complete all that is still open when the payloads run out.
+
+        A session that we saw start and that breaks off within a turn is taken to have crashed.
+        Any other may only be an excerpt, or still be open.
+        """
         events: list[Event] = []
         for number, session in enumerate(self.sessions.values()):
             if not session.ended:
                 step = Step(self.host, session, f"{key}-{number}", None)
+                broke_off = session.started and session.turn is not None
+                step.close_all("unknown")
+                if broke_off:
+                    error = f"{self.host.title} sent nothing more, in the middle of a turn"
+                    step.emit(e.AppCrash, reason="end of input", error=error, inferred=True)
                 step.end_session("end of input", "unknown", inferred=True)
                 events += step.events
         return events

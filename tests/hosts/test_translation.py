@@ -246,6 +246,23 @@ def test_what_is_cut_off_completes_and_is_never_ok(host):
     assert failed == ["error" if host == "claude-code" else "unknown"]
 
 
+@pytest.mark.parametrize(("host", "name"), RECORDINGS)
+def test_only_a_recording_that_breaks_off_within_a_turn_has_crashed(host, name):
+    found = translate(host, name)
+    crashes = pick(found, "AppCrash", "reason", "inferred")
+    assert crashes == [("end of input", True)] * (name == "sigkill")
+    if crashes:
+        last = ["AfterConversationTurn", "AppCrash", "BeforeSessionEnd", "SessionEnd"]
+        assert [type(event).__name__ for event in found[-4:]] == last
+
+
+@pytest.mark.parametrize(
+    "excerpt", ["UserPromptSubmit PreToolUse", "SessionStart", "SessionStart UserPromptSubmit Stop"]
+)
+def test_an_excerpt_or_a_session_at_rest_has_not_crashed(excerpt):
+    assert pick(translate("codex", [*map(hook, excerpt.split())]), "AppCrash", "reason") == []
+
+
 def test_a_result_after_the_end_of_its_session_is_not_told_again():
     late = {**recording("gemini-cli", "sigint")[-2], "hook_event_name": "AfterTool"}
     found = translate("gemini-cli", [*recording("gemini-cli", "sigint"), late])
