@@ -182,6 +182,7 @@ HOST = Host(
         "PreCompress": _pre_compress,
         "Notification": _notification,
     },
+    matchers={"PreCompress": "manual"},
     ignored=names("BeforeToolSelection"),
     before_tool="BeforeTool",
     denial=lambda reason: {"decision": "deny", "reason": reason},

@@ -38,6 +38,8 @@ class Host(Struct, frozen=True, kw_only=True):
     settings: Settings
     #: The hook events that we subscribe to, each with its translation.
     handlers: Mapping[str, Callable[["Step", Payload], None]]
+    #: For a hook event that we need only in some cases, the `matcher` that picks those.
+    matchers: Mapping[str, str] = {}
     #: Its other hook events, which mean nothing to observers.
     ignored: frozenset[str] = frozenset()
     #: The hook event that comes before a tool runs.

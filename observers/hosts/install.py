@@ -105,7 +105,7 @@ def install(
     document = settings.parse(host, path, before)
     fresh = not any(settings.ours(document))
     keys = ["hooks", *document.data["hooks"]] if "hooks" in document.data else []
-    settings.arrange(document, wanted_hooks(layout, host, gate=gate, shell=shell))
+    settings.arrange(host, document, wanted_hooks(layout, host, gate=gate, shell=shell))
     change = Change(path, before, document.text)
     if dry_run:
         return change
@@ -136,7 +136,7 @@ def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
     if not any(settings.ours(document)):
         return Change(path, before, before)
     was = installs.files.pop(str(path), Installed(host.name))
-    settings.arrange(document, {}, was.keys)
+    settings.arrange(host, document, {}, was.keys)
     was_ours = not was.existed and document.text == settings.EMPTY
     change = Change(path, before, None if was_ours else document.text)
     if dry_run:

@@ -75,7 +75,9 @@ def ours(document: Document) -> Iterator[tuple[str, int, int, dict[str, Any]]]:
                     yield event, number, index, entry
 
 
-def arrange(document: Document, wanted: Mapping[str, object], keep: Collection[str] = ()) -> None:
+def arrange(
+    host: Host, document: Document, wanted: Mapping[str, object], keep: Collection[str] = ()
+) -> None:
     """Make `wanted`, an entry for each event, our only hooks.
 
     Ours go last and are then changed in place, because Codex ties approval to a position.
@@ -95,7 +97,8 @@ def arrange(document: Document, wanted: Mapping[str, object], keep: Collection[s
     if wanted and "hooks" not in document.data:
         document.append((), {}, "hooks")
     for event in (event for event in wanted if event not in first):
-        group = {"hooks": [wanted[event]]}
+        matcher = {"matcher": host.matchers[event]} if event in host.matchers else {}
+        group = {**matcher, "hooks": [wanted[event]]}
         if event in document.data["hooks"]:
             document.append(("hooks", event), group)
         else:

@@ -241,3 +241,10 @@ def test_an_edit_changes_only_what_it_names(items, gap, data):
     kept = document.text.count(gap.strip()) + json.dumps(expected.pop(gone)).count(gap.strip())
     assert document.data == {"a": expected}
     assert kept >= comments
+
+
+def test_gemini_runs_its_compression_hook_only_for_a_real_compression(live):
+    live.install("gemini-cli")
+    hooks = json.loads(live.settings("gemini-cli").read_text())["hooks"]
+    matchers = {event: group["matcher"] for event, [group] in hooks.items() if "matcher" in group}
+    assert matchers == {"PreCompress": "manual"}
