@@ -2,20 +2,15 @@
 
 A batch's events go to a numbered file in the outbox. Then the checkpoint is replaced, and that
 commits the batch: it holds the batch's number, its spool files, and the sessions after it.
-The outbox file stays until the events are delivered, so that a new daemon can send the very
-same ones again, and the journal stores an event once.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from observers import events, files, log
-from observers.events import Event, codec
+from observers import files, log
+from observers.hosts import outbox
 from observers.hosts.layout import Layout
 from observers.hosts.state import Session
 
@@ -49,11 +44,6 @@ class Checkpoint(Struct):
     hosts: dict[str, HostState] = {}
 
 
-class _Outbox(Struct):
-    version: int
-    events: list[tuple[str, bytes]]
-
-
 def load(layout: Layout) -> Checkpoint:
     """Return the checkpoint, or a new one if there is none that this release can read."""
     try:
@@ -65,47 +55,24 @@ def load(layout: Layout) -> Checkpoint:
     except (OSError, ValueError):
         pass
     log.warn(f"{layout.checkpoint} is damaged or from another version. Open sessions start anew.")
-    return Checkpoint(batch=max(_numbers(layout), default=0))
+    return Checkpoint(batch=max(outbox.numbers(layout), default=0))
 
 
-def commit(layout: Layout, checkpoint: Checkpoint, batch: Sequence[Event]) -> Path:
-    """Store a batch and the state after it, and return its file in the outbox."""
+def commit(layout: Layout, checkpoint: Checkpoint, arrivals: list[outbox.Arrival]) -> outbox.Batch:
+    """Store a batch and the state after it."""
     checkpoint.batch += 1
-    path = layout.outbox / str(checkpoint.batch)
+    batch = outbox.Batch(layout, checkpoint.batch)
     try:
-        if batch:
-            snapshots = [(type(event).__name__, _snapshot(event)) for event in batch]
-            outbox = msgspec.msgpack.encode(_Outbox(VERSION, snapshots))
-            files.write_atomic(path, outbox, sync=False)
+        if arrivals:
+            batch.write(arrivals)
         files.write_atomic(layout.checkpoint, msgspec.msgpack.encode(checkpoint), sync=False)
     except OSError as error:
         # Observers can still be served from memory, and deleting payloads makes room.
         log.warn(f"The daemon cannot save its state: {error}")
-    return path
+    return batch
 
 
-def undelivered(layout: Layout, checkpoint: Checkpoint) -> Iterator[tuple[Path, list[Event]]]:
-    """Yield the batches that an earlier daemon committed, and erase what it left half done."""
-    for leftover in (*layout.outbox.glob(".*.tmp"), *layout.daemon.glob(".checkpoint.*.tmp")):
+def erase_leftovers(layout: Layout) -> None:
+    """Erase the checkpoints that a killed daemon left half written."""
+    for leftover in layout.daemon.glob(f".{layout.checkpoint.name}.*.tmp"):
         leftover.unlink()
-    for number in _numbers(layout):
-        path, batch = layout.outbox / str(number), []
-        with suppress(OSError, ValueError):
-            outbox = msgspec.msgpack.decode(files.read_regular(path), type=_Outbox)
-            if outbox.version == VERSION and number <= checkpoint.batch:
-                batch = [codec.decode(events.resolve(name), data) for name, data in outbox.events]
-        if batch:
-            yield path, batch
-        else:
-            path.unlink()
-
-
-def _numbers(layout: Layout) -> list[int]:
-    return sorted(int(path.name) for path in layout.outbox.glob("*") if path.name.isdecimal())
-
-
-def _snapshot(event: Event) -> bytes:
-    try:
-        return codec.encode(event)
-    except (ValueError, TypeError, OverflowError):
-        return codec.encode_anyhow(event)

@@ -28,6 +28,8 @@ from observers.hosts.pump import Pump
 _TICK, _POLL = 1.0, 0.05
 # We tend to wake on the hook's processor. Working before it has exited made it 40% slower.
 _COURTESY = 0.003
+# A commit costs as much as ten payloads, so those that follow hard on one share the next.
+_PACE = 0.03
 # A host may exit while its last hook is still writing.
 _GRACE = 1.0
 _HANDOVER_SECONDS = 60
@@ -39,6 +41,7 @@ class Bell:
     def __init__(self, layout: Layout) -> None:
         self._path = layout.wake
         self._pipe: int | None = None
+        self._next_round = 0.0
         make_wake_pipe(layout)
         self.open()
         # The hook that started us passed the same pipe as stdin.
@@ -53,7 +56,8 @@ class Bell:
         if self._pipe is None:
             time.sleep(_POLL)
         elif select.select([self._pipe], [], [], _TICK)[0]:
-            time.sleep(_COURTESY)
+            time.sleep(max(_COURTESY, self._next_round - time.monotonic()))
+            self._next_round = time.monotonic() + _PACE
             with suppress(BlockingIOError):
                 os.read(self._pipe, 1 << 16)
 
@@ -144,6 +148,9 @@ class Daemon:
 def main() -> None:
     layout = Layout.from_arguments(sys.argv[1:])
     os.umask(0o077)
+    with suppress(AttributeError, OSError):
+        # We never take a processor from the agent on waking. Unlike `nice`, this starves nobody.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     bell = Bell(layout)
     serving, working = (filelock.FileLock(p, mode=0o600) for p in (layout.serving, layout.working))
     if not _take_over(layout, serving, bell):

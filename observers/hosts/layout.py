@@ -1,5 +1,6 @@
 """The files that the hook, the daemon and the commands share, all in our state folder."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -47,3 +48,8 @@ class Layout:
     @classmethod
     def from_arguments(cls, arguments: Sequence[str]) -> Self:
         return cls(Folders(*map(Path, arguments[:4])))
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` that creates a file for the user alone."""
+    return os.open(path, flags, 0o600)

@@ -10,13 +10,14 @@ from pathlib import Path
 from observers import log
 from observers.dispatch.lane import Lane
 from observers.errors import format_traceback
-from observers.hosts import checkpoint, spool
+from observers.hosts import checkpoint, outbox, spool
 from observers.hosts.layout import Layout
-from observers.hosts.sessions import Arrival, Sessions
+from observers.hosts.outbox import Arrival, Batch
+from observers.hosts.sessions import Sessions
 from observers.hosts.spool import Item
 from observers.hosts.station import Station
 from observers.paths import Project
-from observers.runtime import Runtime, journalled
+from observers.runtime import journalled
 
 _BATCH_FILES, _BATCH_BYTES = 500, 8 << 20
 # Longer than the journal waits for a lock.
@@ -35,7 +36,7 @@ class Pump:
         self.sessions = Sessions(self._state.hosts, layout.folders)
         self._stations: dict[str, Station] = {}
         self._receipts = _Receipts("outbox")
-        self._unjournalled: deque[Path] = deque()
+        self._unjournalled: deque[Batch] = deque()
         self._closing = ThreadPoolExecutor(16)
 
     def recover(self) -> None:
@@ -44,8 +45,9 @@ class Pump:
         for item in spool.pending(self._layout):
             if item.key in done:
                 spool.remove(self._layout, item)
-        for path, events in checkpoint.undelivered(self._layout, self._state):
-            self._deliver(path, [Arrival(str(event.project), [event], None) for event in events])
+        checkpoint.erase_leftovers(self._layout)
+        for batch, arrivals in outbox.undelivered(self._layout, self._state.batch):
+            self._deliver(batch, arrivals)
         if stale := list(self.sessions.forget_stale()):
             self._commit([], stale)
         spool.prune_aside(self._layout)
@@ -53,10 +55,10 @@ class Pump:
     def drain(self) -> bool:
         """Deliver every whole payload that waits now, and say whether there was one."""
         worked = False
-        for batch in _batches(spool.pending(self._layout)):
+        for items in _batches(spool.pending(self._layout)):
             used: list[Item] = []
             arrivals: list[Arrival] = []
-            for item in batch:
+            for item in items:
                 try:
                     if content := spool.read(self._layout, item):
                         for arrival in self.sessions.translate(item, *content):
@@ -90,43 +92,44 @@ class Pump:
 
     def _commit(self, used: list[Item], arrivals: list[Arrival]) -> None:
         self._state.done = [item.key for item in used]
-        events = [event for arrival in arrivals for event in arrival.events]
-        path = checkpoint.commit(self._layout, self._state, events)
+        arrivals = [arrival for arrival in arrivals if arrival.events]
+        batch = checkpoint.commit(self._layout, self._state, arrivals)
         for item in used:
             spool.remove(self._layout, item)
-        self._deliver(path, [arrival for arrival in arrivals if arrival.events])
+        if arrivals:
+            self._deliver(batch, arrivals)
 
-    def _deliver(self, path: Path, arrivals: list[Arrival]) -> None:
+    def _deliver(self, batch: Batch, arrivals: list[Arrival]) -> None:
         by_project = defaultdict(list)
         for arrival in arrivals:
             by_project[arrival.project].append(arrival)
-        runtimes = []
+        stations = []
         for root, theirs in by_project.items():
             try:
                 if root not in self._stations:
                     self._stations[root] = Station(Project(Path(root), self._layout.folders))
-                self._stations[root].deliver(theirs)
-                runtimes.append(self._stations[root].runtime)
+                self._stations[root].deliver(batch, theirs)
+                stations.append(self._stations[root])
             except Exception as error:
                 log.warn(f"Internal error in the project {root}:\n{format_traceback(error)}")
-        if all(journalled(runtime, _JOURNAL_SECONDS) for runtime in runtimes):
-            self._receipts.put((path, runtimes, time.monotonic() + _OBSERVER_SECONDS), 0)
+        if all(journalled(station.runtime, _JOURNAL_SECONDS) for station in stations):
+            self._receipts.put((batch, stations, time.monotonic() + _OBSERVER_SECONDS), 0)
             return
         # The journal has a fault. The next daemon tries these again.
-        self._unjournalled.append(path)
+        self._unjournalled.append(batch)
         if len(self._unjournalled) > _UNJOURNALLED_KEPT:
-            self._unjournalled.popleft().unlink(missing_ok=True)
+            self._unjournalled.popleft().erase()
 
 
-class _Receipts(Lane[tuple[Path, list[Runtime], float]]):
-    """Erases a batch from the outbox once observers have had it, or have had time enough."""
+class _Receipts(Lane[tuple[Batch, list[Station], float]]):
+    """Erases a batch once its shell hooks have run and observers have had it, or time enough."""
 
-    def consume(self, batch: list[tuple[Path, list[Runtime], float]]) -> None:
+    def consume(self, batch: list[tuple[Batch, list[Station], float]]) -> None:
         deadline = batch[-1][2]
-        for runtime in {runtime for _, runtimes, _ in batch for runtime in runtimes}:
-            runtime.flush(max(deadline - time.monotonic(), 0))
-        for path, _, _ in batch:
-            path.unlink(missing_ok=True)
+        for station in {station for _, stations, _ in batch for station in stations}:
+            station.wait(deadline)
+        for delivered, _, _ in batch:
+            delivered.erase()
 
 
 def _batches(items: list[Item]) -> Iterator[list[Item]]:

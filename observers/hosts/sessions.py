@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from observers.hosts import HOSTS, Translator, find_host, processes
 from observers.hosts.checkpoint import HostState, Origin
 from observers.hosts.environment import DESKTOP
 from observers.hosts.gate import Verdict
+from observers.hosts.outbox import Arrival
 from observers.hosts.payload import Payload, parse
 from observers.hosts.spool import Item
 from observers.hosts.state import Session
@@ -20,16 +20,6 @@ from observers.values import as_text
 
 _ENDED_KEPT = 100
 _FORGOTTEN_AFTER = timedelta(days=7)
-
-
-class Arrival(NamedTuple):
-    """One payload's events, and what their shell hooks need to know."""
-
-    project: str
-    events: list[Event]
-    #: `None` for events whose shell hooks have had their turn, in an earlier daemon.
-    desktop: Mapping[str, str] | None
-    verdict: Verdict | None = None
 
 
 class Sessions:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from observers import files, log
 from observers.hosts import processes
-from observers.hosts.layout import Layout
+from observers.hosts.layout import Layout, private
 from observers.paths import Folders
 
 MAGIC = "observers-spool 1"
@@ -57,7 +57,7 @@ def write(layout: Layout, host: str, fields: Mapping[str, str], payload: bytes) 
         return
     header = "\0".join([MAGIC, *(f"{name}={value}" for name, value in fields.items()), "\0"])
     path = layout.spool / f"{host}.{os.getpid()}.{time.time_ns()}"
-    with open(path, "xb", opener=_private) as file:
+    with open(path, "xb", opener=private) as file:
         file.write(os.fsencode(header) + payload + TRAILER)
 
 
@@ -161,7 +161,7 @@ def set_limit(layout: Layout, megabytes: float) -> None:
 
 
 def _count(tally: Path) -> None:
-    with open(tally, "ab", opener=_private) as file:
+    with open(tally, "ab", opener=private) as file:
         file.write(b".")
 
 
@@ -177,7 +177,3 @@ def _size(entry: os.DirEntry[str]) -> int:
         return entry.stat().st_size
     except OSError:
         return 0
-
-
-def _private(path: str | Path, flags: int) -> int:
-    return os.open(path, flags, 0o600)

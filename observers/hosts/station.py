@@ -4,18 +4,23 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 from observers import events, files, log
 from observers.dispatch.lane import Lane
 from observers.events import Event
 from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
 from observers.hosts.environment import for_shell_hooks
-from observers.hosts.sessions import Arrival
+from observers.hosts.outbox import Arrival, Batch
+from observers.manifests.discover import skill_folders
+from observers.manifests.model import SCOPES
 from observers.paths import Project
-from observers.runtime import Runtime, open_runtime, record_hook_failure
+from observers.runtime import Runtime, open_runtime, record_hook_failure, survey_of
 
-# Looking for new skills may take up to a tenth of the time.
-_REST_PER_RELOAD = 10
+# Some changes show in no stamp, such as a skill's first `runtime_hooks` line. A search for those
+# comes with each turn, and between turns takes a hundredth of the time at most.
+_REST_PER_RELOAD = 100
 _BEGINNINGS = (events.SessionStart, events.SessionRestore, events.BeforeConversationTurn)
 
 
@@ -24,25 +29,35 @@ class Station:
         self.project = project
         self.used = time.monotonic()
         self._reload_at = 0.0
-        self._stamps = self._stamp()
+        ours = project.folders
+        self._paths: list[str | Path] = [ours.trust_file, ours.config_file]
+        self._paths += [folder for scope in SCOPES for folder in skill_folders(scope, project)]
+        self._stamps: list[object] | None = None
+        self._hooks_stamp = files.stamp(ours.hooks_file)
         self._hooks = self._read_hooks()
         self.runtime = open_runtime(project)
         self._shell = _ShellLane(project, self.runtime)
-        self._fresh = True
 
-    def deliver(self, arrivals: list[Arrival]) -> None:
+    def deliver(self, batch: Batch, arrivals: list[Arrival]) -> None:
         """Hand events to observers and shell hooks, and wait for neither."""
         self._refresh(any(isinstance(e, _BEGINNINGS) for a in arrivals for e in a.events))
         for arrival in arrivals:
             for event in arrival.events:
                 self.runtime.emit(event)
                 if arrival.verdict and isinstance(event, events.BeforeToolExecution):
-                    for name, error in arrival.verdict.failures:
-                        record_hook_failure(self.runtime, name, event, error)
-                elif arrival.desktop is not None and self._hooks:
-                    hooks = [hook for hook in self._hooks if hook.kind is type(event)]
-                    self._shell.add(hooks, event, arrival.desktop)
+                    for position, (name, error) in enumerate(arrival.verdict.failures):
+                        if batch.begin(event, position):
+                            record_hook_failure(self.runtime, name, event, error)
+                else:
+                    hooks = (hook for hook in self._hooks if hook.kind is type(event))
+                    for position, hook in enumerate(hooks):
+                        self._shell.add(_Job(hook, position, event, arrival.desktop, batch))
         self.used = time.monotonic()
+
+    def wait(self, deadline: float) -> None:
+        """Wait for observers until the deadline, and for shell hooks, which have their own."""
+        self.runtime.flush(max(deadline - time.monotonic(), 0))
+        self._shell.wait(float("inf"))
 
     def is_quiet(self) -> bool:
         return not self._shell.backlog and self.runtime.flush(0.1)
@@ -53,17 +68,14 @@ class Station:
         self.runtime.close(max(deadline - time.monotonic(), 1))
 
     def _refresh(self, urgent: bool) -> None:
-        stamps, began = self._stamp(), time.monotonic()
-        if stamps != self._stamps:
-            self._stamps, self._hooks, urgent = stamps, self._read_hooks(), True
-        if not self._fresh and (urgent or began >= self._reload_at):
+        if (stamp := files.stamp(self.project.folders.hooks_file)) != self._hooks_stamp:
+            self._hooks_stamp, self._hooks = stamp, self._read_hooks()
+        began, skills = time.monotonic(), [s.skill for s in survey_of(self.runtime).standings]
+        watched = [path for skill in skills if not skill.bundled for path in skill.watched]
+        before, self._stamps = self._stamps, [*map(files.stamp, [*self._paths, *watched])]
+        if before is not None and (urgent or before != self._stamps or began >= self._reload_at):
             self.runtime.reload()
             self._reload_at = began + (time.monotonic() - began) * _REST_PER_RELOAD
-        self._fresh = False
-
-    def _stamp(self) -> list[object]:
-        ours = self.project.folders
-        return [files.stamp(path) for path in (ours.trust_file, ours.config_file, ours.hooks_file)]
 
     def _read_hooks(self) -> list[ShellHook]:
         entries = read_shell_hooks(self.project)
@@ -73,7 +85,16 @@ class Station:
         return [entry for entry in entries if isinstance(entry, ShellHook)]
 
 
-class _ShellLane(Lane[tuple[ShellHook, Event, Mapping[str, str]]]):
+class _Job(NamedTuple):
+    hook: ShellHook
+    #: Among the hooks of its event.
+    position: int
+    event: Event
+    desktop: Mapping[str, str]
+    batch: Batch
+
+
+class _ShellLane(Lane[_Job]):
     """Runs shell hooks one at a time, in the order of their events and of the file."""
 
     batch_size = 1
@@ -83,14 +104,14 @@ class _ShellLane(Lane[tuple[ShellHook, Event, Mapping[str, str]]]):
         self._project, self._runtime = project, runtime
         self._stop = threading.Event()
 
-    def add(self, hooks: list[ShellHook], event: Event, desktop: Mapping[str, str]) -> None:
-        size = len(repr(event)) if hooks else 0
-        for hook in hooks:
-            if not self.put((hook, event, desktop), size):
-                record_hook_failure(self._runtime, hook.name, event, "not run: too many wait")
+    def add(self, job: _Job) -> None:
+        if not self.put(job, len(repr(job.event))):
+            record_hook_failure(self._runtime, job.hook.name, job.event, "not run: too many wait")
 
-    def consume(self, batch: list[tuple[ShellHook, Event, Mapping[str, str]]]) -> None:
-        [(hook, event, desktop)] = batch
+    def consume(self, batch: list[_Job]) -> None:
+        [(hook, position, event, desktop, origin)] = batch
+        if not origin.begin(event, position):
+            return
         root, env = self._project.root, for_shell_hooks(self._project, desktop)
         cwd = root if os.path.isdir(root) else self._project.folders.home
         result = run_shell_hook(hook, event, cwd=cwd, env=env, stop=self._stop)

@@ -58,6 +58,7 @@ def test_the_daemon_is_detached_clean_and_alone(live):
     wait_until(lambda: daemons(live.layout) == [pid])
     process = Path(f"/proc/{pid}")
     assert os.getsid(pid) == pid
+    assert os.sched_getscheduler(pid) == os.SCHED_BATCH
     assert (process / "cwd").readlink() == Path("/")
     assert (process / "cmdline").read_text().split("\0")[1] == "-I"
     names = {pair.partition("=")[0] for pair in (process / "environ").read_text().split("\0")}
@@ -199,6 +200,22 @@ def test_trust_and_edits_are_followed_and_each_project_sees_only_its_own(live, t
     live.stop()
     assert ids(live.rows("first")) == ["trusted", "wandered"]
     assert ids(live.rows("second")) == ["approved"]
+
+
+def test_a_new_skill_and_a_new_declaration_count_from_the_very_next_event(live):
+    live.install()
+    for call_id in "ab":
+        live.call(call_id)
+        wait_until(lambda call_id=call_id: call_id in ids(live.rows("AfterToolExecution")))
+    write_skill(live.home, "new", "BeforeToolExecution")
+    live.call("c")
+    wait_until(lambda: "c" in ids(live.rows("AfterToolExecution")))
+    write_skill(live.home, "new", "AfterToolExecution")
+    live.call("d")
+    live.stop()
+    rows = live.rows("BeforeToolExecution", "AfterToolExecution", skill="user:new")
+    seen = [(row["event"], row["call_id"]) for row in rows]
+    assert seen == [("BeforeToolExecution", "c"), ("AfterToolExecution", "d")]
 
 
 def test_a_hung_observer_delays_nothing_else(live, tmp_path):

@@ -77,6 +77,27 @@ def test_a_slow_hook_holds_up_no_event_and_an_edit_to_the_file_is_followed(live)
     assert len(lines(live.home / "ran")) == 2
 
 
+def test_hooks_that_wait_when_the_daemon_is_killed_run_in_the_next_and_none_runs_twice(live):
+    waits = "cat >>~/ran; echo $DISPLAY >>~/displays; while [ -e ~/hold ]; do sleep 0.05; done"
+    hooks = f"hooks:\n  after_tool_use:\n    - command: {waits}\n      timeout: 120\n"
+    write(live.layout.folders.hooks_file, hooks + "    - command: cat >>~/second\n")
+    hold = write(live.home / "hold", "")
+    live.install()
+    try:
+        for call_id in "abc":
+            live.call(call_id, env={"DISPLAY": ":1"})
+        wait_until(lambda: len(live.rows("AfterToolExecution")) == 3)
+        wait_until(lambda: lines(live.home / "displays"))
+        live.kill_daemon()
+    finally:
+        hold.unlink()
+    live.stop()
+    for name in ("ran", "second"):
+        assert [json.loads(line)["call_id"] for line in lines(live.home / name)] == [*"abc"]
+    assert lines(live.home / "displays") == [":1"] * 3
+    assert (live.rows("failure"), list(live.layout.outbox.iterdir())) == ([], [])
+
+
 @pytest.mark.parametrize(
     ("host", "options"), [*((host, ()) for host in HOSTS), ("codex", ("--no-shell",))]
 )

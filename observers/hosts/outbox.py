@@ -1,0 +1,103 @@
+"""Events that the daemon has committed, each batch in a numbered file until it is delivered.
+
+A new daemon sends the very same events again, and the journal stores an event once. A shell hook
+must not run twice, so a second file lists those of the batch that have begun.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from observers import events, files
+from observers.events import Event, codec
+from observers.hosts.gate import Verdict
+from observers.hosts.layout import Layout, private
+
+VERSION = 1
+
+
+class Arrival(NamedTuple):
+    """One payload's events, and what their shell hooks need to know."""
+
+    project: str
+    events: list[Event]
+    desktop: Mapping[str, str]
+    verdict: Verdict | None = None
+
+
+class _Stored(msgspec.Struct):
+    version: int
+    arrivals: list[tuple[str, list[tuple[str, bytes]], Mapping[str, str], Verdict | None]]
+
+
+class Batch:
+    """A batch's files in the outbox."""
+
+    def __init__(self, layout: Layout, number: int) -> None:
+        self._folder = layout.outbox
+        self._file = f"{layout.outbox}/{number}"
+        self._begun = f"{self._file}.begun"
+        self._begun_earlier: set[bytes] = set()
+
+    def write(self, arrivals: list[Arrival]) -> None:
+        """Store the batch. That need not be atomic, as it counts only once it is committed."""
+        rows = [(a.project, [*map(_snapshot, a.events)], a.desktop, a.verdict) for a in arrivals]
+        files.make_private_dir(self._folder)
+        with open(self._file, "wb", opener=private) as file:
+            file.write(msgspec.msgpack.encode(_Stored(VERSION, rows)))
+
+    def read(self) -> list[Arrival]:
+        """Return what an earlier daemon stored, or nothing if this release cannot read it."""
+        with suppress(OSError):
+            self._begun_earlier = set(files.read_regular(self._begun).split(b"\0"))
+        with suppress(OSError, ValueError):
+            stored = msgspec.msgpack.decode(files.read_regular(self._file), type=_Stored)
+            if stored.version == VERSION:
+                return [
+                    Arrival(project, [*map(_restore, snapshots)], desktop, verdict)
+                    for project, snapshots, desktop, verdict in stored.arrivals
+                ]
+        return []
+
+    def begin(self, event: Event, position: int) -> bool:
+        """Note that a hook of `event` begins. False if an earlier daemon began it."""
+        key = os.fsencode(f"{event.event_id} {position}")
+        if key in self._begun_earlier:
+            return False
+        with suppress(OSError), open(self._begun, "ab", opener=private) as file:
+            file.write(key + b"\0")
+        return True
+
+    def erase(self) -> None:
+        for path in (self._file, self._begun):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+
+def numbers(layout: Layout) -> list[int]:
+    """Return the number of each batch that has a file, in order."""
+    return sorted({int(path.stem) for path in layout.outbox.glob("*") if path.stem.isdecimal()})
+
+
+def undelivered(layout: Layout, committed: int) -> Iterator[tuple[Batch, list[Arrival]]]:
+    """Yield the batches up to number `committed`, and erase what was left half done."""
+    for number in numbers(layout):
+        batch = Batch(layout, number)
+        if number <= committed and (arrivals := batch.read()):
+            yield batch, arrivals
+        else:
+            batch.erase()
+
+
+def _snapshot(event: Event) -> tuple[str, bytes]:
+    try:
+        return type(event).__name__, codec.encode(event)
+    except (ValueError, TypeError, OverflowError):
+        return type(event).__name__, codec.encode_anyhow(event)
+
+
+def _restore(snapshot: tuple[str, bytes]) -> Event:
+    return codec.decode(events.resolve(snapshot[0]), snapshot[1])
