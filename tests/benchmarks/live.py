@@ -12,13 +12,19 @@ from observers.hosts import spool
 from tests.benchmarks.harness import compare, interleaved, memory_mib, percentile, show
 from tests.e2e.agents import Agent
 from tests.hosts.live import Live, end_daemons
-from tests.support import cli, wait_until, write_skill
+from tests.support import cli, wait_until, write, write_skill
 
+ROUNDS = 7
 STAMP = """
 import time
 def observe(event, skill):
     skill.record("arrived", at=time.time())
 """
+
+
+def processor_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def summary(work, seconds):
@@ -28,29 +34,33 @@ def summary(work, seconds):
 
 def latency(live):
     """From starting the hook to the observer's call, and to the line from `log --follow`."""
-    write_skill(live.home, "stamp", "BeforeToolExecution", STAMP)
+    write_skill(live.home, "stamp", "AfterToolExecution", STAMP)
     follow = [sys.executable, "-m", "observers", "log", "-f", "--json", "--skill", "stamp"]
     with subprocess.Popen(follow, stdout=subprocess.PIPE) as log:
 
-        def once(number):
+        def once(pause=0):
+            time.sleep(pause)
             started = time.time()
-            live.send("PreToolUse", tool_name="Bash", tool_use_id=str(number), session_id="warm")
+            live.send("PostToolUse", tool_name="Bash", session_id="warm")
             log.stdout.readline()
             logged = time.time()
             return json.loads(log.stdout.readline())["data"]["at"] - started, logged - started
 
         try:
             cold = []
-            for number in range(20):
-                cold.append(once(number)[0])
+            for _ in range(20):
+                cold.append(once()[0])
                 live.stop()
-            once(20)
-            observed, logged = zip(*(once(number) for number in range(21, 521)), strict=True)
+            once()
+            warm = {"warm": [once(0.05) for _ in range(200)]}
+            warm["back to back"] = [once() for _ in range(200)]
         finally:
             log.kill()
     summary("hook to observer, cold", cold)
-    summary("hook to observer, warm", observed)
-    summary("hook to `log --follow`, warm", logged)
+    for pace, samples in warm.items():
+        observed, logged = zip(*samples, strict=True)
+        summary(f"hook to observer, {pace}", observed)
+        summary(f"hook to `log --follow`, {pace}", logged)
     live.stop()
     cli("disable", "stamp")
 
@@ -58,7 +68,9 @@ def latency(live):
 def from_the_spool(live, calls):
     """Queue payloads behind a stopped daemon, and time it from waking to the last entry."""
     session = f"spool-{calls}"
-    live.freeze_daemon()
+    live.send("SessionStart", session_id=session)
+    wait_until(lambda: live.rows("SessionStart", session=session))
+    os.kill(daemon := live.daemon(), signal.SIGSTOP)
     for number in range(calls):
         for event in ("PreToolUse", "PostToolUse"):
             payload = {
@@ -72,9 +84,11 @@ def from_the_spool(live, calls):
             # Not `spool.write`, which weighs the whole spool each time.
             file = live.layout.spool / f"claude-code.{2 * number + (event != 'PreToolUse')}.0"
             file.write_bytes(f"{spool.MAGIC}\0\0{json.dumps(payload)}".encode() + spool.TRAILER)
-    daemon, started = live.daemon(), time.perf_counter()
+    started = time.perf_counter()
     os.kill(daemon, signal.SIGCONT)
-    wait_until(lambda: live.rows("AfterToolExecution", session=session), 120)
+    # Asking the journal all the while would take a processor from the daemon.
+    wait_until(lambda: not file.exists(), 120)
+    wait_until(lambda: live.rows("AfterToolExecution", session=session))
     seconds = time.perf_counter() - started
     print(f"    the daemon held {memory_mib(daemon, 'VmHWM'):.0f} MiB for {2 * calls:,} payloads")
     live.stop()
@@ -96,16 +110,29 @@ def real_agent(live):
 
         return run
 
-    before = len(live.rows("AfterToolExecution"))
-    times = interleaved({"ours": contender(live.home), "bare": contender(live.home / "bare")}, 7)
+    # What the agent spends on starting any hook at all is not ours to save.
+    settings = json.loads(live.settings("claude-code").read_text())
+    for [group] in settings["hooks"].values():
+        group["hooks"][0]["command"] = "cat >/dev/null"
+    write(live.home / "no-op/.claude/settings.json", json.dumps(settings))
+    homes = {"ours": live.home, "bare": live.home / "bare", "no-op": live.home / "no-op"}
+    live.send("SessionStart")
+    wait_until(lambda: live.rows("SessionStart"))
+    spent = processor_seconds(daemon := live.daemon())
+    times = interleaved({name: contender(home) for name, home in homes.items()}, ROUNDS)
+    spent = (processor_seconds(daemon) - spent) / (ROUNDS + 1)
     live.stop()
-    assert len(live.rows("AfterToolExecution")) - before == 8 * 50
+    assert len(live.rows("AfterToolExecution")) == (ROUNDS + 1) * 50
     compare("Claude Code, 50 tool calls", times["ours"], "without us", times["bare"])
+    compare("Claude Code, 50 tool calls", times["ours"], "with no-op hooks", times["no-op"])
+    print(f"    the daemon used {show(spent)} of processor time a run")
 
 
 def main():
     live = Live(Path.home(), Path.cwd())
     live.install()
+    # So that a `timeout` leaves no daemon behind, least of all a stopped one.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         real_agent(live)
         latency(live)
