@@ -40,8 +40,7 @@ def test_a_session_with_a_sub_agent_arrives_as_one_trace(installation, receiver)
     assert turn == "invoke_agent gemini-cli"
     assert below == [
         CHAT,
-        ("invoke_agent generalist", [CHAT, shell, CHAT, done]),
-        ("execute_tool invoke_agent", []),
+        ("execute_tool invoke_agent", [("invoke_agent generalist", [CHAT, shell, CHAT, done])]),
         CHAT,
     ]
     assert len({span.trace_id for span in spans}) == 1

@@ -39,6 +39,8 @@ def test_the_coverage_table_says_what_each_framework_gives(runtime, seen, column
             await rig.run(compacting(rig), "go")
 
     asyncio.run(everything())
+    runtime.close()
+    seen = [event for event in seen if event.session_id]
     given = {type(event).__name__: "inferred" for event in seen}
     given |= {type(event).__name__: "direct" for event in seen if not event.inferred}
     table = {row["Event"]: row[column] for row in pages.table("coverage.md", "Event")}
