@@ -73,7 +73,8 @@ def on_after_checkpoint(event: events.AfterCheckpoint, skill: SkillContext) -> N
             trend=trend_of(session.first_score, score),
             session_ms=round(seconds * 1000, 3),
             commits=session.commits,
-            commits_per_hour=round(session.commits * 3600 / seconds, 2),
+            # In less than a minute, a rate by the hour means nothing.
+            commits_per_hour=round(session.commits * 3600 / seconds, 2) if seconds >= 60 else None,
         )
     if session.first_score is None:
         session.first_score = score

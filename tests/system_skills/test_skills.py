@@ -123,6 +123,7 @@ def test_a_checkpoint_has_the_trend_the_commits_and_the_length_so_far(project):
         project,
         [
             e.SessionStart(session_id="s1", timestamp=at(0)),
+            checkpoint(60, 30),
             checkpoint(60, 600),
             *call("Bash", 700, command="git commit -m x"),
             checkpoint(61, 1200, metadata={"commit": "abc123"}),
@@ -131,7 +132,8 @@ def test_a_checkpoint_has_the_trend_the_commits_and_the_length_so_far(project):
         ],
     )
     assert [tuple(data.values()) for data in records("checkpoints", "checkpoint")] == [
-        (60, None, 600_000, 0, 0),
+        (60, None, 30_000, 0, None),
+        (60, "steady", 600_000, 0, 0),
         (61, "steady", 1_200_000, 2, 6),
         (70, "improving", 1_800_000, 2, 4),
         (40, "declining", 3_600_000, 2, 2),
