@@ -1,6 +1,6 @@
 """One pass over the journal, which gives every figure of a report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -59,10 +59,12 @@ class _Tally:
         self._permissions = Permissions()
         self._chains = Chains()
         self._checkpoints = Checkpoints()
+        reruns = self._chains.rerun, self._checkpoints.rerun
+        self._reruns = {kind: [r for r in reruns if kind in r.kinds] for kind in events.ALL}
         self._skill_use = SkillUse()
         self._sessions: dict[str | None, Session] = {}
         self._projects: set[str | None] = set()
-        self._seen: Counter[str] = Counter()
+        self._seen: defaultdict[str, int] = defaultdict(int)
         self._recorded: Counter[str] = Counter()
         self._handlers: dict[type[Event], Callable[[Any], None]] = {
             events.PermissionRequested: self._permissions.add_request,
@@ -80,8 +82,8 @@ class _Tally:
             session = Session(event.timestamp, event.timestamp, event.host, event.project)
             self._sessions[event.session_id] = session
         session.last = event.timestamp
-        self._chains.rerun.add(event, skills)
-        self._checkpoints.rerun.add(event, skills)
+        for rerun in self._reruns[type(event)]:
+            rerun.add(event, skills)
         if type(event) in SPAN_EVENTS:
             if span := self._pairing.add(event, skills):
                 self._add_span(span)
@@ -123,7 +125,7 @@ class _Tally:
                 "until": query.before and iso(query.before),
             },
             "totals": {
-                "events": self._seen.total(),
+                "events": sum(self._seen.values()),
                 "sessions": len(sessions),
                 "first": iso(min(s.first for s in everything)) if everything else None,
                 "last": iso(max(s.last for s in everything)) if everything else None,

@@ -21,23 +21,24 @@ class Rerun:
     """A fresh copy of a system skill, whose records go to `record` and not to the journal."""
 
     def __init__(self, name: str, record: Callable[[str, dict[str, Any], Event], None]) -> None:
-        self.name = name
+        self._name = name
         self._mark = f"\nsystem:{name}\n"
         self._event: Event = events.AppStartup()
         skill = SkillContext(name, _no_state, lambda kind, data: record(kind, data, self._event))
         self._handlers = bind_handlers(_load(name), events.ALL, skill)
         # In the journal, an unload is only the end of one process among many.
         self._unload = self._handlers.pop(events.BeforeSkillUnload, None)
+        self.kinds = frozenset(self._handlers)
 
     def add(self, event: Event, skills: str) -> None:
-        """Hand over an event, if the skill saw it the first time: a disabled one stays silent."""
-        if (handler := self._handlers.get(type(event))) and self._mark in skills:
+        """Hand over one of `kinds`, if the skill saw it then: a disabled one stays silent."""
+        if self._mark in skills:
             self._event = event
-            handler(event)
+            self._handlers[type(event)](event)
 
     def finish(self) -> None:
         if self._unload is not None:
-            self._unload(events.BeforeSkillUnload(name=self.name))
+            self._unload(events.BeforeSkillUnload(name=self._name))
 
 
 def target_of(arguments: Mapping[str, Any]) -> str:

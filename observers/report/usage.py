@@ -91,6 +91,10 @@ def _tokens(
 ) -> Tokens | None:
     if given is None and output is None and not read and not write:
         return None
-    given, output, read, write = (max(number or 0, 0) for number in (given, output, read, write))
+    given, output, read, write = _count(given), _count(output), _count(read), _count(write)
     # More cached tokens than input tokens: this host has left the cached ones out of the input.
     return Tokens(given + read + write if read + write > given else given, output, read, write)
+
+
+def _count(number: int | None) -> int:
+    return number if number and number > 0 else 0
