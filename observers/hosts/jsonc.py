@@ -56,7 +56,8 @@ class Document:
         """Take out the value at `place`, with its key and its comma."""
         parent, node, text = self._find(place[:-1]), self._find(place), self.text
         start, end = len(text[: node.start].rstrip()), node.end
-        if self._bare[start - 1] == " " and not re.match(r",?[ \t]*[\r\n]", text[end:]):
+        commented = self._bare[start - 1] == " " and "//" in text[:start].rpartition("\n")[2]
+        if commented and not re.match(r",?[ \t]*[\r\n]", text[end:]):
             start = node.start  # What follows must not become part of a comment.
         if node is not parent.children[-1][1]:
             comma = self._bare.index(",", end)

@@ -248,3 +248,10 @@ def test_gemini_runs_its_compression_hook_only_for_a_real_compression(live):
     hooks = json.loads(live.settings("gemini-cli").read_text())["hooks"]
     matchers = {event: group["matcher"] for event, [group] in hooks.items() if "matcher" in group}
     assert matchers == {"PreCompress": "manual"}
+
+
+def test_uninstalling_leaves_no_line_end_after_a_comment_that_needs_none(live):
+    path = write(live.settings("gemini-cli"), '{"a": 1 /* why */}\n')
+    live.install("gemini-cli")
+    cli("uninstall", "gemini-cli")
+    assert path.read_text() == '{"a": 1 /* why */}\n'
