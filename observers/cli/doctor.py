@@ -92,12 +92,12 @@ def _skills(found: Survey, hosts: list[HostReport]) -> Iterator[Finding]:
         yield from [Finding("problem", "workers", refusal)] if refusal else []
 
 
+def _is_sent(event: str, hosts: list[HostReport]) -> bool:
+    return any(HOSTS[host.name].gives(event) for host in hosts)
+
+
 def _never_sent(skill: Skill, hosts: list[HostReport]) -> Iterator[Finding]:
-    silent = [
-        name
-        for name in skill.hook_names
-        if not name.endswith(_OUR_OWN) and not any(HOSTS[host.name].gives(name) for host in hosts)
-    ]
+    silent = [n for n in skill.hook_names if not (n.endswith(_OUR_OWN) or _is_sent(n, hosts))]
     for name in silent if hosts else ():
         others = [host.name for host in HOSTS.values() if host.gives(name)]
         where = f"It comes from {', '.join(others)}" if others else "No coding agent has it"
@@ -131,6 +131,10 @@ def _shell_hooks(found: Survey, hosts: list[HostReport]) -> Iterator[Finding]:
             yield Finding("problem", "shell hooks", str(entry))
         else:
             guards |= entry.kind is BeforeToolExecution
+            if hosts and not _is_sent(entry.kind.__name__, hosts):
+                message = f"{entry.name} waits for {entry.event}, which no installed host sends"
+                fix = f"Choose another event in {entry.path}, or send it with `observers check`."
+                yield Finding("note", "shell hooks", message, fix)
     for host in hosts:
         if guards and not host.gate:
             message = "your `before_tool_use` hooks run, but cannot deny its tool calls"

@@ -112,3 +112,11 @@ def test_an_event_that_the_installed_hosts_never_send_is_named(live):
     assert "never send BeforeModelCall It comes from gemini-cli" in problems(live)
     live.install("gemini-cli")
     assert "never send" not in problems(live)
+
+
+def test_a_shell_hook_whose_event_never_comes_is_named(live):
+    hooks = "hooks:\n  on_iteration:\n    - command: echo\n  on_complete:\n    - command: echo\n"
+    write(live.layout.folders.hooks_file, hooks)
+    live.install()
+    said = [f["message"] for f in live.doctor(code=0)["findings"] if f["subject"] == "shell hooks"]
+    assert said == ["on_iteration[1] waits for on_iteration, which no installed host sends"]
