@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.hosts import Host, Translator
-from observers.hosts.environment import for_shell_hooks
+from observers.hosts.environment import for_shell_hooks, working_folder
 from observers.hosts.payload import Payload, parse
 from observers.paths import Folders, Project
 
@@ -44,8 +44,7 @@ def judge(host: Host, data: bytes, folders: Folders, given: Mapping[str, str]) -
         return None
     [event] = (event for event in translated if isinstance(event, events.BeforeToolExecution))
     event = replace(event, project=str(project.root))
-    cwd = project.root if os.path.isdir(project.root) else folders.home
-    env = for_shell_hooks(project, given)
+    cwd, env = working_folder(project), for_shell_hooks(project, given)
     failures: list[tuple[str, str]] = []
     for hook in read_shell_hooks(project):
         if isinstance(hook, ShellHook) and hook.kind is events.BeforeToolExecution:

@@ -1,6 +1,5 @@
 """One project in the daemon: its runtime, kept fresh, and the user's shell hooks."""
 
-import os
 import threading
 import time
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from observers import events, files, log
 from observers.dispatch.lane import Lane
 from observers.events import Event
 from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
-from observers.hosts.environment import for_shell_hooks
+from observers.hosts.environment import for_shell_hooks, working_folder
 from observers.hosts.outbox import Arrival, Batch
 from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES
@@ -112,8 +111,7 @@ class _ShellLane(Lane[_Job]):
         [(hook, position, event, desktop, origin)] = batch
         if not origin.begin(event, position):
             return
-        root, env = self._project.root, for_shell_hooks(self._project, desktop)
-        cwd = root if os.path.isdir(root) else self._project.folders.home
+        cwd, env = working_folder(self._project), for_shell_hooks(self._project, desktop)
         result = run_shell_hook(hook, event, cwd=cwd, env=env, stop=self._stop)
         error = str(result.error)
         if result.modifications.get("should_cancel"):

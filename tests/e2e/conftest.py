@@ -4,7 +4,9 @@ import pytest
 
 from observers.hosts import HOSTS
 from tests.e2e import agents
-from tests.hosts.live import Live, end_daemons
+from tests.hosts.conftest import live
+
+__all__ = ["live"]
 
 
 @pytest.fixture(scope="session")
@@ -17,11 +19,3 @@ def installed_agents():
 def agent(request, installed_agents, home, project):
     """Each coding agent in turn, at home in the throw-away folders."""
     return agents.Agent(request.param, home, project)
-
-
-@pytest.fixture
-def live(home, project):
-    """Our installation in the same folders, whose daemons end with the test."""
-    live = Live(home, project)
-    yield live
-    end_daemons(live.layout)
