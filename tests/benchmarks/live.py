@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from observers.hosts import spool
+from observers.hosts import control, spool
 from tests.benchmarks.harness import compare, interleaved, memory_mib, percentile, show
 from tests.e2e.agents import Agent
 from tests.hosts.live import Live, end_daemons
@@ -85,6 +85,7 @@ def from_the_spool(live, calls):
             file = live.layout.spool / f"claude-code.{2 * number + (event != 'PreToolUse')}.0"
             file.write_bytes(f"{spool.MAGIC}\0\0{json.dumps(payload)}".encode() + spool.TRAILER)
     started = time.perf_counter()
+    control.wake(live.layout)
     os.kill(daemon, signal.SIGCONT)
     # Asking the journal all the while would take a processor from the daemon.
     wait_until(lambda: not file.exists(), 120)
