@@ -44,6 +44,30 @@ def test_a_private_key_that_was_cut_short_is_removed():
         '{{"clientSecret": "{}", "id": 1}}',
         '"{{\\"token\\": \\"{}\\"}}"',
         "mysql --password {} app",
+        "postgres://ann:{}@db/app?x=a/b",
+        "https://blob/x?sv=1&sig={}&se=2",
+        "https://maps/x?key={}",
+        "Server=db;Pwd={};User Id=ann",
+        "DB_PASSWORD_PRODUCTION={}",
+        "TOKEN_GITHUB={0} GITHUB_PAT={0} DBPASS={0}",
+        "stripeKey: {}",
+        "    client-key-data: {}\n    server: x",
+        'API_KEY: str = "{}"',
+        'const apiKey: string = "{}";',
+        'password = b"{}"',
+        'password = """{}"""',
+        "TOKEN=$'{}'",
+        "- name: DB_PASSWORD\n  value: {}\n",
+        '{{"name": "DB_PASSWORD", "value": "{}"}}',
+        "<password>{}</password>",
+        "machine host login ann password {}",
+        'os.getenv("API_KEY", "{}")',
+        "ENV API_KEY {}\nRUN make",
+        "CREATE USER ann PASSWORD '{}';",
+        "mysql -u root -p{} app",
+        "docker login -u ann -p {} registry",
+        "aws configure set aws_secret_access_key {}",
+        "curl host \\\n  -u ann:{}",
         "caf\u00e9 \u0130 token={} \u4e2d",
     ],
 )
@@ -61,10 +85,41 @@ def test_a_credential_goes_and_the_text_around_it_stays(template):
         "if token == expected: return Token::new()",
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
         "the bearer of bad news",
+        "PASS: test_login",
+        "mkdir -p build && sort -u a:b && ls -a src",
+        "token_count = 3; TOKEN_FILE=/run/t; PRIMARY_KEY=id; password_length: 12",
+        "Enter your password\nand press the key twice",
     ],
 )
 def test_ordinary_text_is_untouched(text):
     assert redact_text(text) is text
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("PASSWORD=ab&cd;ef next", f"PASSWORD={MARK} next"),
+        ("db://ann:ab/cd@host", f"db://ann:{MARK}@host"),
+        ("password: my long one\nuser: ann", f"password: {MARK}\nuser: ann"),
+        ("password: |\n  one\n  two\nuser: ann", f"password: |\n{MARK}\nuser: ann"),
+        ('API_KEYS=["one", "two"] next', f"API_KEYS=[{MARK}] next"),
+        ('secret_key = (\n  "one")', f"secret_key = ({MARK})"),
+    ],
+)
+def test_a_value_goes_whole(text, left):
+    assert redact_text(text) == left
+
+
+def test_a_secret_that_is_spread_over_a_list_goes():
+    patch = [" kept", *(f"+{line}" for line in PEM.split("\n")), "", " kept"]
+    assert redact(patch) == [" kept", f"+{MARK}", MARK, MARK, "", " kept"]
+    assert redact(["curl", "-u", "ann:pw", 3, "url"]) == ["curl", "-u", f"ann:{MARK}", 3, "url"]
+
+
+@pytest.mark.parametrize("secret", [TOKENS[4], TOKENS[-1] + "a" * 30_000, PEM], ids=range(3))
+def test_a_secret_at_the_edge_of_a_search_window_goes(secret):
+    for offset in (*range(16_370, 16_390), *range(20_470, 20_490)):
+        assert redact_text(" " * offset + secret + " end").strip() == f"{MARK} end"
 
 
 def test_values_under_secret_keys_go_at_any_depth():
@@ -72,14 +127,14 @@ def test_values_under_secret_keys_go_at_any_depth():
         "env": [{"Password": "a", "apiKey": 1234, "name": "kept", "input_tokens": 7}],
         "credentials": {"user": "b"},
         "argv": ["login", "--token", "c"],
-        "headers": [["Authorization", "d"], {"name": "X-Api-Key", "value": "e"}],
+        "headers": [["Authorization", "d"], {"Name": "X-Api-Key", "Value": "e"}],
         TOKENS[0]: "in a key",
     }
     assert redact(data) == {
         "env": [{"Password": MARK, "apiKey": MARK, "name": "kept", "input_tokens": 7}],
         "credentials": MARK,
         "argv": ["login", "--token", MARK],
-        "headers": [["Authorization", MARK], {"name": "X-Api-Key", "value": MARK}],
+        "headers": [["Authorization", MARK], {"Name": "X-Api-Key", "Value": MARK}],
         MARK: "in a key",
     }
 

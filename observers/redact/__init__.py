@@ -1,0 +1,83 @@
+"""Taking secrets out of data before it reaches the journal, a worker or an exporter."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from observers.events import Event
+from observers.redact.names import is_secret_name
+from observers.redact.search import find_secrets
+from observers.values import FrozenDict, FrozenList
+
+MARK = "[REDACTED]"
+_E = TypeVar("_E", bound=Event)
+
+
+def redact_event(event: _E) -> _E:
+    """Return a read-only event without its secrets: the same one, if it has none."""
+    changes = {}
+    for name in event.__struct_fields__[len(Event.__struct_fields__) :]:
+        value = getattr(event, name)
+        if value and name != "call_id" and (clean := redact(value)) is not value:
+            changes[name] = clean
+    return replace(event, **changes) if changes else event
+
+
+def redact(value: Any) -> Any:
+    """Return JSON data without its secrets: the same object, if it has none."""
+    if type(value) is str:
+        return redact_text(value)
+    if isinstance(value, dict):
+        pairs = {
+            redact_text(key): MARK if _hides(key, item) else redact(item)
+            for key, item in value.items()
+        }
+        for field, labels in (("value", ("name", "key")), ("Value", ("Name", "Key"))):
+            if field in pairs and any(_hides(pairs.get(label), pairs[field]) for label in labels):
+                pairs[field] = MARK
+        return value if pairs == value else FrozenDict(pairs)
+    if isinstance(value, list):
+        texts = _redact_lines([item for item in value if type(item) is str])
+        items = [next(texts) if type(item) is str else redact(item) for item in value]
+        if len(value) == 2 and _hides(*value):  # A header, as a pair.
+            items[1] = MARK
+        return value if items == value else FrozenList(items)
+    return value
+
+
+def redact_text(text: str) -> str:
+    """Return `text` with each secret replaced by `MARK`: the same object, if it has none."""
+    spans = find_secrets(text)
+    return _marked(text, spans) if spans else text
+
+
+def _redact_lines(lines: list[str]) -> Iterator[str]:
+    """Search a list's texts as one: the lines of a patch, or a flag and then its value."""
+    spans = find_secrets("\n".join(lines))[::-1]
+    start = 0
+    for line in lines:
+        end, own = start + len(line), []
+        while spans and spans[-1][0] < end:
+            first, last = spans.pop()
+            if last > start:
+                own.append((max(first - start, 0), last - start))
+            if last > end:
+                spans.append((end + 1, last))
+        yield _marked(line, own) if own and line else line
+        start = end + 1
+
+
+def _marked(text: str, spans: list[tuple[int, int]]) -> str:
+    pieces, done = [], 0
+    for start, end in spans:
+        pieces += [text[done:start], MARK]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _hides(key: object, value: object) -> bool:
+    """Say whether `value` is a secret because of the key that it stands under."""
+    if type(key) is not str or len(key) > 100 or not is_secret_name(key):
+        return False
+    return not (value is None or value == "" or isinstance(value, bool))

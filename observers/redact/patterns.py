@@ -1,0 +1,114 @@
+"""What secrets look like in text. All patterns are for lower-case ASCII.
+
+A searching pattern begins with a literal, which the regex engine finds quickly, and decides
+within `REACH` characters. Its last group that matched is the secret; with no group, all of it is.
+"""
+
+import re
+from collections.abc import Iterable
+
+from observers.redact.names import NEEDLES
+
+REACH = 4096
+
+# A prefix, and what follows it in a well-known key or token.
+_TOKENS = {
+    "sk-": r"(?:ant-|proj-|svcacct-|or-|admin-)[\w-]{12,}+"
+    r"|(?=[\w-]{0,40}\d)[\w-]{20,}+|[a-z]{32,}+",
+    "sk_": r"(?:live|test)_\w{16,}+",
+    "rk_": r"(?:live|test)_\w{16,}+",
+    "whsec_": r"[\w+/=]{24,}+",
+    "gh": r"[pousr]_\w{20,}+",
+    "github_pat_": r"\w{22,}+",
+    "glpat-": r"[\w.-]{20,}+",
+    "xox": r"[abeoprs]-[\w-]{10,}+",
+    "xapp-": r"\d-[\w-]{10,}+",
+    "akia": r"[a-z0-9]{16}\b",
+    "asia": r"(?=[a-z]{0,15}\d)[a-z0-9]{16}\b",
+    "aiza": r"[\w-]{30,}+",
+    "ya29.": r"[\w.-]{20,}+",
+    "gocspx-": r"[\w-]{20,}+",
+    "hf_": r"[a-z0-9]{30,}+",
+    "npm_": r"[a-z0-9]{30,}+",
+    "pypi-": r"age[\w-]{30,}+",
+    "gsk_": r"[a-z0-9]{30,}+",
+    "xai-": r"[a-z0-9]{40,}+",
+    "dop_v1_": r"[a-f0-9]{40,}+",
+    "sg.": r"[\w-]{16,40}+\.[\w-]{30,}+",
+    "age-secret-key-": r"\w{40,}+",
+}
+
+
+def _searching(rules: Iterable[tuple[str, str]]) -> list[tuple[bytes, re.Pattern[bytes]]]:
+    return [(start.encode(), _compiled(re.escape(start) + rest)) for start, rest in rules]
+
+
+def _compiled(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode())
+
+
+#: Secrets that are known by their shape, or by the words next to them.
+SHAPES = _searching(
+    [
+        *((s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for s, rest in _TOKENS.items()),
+        ("eyj", r"(?<![\w-]eyj)[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?"),
+        # A key that was cut short has no last line.
+        ("-----begin", r"[a-z0-9 ]{0,30}private key[a-z ]{0,10}-(?s:.*?-----end[\w ]*+-+|.*)"),
+        ("://", r"""[^\s/:@"']{0,256}+:(?!\d{1,5}/|/)((?:(?!://)[^\s"']){1,200})@"""),
+        ("://", r"([\w-]{20,512}+)@"),
+        ("hooks.slack.com/services/", r"([\w/]{20,}+)"),
+        ("/api/webhooks/", r"\d{1,30}/([\w-]{20,}+)"),
+        ("/bot", r"\d{5,15}:([\w-]{20,}+)"),
+        *((name, rf"""(?<=[?&]{name})([^\s&"']{{8,}}+)""") for name in ("key=", "sig=")),
+        ("signature=", r"""([\w%+/=-]{20,}+)"""),
+        ("bearer ", r"((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{8,}+|[\w.~+/=-]{20,}+)"),
+    ]
+)
+
+_WORD = r"""["']?([^\s"'-][^\s"']*+)"""
+#: Options that take a password, each with what must stand shortly before it.
+OPTIONS = [
+    (start, pattern, tuple(command.encode() for command in commands))
+    for rule, *commands in (
+        (("-u", rf"(?<=\s-u)\s?[^\s:]{{1,100}}+:{_WORD}"), "curl"),
+        (("--user", rf"[\s=][^\s:]{{1,100}}+:{_WORD}"), "curl"),
+        (("-p", rf"(?<=\s-p){_WORD}"), "mysql", "mariadb"),
+        (("-p", rf"(?<=\s-p)\s{_WORD}"), " login", "\nlogin", "sshpass"),
+        (("-a", rf"(?<=\s-a)\s{_WORD}"), "redis-cli"),
+        (("password ", _WORD), "machine "),
+        (("password ", r"'([^'\n]++)"), "create ", "alter "),
+    )
+    for start, pattern in _searching([rule])
+]
+
+#: The end of a name that may be given a value. Few words of prose or code get past these.
+NAMES = _searching(
+    (needle, r"""[\w-]{0,24}+(?=[\\"'\]>]|[ \t]{0,40}+[:=]|\s++(?:value|\S++(?:\n|$)))""")
+    for needle in NEEDLES
+)
+FLAGS = _searching([("--", r"[a-z][\w-]{2,60}+(?=\s)")])
+
+_QUOTE = r"""\\?["']"""
+_QUOTED = (
+    r"""[bfru$]{0,2}(?:"{3}((?s:.){1,8000}?)"{3}|'{3}((?s:.){1,8000}?)'{3}"""
+    r"""|\\"([^"\\\n]++)|"((?:[^"\\\n]|\\.)++)|'([^'\n]++))"""
+    r"""|[\[({](\s{0,80}+["'][^\])}]{1,8000}+)"""
+)
+# A `&` or a `;` is part of the value, unless it ends the command or begins the next field.
+_BARE = r"""([^\s"'&;=\\](?:[^\s"'&;]|[&;](?![\s&"']|$|[\w -]{1,30}=))*+)"""
+_VALUE = f"(?:{_QUOTED}|{_BARE})"
+_TYPE = r":[ ]?[\w\[\]|.& ]{1,40}+=(?=[ \t]?[bfru]{0,2}[\"'])"
+_BLOCK = r"[|>][+-]?[ \t]*+\r?\n(?=([ \t]++))(\1[^\n]*+(?:\n\1[^\n]*+)*+)"
+
+# What follows a secret name.
+ASSIGNED = _compiled(
+    rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?:{_TYPE}|:=|=>|=|:(?!:))[ \t]{{0,40}}(?:{_BLOCK}|{_VALUE})"
+)
+REST_OF_LINE = _compiled(r"""[ \t]{0,40}:[ \t]{1,40}(?![|>\[({]|\S{1,60}+ =)([^\s"'][^\r\n"']*+)""")
+HEADER = _compiled(r"""[ \t]{0,40}:[ \t]{0,40}([^\s"'][^\r\n"']*+)""")
+PAIRED = _compiled(
+    rf"(?:{_QUOTE})?,?\s{{0,60}}(?:{_QUOTE})?value(?:{_QUOTE})? ?[:=] ?{_VALUE}"
+    r"|>([^<\n]{1,2000}+)</"
+)
+NEXT_ARGUMENT = _compiled(rf"""["'], ?(?:{_QUOTED})""")
+NEXT_WORD = _compiled(rf"\s{{1,40}}(?!-){_VALUE}")

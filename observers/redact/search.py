@@ -1,0 +1,99 @@
+"""Finding secrets in text, in linear time and in short steps.
+
+The search runs on a lower-case ASCII shadow of the text, one byte to a character. It goes a
+window at a time, because the regex engine keeps the GIL, and so holds up the host, until it ends.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from observers.redact import patterns
+from observers.redact.names import is_secret_name
+
+Span = tuple[int, int]
+
+_WINDOW = 1 << 14
+_SHORT = 200
+_NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
+_STARTS = {
+    rule[0] for rules in (patterns.SHAPES, patterns.OPTIONS, patterns.NAMES) for rule in rules
+}
+_ANY_START = re.compile("|".join(re.escape(start.decode()) for start in sorted(_STARTS)))
+
+
+def find_secrets(text: str) -> list[Span]:
+    """Return the start and end of each secret, in order and without overlaps."""
+    if len(text) < 6 or (len(text) < _SHORT and not _may_hold_secret(text)):
+        return []
+    original = text.encode("ascii", "replace")
+    spans: list[Span] = []
+    for start, end in sorted(_candidates(original, original.lower())):
+        if spans and start <= spans[-1][1]:
+            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+        else:
+            spans.append((start, end))
+    return spans
+
+
+@lru_cache(maxsize=4096)
+def _may_hold_secret(short: str) -> bool:
+    return _ANY_START.search(short.lower()) is not None
+
+
+def _candidates(original: bytes, shadow: bytes) -> Iterator[Span]:
+    for start, pattern in patterns.SHAPES:
+        if start in shadow:
+            yield from map(_secret, _matches(pattern, shadow))
+    for start, pattern, commands in patterns.OPTIONS:
+        if start in shadow and any(command in shadow for command in commands):
+            for match in _matches(pattern, shadow):
+                before = shadow[max(match.start() - 300, 0) : match.start()]
+                if any(command in before for command in commands):
+                    yield _secret(match)
+    for start, pattern in patterns.NAMES + patterns.FLAGS:
+        if start in shadow:
+            done = 0
+            for name in _matches(pattern, shadow):
+                if name.start() >= done and (value := _value(name, original, shadow)):
+                    done = value.end()
+                    yield _secret(value)
+
+
+def _matches(pattern: re.Pattern[bytes], shadow: bytes) -> Iterator[re.Match[bytes]]:
+    position = 0
+    while position < len(shadow):
+        limit = position + _WINDOW
+        found = pattern.search(shadow, position, limit + patterns.REACH)
+        if found is None or found.start() >= limit:
+            position = limit
+        # The window may have cut the match short, or made it.
+        elif whole := pattern.match(shadow, found.start()):
+            position = whole.end()
+            yield whole
+        else:
+            position = found.start() + 1
+
+
+def _secret(match: re.Match[bytes]) -> Span:
+    return match.span(match.lastindex or 0)
+
+
+def _value(found: re.Match[bytes], original: bytes, shadow: bytes) -> re.Match[bytes] | None:
+    """Return the value of the name that ends with `found`, if the name is a secret's."""
+    start, end = found.span()
+    window = shadow[max(start - 80, 0) : start]
+    before = window.rstrip(_NAME_CHARACTERS)
+    name = original[start - len(window) + len(before) : end].decode()
+    if not is_secret_name(name) or (name.lower() == "pass" and shadow[end : end + 1] == b":"):
+        return None  # `PASS: test_name` is a test runner's.
+    ways = [patterns.ASSIGNED, patterns.PAIRED]
+    if name.lower().endswith(("authorization", "cookie")):
+        ways.insert(0, patterns.HEADER)
+    elif not before.rpartition(b"\n")[2].strip(b" \t+-"):
+        ways.insert(0, patterns.REST_OF_LINE)
+    if name.startswith("--") or before.endswith((b"env ", b" set ")):
+        ways.append(patterns.NEXT_WORD)
+    elif before.endswith((b'("', b"('")):
+        ways.append(patterns.NEXT_ARGUMENT)
+    return next(filter(None, (way.match(shadow, end) for way in ways)), None)
