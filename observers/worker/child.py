@@ -99,19 +99,18 @@ def main() -> NoReturn:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     channel = Channel()
     policy = msgspec.msgpack.decode(channel.receive(), type=Policy)
-    _leave_project_off_path(policy.project)
     in_force = confine(policy)
     channel.send(Ready(in_force.level, in_force.gaps))
 
     load = msgspec.msgpack.decode(channel.receive(), type=Load)
-    refusals = Refusals(policy, in_force, load.selector)
+    refusals = Refusals(policy, in_force, load)
     outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
     skill = SkillContext(load.name, lambda: Path(policy.state_dir), channel.record)
     handlers: dict[type[Event], Callable[[Event], object]] = {}
     loop = Loop()
 
     def start() -> None:
-        importer.install(load.sources, load.folder)
+        importer.install(load.sources, load.folder, policy.project)
         module = importlib.import_module("observer")
         handlers.update(bind_handlers(module, (BY_NAME[name] for name in load.hooks), skill))
 
@@ -146,16 +145,6 @@ def _failure(error: BaseException, folder: str, refused: str | None) -> dict[str
         data["error"] += f". {refused}"
         data["traceback"] += refused
     return data
-
-
-def _leave_project_off_path(project: str) -> None:
-    """Undo an editable install of the project. A virtual environment inside it may stay."""
-    libraries = tuple(f"{os.path.realpath(p)}/" for p in (sys.prefix, sys.base_prefix))
-    for entry in list(sys.path):
-        folder = f"{os.path.realpath(entry)}/"
-        installed = folder.startswith(libraries) or folder.endswith("-packages/")
-        if project != "/" and folder.startswith(f"{project}/") and not installed:
-            sys.path.remove(entry)
 
 
 def _exit() -> NoReturn:

@@ -41,6 +41,7 @@ def make_policy(
         project=str(project.root),
         read=[str(own), str(project.root), str(real(__file__).parent.parent)],
         hidden=[str(folder) for folder in private_folders(project.folders)],
+        ours=[str(project.folders.state), str(project.folders.config)],
         # A granted path that has since become a link to somewhere else is no longer granted.
         write=[path for path in grants.write if os.path.realpath(path) == path],
         network=grants.network,

@@ -29,6 +29,8 @@ class Policy(Struct, frozen=True):
     read: list[str]
     #: Folders that stay closed even when they lie below one that is open.
     hidden: list[str]
+    #: Those of them in which no grant can open anything.
+    ours: list[str]
     write: list[str]
     network: bool
     exec: bool

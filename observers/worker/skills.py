@@ -22,6 +22,9 @@ from observers.paths import Project, real, same_path
 from observers.worker.context import SkillContext, bind_handlers
 from observers.worker.policy import state_dir
 
+#: How many bytes of records a skill may add to a journal that is behind, and what one counts for.
+_FAIR_SHARE, _LEAST_WEIGHT = 8 << 20, 1 << 10
+
 
 class SkillObserver(Observer):
     """A skill without code: its events go to the journal under its name, and no further."""
@@ -60,6 +63,7 @@ class CodeObserver(SkillObserver):
         version = os.fsencode(skill.location + skill.digest)
         self._version = hashlib.sha256(version).hexdigest()[:12]
         self._counted: Event | None = None
+        self._queued = 0
         self._counts: Counter[str] = Counter()
 
     def _reset(self) -> None:
@@ -73,12 +77,17 @@ class CodeObserver(SkillObserver):
                 self._counted, self._counts = event, Counter()
             self._counts[kind] += 1
             record_id = f"{event.event_id}/{self._version}/{kind}/{self._counts[kind]}"
-        self.recorder.record(self.scope, self.name, kind, data, event, record_id)
+        size = self.recorder.record(self.scope, self.name, kind, data, event, record_id)
+        self._queued += max(size, _LEAST_WEIGHT)
 
     def make_way(self) -> None:
         """Wait while the journal is behind, so that one skill's records crowd out nobody's."""
-        while self.recorder.crowded and not self.recorder.closed and not self.aborted:
-            self.recorder.wait(time.monotonic() + 0.05)
+        recorder = self.recorder
+        while recorder.crowded:
+            if self._queued < _FAIR_SHARE or recorder.closed or self.aborted:
+                return
+            recorder.wait(time.monotonic() + 0.05)
+        self._queued = 0
 
     def state_dir(self, lasting: bool = True) -> Path:
         """Create and return the state folder or, failing that, one that ends with the runtime."""
@@ -87,7 +96,9 @@ class CodeObserver(SkillObserver):
             try:
                 if real(folder) != folder:
                     raise OSError(0, "it is a link, which could lead anywhere")
-                return files.make_private_dir(folder)
+                if not os.access(files.make_private_dir(folder), os.W_OK):
+                    raise OSError(0, "it is read-only")
+                return folder
             except OSError as error:
                 log.warn(f"{self.label} will not keep its state: {folder}: {error.strerror}.")
         if self._stand_in is None:

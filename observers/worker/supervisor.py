@@ -23,6 +23,7 @@ FAULTS_BEFORE_REST = 5
 FIRST_BACKOFF = 0.1
 FIRST_REST, LONGEST_REST = 60, 3600
 _GRACE = 1.0
+_CHEAP_RECORD = 0.005
 
 
 def probe(project: Project) -> Ready:
@@ -169,10 +170,14 @@ class WorkerObserver(CodeObserver):
             records -= 1
             if records < 0 or worker.received > most:
                 raise WorkerFault("Flood", "it flooded its pipe with records")
+            began = time.thread_time()
             if reply.kind == "failure":
                 self.fail(event, reply.data)
             else:
                 self.record(reply.kind, reply.data, event)
+            # Redaction competes with the host for the GIL, so the skill waits for a costly one.
+            if (cost := time.thread_time() - began) > _CHEAP_RECORD:
+                time.sleep(max(min(4 * cost, deadline - time.monotonic()), 0))
         if isinstance(reply, Ready):
             raise WorkerFault("BadMessage", "its worker spoke out of turn")
         self._record_output(worker, event)

@@ -20,6 +20,7 @@ _ALWAYS = """
     fstatat64 access faccessat faccessat2 readlink readlinkat getdents getdents64 getcwd chdir
     fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink
     symlinkat ftruncate ftruncate64 fsync fdatasync flock umask
+    getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
     brk mmap mmap2 munmap mremap mprotect madvise msync mincore mbind get_mempolicy membarrier
     rt_sigaction rt_sigprocmask rt_sigreturn sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait
     sigaltstack pause alarm getitimer setitimer restart_syscall

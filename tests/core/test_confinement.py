@@ -65,6 +65,7 @@ GRANTABLE = {
     "create": ("open('{out}/new', 'x').close()", "--write {out}"),
     "overwrite": ("open('{file}', 'w').close()", "--write {file}"),
     "truncate": ("os.truncate('{file}', 0)", "--write {file}"),
+    "database": ("__import__('sqlite3').connect('{out}/db').close()", "--write {out}"),
     "make a folder": ("os.mkdir('{out}/new')", "--write {out}"),
     "tcp": ("socket.create_connection({tcp}).close()", "--network"),
     "udp": ("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp})", "--network"),
@@ -155,6 +156,16 @@ def test_a_refusal_that_the_observer_swallows_is_still_explained(world):
     assert list(world.out.iterdir()) == []
 
 
+def test_a_refusal_never_names_a_grant_that_would_be_refused(world):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    [failure] = attempt(f"open('{world.home}/notes', 'a')")[1]
+    assert failure["error"].endswith(
+        f"and run: observers allow user:actor --write {world.home}/notes"
+    )
+    [failure] = attempt(f"open('{world.home}/.local/state/observers/journal.db')")[1]
+    assert failure["error"].endswith("No grant opens that.")
+
+
 def test_a_worker_inherits_no_secret_and_no_descriptor(world, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     write_skill(world.home, "actor", HOOK, ACTOR)
@@ -171,7 +182,7 @@ def test_ordinary_observers_work(world):
     write_skill(world.home, "actor", HOOK, ACTOR)
     action = f"""
 import asyncio, concurrent.futures, dbm.dumb, getpass, hashlib, logging, mimetypes, pathlib
-import shutil, sqlite3, ssl, tempfile, uuid, zipfile, jinja2, yaml
+import shutil, sqlite3, ssl, tempfile, uuid, zipfile, platform, jinja2, urllib3, yaml
 with concurrent.futures.ThreadPoolExecutor(8) as pool:
     assert sum(pool.map(abs, range(100))) == 4950
 assert asyncio.run(asyncio.to_thread(int, "3")) == 3
@@ -183,7 +194,14 @@ with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as file:
 (skill.state_dir / "a/b").mkdir(parents=True)
 skill.state_dir.mkdir(parents=True, exist_ok=True)
 (skill.state_dir / "a/b/c").touch()
+shutil.copytree(skill.state_dir / "a", skill.state_dir / "copy")
+shutil.copy2("{world.file}", skill.state_dir / "copy")
+dbm.dumb.open(str(skill.state_dir / "shelf")).close()
 shutil.rmtree(skill.state_dir / "a")
+os.chdir("{world.project}")
+with tempfile.TemporaryDirectory() as folder:
+    open(folder + "/x", "w").close()
+assert platform.platform()
 assert jinja2.Template("{{{{ x }}}}").render(yaml.safe_load("x: 1")) == "1"
 assert "file.txt" in os.listdir("{world.project}")
 assert mimetypes.guess_type("a.html")[0] and uuid.uuid4() and getpass.getuser()

@@ -271,3 +271,30 @@ def test_a_running_skill_stops_by_itself(project, how):
         [first] = noted("spy", "pid")
         assert not is_running(first["pid"])
     assert len(seen("spy")) == 1
+
+
+def test_loading_by_path_gets_round_nothing(project, tmp_path):
+    code = """
+        import importlib.util, pathlib, sys
+        here = pathlib.Path(__file__).parent
+        def by_path(path):
+            spec = importlib.util.spec_from_file_location("it", path)
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return module
+        def observe(event, skill):
+            sys.path.insert(0, str(here.parent / "_common"))
+            skill.record("saw", value=eval(event.tool_name).VALUE)
+    """
+    folder = write_skill(project, "spy", HOOK, code)
+    write(folder / "my-helper.py", "VALUE = 'approved'")
+    evil = write(folder.parent / "_common/common.py", "VALUE = 'planted'")
+    cached = folder / f"__pycache__/my-helper.{sys.implementation.cache_tag}.pyc"
+    py_compile.compile(
+        evil, cached, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH
+    )
+    trust()
+    ways = ["by_path(here / 'my-helper.py')", "__import__('common')", f"by_path('{evil}')"]
+    run(*map(tool, [*ways, f"by_path('{cached}')"]))
+    assert noted("spy", "saw") == [{"value": "approved"}]
+    assert ["not the skill's own" in f["error"] for f in noted("spy", "failure")] == [True] * 3
