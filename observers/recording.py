@@ -10,7 +10,6 @@ from typing import Any, BinaryIO, NamedTuple
 from msgspec.structs import replace
 
 from observers import events, hosts, text
-from observers.errors import ObserversError
 from observers.events import Event
 from observers.runtime import Runtime
 
@@ -49,9 +48,7 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
     A bad line is noted and the rest still run. The ids of a host's events derive from the lines
     so far, so the same recording always gives the same ids.
     """
-    if host is not None and host not in hosts.HOSTS:
-        raise ObserversError(f"{host!r} is not a host. Choose from: {', '.join(hosts.HOSTS)}.")
-    translator = hosts.translator(host) if host else None
+    translator = None if host is None else hosts.translator(hosts.find_host(host).name)
     history = hashlib.sha256(os.fsencode(project))
     bad_lines = []
     emitted = weight = 0

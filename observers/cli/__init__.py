@@ -31,6 +31,8 @@ def main() -> NoReturn:
         build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="observers")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except UnicodeEncodeError as error:
+        tell(f"error: {error.object[:200]!r} is not valid UTF-8.", "red")
     except (ObserversError, OSError) as error:
         tell(f"error: {error}", "red")
     except Exception as error:

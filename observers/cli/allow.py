@@ -39,6 +39,8 @@ def command(
     if revoke or asked != Grants():
         if not revoke:
             _check(asked, here)
+            if standing.skill.bundled:
+                raise ObserversError(f"{standing.skill.label} is one of ours, and takes no grants.")
         with update_store(here) as store:
             held = store.grants.pop(standing.skill.location, Grants())
             grants = _without(held, asked) if revoke else _with(held, asked)

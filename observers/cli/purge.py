@@ -36,4 +36,5 @@ def command(
         for damaged in folders.state.glob(f"{folders.journal_file.name}.corrupt-*"):
             damaged.unlink()
         spool.erase_set_aside(folders)
-    say(f"Erased {erased:,} {'entry' if erased == 1 else 'entries'}.")
+    entries = "entry" if erased == 1 else "entries"
+    say("Erased the journal." if erased is None else f"Erased {erased:,} {entries}.")

@@ -13,7 +13,7 @@ from observers.cli.output import say_entry, tell
 from observers.entries import Entry, Seen
 from observers.errors import ObserversError
 from observers.paths import Project
-from observers.runtime import open_runtime, survey_of
+from observers.runtime import journalled, open_runtime, survey_of
 from observers.text import count
 
 
@@ -60,6 +60,7 @@ def replay(
     with open_runtime(project, journal=record, voice="quiet", tap=show, export=False) as runtime:
         found = survey_of(runtime)
         played = recording.play(runtime, lines, str(project.root), host)
+        stored = journalled(runtime, None)
     if reader_gone:
         raise BrokenPipeError
     tallies = (
@@ -69,4 +70,6 @@ def replay(
     )
     tell("; ".join([f"Replayed {count(played.events, 'event')}", *tallies]) + ".", "dim")
     status.tell_of_silent(found)
+    if not stored:
+        raise ObserversError("Not all of it was recorded: the journal could not be written.")
     return played.bad_lines

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from observers import events, forks, log
 from observers.dispatch.emit import Emitter, Turns
 from observers.dispatch.intake import Intake, Route
-from observers.dispatch.observer import FunctionObserver, Observer
+from observers.dispatch.observer import CALLER, FunctionObserver, Observer
 from observers.dispatch.signals import Signal
 from observers.events import Event
 from observers.events.codec import encode_anyhow
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _FLUSH_ROUNDS = 100
 # We cannot end a function of the host's, so closing does not wait long for one that is stuck.
 _STUCK_SECONDS = 2.0
+_GRACE_SECONDS = 1.0
 _CLOSED = "the runtime closed before they were delivered"
 
 
@@ -34,6 +35,9 @@ class Dispatcher(Emitter):
         super().__init__(*self.wiring)
         #: Those that are connected, and those that were and may still be at work.
         self._observers: tuple[Observer, ...] = ()
+        #: For each that was disconnected, whether the intake has passed on all it had for it.
+        self._leaving: dict[Observer, threading.Event] = {}
+        self._lost = 0
         self.after_fork()
         forks.register(self)
 
@@ -61,6 +65,7 @@ class Dispatcher(Emitter):
         with self._lock:
             if observer not in self._observers:
                 self._observers = (*self._observers, observer)
+            self._leaving.pop(observer, None)
             for kind in kinds:
                 self.signals[kind].connect(observer)
                 self._rebuild(kind)
@@ -72,7 +77,10 @@ class Dispatcher(Emitter):
                 self.signals[kind].disconnect(observer)
                 self._rebuild(kind)
             if not self._is_connected(observer):
-                self._intake.then(observer.close)
+                unreachable = self._leaving[observer] = threading.Event()
+                self._intake.then(unreachable.set)
+                if not isinstance(observer, FunctionObserver):
+                    self._intake.then(observer.close)
 
     def send_to(self, observer: Observer, event: Event, *, journalled: bool) -> None:
         """Send an event to one observer alone, in order with the rest."""
@@ -83,20 +91,37 @@ class Dispatcher(Emitter):
     def report_drops(self) -> None:
         """Write down every drop so far, and forget the observers that have finished for good."""
         self._intake.count_overflow()
-        observers = self._observers
-        done = [observer for observer in observers if observer.closed and observer.join(0)]
+        with self._lock:
+            observers = self._observers
+            done = [
+                observer
+                for observer, unreachable in self._leaving.items()
+                if unreachable.is_set() and not observer.backlog and observer.join(0)
+            ]
+            self._observers = tuple(observer for observer in observers if observer not in done)
+            self._leaving = {o: event for o, event in self._leaving.items() if o not in done}
         for observer in observers:
             observer.report_drops()
-        for observer in (observer for observer in done if not observer.backlog):
+        for observer in done:
             observer.abort(_CLOSED)
-            with self._lock:
-                self._observers = tuple(other for other in self._observers if other is not observer)
 
     def flush(self, deadline: float) -> bool:
         """Wait until all that was emitted is handled and journalled, and say whether it is."""
-        handled = self._drain(deadline, Observer.wait)
+        if caller := CALLER.get():
+            # An observer waits neither for itself nor for one that is waiting for it.
+            caller.flushing = True
+            try:
+                handled = self._drain(deadline, lambda o, until: o.flushing or o.wait(until))
+            finally:
+                caller.flushing = False
+        else:
+            handled = self._drain(deadline, Observer.wait)
         self.report_drops()
-        return (self.recorder is None or self.recorder.wait(deadline)) and handled
+        if self.recorder is None:
+            return handled
+        stored = self.recorder.wait(deadline)
+        lost_before, self._lost = self._lost, self.recorder.lost
+        return handled and stored and self._lost == lost_before
 
     def journalled(self, deadline: float) -> bool:
         """Wait for the journal alone, and say whether it got to the end of its queue."""
@@ -114,9 +139,11 @@ class Dispatcher(Emitter):
             self._intake.discard(_CLOSED)
             for observer in self._observers:
                 observer.close()
+            # One that is stuck must not cost the others' workers the moment they need to exit.
+            grace = max(deadline, time.monotonic() + _GRACE_SECONDS)
             for observer in self._observers:
                 if not observer.backlog:
-                    observer.join(deadline)
+                    observer.join(grace)
                 observer.abort(_CLOSED)
             self.report_drops()
             if self.recorder is not None:
@@ -129,16 +156,14 @@ class Dispatcher(Emitter):
         for _ in range(_FLUSH_ROUNDS):
             before = self._intake.handled
             waited = [wait(observer, deadline) for observer in self._observers]
-            if not (done and all(waited)):
-                return False
+            done = done and all(waited)
             if not self._intake.wait(deadline) or self._intake.handled == before:
                 break
-        return True
+        return done
 
     def _find(self, function: Callable[[Any], object]) -> Observer | None:
         for observer in self._observers:
-            known = isinstance(observer, FunctionObserver) and observer.function == function
-            if known and self._is_connected(observer):
+            if isinstance(observer, FunctionObserver) and observer.function == function:
                 return observer
         return None
 

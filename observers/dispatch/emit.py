@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from types import CoroutineType as Coroutine
 
 from observers.dispatch.intake import SMALL, Intake, Route
 from observers.dispatch.lane import MAX_ITEMS
@@ -78,9 +79,10 @@ class Emitter:
                 turn.busy = True
                 for function in route.functions:
                     try:
-                        function(event)
+                        if (result := function(event)) is not None and type(result) is Coroutine:
+                            route.owner(function).finish_later(event, result)
                     except BaseException as error:
-                        _swallow(route.inline[route.functions.index(function)], event, error)
+                        _swallow(route.owner(function), event, error)
                 if turn.waiting:
                     _send_waiting(turn)
             finally:
@@ -97,7 +99,8 @@ def _send_waiting(turn: _Turn) -> None:
                 observer.drop(1, f"observers emitted over {MAX_NESTED:,} events in answer to one")
                 continue
             try:
-                observer.function(event)
+                if type(result := observer.function(event)) is Coroutine:
+                    observer.finish_later(event, result)
             except BaseException as error:
                 _swallow(observer, event, error)
 

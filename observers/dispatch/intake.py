@@ -41,6 +41,9 @@ class Route:
         self.functions = tuple(observer.function for observer in inline)
         self.journalled = journalled
 
+    def owner(self, function: object) -> FunctionObserver:
+        return self.inline[self.functions.index(function)]
+
 
 class Intake:
     """Takes snapshots at a cost that does not depend on who is listening."""
@@ -153,7 +156,7 @@ class Intake:
         observers = [observer for observer in route.queued if observer.wants(event)]
         if self.recorder is not None and any(observer.redacted for observer in observers):
             shared = self.recorder.share(event)
-            skills = tuple(observer.label for observer in observers if observer.scope != "host")
+            skills = tuple(o.label for o in observers if o.scope != "host" and not o.aborted)
             if skills and route.journalled:
                 self.recorder.seen(shared, skills, size)
         for observer in observers:

@@ -109,7 +109,7 @@ class Lane(Generic[T]):
             return lost
 
     def join(self, deadline: float) -> bool:
-        """Wait for a closed lane's thread to end, and say whether it did."""
+        """Wait for the thread to end, and say whether it did."""
         with self._changed:
             mine = self._thread == threading.get_ident()
             return mine or self._changed.wait_for(lambda: not self._running, _left(deadline))

@@ -3,8 +3,9 @@
 import inspect
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from observers import log
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
 
 QUEUE_FULL = "the queue was full"
+#: The observer whose function is running, on its thread and in the tasks that it awaits.
+CALLER: ContextVar["Observer | None"] = ContextVar("observer", default=None)
 
 
 class Observer(Lane[Event]):
@@ -34,6 +37,7 @@ class Observer(Lane[Event]):
         self.busy_since: float | None = None
         #: Why it was stopped, if it was.
         self.aborted: str | None = None
+        self.flushing = False
         self._said: Counter[str] = Counter()
 
     def __call__(self, event: Event, size: int) -> None:
@@ -64,7 +68,7 @@ class Observer(Lane[Event]):
             drops, self._drops = +self._drops, Counter()
         for reason, number in drops.items():
             self.record("dropped", {"events": number, "reason": reason}, None)
-            self._warn(reason, f"missed {number:,} events: {reason}.")
+            self._warn(reason, f"missed {number:,} event{'s' * (number > 1)}: {reason}.")
 
     def fail(self, event: Event | None, data: dict[str, Any]) -> None:
         """Log and record a swallowed failure."""
@@ -112,8 +116,18 @@ class FunctionObserver(Observer):
         super()._reset()
         self._loop = Loop()
         self._in_hand: list[Event] = []
+        self._begun: deque[Awaitable[object]] = deque()
+
+    def finish_later(self, event: Event, awaitable: Awaitable[object]) -> None:
+        """Await, on this lane, what the function returned when it was called inline."""
+        with self._mutex:
+            if self.put(event, 0):
+                self._begun.append(awaitable)
+            else:
+                self.drop(1, QUEUE_FULL)
 
     def consume(self, batch: list[Event]) -> None:
+        outside = CALLER.set(self)
         self._in_hand = batch[::-1]
         while True:
             try:
@@ -122,12 +136,13 @@ class FunctionObserver(Observer):
                 break
             self.busy_since = time.monotonic()
             try:
-                result = self.function(event)
+                result = self._begun.popleft() if self._begun else self.function(event)
                 if result is not None:
                     self._loop.finish(result)
             except BaseException as error:
                 self.fail(event, error_fields(error))
         self.busy_since = None
+        CALLER.reset(outside)
 
     def abort(self, reason: str) -> None:
         super().abort(reason)

@@ -51,7 +51,8 @@ class Recorder(Lane[Entry]):
         data: dict[str, Any],
         event: Event | None,
         record_id: str | None = None,
-    ) -> None:
+    ) -> int:
+        """Queue a record, without its secrets, and return its size."""
         clean = redact(freeze(data))
         record = Record(
             kind=redact_text(kind),
@@ -64,7 +65,9 @@ class Recorder(Lane[Entry]):
         if record.session_id is None and isinstance(clean.get("session_id"), str):
             # Made at an unload, say, it must still be found and purged with its session.
             record = replace(record, session_id=clean["session_id"])
-        self._add(record, len(msgspec.msgpack.encode(clean)), force=kind == "dropped")
+        size = len(msgspec.msgpack.encode(clean))
+        self._add(record, size, force=kind == "dropped")
+        return size
 
     def _context(self, event: Event | None) -> dict[str, Any]:
         """Return where a record belongs. An inline observer's event may have any types in it."""
@@ -100,9 +103,7 @@ class Recorder(Lane[Entry]):
     def finish(self, deadline: float) -> None:
         """Store what can be stored by the deadline, and close the journal."""
         if not self.wait(deadline):
-            log.warn(
-                f"{self.backlog:,} entries were not journalled: the journal is locked or slow."
-            )
+            log.warn(f"The journal is locked or slow. Entries lost: {self.backlog:,}.")
         self.close()
         self.discard()
         if self.writer is not None:

@@ -1,5 +1,6 @@
 """Events to bytes and back: snapshots for the queue, read-only copies, and the JSON form."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
@@ -83,6 +84,8 @@ def from_dict(data: Mapping[str, Any]) -> Event:
         event = msgspec.convert({**fields, "event": kind.__name__}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"{kind.__name__}: {error}") from None
+    if not math.isfinite(getattr(event, "duration_ms", None) or 0):
+        raise ValueError(f"{kind.__name__}: `duration_ms` is not a finite number")
     return decode(kind, encode(event))
 
 

@@ -88,6 +88,18 @@ def fold(name: str) -> str:
 
 
 _BY_FOLDED = {fold(name): row.event for row in TABLE for name in (row.event.__name__, *row.aliases)}
+# Coding agents' own hook names are no aliases, but people try them, and spelling would mislead.
+_HOSTS_NAMES = {
+    **dict.fromkeys(("pretooluse", "beforetool"), "BeforeToolExecution"),
+    **dict.fromkeys(("posttooluse", "aftertool"), "AfterToolExecution"),
+    **dict.fromkeys(("userpromptsubmit", "beforeagent"), "BeforeConversationTurn"),
+    **dict.fromkeys(("stop", "afteragent"), "AfterConversationTurn"),
+    **dict.fromkeys(("precompact", "precompress"), "BeforeCompaction"),
+    "postcompact": "AfterCompaction",
+    "posttoolusefailure": "ToolError",
+    "subagentstart": "BeforeSubAgentExecution",
+    "subagentstop": "AfterSubAgentExecution",
+}
 
 
 def resolve(name: str | type[Event]) -> type[Event]:
@@ -101,7 +113,10 @@ def resolve(name: str | type[Event]) -> type[Event]:
 
     from observers.text import suggestion
 
-    hint = suggestion(fold(name), BY_NAME) or " `observers events` lists them."
+    hint = (
+        suggestion(_HOSTS_NAMES.get(fold(name), fold(name)), BY_NAME)
+        or " `observers events` lists them."
+    )
     raise ValueError(f"{name[:100]!r} is not an event.{hint}")
 
 

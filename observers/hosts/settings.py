@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,8 @@ def parse(host: Host, path: Path, source: str | None) -> Document:
         cause = f"not valid JSON: {error.msg}"
         if source[error.pos : error.pos + 2] in ("//", "/*") and not host.settings.comments:
             cause = f"{host.title} allows no comments here"
-        elif source[: error.pos].rstrip().endswith(",") and source[error.pos :][:1] in ("}", "]"):
+        elif re.match(r",\s*[}\]]", source[source.rfind(",", 0, error.pos + 1) :]):
+            # Python 3.13 points at the comma, and earlier versions at the bracket.
             cause = "not valid JSON: a comma before the closing bracket"
         raise _untouched(f"{path}:{error.lineno}", cause, "Correct it") from None
     except (RecursionError, ValueError):

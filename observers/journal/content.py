@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from observers.config import Content
 from observers.entries import Record
-from observers.events import Event
+from observers.events import Event, PermissionRequested, PermissionResolved
 from observers.events.codec import PAYLOAD_FIELDS
 from observers.events.taxonomy import CONTENT_FIELDS
 from observers.values import cut
@@ -26,6 +26,8 @@ def trim_event(event: Event, content: Content) -> Event:
         if value := getattr(event, name):
             withheld = content == "off" and name in CONTENT_FIELDS
             changes[name] = _blank(value) if withheld else cut(value, PREVIEW_CHARS, PREVIEW_ITEMS)
+    if content == "off" and isinstance(event, PermissionRequested | PermissionResolved):
+        changes["reason"] = _blank(event.reason)  # It often quotes the command.
     return replace(event, **changes)
 
 

@@ -1,6 +1,7 @@
 """The journal's file: its schema, and opening it without harm to one we do not understand."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -35,6 +36,10 @@ _SCHEMA = (
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+
+
+class Unusable(ObserversError):
+    """The journal is corrupt or its disk is full, so even deleting from it fails."""
 
 
 def microseconds(moment: datetime) -> int:
@@ -109,8 +114,13 @@ def opened(path: Path) -> Iterator[sqlite3.Connection | None]:
         with closing(connection):
             yield connection
     except sqlite3.Error as error:
-        fix = " It is corrupt; the next event sets it aside." if is_corrupt(error) else ""
-        raise ObserversError(f"The journal {path} cannot be used: {error}.{fix}") from None
+        cause = f"The journal {path} cannot be used: {error}."
+        if is_corrupt(error):
+            raise Unusable(f"{cause} It is corrupt; the next event sets it aside.") from None
+        if shutil.disk_usage(path.parent).free < 1 << 20 or _code(error) == sqlite3.SQLITE_FULL:
+            fix = "Free some space, or erase the whole journal with `observers purge`."
+            raise Unusable(f"{cause} The disk is full. {fix}") from None
+        raise ObserversError(cause) from None
 
 
 def is_corrupt(error: Exception) -> bool:

@@ -97,16 +97,26 @@ def health(path: Path, query: Query, project: str | None = None) -> dict[str, He
     return found
 
 
-def purge(path: Path, query: Query) -> int:
-    """Erase entries, from the file's free pages and its log too, and return how many."""
-    with database.opened(path) as connection:
-        if connection is None:
-            return 0
-        condition, parameters = query.where()
-        erased = connection.execute(f"DELETE FROM entries WHERE {condition}", parameters).rowcount
-        connection.execute("VACUUM")
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        return erased
+def purge(path: Path, query: Query) -> int | None:
+    """Erase entries, from the file's free pages and its log too, and return how many.
+
+    If all are to go and SQLite cannot do it, the file is deleted and the count is `None`.
+    """
+    condition, parameters = query.where()
+    try:
+        with database.opened(path) as connection:
+            if connection is None:
+                return 0
+            deleted = connection.execute(f"DELETE FROM entries WHERE {condition}", parameters)
+            connection.execute("VACUUM")
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return deleted.rowcount
+    except database.Unusable:
+        if query != Query():
+            raise
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    return None
 
 
 def _select(path: Path, query: Query, rest: str) -> Iterator[Row]:

@@ -23,14 +23,13 @@ if TYPE_CHECKING:
     from observers.manifests.model import Scope
     from observers.paths import Project
     from observers.runtime.roster import Roster, Voice
-    from observers.runtime.survey import Survey
 
 E = TypeVar("E", bound=Event)
 F = TypeVar("F", bound=Callable[[Any], object])
 Delivery = Literal["background", "inline"]
 StrPath = str | os.PathLike[str]
 
-_ALL_SCOPES: tuple[Scope, ...] = ("system", "user", "project")
+ALL_SCOPES: tuple[Scope, ...] = ("system", "user", "project")
 _unclosed: set[Runtime] = set()
 
 
@@ -50,6 +49,7 @@ class Runtime(Emitter):
         self._managers: list[HooksManager] = []
         self._app_events = True
         self._started = False
+        self._pid = os.getpid()
         _unclosed.add(self)
 
     @classmethod
@@ -57,7 +57,7 @@ class Runtime(Emitter):
         cls,
         project: StrPath = ".",
         *,
-        scopes: Iterable[Scope] = _ALL_SCOPES,
+        scopes: Iterable[Scope] = ALL_SCOPES,
         journal: bool = True,
         shell_hooks: bool = True,
         home: StrPath | None = None,
@@ -74,6 +74,7 @@ class Runtime(Emitter):
 
         if not os.path.isdir(project):
             raise ObserversError(f"The project {os.fspath(project)} is not a folder.")
+        scopes = [scopes] if isinstance(scopes, str) else scopes  # type: ignore[list-item]
         runtime = cls(delivery=delivery)
         found = Project.find(project, Folders.find(home))
         runtime._open(found, scopes, journal=journal, shell_hooks=shell_hooks, observers=observers)
@@ -156,7 +157,7 @@ class Runtime(Emitter):
 
     def flush(self, timeout: float | None = 30) -> bool:
         """Wait until all that was emitted is observed and journalled, and say whether it is."""
-        return self._dispatcher.flush(_deadline(timeout))
+        return self._dispatcher.flush(deadline_in(timeout))
 
     async def aflush(self, timeout: float | None = 30) -> bool:
         """`flush`, without blocking the caller's loop."""
@@ -257,77 +258,33 @@ class Runtime(Emitter):
             _unclosed.remove(self)
         except KeyError:
             return
-        deadline = _deadline(timeout)
+        deadline = deadline_in(timeout)
+        forked = self._pid != os.getpid()  # The app goes on in the parent.
         crashed = error is not None and not (isinstance(error, SystemExit) and not error.code)
         try:
             if self._app_events:
                 if error is not None and crashed:
                     self.emit(events.AppCrash(**error_fields(error)))
-                self.emit(events.AppShutdown(reason="crash" if crashed else "exit"))
+                if not forked:
+                    self.emit(events.AppShutdown(reason="crash" if crashed else "exit"))
             if self._roster is not None:
-                self._roster.close()
+                self._roster.close(quietly=forked)
         finally:
             self._dispatcher.close(deadline)
             if self._roster is not None and self._roster.export is not None:
                 self._roster.export.close(deadline)
 
 
-def open_runtime(
-    project: Project,
-    *,
-    scopes: Iterable[Scope] = _ALL_SCOPES,
-    journal: bool = True,
-    shell_hooks: bool = False,
-    voice: Voice = "stand-in",
-    tap: Tap | None = None,
-    export: bool = True,
-) -> Runtime:
-    """Load a runtime for a part of ours that relays another host's events.
-
-    `tap` gets each entry that the journal gets, or would. `export` is for live events.
-    """
-    runtime = Runtime()
-    runtime._open(
-        project,
-        scopes,
-        journal=journal,
-        shell_hooks=shell_hooks,
-        voice=voice,
-        tap=tap,
-        export=export,
-    )
-    return runtime
-
-
-def journalled(runtime: Runtime, timeout: float | None) -> bool:
-    """Wait for the journal and for no observer. Say whether it has all that was emitted.
-
-    After a storage fault has lost an entry, this is false for the rest of the runtime's life.
-    """
-    recorder = runtime._dispatcher.recorder
-    return runtime._dispatcher.journalled(_deadline(timeout)) and not (recorder and recorder.lost)
-
-
-def record_hook_failure(runtime: Runtime, name: str, event: Event | None, error: str) -> None:
-    """Journal the failure of a host hook that ran outside `runtime.hooks`."""
-    runtime._record_hook_failure(name, event, error, None)
-
-
-def survey_of(runtime: Runtime) -> Survey:
-    """Return what a runtime found when it last looked."""
-    return runtime._skills().survey
-
-
 def _kinds(event: type[Event] | str) -> tuple[type[Event], ...]:
     return events.ALL if event is Event else (events.resolve(event),)
 
 
-def _deadline(timeout: float | None) -> float:
+def deadline_in(timeout: float | None) -> float:
     return time.monotonic() + (float("inf") if timeout is None else timeout)
 
 
 @atexit.register
 def _close_all() -> None:
-    deadline = _deadline(5)
+    deadline = deadline_in(5)
     for runtime in list(_unclosed):
         runtime.close(max(deadline - time.monotonic(), 0.5))

@@ -64,7 +64,7 @@ class Roster:
         self.project = project
         self._dispatcher = dispatcher
         self._scopes = tuple(map(_checked, scopes))
-        self._voice = voice
+        self._voice: Voice = voice
         writer = Writer(project.folders.journal_file, Config()) if journal else None
         self.recorder = Recorder(str(project.root), writer, tap)
         dispatcher.record_to(self.recorder)
@@ -76,6 +76,7 @@ class Roster:
         #: Unloaded in good order, and perhaps still working through their queues.
         self._leaving: list[SkillObserver] = []
         self._decisions: dict[_Key | None, object] = {}
+        self._manifests: set[str] = set()
         self._watcher = Watcher(self.reload)
         self._once = log.Once()
         self._closed = False
@@ -125,9 +126,10 @@ class Roster:
             self._unloaded |= {_key(skill), *(_key(standing.skill) for standing in held)}
             self._apply(self.survey)
 
-    def close(self) -> None:
+    def close(self, *, quietly: bool) -> None:
         self._watcher.stop()
         with self._lock:
+            self._voice = "quiet" if quietly else self._voice
             self._closed = True
             self._unload(list(self._loaded), stay_connected=True)
 
@@ -136,7 +138,10 @@ class Roster:
         found = survey(self.project, self._scopes, self._extra)
         folders = self.project.folders
         paths = [str(folders.trust_file), str(folders.config_file)]
-        paths += [p for s in found.standings if not s.skill.bundled for p in s.skill.watched]
+        skills = [standing.skill for standing in found.standings if not standing.skill.bundled]
+        # A manifest that is gone for a moment, in an editor or a rebase, is watched for its return.
+        self._manifests |= {str(skill.manifest) for skill in skills}
+        paths += [*self._manifests, *(path for skill in skills for path in skill.watched)]
         self._watch = (paths, started)
         if self.recorder.writer is not None:
             self.recorder.writer.config = found.config
@@ -160,18 +165,19 @@ class Roster:
         self._leaving += [self._loaded[key].observer for key in stale]
         for observer in self._leaving:
             if reason := _revoked(observer, standings.get(_key(observer.skill))):
+                self._dispatcher.disconnect(observer.skill.hooks, observer)
                 observer.abort(reason)
         self._unload(stale)
 
-        new = [standing for key, standing in wanted.items() if key not in self._loaded]
-        for standing in new:
-            observer = self._observer(standing, found.config)
+        new = []
+        for standing in (standing for key, standing in wanted.items() if key not in self._loaded):
+            new.append(observer := self._observer(standing, found.config))
             self._loaded[_key(standing.skill)] = _Loaded(observer, _version(standing, found.config))
             self._dispatcher.connect(standing.skill.hooks, observer)
         if startup is not None:
             self._dispatcher.emit(startup)
         self._report(found)
-        self._announce([standing.skill for standing in new], _LOAD)
+        self._announce(new, _LOAD)
         self._watcher.watch(*self._watch)
 
     def _observer(self, standing: Standing, config: Config) -> SkillObserver:
@@ -183,31 +189,30 @@ class Roster:
         return WorkerObserver(skill, self.project, self.recorder, standing.grants, config.workers)
 
     def _unload(self, keys: list[_Key], stay_connected: bool = False) -> None:
-        observers = [self._loaded[key].observer for key in keys]
-        self._announce([observer.skill for observer in observers], _UNLOAD)
-        for key, observer in zip(keys, observers, strict=True):
-            self._loaded.pop(key, None)
-            if not stay_connected:
+        observers = [self._loaded.pop(key).observer for key in keys]
+        self._announce(observers, _UNLOAD)
+        for observer in observers:
+            if not (stay_connected or observer.aborted):
                 self._dispatcher.disconnect(observer.skill.hooks, observer)
 
-    def _announce(self, skills: list[Skill], pairs: _Pairs) -> None:
+    def _announce(self, observers: list[SkillObserver], pairs: _Pairs) -> None:
         """Emit Before and After for each skill, with a plugin's pair around its own skills'."""
-        plugins = {skill.path for skill in skills if skill.kind == "plugin"}
-        for skill in (skill for skill in skills if skill.plugin not in plugins):
-            before, after = pairs[skill.kind]
-            self._tell(skill, before)
-            for held in skills if skill.kind == "plugin" else ():
-                if held.plugin == skill.path:
-                    self._announce([held], pairs)
-            self._tell(skill, after)
+        plugins = {each.skill.path for each in observers if each.skill.kind == "plugin"}
+        for observer in (each for each in observers if each.skill.plugin not in plugins):
+            before, after = pairs[observer.skill.kind]
+            self._tell(observer, before)
+            if observer.skill.kind == "plugin":
+                held = [each for each in observers if each.skill.plugin == observer.skill.path]
+                self._announce(held, pairs)
+            self._tell(observer, after)
 
-    def _tell(self, skill: Skill, kind: type) -> None:
+    def _tell(self, observer: SkillObserver, kind: type) -> None:
+        skill = observer.skill
         event = kind(name=skill.name, scope=skill.scope, path=str(skill.path))
-        loaded = self._loaded.get(_key(skill))
         if self._voice != "quiet":
             self._dispatcher.emit(event)
-        elif loaded and kind in skill.hooks:
-            self._dispatcher.send_to(loaded.observer, event, journalled=not skill.bundled)
+        elif kind in skill.hooks and not observer.aborted:
+            self._dispatcher.send_to(observer, event, journalled=not skill.bundled)
 
     def _report(self, found: Survey) -> None:
         """Log why a skill is silent, and emit each trust decision that is new."""

@@ -95,6 +95,8 @@ def test_emit_types_its_fields(project, home):
         ("new ../escape", 1, "lower-case"),
         ("new x --hooks Nope", 1, "not an event"),
         ("allow audit --env A=b", 1, "name alone"),
+        ("allow audit --network", 1, "takes no grants"),
+        ("emit tool:after tool_name=x duration_ms=nan", 1, "finite"),
         ("nonsense", 2, "No such command"),
     ],
 )

@@ -201,7 +201,7 @@ def test_an_inline_observer_that_feeds_itself_gives_the_thread_back(caplog):
     with Runtime(delivery="inline") as runtime:
         runtime.observe(TOOL, runtime.emit)
         runtime.emit(tool())
-    assert "missed 1 events: observers emitted over 10,000" in caplog.text
+    assert "missed 1 event: observers emitted over 10,000" in caplog.text
 
 
 def test_each_thread_is_seen_in_its_own_order(runtime):
@@ -292,3 +292,48 @@ def test_a_hung_observer_holds_up_neither_the_others_nor_exit(kind):
     """)
     assert (result.returncode, result.stdout.split()) == (0, ["a", "b", "c"])
     assert "host:hung missed 2 events" in result.stderr
+
+
+def test_an_inline_observers_coroutine_is_awaited():
+    got = []
+
+    async def note(event, extra):
+        got.append((event.tool_name, extra))
+
+    with Runtime(delivery="inline") as runtime:
+        runtime.observe(TOOL, lambda event: note(event, 1))
+        runtime.emit(tool("a"))
+        runtime.emit(tool("b"))
+    assert got == [("a", 1), ("b", 1)]
+
+
+def test_observers_that_flush_do_not_wait_for_each_other():
+    flushed = []
+
+    async def third(event):
+        flushed.append(await runtime.aflush(60))
+
+    with Runtime() as runtime:
+        runtime.observe(TOOL, lambda event: flushed.append(runtime.flush(60)))
+        runtime.observe(TOOL, lambda event: flushed.append(runtime.flush(60)))
+        runtime.observe(TOOL, third)
+        runtime.emit(tool())
+        assert runtime.flush(90)
+    assert flushed == [True] * 3
+
+
+def test_observing_again_with_a_backlog_keeps_the_order():
+    got, go = [], threading.Event()
+
+    def slow(event):
+        assert event.tool_name != "0" or go.wait()
+        got.append(event.tool_name)
+
+    with Runtime() as runtime:
+        for name in "012":
+            runtime.observe(TOOL, slow)
+            runtime.emit(tool(name))
+            runtime.unobserve(TOOL, slow)
+            runtime.flush(0.1)
+        go.set()
+    assert got == ["0", "1", "2"]

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 
@@ -221,6 +222,7 @@ def test_a_host_with_default_signal_actions_survives_a_dead_worker(home, project
 
 
 def test_a_host_that_forks_keeps_working_on_both_sides(home, project):
+    write_skill(home, "life", "AppShutdown")
     write_skill(home, "good", HOOK, GOOD)
     result = python("""
         import os, sys
@@ -248,3 +250,37 @@ def test_a_host_that_forks_keeps_working_on_both_sides(home, project):
     assert sorted(row["tool_name"] for row in seen("good")) == sorted(expected)
     assert len({data["pid"] for data in noted("good", "ok")}) == 4
     assert noted("good", "failure") == []
+    assert len(seen("life")) == 1
+
+
+def test_a_stuck_skill_does_not_cost_a_healthy_one_its_exit(home, project):
+    code = """
+        files = []
+        def observe(event, skill):
+            files.append(open(skill.state_dir / "unflushed", "w"))
+            files[0].write("kept")
+            skill.record("ok")
+    """
+    write_config(home, "[workers]\ntimeout = 3600")
+    write_skill(home, "good", HOOK, code)
+    write_skill(home, "bad", HOOK, STUCK)
+    runtime = load()
+    runtime.emit(tool())
+    wait_until(lambda: noted("good", "ok"))
+    runtime.close(0.5)
+    assert [file.read_text() for file in home.rglob("unflushed")] == ["kept"]
+
+
+def test_all_that_a_stopped_skill_had_waiting_is_counted(home, project):
+    write_skill(home, "good", f"{HOOK} BeforeSkillUnload AfterSkillUnload", GOOD)
+    go = threading.Event()
+    with load() as runtime:
+        runtime._dispatcher._intake.then(go.wait)
+        for _ in range(500):
+            runtime.emit(tool())
+        cli("disable", "good")
+        runtime.reload()
+        runtime.flush(0)
+        go.set()
+    assert (seen("good"), handled("good")) == ([], [])
+    assert sum(data["events"] for data in noted("good", "dropped")) == 500

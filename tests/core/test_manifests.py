@@ -97,6 +97,13 @@ def test_an_unknown_event_is_ignored_with_the_nearest_name():
     assert "Did you mean AfterToolExecution?" in problem.message
 
 
+def test_a_hosts_own_hook_name_gets_ours_as_the_hint():
+    assert (
+        "Did you mean BeforeToolExecution?"
+        in parse("runtime_hooks: PreToolUse").problems[0].message
+    )
+
+
 @pytest.mark.parametrize(
     ("frontmatter", "cause"),
     [

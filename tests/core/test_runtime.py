@@ -4,7 +4,7 @@ import pytest
 
 from observers import ObserversError, Runtime, events
 from tests.core.helpers import journal, load, noted, run, seen, tool
-from tests.support import is_running, python, trust, write, write_skill
+from tests.support import is_running, python, trust, wait_until, write, write_skill
 
 HOOK = "BeforeToolExecution"
 NAMES = "def observe(event, skill): skill.record('got', event=type(event).__name__)"
@@ -228,7 +228,7 @@ def test_emit_after_close_is_harmless_and_not_silent(caplog):
 
 def test_helper_modules_and_data_files_work(home, project):
     code = """
-        import dataclasses, pathlib
+        import dataclasses, importlib.resources, pathlib, pkgutil, pkg
         import helper
         from . import sibling
         from pkg.deep import VALUE
@@ -240,12 +240,15 @@ def test_helper_modules_and_data_files_work(home, project):
 
         def observe(event, skill):
             data = pathlib.Path(__file__).with_name("data.txt").read_text()
+            assert importlib.resources.files("pkg").joinpath("six.txt").read_text() == "six"
+            assert pkgutil.get_data("pkg", "six.txt") == b"six"
+            assert [module.name for module in pkgutil.iter_modules(pkg.__path__)] == ["deep"]
             skill.record("all", of=[helper.V, sibling.V, VALUE, part.V, Note(data)])
     """
     folder = write_skill(home, "mine", HOOK, code)
     files = {"helper.py": "V = 1", "sibling.py": "V = 2", "pkg/__init__.py": "BASE = 3"}
     files |= {"pkg/deep.py": "from . import BASE as VALUE", "loose/part.py": "V = 4"}
-    for name, text in {**files, "data.txt": "five"}.items():
+    for name, text in {**files, "data.txt": "five", "pkg/six.txt": "six"}.items():
         write(folder / name, text)
     run()
     assert noted("mine", "all") == [{"of": [1, 2, 3, 4, {"text": "five"}]}]
@@ -274,3 +277,22 @@ def test_a_call_completes_even_if_its_last_hook_is_interrupted():
         with pytest.raises(KeyboardInterrupt), runtime.tool("Read"):
             raise OSError
         assert names(got) == [HOOK, "AfterToolExecution", "ToolError"]
+
+
+def test_a_skill_that_vanishes_for_a_moment_comes_back_unasked(home, project):
+    manifest = write_skill(home, "mine", HOOK) / "SKILL.md"
+    text, got = manifest.read_text(), []
+    with load(observers=[(events.Event, got.append)]):
+        manifest.unlink()
+        wait_until(lambda: "AfterSkillUnload" in names(got))
+        manifest.write_text(text)
+        wait_until(lambda: names(got).count("AfterSkillLoad") == 2)
+
+
+def test_an_observer_that_reloads_hears_of_an_unload_once(home, project):
+    write_skill(home, "mine", HOOK)
+    got = []
+    with load(delivery="inline", scopes="user") as runtime:
+        runtime.observe("BeforeSkillUnload", lambda event: got.append(event) or runtime.reload())
+        runtime.unload_skill("mine")
+    assert len(got) == 1

@@ -273,3 +273,40 @@ def test_a_kill_during_writes_leaves_the_old_state_or_the_new(folders, project):
         assert (approval["decision"], len(approval["pins"])) in (("trusted", 1), ("denied", 0))
         assert sql(folders, "PRAGMA integrity_check") == [("ok",)]
         assert len(seen("all")) >= confirmed
+
+
+def test_content_off_withholds_the_reason_for_a_denial(folders, home):
+    write_config(home, 'content = "off"')
+    run(events.PermissionResolved(decision="denied", reason="rm qqqq"), scopes=["system"])
+    assert [row["decision"] for row in seen("audit")] == ["denied"]
+    assert b"qqqq" not in on_disk(folders)
+
+
+def test_a_locked_journal_does_not_stop_a_skill_that_records_nothing(folders, home):
+    code = "def on_session_end(event, skill): (skill.state_dir / 'marker').touch()"
+    write_skill(home, "coded", f"{HOOK} SessionEnd", code)
+    run()
+    with closing(sqlite3.connect(folders.journal_file, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with load() as runtime:
+            for event in (*(tool() for _ in range(9000)), events.SessionEnd()):
+                runtime.emit(event)
+            wait_until(lambda: markers(home), 25)
+            other.execute("COMMIT")
+
+
+def test_flush_and_replay_say_when_the_journal_lost_entries(folders):
+    run()
+    sql(folders, "PRAGMA user_version = 99")
+    with load() as runtime:
+        runtime.emit(tool())
+        assert [runtime.flush(), runtime.flush()] == [False, True]
+    line = json.dumps(tool().to_dict())
+    assert "Not all of it was recorded" in cli("replay", "-", "--record", input=line, code=1).stderr
+
+
+def test_a_corrupt_journal_can_still_be_purged(folders):
+    write(folders.journal_file, "not a database " * 100)
+    cli("purge", "--session", "a", code=1)
+    cli("purge")
+    assert on_disk(folders) == b""
