@@ -8,6 +8,7 @@ import typer
 
 from observers import recording
 from observers.cli import status
+from observers.cli.install import parse_host
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say_entry, tell
 from observers.entries import Entry, Seen
@@ -28,6 +29,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Run the observers over a recording, and print what they saw and recorded."""
+    host = None if host is None else parse_host(host).name
     here = find_project(project)
     with ExitStack() as stack:
         try:

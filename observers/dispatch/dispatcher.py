@@ -136,7 +136,7 @@ class Dispatcher(Emitter):
             once = log.Once()
             warner = FunctionObserver(lambda _: once.warn("Emit on a closed runtime."), None)
             self._routes.update({kind: Route(kind, (), (warner,)) for kind in events.ALL})
-            self._intake.discard(_CLOSED)
+            self._intake.close(_CLOSED)
             for observer in self._observers:
                 observer.close()
             # One that is stuck must not cost the others' workers the moment they need to exit.

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A full queue of snapshots this small is within `MAX_BYTES`, so only larger ones are weighed.
 SMALL = MAX_BYTES // MAX_ITEMS
+# Starting a thread costs the host as much as a hundred events, so this one outstays a pause.
+IDLE_SECONDS = 60.0
 
 
 class Route:
@@ -51,6 +53,7 @@ class Intake:
     def __init__(self, report_drops: Callable[[], None]) -> None:
         self.recorder: Recorder | None = None
         self._report_drops = report_drops
+        self._closed = False
         self.after_fork()
         forks.register(self)
 
@@ -79,8 +82,9 @@ class Intake:
                 pass
         return reached.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
 
-    def discard(self, reason: str) -> None:
-        """Count all that is still queued as dropped."""
+    def close(self, reason: str) -> None:
+        """Count all that is still queued as dropped, and let the thread end."""
+        self._closed = True
         lost: Counter[Route] = Counter()
         try:
             while True:
@@ -91,6 +95,7 @@ class Intake:
                     lost[route] += 1
         except Empty:
             _drop(lost, reason)
+        self.queue.put((None, int))  # Wakes the thread, if there is one.
 
     def count_overflow(self) -> None:
         """Charge the events that found the queue full to the observers that missed them."""
@@ -122,7 +127,7 @@ class Intake:
             if not busy or time.monotonic() > report_at:
                 self._report_drops()
                 report_at = time.monotonic() + LINGER
-            if not busy:
+            if not (busy or (not self._closed and self._step(IDLE_SECONDS))):
                 with self._lock:
                     # `emit` puts and then reads the flag, so clear it and then look.
                     self.running = False

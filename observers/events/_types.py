@@ -30,9 +30,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _next_id.__setstate__((next, (_ids(),), {}, None)))
 
 
-class Event(
-    msgspec.Struct, frozen=True, kw_only=True, tag=True, tag_field="event", omit_defaults=True
-):
+class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What every event has. `inferred` is true when we deduced the event and no host sent it."""
 
     event_id: str = msgspec.field(default_factory=_next_id)

@@ -81,7 +81,7 @@ def from_dict(data: Mapping[str, Any]) -> Event:
     kind = resolve(name)
     fields = {key: freeze(value) for key, value in data.items() if value is not None}
     try:
-        event = msgspec.convert({**fields, "event": kind.__name__}, kind, strict=False)
+        event = msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"{kind.__name__}: {error}") from None
     if not math.isfinite(getattr(event, "duration_ms", None) or 0):

@@ -13,7 +13,7 @@ import pyee
 from observers import Runtime, events
 from tests.benchmarks.harness import compare, interleaved, show
 
-ROUNDS = 31
+ROUNDS = 61
 # A host has its tool's arguments whether or not it is observed, so they are not built each time.
 ARGUMENTS = {"file_path": "src/app.py", "edits": [{"old": "hello", "new": "bye"}], "all": False}
 BUILD = "events.BeforeToolExecution(tool_name='Edit', call_id='call-1', arguments=ARGUMENTS)"

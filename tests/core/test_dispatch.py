@@ -242,7 +242,8 @@ def test_async_observers_run_in_order_on_a_loop_of_ours(runtime):
     wait_until(lambda: len(later) == 2)
 
 
-def test_delivery_resumes_after_the_threads_have_gone_idle():
+def test_delivery_resumes_after_the_threads_have_gone_idle(monkeypatch):
+    monkeypatch.setattr(intake, "IDLE_SECONDS", 0)
     got = []
     with Runtime() as runtime:
         runtime.observe(TOOL, got.append)

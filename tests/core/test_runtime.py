@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -216,6 +217,13 @@ def test_a_host_that_never_closes_loses_nothing(home, project):
     """)
     assert (result.returncode, result.stderr) == (0, "")
     assert got_by("mine") == [HOOK, "AppShutdown"]
+
+
+def test_a_closed_runtime_leaves_no_thread(home, project):
+    write_skill(home, "mine", HOOK, NAMES)
+    others = set(threading.enumerate())
+    run(scopes=["system", "user"], observers=[(HOOK, id)])
+    wait_until(lambda: set(threading.enumerate()) <= others)
 
 
 def test_emit_after_close_is_harmless_and_not_silent(caplog):
