@@ -60,8 +60,9 @@ class Emitter:
             except Exception:
                 snapshot = encode_anyhow(event)
             intake = self._intake
-            if len(snapshot) <= SMALL and intake.queue.qsize() < MAX_ITEMS:
-                intake.queue.put((route, snapshot))
+            queue = intake.queue
+            if len(snapshot) <= SMALL and queue.qsize() < MAX_ITEMS:
+                queue.put((route, snapshot))
                 if not intake.running:
                     intake.start()
             else:

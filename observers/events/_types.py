@@ -18,8 +18,9 @@ _NO_ITEMS: Sequence[Any] = FrozenList()
 
 
 def _ids() -> Iterator[str]:
-    """Count from a random 88-bit number, which no other process will come near."""
-    return map(hex, itertools.count(int.from_bytes(os.urandom(11))))
+    """Yield a random prefix with each of 2**40 endings in turn. Joining beats formatting."""
+    digits = bytes(range(256)).hex(" ").split()
+    return map("".join, itertools.product([os.urandom(9).hex()], *[digits] * 5))
 
 
 # Both defaults run on the host's thread for every event, so neither enters Python code.
