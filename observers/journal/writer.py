@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +26,13 @@ _PATIENCE = 30.0
 _PRUNE_EVERY_SECONDS = 600
 _PRUNE_EVERY_BYTES = 1 << 20
 _INSERT = """INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))
+    VALUES {rows}
     ON CONFLICT (uid) DO UPDATE SET skills = merge(skills, excluded.skills)
     WHERE skills != excluded.skills"""
+_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
+# Each statement gives up the GIL, which a busy host keeps for 5 ms, so one holds many rows.
+# A hundred stay within the 999 parameters that every SQLite allows.
+_INSERTS = {size: _INSERT.format(rows=", ".join([_ROW] * size)) for size in (100, 10, 1)}
 _DELETE_OLDEST = """DELETE FROM entries WHERE id IN (SELECT id FROM entries ORDER BY id LIMIT
     1 + min(5000, ((SELECT max(id) FROM entries) - (SELECT min(id) FROM entries)) / 10))"""
 _encode = msgspec.json.Encoder().encode
@@ -84,7 +89,11 @@ class Writer:
         connection = self._connect()
         self._unpruned += sum(len(row[-1]) for row in rows)
         with database.transaction(connection):
-            connection.executemany(_INSERT, rows)
+            done = 0
+            for size, statement in _INSERTS.items():
+                while len(rows) - done >= size:
+                    connection.execute(statement, [*chain(*rows[done : done + size])])
+                    done += size
         if self._unpruned > _PRUNE_EVERY_BYTES or time.monotonic() > self._prune_at:
             self._prune(connection)
 
@@ -96,6 +105,8 @@ class Writer:
             connection = database.connect(self.path, create=True, wait=0.05)
             assert connection is not None
             connection.create_function("merge", 2, _merge)
+            # Or SQLite would keep a statement's undo log in a file outside our folders.
+            connection.execute("PRAGMA temp_store = MEMORY")
             self._connection, self._inode = connection, self._current_inode()
         return self._connection
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 from observers import Runtime, events
@@ -61,10 +62,19 @@ def rows(**query):
     return reader.read(Folders.find().journal_file, reader.Query(**query))
 
 
-def into_the_journal(number):
+def send_while_busy(runtime, source, number):
+    """Send beside a thread that never lets go of the GIL unasked, as a computing host does."""
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(send, runtime, source, number)
+        while not sending.done():
+            sum(range(1000))
+        sending.result()
+
+
+def into_the_journal(number, sender=send):
     erase()
     with Runtime.load(scopes=["system"]) as runtime:
-        seconds = timed(send, runtime, agent_events(), number)
+        seconds = timed(sender, runtime, agent_events(), number)
     assert sum("event" in row for row in rows()) >= number
     assert not list(rows(records=("dropped", "failure")))
     return seconds
@@ -146,6 +156,8 @@ def main():
         small, large = measure(10_000) / 10_000, measure(100_000) / 100_000
         print(f"{work}: {1 / small:,.0f} events/s for 10,000, {1 / large:,.0f} for 100,000")
         compare(f"{work}, an event of 100,000", large, "of 10,000", small)
+    busy, idle = (into_the_journal(10_000, sender) / 10_000 for sender in (send_while_busy, send))
+    compare("emit to journal, an event beside a busy host", busy, "an idle one", idle)
     small, large = large_result(1), large_result(10)
     compare("10 MB result, redacted and journalled", large["all"], "1 MB", small["all"])
     compare("10 MB result, the host's thread", large["host"], "1 MB", small["host"])

@@ -13,6 +13,9 @@ from contextlib import closing
 import pytest
 
 from observers import events
+from observers.config import Config
+from observers.entries import Seen
+from observers.journal.writer import Writer
 from observers.paths import Folders
 from tests.core.helpers import MARKER, journal, load, markers, noted, run, seen, tool
 from tests.support import (
@@ -68,6 +71,15 @@ def test_an_event_is_stored_once_with_its_observers_and_only_if_declared(folders
     assert (record["record"], record["event_id"]) == ("ran", event.event_id)
     assert stat.S_IMODE(folders.journal_file.stat().st_mode) == 0o600
     assert sql(folders, "PRAGMA journal_mode") == [("wal",)]
+
+
+@pytest.mark.parametrize("number", [1, 9, 10, 99, 100, 1234])
+def test_a_batch_of_any_size_is_stored_in_order_and_a_repeat_within_it_once(folders, number):
+    sent = [tool() for _ in range(number)]
+    with closing(Writer(folders.journal_file, Config())) as writer:
+        assert writer.write([Seen(event, (by,)) for event in sent for by in ("user:a", "user:b")])
+    stored = [(row["event_id"], row["skills"]) for row in journal()]
+    assert stored == [(event.event_id, ["user:a", "user:b"]) for event in sent]
 
 
 def test_secrets_reach_neither_the_journal_nor_a_worker_nor_the_log(folders, home, caplog):
