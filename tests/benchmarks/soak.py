@@ -12,16 +12,18 @@ from tests.benchmarks.harness import memory_mib, missed
 from tests.support import write_config, write_skill
 
 EVENTS = 1_000_000
-STEP = 5000
+STEP = 2000
 ACTIONS = {
     "steady": "pass",
     "raises": "if number % 100 == 0: raise ValueError(number)",
     "exits": "if number % 20_000 == 19_999: os._exit(1)",
     "segfaults": "if number % 30_000 == 29_999: ctypes.string_at(0)",
-    "hangs": "if number % 1000 == 999: time.sleep(3600)",
     "floods": "if number % 50_000 == 0: [skill.record('noise') for _ in range(5000)]",
-    "hoards": "hoard.append(bytes(1 << 20) if number % 1000 == 0 else None)",
+    "hoards": "if number % 1000 == 0: hoard.append(b'x' * (1 << 20))",
+    "hangs": "if number % 1000 == 999 and not os.path.exists('release'): time.sleep(3600)",
 }
+# These two fall behind for good, and fill their queues. The others must miss nothing.
+STUCK = {"user:hangs", "host:stuck"}
 # The count lives in a mapped file, so that it outlasts each crash.
 CODE = """
 import ctypes, mmap, os, time
@@ -44,41 +46,52 @@ def main():
     write_config(folders.home, "[workers]\ntimeout = 5\nmemory_mb = 256")
     for name, action in ACTIONS.items():
         write_skill(folders.home, name, "BeforeToolExecution", CODE.format(action=action))
-    delivered, release = collections.Counter(), threading.Event()
+    calls, release = collections.Counter(), threading.Event()
 
     def stuck(event):
-        delivered["host:stuck"] += 1
+        calls["host:stuck"] += 1
         release.wait()
 
-    def pace(event):
-        delivered["host:pace"] += 1
+    def steady(event):
+        calls["host:steady"] += 1
+
+    def delivered():
+        counts = {"host:steady": calls["host:steady"], "host:stuck": calls["host:stuck"]}
+        for name in ACTIONS:
+            files = folders.state.glob(f"skills/{name}-*/count")
+            counts[f"user:{name}"] = sum(int.from_bytes(f.read_bytes(), "little") for f in files)
+        return counts
+
+    def slowest():
+        return min(count for label, count in delivered().items() if label not in STUCK)
 
     memory = []
     with Runtime.load(scopes=["user"]) as runtime:
-        for observer in (stuck, pace):
+        for observer in (stuck, steady):
             observer.__qualname__ = observer.__name__
             runtime.observe(events.BeforeToolExecution, observer)
         for number in range(1, EVENTS + 1):
             runtime.emit(events.BeforeToolExecution(tool_name="Bash", arguments={"number": number}))
             if number % STEP == 0:
                 # Unpaced, most events would be dropped at the first queue and test nothing else.
-                runtime.flush(0.5)
-                while delivered["host:pace"] < number - 10 * STEP:
+                patience = time.monotonic() + 60
+                while slowest() < number - 2 * STEP:
+                    assert time.monotonic() < patience, f"stalled at {number:,}: {delivered()}"
                     time.sleep(0.05)
             if number % (EVENTS // 10) == 0:
                 memory.append(memory_mib())
         release.set()
-        runtime.flush(None)
+        [state] = folders.state.glob("skills/hangs-*")
+        (state / "release").touch()
+        missed.extend(["the flush"] * (not runtime.flush(120)))
 
-    for name in ACTIONS:
-        [count] = folders.state.glob(f"skills/{name}-*/count")
-        delivered[f"user:{name}"] = int.from_bytes(count.read_bytes(), "little")
     health = collections.defaultdict(
         reader.Health, reader.health(folders.journal_file, reader.Query())
     )
-    for label, number in delivered.items():
+    for label, number in delivered().items():
         dropped, failures = health[label].dropped, health[label].failures
         print(f"{label}: {number:,} delivered + {dropped:,} dropped; {failures:,} failures")
         missed.extend([f"{label} does not add up"] * (number + dropped != EVENTS))
+        missed.extend([f"{label} lost events"] * (dropped > 0 and label not in STUCK))
     print("MiB at each 100,000 events:", *(f"{value:.0f}" for value in memory))
-    missed.extend(["flat memory"] * (max(memory[5:]) > 1.25 * max(memory[:5])))
+    missed.extend(["flat memory"] * (max(memory[5:]) > 1.1 * max(memory[:5])))
