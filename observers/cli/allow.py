@@ -6,7 +6,7 @@ import typer
 
 from observers.cli import status
 from observers.cli.options import ProjectOption, SkillArgument, find_project
-from observers.cli.output import say, tell
+from observers.cli.output import say
 from observers.errors import ObserversError
 from observers.paths import Project, is_within, real
 from observers.runtime.survey import survey
@@ -48,8 +48,6 @@ def command(
                 store.grants[standing.skill.location] = grants
     allowed = status.describe_grants(grants) or "nothing beyond reading"
     say(f"{standing.skill.label} ({standing.skill.path}) is allowed: {allowed}")
-    if asked.env and not revoke:
-        tell("A running daemon has its old environment. `observers stop` lets it start afresh.")
 
 
 def _check(asked: Grants, project: Project) -> None:
