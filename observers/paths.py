@@ -1,6 +1,7 @@
 """Where our folders are, where skills are looked for, and where a project begins."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -130,6 +131,7 @@ def is_within(path: Path, folder: Path) -> bool:
     return start == parts or (len(start) == len(parts) and same_path(Path(*start), folder))
 
 
+@cache
 def bundled_skills() -> Path:
     """Return the folder of our own skills: in the package, or beside it in a checkout."""
     package = real(__file__).parent

@@ -36,7 +36,8 @@ def decode(data: bytes) -> tuple[str, bool]:
         text, guessed = data.decode(encoding), False
     except UnicodeDecodeError:
         text, guessed = data.decode("cp1252" if encoding == "utf-8" else encoding, "replace"), True
-    return re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff")), guessed
+    text = text.lstrip("\ufeff")
+    return re.sub("\r+\n|\r", "\n", text) if "\r" in text else text, guessed
 
 
 def printable(text: object, keep: str = "") -> str:
