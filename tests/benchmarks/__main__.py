@@ -6,6 +6,7 @@ import platform
 import sys
 
 from tests.benchmarks import harness
+from tests.e2e import agents
 
 PARTS = ("dispatch", "startup", "hook", "scale", "live")
 
@@ -14,6 +15,8 @@ for part in sys.argv[1:] or PARTS:
     if part not in (*PARTS, "soak"):
         sys.exit(f"{part!r} is not a part. Choose from: {', '.join(PARTS)}, soak.")
     print(f"\n== {part}", flush=True)
+    if part == "live":
+        agents.prepare()  # npm needs its own settings, which the sandbox hides.
     with harness.sandbox():
         importlib.import_module(f"tests.benchmarks.{part}").main()
 sys.exit(f"\nMissed: {'; '.join(harness.missed)}" if harness.missed else 0)
