@@ -76,8 +76,10 @@ def wait_until(condition, timeout=30):
 
 
 def is_running(pid):
+    """A killed process shows as a zombie while its other threads still hold its files."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        status = Path(f"/proc/{pid}/status").read_text()
+        return "\nState:\tZ" not in status or "\nThreads:\t1\n" not in status
     except (FileNotFoundError, ProcessLookupError):
         return False
 

@@ -14,7 +14,9 @@ def birth(pid: int) -> str | None:
         if _HAS_PROC:
             with open(f"/proc/{pid}/stat", "rb") as file:
                 state, *rest = file.read().rpartition(b")")[2].decode().split()
-            return None if state in "ZX" else rest[18]
+            threads, started = rest[16], rest[18]
+            # The state is the first thread's alone, and the others may outlive it.
+            return None if state in "ZX" and int(threads) <= 1 else started
         if os.name == "posix":
             os.kill(pid, 0)
     except (FileNotFoundError, ProcessLookupError, OverflowError):

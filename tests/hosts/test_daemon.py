@@ -306,6 +306,27 @@ def test_a_host_that_vanishes_has_crashed_and_one_that_says_goodbye_has_not(live
     assert [row["status"] for row in ended] == ["interrupted"] * 2
 
 
+def test_a_host_whose_first_thread_has_ended_lives_until_its_last_does(live):
+    live.install("codex")
+    agent = """if True:
+        import ctypes, os, subprocess, sys, threading
+        for payload in sys.argv[2:]:
+            subprocess.run(sys.argv[1], shell=True, input=payload, text=True)
+        threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
+        ctypes.CDLL(None).pthread_exit(None)
+    """
+    names = ["SessionStart", "UserPromptSubmit"]
+    payloads = [json.dumps({"hook_event_name": name, "session_id": "s"}) for name in names]
+    command = [sys.executable, "-c", agent, live.command("codex"), *payloads]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        wait_until(lambda: "zombie" in Path(f"/proc/{process.pid}/status").read_text())
+        wait_until(lambda: live.rows("BeforeConversationTurn"))
+        live.stop()
+        assert (is_running(process.pid), live.rows("AppCrash")) == (True, [])
+        live.send("SessionStart", "codex", session_id="another")
+    assert wait_until(lambda: live.rows("AppCrash"))
+
+
 def test_a_wrapper_that_ends_with_each_hook_is_no_crash(live):
     live.install()
     for name in ("SessionStart", "UserPromptSubmit"):
