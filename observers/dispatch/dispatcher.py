@@ -43,6 +43,7 @@ class Dispatcher(Emitter):
 
     def after_fork(self) -> None:
         self._lock = threading.RLock()
+        self._reporting = threading.RLock()
 
     @property
     def recorder(self) -> "Recorder | None":
@@ -90,6 +91,16 @@ class Dispatcher(Emitter):
 
     def report_drops(self) -> None:
         """Write down every drop so far, and forget the observers that have finished for good."""
+        # Another thread may hold counts that it has not yet written, and the process may exit
+        # once we return. The wait is bounded, because that thread runs the host's log handlers.
+        locked = self._reporting.acquire(timeout=_GRACE_SECONDS)
+        try:
+            self._report_drops()
+        finally:
+            if locked:
+                self._reporting.release()
+
+    def _report_drops(self) -> None:
         self._intake.count_overflow()
         with self._lock:
             observers = self._observers

@@ -295,6 +295,30 @@ def test_a_hung_observer_holds_up_neither_the_others_nor_exit(kind):
     assert "host:hung missed 2 events" in result.stderr
 
 
+@pytest.mark.parametrize("ending", ["flush", "close"])
+def test_a_drop_that_another_thread_is_reporting_is_not_lost_at_exit(ending):
+    result = python(f"""
+        import logging, os, threading, time
+        from observers import Runtime, events
+        from observers.dispatch import lane
+        reporting = threading.Event()
+        def slowly(record):
+            reporting.set()
+            time.sleep(0.2)
+            return True
+        logging.getLogger("observers").addFilter(slowly)
+        lane.MAX_ITEMS = 0
+        runtime = Runtime()
+        runtime.observe("SessionEnd", print)
+        runtime.emit(events.SessionEnd())
+        threading.Thread(target=runtime.flush).start()
+        reporting.wait()
+        runtime.{ending}()
+        os._exit(0)
+    """)
+    assert "host:print missed 1 event" in result.stderr
+
+
 def test_an_inline_observers_coroutine_is_awaited():
     got = []
 
