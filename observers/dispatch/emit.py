@@ -61,10 +61,10 @@ class Emitter:
                 snapshot = encode_anyhow(event)
             intake = self._intake
             queue = intake.queue
-            if len(snapshot) <= SMALL and queue.qsize() < MAX_ITEMS:
-                queue.put((route, snapshot))
-                if not intake.running:
-                    intake.start()
+            if len(snapshot) <= SMALL and len(queue) < MAX_ITEMS:
+                queue.append((route, snapshot))
+                if not intake.awake:
+                    intake.wake()
             else:
                 intake.admit(route, snapshot)
 

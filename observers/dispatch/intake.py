@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 SMALL = MAX_BYTES // MAX_ITEMS
 # Starting a thread costs the host as much as a hundred events, so this one outstays a pause.
 IDLE_SECONDS = 60.0
+# Taking from the front of a list moves all the rest, so many are taken at once.
+_TAKE = 256
 
 
 class Route:
@@ -47,6 +50,10 @@ class Route:
         return self.inline[self.functions.index(function)]
 
 
+#: A route and a snapshot, or `None` and a function to call in its turn.
+_Item = tuple[Route | None, Any]
+
+
 class Intake:
     """Takes snapshots at a cost that does not depend on who is listening."""
 
@@ -58,11 +65,15 @@ class Intake:
         forks.register(self)
 
     def after_fork(self) -> None:
-        # Each item is a route and a snapshot, or `None` and a function to call in its turn.
-        self.queue: SimpleQueue[tuple[Route | None, Any]] = SimpleQueue()
+        # A list, as Python adds to nothing else so cheaply. Add, and then `wake` unless `awake`.
+        self.queue: list[_Item] = []
+        #: Whether the thread is sure to look at the queue again.
+        self.awake = False
+        self._taken: deque[_Item] = deque()
+        self._bell: SimpleQueue[None] = SimpleQueue()
         # Re-entrant, because a signal handler may emit.
         self._lock = threading.RLock()
-        self.running = False
+        self._running = False
         self._bytes = 0
         self._overflow: Counter[Route] = Counter()
         #: How many events have been fanned out.
@@ -70,15 +81,15 @@ class Intake:
 
     def then(self, function: Callable[[], object]) -> None:
         """Call `function` once every event emitted so far has reached its observers' lanes."""
-        self.queue.put((None, function))
-        self.start()
+        self.queue.append((None, function))
+        self.wake()
 
     def wait(self, deadline: float) -> bool:
         """Wait until every event emitted so far is in its observers' lanes."""
         reached = threading.Event()
         self.then(reached.set)
-        if not self.running:  # No thread can start at exit, in Python 3.12.
-            while time.monotonic() < deadline and self._step(0):
+        if not self._running:  # No thread can start at exit, in Python 3.12.
+            while time.monotonic() < deadline and self._step():
                 pass
         return reached.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
 
@@ -86,16 +97,13 @@ class Intake:
         """Count all that is still queued as dropped, and let the thread end."""
         self._closed = True
         lost: Counter[Route] = Counter()
-        try:
-            while True:
-                route, payload = self.queue.get_nowait()
-                if route is None:
-                    payload()
-                else:
-                    lost[route] += 1
-        except Empty:
-            _drop(lost, reason)
-        self.queue.put((None, int))  # Wakes the thread, if there is one.
+        for route, payload in iter(self._take, None):
+            if route is None:
+                payload()
+            else:
+                lost[route] += 1
+        _drop(lost, reason)
+        self._bell.put(None)
 
     def count_overflow(self) -> None:
         """Charge the events that found the queue full to the observers that missed them."""
@@ -106,40 +114,60 @@ class Intake:
     def admit(self, route: Route, snapshot: bytes) -> None:
         """Queue a snapshot of any size, or count it as dropped."""
         with self._lock:
-            if self.queue.qsize() >= MAX_ITEMS or self._bytes >= MAX_BYTES:
+            if len(self.queue) >= MAX_ITEMS or self._bytes >= MAX_BYTES:
                 self._overflow[route] += 1
                 return
             self._bytes += len(snapshot) if len(snapshot) > SMALL else 0
-            self.queue.put((route, snapshot))
-        self.start()
+            self.queue.append((route, snapshot))
+        if not self.awake:
+            self.wake()
 
-    def start(self) -> None:
-        """See that the thread runs. Call it after a put, unless `running` is true then."""
-        with self._lock:
-            if not self.running:
-                self.running = True
-                self.running = start_thread(self._run, "dispatcher")
+    def wake(self) -> None:
+        """Have the thread look at the queue, and start one if there is none."""
+        self.awake = True
+        self._bell.put(None)
+        if not self._running:
+            with self._lock:
+                if not self._running:
+                    self._running = True
+                    if not start_thread(self._run, "dispatcher"):
+                        self._running = self.awake = False
 
     def _run(self) -> None:
         report_at = time.monotonic() + LINGER
         while True:
-            busy = self._step(LINGER)
+            busy = self._step() or self._sleep(LINGER)
             if not busy or time.monotonic() > report_at:
                 self._report_drops()
                 report_at = time.monotonic() + LINGER
-            if not (busy or (not self._closed and self._step(IDLE_SECONDS))):
+            if not (busy or self._sleep(IDLE_SECONDS)):
                 with self._lock:
-                    # `emit` puts and then reads the flag, so clear it and then look.
-                    self.running = False
-                    if self.queue.empty():
+                    self._running = self.awake = False
+                    if not self.queue:
                         return
-                    self.running = True
+                    self._running = True
 
-    def _step(self, patience: float) -> bool:
-        try:
-            route, payload = self.queue.get(timeout=patience)
-        except Empty:
+    def _sleep(self, seconds: float) -> bool:
+        """Wait for work, unless we are closed, and say whether there may be some."""
+        self._bell = SimpleQueue()  # Forgets the rings for work that is done.
+        # `emit` adds and then reads the flag, so clear it and then look.
+        self.awake = False
+        if not (self.queue or self._closed):
+            with suppress(Empty):
+                self._bell.get(timeout=seconds)
+        return bool(self.queue) or self.awake
+
+    def _take(self) -> _Item | None:
+        with self._lock:
+            if not self._taken:
+                self._taken += self.queue[:_TAKE]
+                del self.queue[: len(self._taken)]
+            return self._taken.popleft() if self._taken else None
+
+    def _step(self) -> bool:
+        if (item := self._take()) is None:
             return False
+        route, payload = item
         if route is None:
             payload()
             return True

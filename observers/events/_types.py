@@ -1,10 +1,10 @@
 """One frozen struct per event. Private bases hold the fields that several events share."""
 
-import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain, product, repeat
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -18,9 +18,12 @@ _NO_ITEMS: Sequence[Any] = FrozenList()
 
 
 def _ids() -> Iterator[str]:
-    """Yield a random prefix with each of 2**40 endings in turn. Joining beats formatting."""
+    """Yield a random prefix with each of 2**40 endings in turn."""
     digits = bytes(range(256)).hex(" ").split()
-    return map("".join, itertools.product([os.urandom(9).hex()], *[digits] * 5))
+    stems = map("".join, product([os.urandom(9).hex()], *[digits] * 4))
+    # Splitting a line of 256 ids is the cheapest way to make them.
+    lines = map(" ".join(f"*{pair}" for pair in digits).replace, repeat("*"), stems)
+    return chain.from_iterable(map(str.split, lines, repeat(" ")))
 
 
 # Both defaults run on the host's thread for every event, so neither enters Python code.

@@ -3,6 +3,7 @@ import dataclasses
 import enum
 import gc
 import json
+import linecache
 import threading
 from collections import OrderedDict
 from pathlib import Path
@@ -252,6 +253,37 @@ def test_delivery_resumes_after_the_threads_have_gone_idle(monkeypatch):
             runtime.emit(tool())
             wait_until(lambda others=others: set(threading.enumerate()) <= others)
         assert len(got) == 2
+
+
+@pytest.mark.parametrize(("patience", "last_line"), [(3600, "timeout="), (0, "return\n")])
+def test_an_emit_at_any_step_of_going_idle_arrives_unflushed(monkeypatch, patience, last_line):
+    monkeypatch.setattr(intake, "LINGER", patience)
+    monkeypatch.setattr(intake, "IDLE_SECONDS", patience)
+
+    def emit_at(step):
+        """Emit as the dispatcher comes to that line, and return the line."""
+        got, lines = [], []
+
+        def trace(frame, kind, _):
+            if frame.f_locals.get("self") is not runtime._dispatcher._intake:
+                return None
+            if kind == "line":
+                lines.append(linecache.getline(intake.__file__, frame.f_lineno))
+                if len(lines) == step:
+                    runtime.emit(tool())
+            return trace
+
+        with Runtime() as runtime:
+            runtime.observe(TOOL, got.append)
+            threading.settrace(trace)
+            try:
+                runtime.emit(tool())
+                wait_until(lambda: len(got) == 2)
+            finally:
+                threading.settrace(None)
+        return lines[step - 1]
+
+    assert any(last_line in emit_at(step) for step in range(1, 200))
 
 
 @pytest.mark.parametrize("queue", [lane, intake])

@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+import re
 from datetime import UTC, datetime, timedelta, timezone
 
 import msgspec
@@ -65,11 +66,15 @@ def test_every_completion_has_an_outcome():
         assert {"status", "error", "duration_ms"} <= set(after.__struct_fields__)
 
 
-def test_events_are_frozen_and_have_distinct_ids():
-    first, second = events.SessionStart(), events.SessionStart()
-    assert first.event_id != second.event_id
+def test_events_are_frozen():
     with pytest.raises(AttributeError):
-        first.reason = "changed"
+        events.SessionStart().reason = "changed"
+
+
+def test_ids_are_distinct_and_of_one_form():
+    ids = {events.SessionStart().event_id for _ in range(70_000)}
+    assert len(ids) == 70_000
+    assert all(re.fullmatch("[0-9a-f]{28}", event_id) for event_id in ids)
 
 
 def test_the_json_form_is_flat_and_in_utc():
