@@ -5,7 +5,7 @@ from functools import lru_cache
 
 #: Every secret name holds one of these.
 NEEDLES = (
-    *("pass", "pwd", "secret", "token", "credential", "key"),
+    *("pass", "pw", "secret", "token", "credential", "key"),
     *("auth", "cookie", "dsn", "jwt", "_pat"),
 )
 
@@ -18,7 +18,7 @@ _STRONG = rf"password|passwd|passphrase|secret|(?:^|_)(?:{_OWNERS})_?keys?|apike
 # These are common in code too, as in `token_stream`, so they count only at the end.
 _WEAK = (
     r"token|credentials?|authorization|cookies?|passwords|secrets"
-    r"|(?:^|_)(?:auth|dsn|jwt|pwd)|(?:^|_|db)pass"
+    r"|(?:^|_)(?:auth|dsn|jwt|pwd)|(?:^|_|db|root|bind)(?:pass|pw)"
 )
 _ANYWHERE = re.compile(rf"(?:{_STRONG})(?:_|\d*$)")
 _AT_END = re.compile(rf"(?:{_WEAK})(?:_(?:value|string|b64|base64|prod|dev|old|new))?_?\d*$")

@@ -64,8 +64,17 @@ SHAPES = _searching(
         ("bearer ", r"((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{8,}+|[\w.~+/=-]{20,}+)"),
     ]
 )
+# Go's MySQL addresses are known by what follows the password.
+SHAPES += [
+    (f"@{net}(".encode(), _compiled(rf""":(?!//)([^\s:"']{{1,200}}?)@{net}\("""))
+    for net in ("tcp", "unix")
+]
 
 _WORD = r"""["']?([^\s"'-][^\s"']*+)"""
+_SQL_PASSWORD = (
+    r"\s{1,40}(?:with\s\S{1,40}+\s{1,40})?by\s{1,40}"
+    r"""(?:\\?'([^'\n]+?)\\?'|\\?"([^"\n]+?)\\?"|(\w{1,100}+);)"""
+)
 #: Options that take a password, each with what must stand shortly before it.
 OPTIONS = [
     (start, pattern, tuple(command.encode() for command in commands))
@@ -77,6 +86,7 @@ OPTIONS = [
         (("-a", rf"(?<=\s-a)\s{_WORD}"), "redis-cli"),
         (("password ", _WORD), "machine "),
         (("password ", r"'([^'\n]++)"), "create ", "alter "),
+        (("identified", _SQL_PASSWORD), "create ", "alter ", "grant "),
     )
     for start, pattern in _searching([rule])
 ]

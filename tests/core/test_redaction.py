@@ -64,6 +64,13 @@ def test_a_private_key_that_was_cut_short_is_removed():
         'os.getenv("API_KEY", "{}")',
         "ENV API_KEY {}\nRUN make",
         "CREATE USER ann PASSWORD '{}';",
+        "CREATE USER 'ann'@'%' IDENTIFIED BY '{}';",
+        "ALTER USER ann IDENTIFIED WITH caching_sha2_password BY '{}'",
+        'mysql -e "GRANT ALL ON app.* TO ann IDENTIFIED BY \\"{}\\""',
+        "create user ann\n  identified by {};",
+        "DB_PW={0} adminPw={0} rootpw={0}",
+        'sql.Open("mysql", "ann:{}@tcp(db:3306)/app")',
+        "mysql://ann:{}@unix(/run/mysql.sock)/app",
         "mysql -u root -p{} app",
         "docker login -u ann -p {} registry",
         "aws configure set aws_secret_access_key {}",
@@ -86,6 +93,8 @@ def test_a_credential_goes_and_the_text_around_it_stays(template):
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
         "the bearer of bad news",
         "PASS: test_login",
+        "create a row, identified by its name",
+        "upward=1 stopwatch: 3 root@tcp(db:3306)/app",
         "mkdir -p build && sort -u a:b && ls -a src",
         "token_count = 3; TOKEN_FILE=/run/t; PRIMARY_KEY=id; password_length: 12",
         "Enter your password\nand press the key twice",
@@ -155,7 +164,12 @@ def test_text_that_cannot_hold_a_secret_is_kept(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["sk-", "eyJ", "://a:", "token", "key=", "curl ", 'pass="\\', "sg."]
+    "unit",
+    [
+        *("sk-", "eyJ", "://a:", "token", "key=", "curl ", 'pass="\\', "sg."),
+        *(":" * 300 + " @tcp(", "alter identified by \\'"),
+    ],
+    ids=lambda unit: unit[-20:],
 )
 def test_a_megabyte_of_near_misses_still_ends(unit):
     assert redact_text(unit * (2**20 // len(unit)) + f'"\n\n{TOKENS[4]}').endswith(MARK)
