@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
+from observers import events
 from observers.cli import options, status
 from observers.cli.output import say_entry, tell
 from observers.errors import ObserversError
@@ -22,7 +23,7 @@ def command(
     ] = None,
     event: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only this event, or `failure` records. Repeatable."),
+        typer.Option(metavar="NAME", help="Only this event or kind of record. Repeatable."),
     ] = None,
     session: options.SessionOption = None,
     since: options.SinceOption = None,
@@ -34,9 +35,10 @@ def command(
     here = options.find_project(project if project and project.is_dir() else None)
     journal = here.folders.journal_file
     names = [name for each in event or () for name in each.split(",")]
+    records = [name for name in names if _is_record(name, journal)]
     query = reader.Query(
-        events=tuple(options.parse_event(n).__name__ for n in names if n not in _OUR_RECORDS),
-        records=tuple(name for name in names if name in _OUR_RECORDS),
+        events=tuple(options.parse_event(n).__name__ for n in names if n not in records),
+        records=tuple(records),
         session=session,
         since=options.parse_time(since),
         project=options.project_filter(project),
@@ -65,6 +67,15 @@ def skill_label(selector: str, found: Survey, journal: Path) -> str:
     if len(labels) > 1:
         raise ObserversError(f"{selector!r} fits more than one. Use {' or '.join(sorted(labels))}.")
     return labels.pop()
+
+
+def _is_record(name: str, journal: Path) -> bool:
+    """A skill's own kind counts once the journal has one, so that a typo is still an error."""
+    try:
+        events.resolve(name)
+    except ValueError:
+        return name in _OUR_RECORDS or reader.has(journal, reader.Query(records=(name,)))
+    return False
 
 
 def _explain_nothing(project: Project, query: reader.Query) -> None:

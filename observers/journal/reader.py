@@ -75,10 +75,14 @@ def follow(path: Path, query: Query, interval: float = 0.02) -> Iterator[Row]:
         last = newest
 
 
+def has(path: Path, query: Query) -> bool:
+    return bool(list(_select(path, query, "LIMIT 1")))
+
+
 def skill_labels(path: Path, name: str) -> set[str]:
     """Return each `scope:name` under which a skill of this name is in the journal."""
     labels = (f"{scope}:{name}" for scope in ("system", "user", "project", "host"))
-    return {label for label in labels if list(_select(path, Query(skill=label), "LIMIT 1"))}
+    return {label for label in labels if has(path, Query(skill=label))}
 
 
 def health(path: Path, query: Query, project: str | None = None) -> dict[str, Health]:

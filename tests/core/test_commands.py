@@ -128,6 +128,14 @@ def test_log_is_oldest_first_and_its_filters_narrow_it(filled, project):
     assert left("--event", "failure") == []
 
 
+def test_log_takes_a_skills_own_kind_of_record_and_still_refuses_a_typo(home):
+    write_skill(home, "failures", "ToolError", FAILURES)
+    run(events.ToolError(tool_name="Bash"))
+    assert [row["data"] for row in json_lines("log", "--event", "failed")] == [{"tool": "Bash"}]
+    assert len(json_lines("log", "--event", "failed,ToolError")) == 2
+    assert "Did you mean ToolError?" in cli("log", "--event", "ToolEror", code=1).stderr
+
+
 def test_purge_erases_by_age_session_project_or_all(filled, tmp_path):
     journal_file = Folders.find().journal_file
     cli("purge", "--older-than", "2d")
