@@ -8,6 +8,7 @@ import time
 from observers import Runtime, events
 from observers.journal import reader
 from observers.paths import Folders
+from observers.runtime import journalled
 from tests.benchmarks.harness import memory_mib, missed
 from tests.support import write_config, write_skill
 
@@ -78,6 +79,8 @@ def main():
                 while slowest() < number - 2 * STEP:
                     assert time.monotonic() < patience, f"stalled at {number:,}: {delivered()}"
                     time.sleep(0.05)
+                # A backlog for the journal is bounded, but would look like a leak as it grew.
+                assert journalled(runtime, 60), f"the journal stalled at {number:,}"
             if number % (EVENTS // 10) == 0:
                 memory.append(memory_mib())
         release.set()

@@ -38,7 +38,7 @@ def main():
         "ours": "from observers import Runtime, events",
         "floor": "import msgspec, blinker",
     }
-    times = interleaved({name: process_time([*python, s]) for name, s in statements.items()}, 61)
+    times = interleaved({name: process_time([*python, s]) for name, s in statements.items()}, 201)
     compare("import, whole process", times["ours"], "msgspec and blinker", times["floor"], 1.3)
 
     body = "Read the change, then say what a careful colleague would say about it.\n" * 50
