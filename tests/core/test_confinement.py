@@ -110,7 +110,11 @@ FORBIDDEN = {
     "fork": "os.fork() or os._exit(0)",
     "exec": "os.execv('/bin/sh', ['sh', '-c', ':'])",
     "signal": "os.kill({pid}, signal.SIGCONT)",
-    "signal by descriptor": "signal.pidfd_send_signal(os.pidfd_open({pid}), signal.SIGCONT)",
+    # `pidfd_send_signal` and `pidfd_open`, which some builds of Python lack.
+    "signal by descriptor": (
+        "call = ctypes.CDLL(None).syscall; "
+        "assert call(424, call(434, {pid}, 0), signal.SIGCONT, None, 0) == 0"
+    ),
     "renice": "os.setpriority(os.PRIO_PROCESS, {pid}, 19)",
     "limit another": "resource.prlimit({pid}, resource.RLIMIT_NOFILE, (8, 8))",
     "lift its memory limit": "resource.setrlimit(resource.RLIMIT_AS, (-1, -1))",
