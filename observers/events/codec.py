@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, force_setattr, replace
 
+from observers.events._prune import prune
 from observers.events._types import Event
 from observers.events.taxonomy import ALL, CONTENT_FIELDS, resolve
-from observers.values import FrozenDict, FrozenList, as_text, fit, freeze, simplify
+from observers.values import MAX_DEPTH, FrozenDict, FrozenList, as_text, fit, freeze, simplify
 
 MAX_EVENT_BYTES = 16 << 20
 
@@ -110,7 +111,8 @@ def _in_utc(moment: datetime) -> datetime:
 def _salvage(snapshot: bytes) -> dict[str, Any]:
     """Decode a snapshot field by field, so that one bad value does not lose the event."""
     fields = {}
-    for name, raw in msgspec.msgpack.decode(snapshot, type=dict[str, msgspec.Raw]).items():
+    shallow = prune(snapshot, MAX_DEPTH + 2)  # Enough is left for `freeze` to mark the cut.
+    for name, raw in msgspec.msgpack.decode(shallow, type=dict[str, msgspec.Raw]).items():
         try:
             fields[name] = msgspec.msgpack.decode(raw)
         except (msgspec.DecodeError, RecursionError, TypeError, ValueError):

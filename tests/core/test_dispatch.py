@@ -126,13 +126,29 @@ def test_what_json_cannot_hold_degrades_to_text(runtime, value, arrives):
     assert json.loads(json.dumps(copy.arguments, allow_nan=False)) == {"value": arrives}
 
 
-@pytest.mark.parametrize("depth", [150, 100_000])
+@pytest.mark.parametrize("depth", [150, 50_000, 200_000])
 def test_deep_nesting_is_cut_and_marked(runtime, depth):
     value = []
     for _ in range(depth):
         value = [value]
     text = json.dumps(deliver(runtime, tool(arguments={"v": value})).arguments)
     assert "[" * 99 + '"[cut: nested too deeply]"' in text
+
+
+def test_an_event_that_is_just_shallow_enough_to_write_can_be_read():
+    result = python("""
+        from observers import Runtime, events
+        got, value = [], []
+        with Runtime() as runtime:
+            runtime.observe("BeforeToolExecution", got.append)
+            for _ in range(1600):
+                value = [value]
+                arguments = {"deep": value, "n": 1}
+                runtime.emit(events.BeforeToolExecution(tool_name="Bash", arguments=arguments))
+            runtime.flush()
+        print(sum(event.arguments["n"] for event in got))
+    """)
+    assert (result.stdout, result.stderr) == ("1600\n", "")
 
 
 def test_a_huge_event_is_cut_and_marked_and_still_arrives():
