@@ -1,14 +1,13 @@
 """One frozen struct per event. Private bases hold the fields that several events share."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain, product, repeat
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from observers.events._ids import next_id
 from observers.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
 
 Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
@@ -16,28 +15,14 @@ Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()
 
-
-def _ids() -> Iterator[str]:
-    """Yield a random prefix with each of 2**40 endings in turn."""
-    digits = bytes(range(256)).hex(" ").split()
-    stems = map("".join, product([os.urandom(9).hex()], *[digits] * 4))
-    # Splitting a line of 256 ids is the cheapest way to make them.
-    lines = map(" ".join(f"*{pair}" for pair in digits).replace, repeat("*"), stems)
-    return chain.from_iterable(map(str.split, lines, repeat(" ")))
-
-
-# Both defaults run on the host's thread for every event, so neither enters Python code.
+# It runs on the host's thread for every event, so it enters no Python code.
 _now = partial(datetime.now, UTC)
-_next_id: Any = partial(next, _ids())
-if hasattr(os, "register_at_fork"):
-    # The structs hold this very object, so a forked child re-points it in place.
-    os.register_at_fork(after_in_child=lambda: _next_id.__setstate__((next, (_ids(),), {}, None)))
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What every event has. `inferred` is true when we deduced the event and no host sent it."""
 
-    event_id: str = msgspec.field(default_factory=_next_id)
+    event_id: str = msgspec.field(default_factory=next_id)
     timestamp: datetime = msgspec.field(default_factory=_now)
     session_id: str | None = None
     host: str | None = None
