@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -15,6 +16,7 @@ from observers.events.taxonomy import ALL, CONTENT_FIELDS, resolve
 from observers.values import MAX_DEPTH, FrozenDict, FrozenList, as_text, fit, freeze, simplify
 
 MAX_EVENT_BYTES = 16 << 20
+_UNREADABLE = (msgspec.DecodeError, RecursionError, TypeError, ValueError)
 
 #: Each event's fields that may hold something other than a scalar.
 PAYLOAD_FIELDS = {
@@ -39,7 +41,7 @@ def decode(kind: type[Event], snapshot: bytes) -> Event:
     """Return a snapshot as a deeply read-only event whose fields have their declared types."""
     try:
         event = _decoder(kind).decode(snapshot)
-    except (msgspec.DecodeError, RecursionError, TypeError, ValueError):
+    except _UNREADABLE:
         event = _coerce(kind, _salvage(snapshot))
     for name in PAYLOAD_FIELDS[kind]:
         value = getattr(event, name)
@@ -110,12 +112,15 @@ def _in_utc(moment: datetime) -> datetime:
 
 def _salvage(snapshot: bytes) -> dict[str, Any]:
     """Decode a snapshot field by field, so that one bad value does not lose the event."""
+    # Mostly a field has the wrong type and no more, which needs no slow walk.
+    with suppress(*_UNREADABLE):
+        return msgspec.msgpack.decode(snapshot, type=dict[str, Any])
     fields = {}
     shallow = prune(snapshot, MAX_DEPTH + 2)  # Enough is left for `freeze` to mark the cut.
     for name, raw in msgspec.msgpack.decode(shallow, type=dict[str, msgspec.Raw]).items():
         try:
             fields[name] = msgspec.msgpack.decode(raw)
-        except (msgspec.DecodeError, RecursionError, TypeError, ValueError):
+        except _UNREADABLE:
             fields[name] = "[cut: not data]"
     return fields
 
