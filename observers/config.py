@@ -1,7 +1,7 @@
 """The user's `config.toml`: its schema, and a reader that keeps every setting it can."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -61,12 +61,14 @@ class Config(Struct, frozen=True):
 
 # A setting that cannot be read must not loosen what the user meant to tighten, or erase
 # what they meant to keep.
-_CAUTIOUS: dict[str, Any] = {
-    "content": "off",
-    "min_confinement": "kernel",
-    "max_age_days": 1e6,
-    "max_mb": 1e6,
-}
+_CAUTIOUS = Config(
+    content="off",
+    journal=JournalConfig(max_age_days=1e6, max_mb=1e6),
+    workers=WorkersConfig(min_confinement="kernel"),
+)
+
+_Table = TypeVar("_Table", bound=Struct)
+_Keys = tuple[str, ...]
 
 
 def load_config(project: Project) -> tuple[Config, list[str]]:
@@ -79,48 +81,52 @@ def load_config(project: Project) -> tuple[Config, list[str]]:
         table = msgspec.toml.decode(source)
     except (FileNotFoundError, NotADirectoryError):
         return Config(), []
-    except (OSError, RecursionError, msgspec.DecodeError) as error:
-        cautious = {**_CAUTIOUS, "journal": _CAUTIOUS, "workers": _CAUTIOUS}
-        return msgspec.convert(cautious, Config), [
+    except (OSError, RecursionError, ValueError, msgspec.DecodeError) as error:
+        return _CAUTIOUS, [
             f"{path}: {error}. Until it is fixed, the journal keeps no content and skills' "
             "code runs only under kernel confinement."
         ]
-    faults: list[tuple[str, str]] = []
-    config = msgspec.convert(_usable(table, Config, faults), Config, strict=False)
-    return config, [f"{path}:{_line_of(key, source)}: {message}" for key, message in faults]
+    faults: list[tuple[_Keys, str]] = []
+    config = _read(table, _CAUTIOUS, (), faults)
+    return config, [f"{path}:{_line_of(keys, source)}: {message}" for keys, message in faults]
 
 
-def _usable(
-    table: dict[str, Any], schema: type[Struct], faults: list[tuple[str, str]]
-) -> dict[str, Any]:
-    """Return the settings of `table` that fit `schema`, and add the rest to `faults`."""
-    fields = {field.name: field for field in msgspec.structs.fields(schema)}
-    usable = {}
+def _read(
+    table: dict[str, Any], cautious: _Table, within: _Keys, faults: list[tuple[_Keys, str]]
+) -> _Table:
+    """Return the settings of `table`. One that does not fit is a fault, and is as in `cautious`."""
+    fields = {field.name: field for field in msgspec.structs.fields(cautious)}
+    settings = {}
     for key, value in table.items():
-        field = fields.get(key)
-        if field is None:
-            faults.append((key, f"`{key}` is not a setting here.{text.suggestion(key, fields)}"))
-        elif isinstance(field.default, Struct) and isinstance(value, dict):
-            usable[key] = _usable(value, field.type, faults)
-        else:
-            try:
-                msgspec.convert(value, field.type, strict=False)
-                usable[key] = value
-            except msgspec.ValidationError as error:
-                faults.append((key, _explain(key, field.type, error)))
-                if key in _CAUTIOUS:
-                    usable[key] = _CAUTIOUS[key]
-    return usable
+        keys = (*within, key)
+        if key not in fields:
+            faults.append((keys, f"`{key}` is not a setting here.{text.suggestion(key, fields)}"))
+            continue
+        fallback = getattr(cautious, key)
+        if isinstance(fallback, Struct) and isinstance(value, dict):
+            settings[key] = _read(value, fallback, keys, faults)
+            continue
+        try:
+            settings[key] = msgspec.convert(value, fields[key].type, strict=False)
+        except msgspec.ValidationError as error:
+            settings[key] = fallback
+            faults.append((keys, _explain(key, fields[key].type, error, fallback)))
+    return type(cautious)(**settings)
 
 
-def _explain(key: str, kind: Any, error: msgspec.ValidationError) -> str:
+def _explain(key: str, kind: Any, error: msgspec.ValidationError, fallback: object) -> str:
     if key == "version":
         return f"this release reads `version = {VERSION}`. Upgrade skill-observers."
     choices = f" Choose from: {', '.join(kind.__args__)}." if kind in (Content, Confinement) else ""
-    instead = f"Using {_CAUTIOUS[key]!r}" if key in _CAUTIOUS else "Using the default"
-    return f"`{key}`: {error}.{choices} {instead} until it is fixed."
+    instead = msgspec.json.encode(fallback).decode()
+    return f"`{key}`: {error}.{choices} Using {instead} until it is fixed."
 
 
-def _line_of(key: str, source: str) -> int:
-    found = re.search(rf"(?m)^[^#\n]*?\b{re.escape(key)}\b", source)
-    return source.count("\n", 0, found.start()) + 1 if found else 1
+def _line_of(keys: _Keys, source: str) -> int:
+    """Find each key from the line of the one before, as two tables may share a name."""
+    lines = [line.partition("#")[0] for line in source.split("\n")]
+    at = 0
+    for key in keys:
+        word = re.compile(rf"\b{re.escape(key)}\b")
+        at = next((n for n in range(at, len(lines)) if word.search(lines[n])), at)
+    return at + 1

@@ -1,5 +1,7 @@
+import msgspec
 import pytest
 
+from observers import Runtime
 from observers.config import Config, load_config
 from observers.paths import Folders, Project
 from tests.support import cli, write_config
@@ -39,6 +41,53 @@ def test_what_cannot_be_read_fails_towards_privacy(read, text):
     config, problems = read(text)
     assert (config.content, config.workers.min_confinement) == ("off", "kernel")
     assert "line 1" in problems[0] or "config.toml:1:" in problems[0]
+
+
+def test_a_table_that_is_no_table_fails_towards_safety_too(read):
+    config, problems = read('journal = 365\n[[workers]]\nmin_confinement = "partial"')
+    assert (config.journal.max_age_days, config.workers.min_confinement) == (1e6, "kernel")
+    assert "config.toml:1: `journal`" in problems[0]
+    assert "config.toml:2: `workers`" in problems[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('content = "full"\n[otel]\n# content\ncontent = "full"', 4),
+        ('content = "full"\notel = { content = "full" }', 2),
+        ('content = "full"\notel.content = "full"', 2),
+    ],
+)
+def test_a_name_that_two_tables_share_is_judged_in_its_own(read, project, text, line):
+    config, [problem] = read(text)
+    assert (config.content, config.otel.content) == ("full", False)
+    assert f"config.toml:{line}: `content`" in problem
+    with Runtime.load(project) as runtime:
+        assert runtime.flush()
+
+
+SOUND = {
+    ("content", '"off"'),
+    ("otel.endpoint", '""'),
+    ("otel.endpoint", '"off"'),
+    ("otel.content", "true"),
+}
+
+
+def settings():
+    for name, default in msgspec.to_builtins(Config()).items():
+        yield name
+        if isinstance(default, dict):
+            yield from (f"{name}.{key}" for key in default)
+
+
+@pytest.mark.parametrize("setting", list(settings()))
+def test_any_value_for_any_setting_gives_a_config_that_fits_the_schema(read, setting):
+    odd = ['""', '"off"', "true", "-1", "nan", "inf", "[]", "{ a = 1 }", "2026-01-01", "07:30:00"]
+    for value in (*odd, "9" * 400, "9" * 5000):
+        config, problems = read(f"{setting} = {value}")
+        assert msgspec.convert(msgspec.to_builtins(config), Config) == config
+        assert bool(problems) != ((setting, value) in SOUND), value[:20]
 
 
 def test_a_newer_format_says_to_upgrade(read):
