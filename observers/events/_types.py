@@ -11,6 +11,9 @@ from observers.events._ids import next_id
 from observers.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
 
 Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
+# The bounds keep out NaN, infinity, and what a snapshot or a reader of JSON cannot hold.
+_Count = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
+_Time = Annotated[float, msgspec.Meta(ge=-(2**53), le=2**53)]
 
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()
@@ -57,7 +60,7 @@ class _Turn(Event, frozen=True, kw_only=True):
 
 
 class _Iteration(Event, frozen=True, kw_only=True):
-    iteration: int | None = None
+    iteration: _Count | None = None
     messages: Sequence[Any] = _NO_ITEMS
 
 
@@ -83,8 +86,8 @@ class _SubAgent(Event, frozen=True, kw_only=True):
 
 class _Compaction(Event, frozen=True, kw_only=True):
     trigger: str | None = None
-    tokens_before: int | None = None
-    tokens_after: int | None = None
+    tokens_before: _Count | None = None
+    tokens_after: _Count | None = None
 
 
 class _Extension(Event, frozen=True, kw_only=True):
@@ -125,7 +128,7 @@ class AppCrash(_Lifecycle, frozen=True, kw_only=True):
     error: str | None = None
     error_type: str | None = None
     traceback: str | None = None
-    iteration: int | None = None
+    iteration: _Count | None = None
 
 
 class SessionStart(_Start, frozen=True, kw_only=True):
@@ -157,11 +160,11 @@ class AfterConversationTurn(_Turn, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
     response: Any = None
-    iterations: int | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    iterations: _Count | None = None
+    input_tokens: _Count | None = None
+    output_tokens: _Count | None = None
 
 
 class BeforeIteration(_Iteration, frozen=True, kw_only=True):
@@ -173,7 +176,7 @@ class AfterIteration(_Iteration, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
     tool_calls: Sequence[Any] = _NO_ITEMS
     response: Any = None
 
@@ -184,7 +187,7 @@ class AgentError(Event, frozen=True, kw_only=True):
     error: str | None = None
     error_type: str | None = None
     traceback: str | None = None
-    iteration: int | None = None
+    iteration: _Count | None = None
 
 
 class BeforeModelCall(_ModelCall, frozen=True, kw_only=True):
@@ -196,12 +199,12 @@ class AfterModelCall(_ModelCall, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
     response: Any = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
+    input_tokens: _Count | None = None
+    output_tokens: _Count | None = None
+    cache_read_tokens: _Count | None = None
+    cache_write_tokens: _Count | None = None
 
 
 class ModelSwitch(Event, frozen=True, kw_only=True):
@@ -220,7 +223,7 @@ class AfterToolExecution(_Tool, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
     result: Any = None
 
 
@@ -230,7 +233,7 @@ class ToolError(_Tool, frozen=True, kw_only=True):
     error: str | None = None
     error_type: str | None = None
     traceback: str | None = None
-    iteration: int | None = None
+    iteration: _Count | None = None
 
 
 class AfterFileEdit(Event, frozen=True, kw_only=True):
@@ -250,7 +253,7 @@ class AfterSubAgentExecution(_SubAgent, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
     response: Any = None
 
 
@@ -263,7 +266,7 @@ class AfterCompaction(_Compaction, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
 
 
 class BeforeSkillLoad(_Extension, frozen=True, kw_only=True):
@@ -275,7 +278,7 @@ class AfterSkillLoad(_Extension, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
 
 
 class BeforeSkillUnload(_Extension, frozen=True, kw_only=True):
@@ -287,7 +290,7 @@ class AfterSkillUnload(_Extension, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
 
 
 class SkillInvoked(_Extension, frozen=True, kw_only=True):
@@ -303,7 +306,7 @@ class AfterPluginConnect(_Extension, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
 
 
 class BeforePluginDisconnect(_Extension, frozen=True, kw_only=True):
@@ -315,7 +318,7 @@ class AfterPluginDisconnect(_Extension, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
 
 
 class TrustVerification(Event, frozen=True, kw_only=True):
@@ -345,7 +348,7 @@ class AfterCheckpoint(_Checkpoint, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None
 
 
 class BeforeReflectionStore(_Reflection, frozen=True, kw_only=True):
@@ -357,4 +360,4 @@ class AfterReflectionStore(_Reflection, frozen=True, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    duration_ms: float | None = None
+    duration_ms: _Time | None = None

@@ -1,9 +1,8 @@
 """Events to bytes and back: snapshots for the queue, read-only copies, and the JSON form."""
 
-import math
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC
 from functools import cache
 from typing import Any
 
@@ -34,7 +33,7 @@ encode = msgspec.msgpack.Encoder(enc_hook=simplify).encode
 
 def encode_anyhow(event: Event) -> bytes:
     """Snapshot an event that `encode` refused, with what it cannot hold turned to text."""
-    return encode(_coerce(type(event), asdict(event)))
+    return encode(_in_utc(_coerce(type(event), asdict(event))))
 
 
 def decode(kind: type[Event], snapshot: bytes) -> Event:
@@ -48,7 +47,7 @@ def decode(kind: type[Event], snapshot: bytes) -> Event:
         if value is not None:
             force_setattr(event, name, freeze(value))
     if event.timestamp.tzinfo is not UTC:
-        force_setattr(event, "timestamp", _in_utc(event.timestamp))
+        event = _in_utc(event)
     if len(snapshot) > MAX_EVENT_BYTES:
         fields = {name: v for name, v in asdict(event).items() if isinstance(v, str | list | dict)}
         return replace(event, **fit(fields, MAX_EVENT_BYTES - 1024))
@@ -87,9 +86,7 @@ def from_dict(data: Mapping[str, Any]) -> Event:
         event = msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"{kind.__name__}: {error}") from None
-    if not math.isfinite(getattr(event, "duration_ms", None) or 0):
-        raise ValueError(f"{kind.__name__}: `duration_ms` is not a finite number")
-    return decode(kind, encode(event))
+    return decode(kind, encode(_in_utc(event)))
 
 
 @cache
@@ -103,11 +100,12 @@ def _decoder(kind: type[Event]) -> msgspec.msgpack.Decoder[Event]:
     return msgspec.msgpack.Decoder(kind)
 
 
-def _in_utc(moment: datetime) -> datetime:
+def _in_utc(event: Event) -> Event:
     try:
-        return moment.astimezone(UTC)
-    except (OverflowError, ValueError):
-        return moment.replace(tzinfo=UTC)
+        moment = event.timestamp.astimezone(UTC)
+    except (OverflowError, ValueError):  # The first or the last day that a datetime can hold.
+        moment = event.timestamp.replace(tzinfo=UTC)
+    return replace(event, timestamp=moment)
 
 
 def _salvage(snapshot: bytes) -> dict[str, Any]:

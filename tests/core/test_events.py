@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observers import events
+from observers import Runtime, events
 from observers.events import codec
 from observers.events.taxonomy import COMPLETION, TABLE
+from observers.testing import sample
 
 TEXT = st.text(max_size=12)
 JSON = st.recursive(
@@ -49,6 +50,36 @@ ANY_EVENT = st.one_of(
 def test_an_event_survives_its_json_form_and_its_snapshot(event):
     assert events.from_dict(json.loads(json.dumps(event.to_dict()))) == event
     assert codec.decode(type(event), codec.encode(event)) == event
+
+
+@pytest.mark.parametrize("number", [10**30, -(10**30), str(10**30), 1e308, float("nan"), "inf"])
+def test_a_number_out_of_range_is_refused_when_read_and_unknown_when_emitted(number):
+    names = ("iteration", "tokens", "duration_ms", "quality_score")
+    cases = [
+        (sample(kind), field)
+        for kind in events.ALL
+        for field in kind.__struct_fields__
+        if any(name in field for name in names)
+    ]
+    got = []
+    with Runtime() as runtime:
+        runtime.observe(events.Event, got.append)
+        for event, field in cases:
+            with pytest.raises(ValueError, match=rf"at `\$\.{field}`"):
+                events.from_dict({**event.to_dict(), field: number})
+            runtime.emit(msgspec.structs.replace(event, **{field: number}))
+    expected = [msgspec.structs.replace(event, **{field: None}) for event, field in cases]
+    assert len(cases) > 20
+    assert [event for event in got if event.host == "sample"] == expected
+
+
+@pytest.mark.parametrize("moment", ["9999-12-31T23:00:00-05:00", "0001-01-01T01:00:00+05:00"])
+def test_a_time_that_utc_cannot_hold_keeps_its_clock_time(moment):
+    got = [events.from_dict({"event": "SessionStart", "timestamp": moment})]
+    with Runtime() as runtime:
+        runtime.observe(events.SessionStart, got.append)
+        runtime.emit(events.SessionStart(timestamp=datetime.fromisoformat(moment)))
+    assert [event.timestamp.isoformat() for event in got] == [f"{moment[:19]}+00:00"] * 2
 
 
 def test_the_taxonomy_has_forty_events_and_takes_no_more():
