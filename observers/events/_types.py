@@ -11,9 +11,9 @@ from observers.events._ids import next_id
 from observers.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
 
 Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
-# The bounds keep out NaN, infinity, and what a snapshot or a reader of JSON cannot hold.
-_Count = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
-_Time = Annotated[float, msgspec.Meta(ge=-(2**53), le=2**53)]
+# The bounds keep out NaN, infinity, and what a snapshot cannot hold.
+_Count = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_Time = Annotated[float, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()

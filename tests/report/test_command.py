@@ -121,8 +121,11 @@ def test_the_page_is_private_and_is_what_the_python_function_returns(project):
 
 def test_the_ends_of_the_calendar_and_huge_numbers_break_nothing(project):
     first, last = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
-    huge = e.AfterModelCall(model="gpt-4o", input_tokens=2**63, output_tokens=-4, timestamp=first)
-    journal(project, [huge, e.SessionEnd(timestamp=last)])
+    huge = [
+        e.AfterModelCall(model="gpt-4o", input_tokens=tokens, output_tokens=-4, timestamp=first)
+        for tokens in (2**63 - 1, 1)
+    ]
+    journal(project, [*huge, e.SessionEnd(timestamp=last)])
     assert "9,223,372,036,854,775,808" in cli("report").stdout
     cli("report", "--html", "page.html")
 
