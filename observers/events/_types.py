@@ -12,8 +12,9 @@ from observers.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
 
 Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
 # The bounds keep out NaN, infinity, and what a snapshot cannot hold.
-_Count = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-_Time = Annotated[float, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_BOUNDS = msgspec.Meta(ge=-(2**63), le=2**63 - 1)
+_Count = Annotated[int, _BOUNDS]
+_Time = Annotated[float, _BOUNDS]
 
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()
