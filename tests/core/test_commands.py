@@ -96,7 +96,11 @@ def test_emit_types_its_fields(project, home):
         ("new x --hooks Nope", 1, "not an event"),
         ("allow audit --env A=b", 1, "name alone"),
         ("allow audit --network", 1, "takes no grants"),
-        ("emit tool:after tool_name=x duration_ms=nan", 1, "at `$.duration_ms`"),
+        (
+            "emit tool:after tool_name=x duration_ms=nan",
+            1,
+            ">= -9.223372036854776e+18 - at `$.duration_ms`",
+        ),
         ("nonsense", 2, "No such command"),
     ],
 )
