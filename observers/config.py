@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from observers import files, text
 from observers.paths import Project
+from observers.util import files, text
 
 VERSION = 1
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from observers.events import Event
-from observers.values import rfc3339, thaw
+from observers.util.values import rfc3339, thaw
 
 
 class Seen(msgspec.Struct, frozen=True):

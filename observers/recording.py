@@ -9,9 +9,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
-from observers import events, hosts, text
+from observers import events, hosts
 from observers.events import Event
 from observers.runtime import Runtime
+from observers.util import text
 
 # Up to here each event is waited for, so that its records are printed right below it.
 _IN_STEP = 500

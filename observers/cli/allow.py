@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.options import ProjectOption, SkillArgument, find_project
 from observers.cli.output import say
 from observers.errors import ObserversError
@@ -46,7 +46,7 @@ def command(
             grants = _without(held, asked) if revoke else _with(held, asked)
             if grants != Grants():
                 store.grants[standing.skill.location] = grants
-    allowed = status.describe_grants(grants) or "nothing beyond reading"
+    allowed = silence.describe_grants(grants) or "nothing beyond reading"
     say(f"{standing.skill.label} ({standing.skill.path}) is allowed: {allowed}")
 
 

@@ -14,8 +14,8 @@ from observers.paths import Project, real
 from observers.runtime import open_runtime, survey_of
 from observers.runtime.survey import survey
 from observers.testing.harness import scratch_project
-from observers.text import count
 from observers.trust.approve import approve
+from observers.util.text import count
 
 # Lines of what Claude Code wrote to a hook, less the path of a transcript, which would be read.
 _RECORDING = Path(__file__).with_name("demo.jsonl")

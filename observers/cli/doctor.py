@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from observers import otel
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
 from observers.events import BeforeToolExecution
@@ -30,7 +30,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     diagnosis = Diagnosis(found.project)
     hosts = [host for host in diagnosis.hosts if host.installed]
     findings = [
-        *[Finding("problem", "hosts", status.NO_HOST)] * (not hosts),
+        *[Finding("problem", "hosts", silence.NO_HOST)] * (not hosts),
         *diagnosis.findings,
         *_skills(found, hosts),
         *_health(found),
@@ -81,9 +81,9 @@ def _skills(found: Survey, hosts: list[HostReport]) -> Iterator[Finding]:
             yield Finding("note" if meant else "problem", skill.label, message)
         elif not skill.bundled:
             yield Finding("ok", skill.label, "active")
-            for problem in status.problems_of(skill):
+            for problem in silence.problems_of(skill):
                 level: Level = "problem" if problem.severity == "error" else "note"
-                yield Finding(level, skill.label, status.describe_problem(problem))
+                yield Finding(level, skill.label, silence.describe_problem(problem))
             yield from _never_sent(skill, hosts)
     if any(
         s.state == "active" and s.skill.sources and not s.skill.bundled for s in found.standings
@@ -109,7 +109,7 @@ def _never_sent(skill: Skill, hosts: list[HostReport]) -> Iterator[Finding]:
 
 
 def _health(found: Survey) -> Iterator[Finding]:
-    health, warnings = status.read_health(found.project)
+    health, warnings = silence.read_health(found.project)
     for warning in warnings:
         yield Finding("problem", "journal", warning)
     since = datetime.now(UTC) - timedelta(seconds=RECENT_SECONDS)
@@ -118,7 +118,7 @@ def _health(found: Survey) -> Iterator[Finding]:
     labels = {standing.skill.label for standing in found.standings}
     for label, tally in health.items():
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
-            summary = status.describe_health(label, tally).removeprefix(f"{label}: ")
+            summary = silence.describe_health(label, tally).removeprefix(f"{label}: ")
             fix = f"See why with: observers log --skill {shlex.quote(label)}"
             level: Level = "problem" if label in recent else "note"
             yield Finding(level, label, summary.rpartition("\n")[0], fix)

@@ -5,13 +5,13 @@ import msgspec
 import typer
 
 from observers import events
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.options import ProjectOption, find_project, parse_event
 from observers.errors import ObserversError
 from observers.events.codec import field_types
 from observers.paths import Project
 from observers.runtime import Runtime, open_runtime, survey_of
-from observers.text import suggestion
+from observers.util.text import suggestion
 
 EventArgument = Annotated[str, typer.Argument(metavar="EVENT", help="A name or an alias.")]
 FieldsArgument = Annotated[
@@ -35,7 +35,7 @@ def command(
 def live_runtime(project: Project, *, shell_hooks: bool = False) -> Runtime:
     """Open a runtime for one event, and say which skills will not see it."""
     runtime = open_runtime(project, voice="quiet", shell_hooks=shell_hooks)
-    status.tell_of_silent(survey_of(runtime), but=("disabled", "denied"))
+    silence.tell_of_silent(survey_of(runtime), but=("disabled", "denied"))
     return runtime
 
 

@@ -1,4 +1,4 @@
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.options import ProjectOption, SkillArgument, find_project
 from observers.cli.output import say, tell
 from observers.runtime.survey import survey
@@ -14,4 +14,4 @@ def command(skill: SkillArgument, project: ProjectOption = None) -> None:
     say(f"Enabled {found.label}.")
     for standing in survey(here).standings:
         if standing.skill.path == found.path and standing.state != "active":
-            tell(status.silence(standing))
+            tell(silence.explain(standing))

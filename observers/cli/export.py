@@ -18,7 +18,7 @@ from observers.errors import ObserversError
 from observers.journal import reader
 from observers.paths import Project, is_within, real
 from observers.runtime.survey import survey
-from observers.text import count
+from observers.util.text import count
 
 
 def command(

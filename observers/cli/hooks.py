@@ -8,7 +8,7 @@ from observers.cli.output import say, say_json
 from observers.hooks.shell import ShellHook, Skipped, verify_shell_hooks
 from observers.hooks.starter import write_starter
 from observers.paths import Folders
-from observers.text import count, printable
+from observers.util.text import count, printable
 
 command = typer.Typer(
     no_args_is_help=True, help="Your shell hooks: commands that can deny what an agent does."

@@ -1,6 +1,6 @@
 import msgspec
 
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.journal.reader import Health
@@ -14,7 +14,7 @@ _COLOURS = {"active": "green", "invalid": "red", "denied": "red", "changed": "ye
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     """Show each skill that declares events, and why it runs or not."""
     found = survey(find_project(project))
-    health, warnings = status.read_health(found.project)
+    health, warnings = silence.read_health(found.project)
     warnings = found.warnings + warnings
     confinement = None
     if any(map(_has_worker, found.standings)):
@@ -30,8 +30,8 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
         _print_text(found, health, confinement)
     for warning in warnings:
         tell(warning)
-    if not as_json and status.no_host_installed(found.project):
-        say(f"\n{status.NO_HOST}", "yellow")
+    if not as_json and silence.no_host_installed(found.project):
+        say(f"\n{silence.NO_HOST}", "yellow")
 
 
 def _has_worker(standing: Standing) -> bool:
@@ -53,7 +53,7 @@ def _print_json(
             "reason": s.reason or None,
             "confinement": confinement if _has_worker(s) else None,
             "grants": msgspec.to_builtins(s.grants),
-            "problems": msgspec.to_builtins(status.problems_of(s.skill)),
+            "problems": msgspec.to_builtins(silence.problems_of(s.skill)),
             **msgspec.to_builtins(health.get(s.skill.label, Health())),
         }
         for s in found.standings
@@ -77,13 +77,13 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
     notes = []
     for s in found.standings:
         if s.state not in ("active", "invalid"):
-            notes.append(status.silence(s))
-        notes += map(status.describe_problem, status.problems_of(s.skill))
-        if grants := status.describe_grants(s.grants):
+            notes.append(silence.explain(s))
+        notes += map(silence.describe_problem, silence.problems_of(s.skill))
+        if grants := silence.describe_grants(s.grants):
             notes.append(f"{s.skill.label} is allowed: {grants}")
     labels = {standing.skill.label for standing in found.standings}
     for label, tally in health.items():
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
-            notes.append(status.describe_health(label, tally))
+            notes.append(silence.describe_health(label, tally))
     if notes:
         say("\n" + "\n".join(notes))

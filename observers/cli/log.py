@@ -6,7 +6,7 @@ import typer
 from msgspec.structs import replace
 
 from observers import events
-from observers.cli import options, status
+from observers.cli import options, silence
 from observers.cli.output import say_entry, tell
 from observers.errors import ObserversError
 from observers.journal import reader
@@ -82,6 +82,6 @@ def _explain_nothing(project: Project, query: reader.Query) -> None:
     tell("The journal is empty." if query == reader.Query() else "Nothing in the journal matches.")
     for standing in survey(project).standings:
         if standing.state != "active" and query.skill in (None, standing.skill.label):
-            tell(status.silence(standing))
-    if status.no_host_installed(project):
-        tell(status.NO_HOST)
+            tell(silence.explain(standing))
+    if silence.no_host_installed(project):
+        tell(silence.NO_HOST)

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import typer
 
-from observers.text import printable
+from observers.util.text import printable
 
 _SUMMARY_FIELDS = (
     *("tool_name", "name", "model", "path", "decision", "status", "duration_ms", "reason"),

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from observers import recording
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.install import parse_host
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say_entry, tell
@@ -15,7 +15,7 @@ from observers.entries import Entry, Seen
 from observers.errors import ObserversError
 from observers.paths import Project
 from observers.runtime import journalled, open_runtime, survey_of
-from observers.text import count
+from observers.util.text import count
 
 
 def command(
@@ -71,7 +71,7 @@ def replay(
         if not s.skill.bundled and s.skill.valid and s.state != "shadowed"
     )
     tell("; ".join([f"Replayed {count(played.events, 'event')}", *tallies]) + ".", "dim")
-    status.tell_of_silent(found)
+    silence.tell_of_silent(found)
     if not stored:
         raise ObserversError("Not all of it was recorded: the journal could not be written.")
     return played.bad_lines

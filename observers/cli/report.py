@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import replace
 
-from observers.cli import options, status
+from observers.cli import options, silence
 from observers.cli.output import say, say_json, table, tell
 from observers.errors import ObserversError
 from observers.journal.reader import Query
@@ -111,4 +111,4 @@ def _explain_nothing(here: Project, query: Query) -> None:
         tell("Nothing in the journal matches. `observers report --sessions` shows what it has.")
     for standing in survey(here).standings:
         if standing.skill.bundled and standing.state != "active":
-            tell(status.silence(standing))
+            tell(silence.explain(standing))

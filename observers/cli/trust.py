@@ -3,13 +3,13 @@ from typing import Annotated
 
 import typer
 
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.options import DirArgument, JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.errors import ObserversError
 from observers.runtime.survey import Survey, survey
-from observers.text import count, printable
 from observers.trust.approve import approve, diff, project_digest
+from observers.util.text import count, printable
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -57,12 +57,12 @@ def review(found: Survey) -> str:
     for standing in (s for s in found.standings if s.skill.scope == "project"):
         skill = standing.skill
         if not skill.valid:
-            say(printable(f"  {status.silence(standing)}"))
+            say(printable(f"  {silence.explain(standing)}"))
             continue
         code = f"runs {count(len(skill.sources), 'Python file')}" if skill.sources else "no code"
         say(printable(f"  {skill.name} ({code}) in {skill.manifest.parent}"))
         say(f"    sees {', '.join(skill.hook_names) or 'nothing'}")
-        if grants := status.describe_grants(standing.grants):
+        if grants := silence.describe_grants(standing.grants):
             say(printable(f"    is allowed {grants}"), "yellow")
     for skill in skills:
         for line in diff(found.project, found.store, skill):

@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
-from observers.cli import options, status
+from observers.cli import options, silence
 from observers.cli.output import say, say_json, styled, tell
 from observers.entries import Record
 from observers.errors import ObserversError
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.runtime.survey import survey
 from observers.testing.trial import TROUBLE, Trial, run_trial
-from observers.text import count, printable
+from observers.util.text import count, printable
 
 
 def command(
@@ -28,7 +28,7 @@ def command(
         tell(warning)
     standing = found.find(skill)
     if standing.state != "active":
-        raise ObserversError(status.silence(standing))
+        raise ObserversError(silence.explain(standing))
     chosen = standing.skill
     kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
     for kind in kinds:
@@ -37,8 +37,8 @@ def command(
                 f"{chosen.label} does not declare {kind.__name__}. "
                 f"Add it to `runtime_hooks` in {chosen.manifest}."
             )
-    for problem in status.problems_of(chosen):
-        tell(status.describe_problem(problem))
+    for problem in silence.problems_of(chosen):
+        tell(silence.describe_problem(problem))
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
     do_not_log_failures()

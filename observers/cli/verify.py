@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from observers.cli import status
+from observers.cli import silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
 from observers.errors import ObserversError
@@ -13,7 +13,7 @@ from observers.manifests.discover import Discovery
 from observers.manifests.model import Problem, Skill
 from observers.paths import PROJECT_SKILL_FOLDERS, Project
 from observers.runtime.survey import survey
-from observers.text import count
+from observers.util.text import count
 
 
 def command(
@@ -29,14 +29,14 @@ def command(
     """Check manifests and code without running anything. Exits 1 on a problem."""
     here = find_project(project)
     skills, warnings, problems = _named(paths, here) if paths else _all(here)
-    problems += [problem for skill in skills for problem in status.problems_of(skill)]
+    problems += [problem for skill in skills for problem in silence.problems_of(skill)]
     faults = len(warnings) + sum(problem.severity != "note" for problem in problems)
     if as_json:
         checked = [str(skill.manifest) for skill in skills]
         found = msgspec.to_builtins(problems)
         say_json({"ok": not faults, "checked": checked, "problems": found, "warnings": warnings}, 2)
     else:
-        for line in (*warnings, *map(status.describe_problem, problems)):
+        for line in (*warnings, *map(silence.describe_problem, problems)):
             say(line)
         summary = f"{count(len(skills), 'manifest')} checked, {count(faults, 'problem')}."
         say(summary, "red" if faults else "green")

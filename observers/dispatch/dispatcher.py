@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from observers import events, forks, log
+from observers import events
 from observers.dispatch.emit import Emitter, Turns
 from observers.dispatch.intake import Intake, Route
 from observers.dispatch.observer import CALLER, FunctionObserver, Observer
 from observers.dispatch.signals import Signal
 from observers.events import Event
 from observers.events.codec import encode_anyhow
+from observers.util import forks, log
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder

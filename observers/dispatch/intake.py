@@ -8,12 +8,12 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from observers import forks, log
 from observers.dispatch.lane import LINGER, MAX_BYTES, MAX_ITEMS, start_thread
 from observers.dispatch.observer import QUEUE_FULL, FunctionObserver, Observer
 from observers.errors import format_traceback
 from observers.events import Event
 from observers.events.codec import PAYLOAD_FIELDS, decode
+from observers.util import forks, log
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder

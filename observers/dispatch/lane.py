@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from observers import forks, log
 from observers.errors import format_traceback
+from observers.util import forks, log
 
 MAX_ITEMS = 100_000
 MAX_BYTES = 128 << 20

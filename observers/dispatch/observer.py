@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from observers import log
 from observers.dispatch.lane import Lane
 from observers.dispatch.loop import Loop
 from observers.errors import error_fields
 from observers.events import Event
+from observers.util import log
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder

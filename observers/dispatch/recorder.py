@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
-from observers import log
 from observers.dispatch.lane import Lane
 from observers.entries import Entry, Record, Seen
 from observers.events import Event
 from observers.redact import redact, redact_event, redact_text
-from observers.values import as_text, freeze
+from observers.util import log
+from observers.util.values import as_text, freeze
 
 if TYPE_CHECKING:
     from observers.journal.writer import Writer

@@ -1,6 +1,10 @@
 """The event taxonomy: forty frozen, typed events, and their JSON form in both directions."""
 
-from observers.events._types import (
+import sys
+
+from observers.events.codec import from_dict
+from observers.events.taxonomy import ALL, resolve
+from observers.events.types import (
     AfterCheckpoint,
     AfterCompaction,
     AfterConversationTurn,
@@ -44,8 +48,6 @@ from observers.events._types import (
     ToolError,
     TrustVerification,
 )
-from observers.events.codec import from_dict
-from observers.events.taxonomy import ALL, resolve
 
 __all__ = [
     "ALL",
@@ -94,3 +96,6 @@ __all__ = [
     "from_dict",
     "resolve",
 ]
+
+# The module by which a pickled event, in a skill's state of format 1, names its class.
+sys.modules[f"{__name__}._types"] = sys.modules[f"{__name__}.types"]

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, force_setattr, replace
 
-from observers.events._prune import prune
-from observers.events._types import Event
+from observers.events.prune import prune
 from observers.events.taxonomy import ALL, CONTENT_FIELDS, resolve
-from observers.values import MAX_DEPTH, FrozenDict, FrozenList, as_text, fit, freeze, simplify
+from observers.events.types import Event
+from observers.util.values import MAX_DEPTH, FrozenDict, FrozenList, as_text, fit, freeze, simplify
 
 MAX_EVENT_BYTES = 16 << 20
 _UNREADABLE = (msgspec.DecodeError, RecursionError, TypeError, ValueError)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from observers.events import _types as t
-from observers.events._types import Event
+from observers.events import types as t
+from observers.events.types import Event
 
 
 class Row(NamedTuple):
@@ -111,7 +111,7 @@ def resolve(name: str | type[Event]) -> type[Event]:
     if event := _BY_FOLDED.get(fold(name)):
         return event
 
-    from observers.text import suggestion
+    from observers.util.text import suggestion
 
     hint = (
         suggestion(_HOSTS_NAMES.get(fold(name), fold(name)), BY_NAME)

@@ -8,12 +8,12 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from observers.frameworks import _shapes as shapes
-from observers.frameworks._extra import needs
-from observers.frameworks._run import Run, caller
-from observers.frameworks._session import find_session
-from observers.frameworks._shapes import OK, Call, Message, Outcome
-from observers.frameworks._steps import Abandoned, Refused, Steps, adrive, drive
+from observers.frameworks import shapes
+from observers.frameworks.extra import needs
+from observers.frameworks.run import Run, caller
+from observers.frameworks.session import find_session
+from observers.frameworks.shapes import OK, Call, Message, Outcome
+from observers.frameworks.steps import Abandoned, Refused, Steps, adrive, drive
 
 with needs("langchain"):
     from langchain_core.callbacks import BaseCallbackHandler
@@ -24,7 +24,7 @@ with needs("langchain"):
     from langgraph.prebuilt.tool_node import ToolInvocationError
     from langgraph.types import Command
 
-    from observers.frameworks import _langchain_data as data
+    from observers.frameworks import langchain_data as data
 
 if TYPE_CHECKING:
     from observers import Runtime

@@ -5,20 +5,20 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from observers import log
-from observers.frameworks._extra import needs
-from observers.frameworks._run import CALLER, Run, caller
-from observers.frameworks._session import find_session
-from observers.frameworks._shapes import OK, Outcome
-from observers.frameworks._steps import Refused, Steps, adrive, drive
+from observers.frameworks.extra import needs
+from observers.frameworks.run import CALLER, Run, caller
+from observers.frameworks.session import find_session
+from observers.frameworks.shapes import OK, Outcome
+from observers.frameworks.steps import Refused, Steps, adrive, drive
+from observers.util import log
 
 with needs("openai-agents"):
     import agents
     from agents import Agent, FunctionTool, ModelResponse, RunConfig, Tool
     from agents import tool as tools
 
-    from observers.frameworks import _openai_data as data
-    from observers.frameworks._openai_run import Context, Tracked, claim, find, sweep
+    from observers.frameworks import openai_data as data
+    from observers.frameworks.openai_run import Context, Tracked, claim, find, sweep
 
 if TYPE_CHECKING:
     from observers import Runtime

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from observers import events
-from observers.frameworks import _shapes as shapes
-from observers.frameworks._extra import needs
-from observers.frameworks._run import CALLER, Run, caller
-from observers.frameworks._session import find_session
-from observers.frameworks._shapes import OK, Call, Outcome
-from observers.frameworks._steps import Refused, Steps, adrive
-from observers.values import as_text
+from observers.frameworks import shapes
+from observers.frameworks.extra import needs
+from observers.frameworks.run import CALLER, Run, caller
+from observers.frameworks.session import find_session
+from observers.frameworks.shapes import OK, Call, Outcome
+from observers.frameworks.steps import Refused, Steps, adrive
+from observers.util.values import as_text
 
 with needs("pydantic-ai"):
     from pydantic_ai import DeferredToolRequests, RunContext, ToolDefinition, exceptions
@@ -27,7 +27,7 @@ with needs("pydantic-ai"):
     from pydantic_ai.output import OutputContext
     from pydantic_ai.run import AgentRunResult
 
-    from observers.frameworks import _pydantic_data as data
+    from observers.frameworks import pydantic_data as data
 
 if TYPE_CHECKING:
     from observers import Runtime

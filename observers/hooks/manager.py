@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, overload
 
-from observers import log, text
 from observers.events import Event, resolve
-from observers.hooks._chain import Chain, OnFailure
-from observers.hooks._context import context_of, event_of
-from observers.hooks._types import Decision, EventName, Hook, HookContext, HookResult, HookType
-from observers.hooks._waiting import LOCK
+from observers.hooks.chain import Chain, OnFailure
+from observers.hooks.context import context_of, event_of
 from observers.hooks.ready_made import auto_format, quality_validation
+from observers.hooks.types import Decision, EventName, Hook, HookContext, HookResult, HookType
+from observers.hooks.waiting import LOCK
+from observers.util import log, text
 
 __all__ = ["Decision", "HooksManager"]
 

@@ -7,8 +7,8 @@ import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
-from observers.hooks._types import Hook, HookContext, HookResult
-from observers.hooks._waiting import LOCK, Waits
+from observers.hooks.types import Hook, HookContext, HookResult
+from observers.hooks.waiting import LOCK, Waits
 
 
 def quality_validation(min_score: float = 60, required_metrics: Iterable[str] = ()) -> Hook:
@@ -78,7 +78,7 @@ class _Formatter(Waits):
     def __call__(self, context: HookContext, stop: threading.Event | None = None) -> HookResult:
         import shutil
 
-        from observers.hooks import _process
+        from observers.hooks import process
 
         project = context.event.project if context.event else None
         # An absolute path cannot be mistaken for an option.
@@ -92,7 +92,7 @@ class _Formatter(Waits):
             return HookResult(
                 False, f"the formatter {name} was not found. Install it, or name another."
             )
-        ended = _process.run([program, *options, path], timeout=self._timeout, stop=stop)
+        ended = process.run([program, *options, path], timeout=self._timeout, stop=stop)
         if ended.code != 0:
             return HookResult(False, f"{name} {ended.failure(self._timeout)}")
         return HookResult(True, data={"formatted": True, "path": path})

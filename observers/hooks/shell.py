@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from observers.events import Event
-from observers.hooks import _command, _stdin
-from observers.hooks._file import ShellHook, Skipped, read_shell_hooks
-from observers.hooks._types import Hook, HookContext, HookResult, HookType
-from observers.hooks._waiting import Waits
+from observers.hooks import command, stdin
+from observers.hooks.file import ShellHook, Skipped, read_shell_hooks
 from observers.hooks.manager import HooksManager
+from observers.hooks.types import Hook, HookContext, HookResult, HookType
+from observers.hooks.waiting import Waits
 from observers.paths import Project
 
 __all__ = [
@@ -51,9 +51,9 @@ def verify_shell_hooks(
     entries = read_shell_hooks(project)
     for index, hook in enumerate(entries):
         if isinstance(hook, ShellHook):
-            reason = _command.missing_program(hook.command, project.root, env or os.environ)
+            reason = command.missing_program(hook.command, project.root, env or os.environ)
             if syntax and reason is None:
-                reason = _command.syntax_error(hook.command)
+                reason = command.syntax_error(hook.command)
             if reason is not None:
                 entries[index] = Skipped(hook.path, hook.line, reason, hook.event, hook.name)
     return entries
@@ -71,12 +71,12 @@ def run_shell_hook(
 
     Exit 0 succeeds, exit 2 on a Before event denies, and all else is a failed result.
     """
-    from observers.hooks import _process
+    from observers.hooks import process
 
     try:
-        ended = _process.run(
-            [_command.SHELL, "-c", _command.expand_home(hook.command)],
-            stdin=_stdin.payload(event, hook.event),
+        ended = process.run(
+            [command.SHELL, "-c", command.expand_home(hook.command)],
+            stdin=stdin.payload(event, hook.event),
             timeout=hook.timeout,
             cwd=cwd,
             env=env,
@@ -87,7 +87,7 @@ def run_shell_hook(
         if ended.code != DENY or not HookType(hook.kind.__name__).can_deny:
             return HookResult(False, ended.failure(hook.timeout))
         # The shell exits 2 for a typing mistake too, which must not deny every tool.
-        if not ended.stdout and (mistake := _command.syntax_error(hook.command)):
+        if not ended.stdout and (mistake := command.syntax_error(hook.command)):
             return HookResult(False, mistake)
     except (OSError, ValueError) as error:
         return HookResult(False, f"could not start: {error}")

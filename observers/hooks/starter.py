@@ -5,10 +5,10 @@ import os
 import shlex
 from pathlib import Path
 
-from observers import files
 from observers.errors import ObserversError
-from observers.hooks._file import VERSION
+from observers.hooks.file import VERSION
 from observers.paths import Folders
+from observers.util import files
 
 _HOOKS = """\
 # Your shell hooks. Each runs in the project's folder, with the event as JSON on stdin.

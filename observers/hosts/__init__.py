@@ -12,7 +12,7 @@ __all__ = ["HOSTS", "Host", "Translator", "find_host", "translator"]
 def find_host(name: str) -> Host:
     """Return the host of that name, or raise `ValueError` with the choices."""
     if name not in HOSTS:
-        from observers.text import suggestion
+        from observers.util.text import suggestion
 
         hint = suggestion(name, HOSTS)
         raise ValueError(f"{name[:100]!r} is not a host.{hint} Choose from: {', '.join(HOSTS)}.")

@@ -9,10 +9,10 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from observers import files, log
 from observers.hosts import outbox
 from observers.hosts.layout import Layout
 from observers.hosts.state import Session
+from observers.util import files, log
 
 VERSION = 1
 

@@ -6,7 +6,7 @@ from observers.hosts.host import Host, Settings, kinds, names
 from observers.hosts.payload import Payload
 from observers.hosts.state import Usage
 from observers.hosts.step import Step
-from observers.values import as_text
+from observers.util.values import as_text
 
 _SCOPES = {"userSettings": "user", "projectSettings": "project", "policySettings": "system"}
 

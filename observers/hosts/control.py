@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from observers import files
 from observers.errors import ObserversError
 from observers.hosts import launch, processes, spool
 from observers.hosts.layout import Layout
+from observers.util import files
 
 # A request to stop is renewed while somebody waits for it, so that a stale one means nothing.
 _REQUEST_SECONDS = 3

@@ -16,7 +16,6 @@ import filelock
 import msgspec
 
 import observers
-from observers import files, log
 from observers.config import DaemonConfig, load_config
 from observers.errors import format_traceback
 from observers.hosts import control, processes, spool
@@ -24,6 +23,7 @@ from observers.hosts.environment import granted_names, no_project
 from observers.hosts.install import make_wake_pipe, read_installs
 from observers.hosts.layout import Layout
 from observers.hosts.pump import Pump
+from observers.util import files, log
 
 _TICK, _POLL = 1.0, 0.05
 # We tend to wake on the hook's processor. Working before it has exited made it 40% slower.

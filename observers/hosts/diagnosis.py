@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from observers import files
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host, checkpoint, control, scripts, settings, spool
 from observers.hosts.install import installed_file, read_installs, wanted_hooks
 from observers.hosts.layout import Layout
 from observers.hosts.readiness import readiness
 from observers.paths import Project
-from observers.text import count
+from observers.util import files
+from observers.util.text import count
 
 Level = Literal["ok", "note", "problem"]
 #: A loss older than this is history, and no longer a problem.

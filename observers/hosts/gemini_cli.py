@@ -10,7 +10,7 @@ from observers.hosts.host import Host, Settings, kinds, names
 from observers.hosts.payload import Payload
 from observers.hosts.state import Usage
 from observers.hosts.step import Step
-from observers.values import as_text
+from observers.util.values import as_text
 
 # What follows a command's output. It has one of the first two lines only if it failed.
 _TRAILER = re.compile(

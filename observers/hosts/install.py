@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from observers import __version__, files
+from observers import __version__
 from observers.config import load_config
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host, scripts, settings, spool
 from observers.hosts.environment import no_project
 from observers.hosts.layout import Layout
 from observers.paths import Folders, Project, real
+from observers.util import files
 
 VERSION = 1
 # Codex allows no more at the end of a session. A gate waits for the user's own timeouts.

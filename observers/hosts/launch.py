@@ -9,9 +9,9 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from observers import files
 from observers.hosts.environment import for_daemon
 from observers.hosts.layout import Layout
+from observers.util import files
 
 
 def spawn(layout: Layout) -> "subprocess.Popen[bytes]":

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from observers import events, files
+from observers import events
 from observers.events import Event, codec
 from observers.hosts.gate import Verdict
 from observers.hosts.layout import Layout, private
+from observers.util import files
 
 VERSION = 1
 

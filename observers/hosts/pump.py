@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
-from observers import log
 from observers.dispatch.lane import Lane
 from observers.errors import format_traceback
 from observers.hosts import checkpoint, outbox, spool
@@ -18,6 +17,7 @@ from observers.hosts.spool import Item
 from observers.hosts.station import Station
 from observers.paths import Project
 from observers.runtime import journalled
+from observers.util import log
 
 _BATCH_FILES, _BATCH_BYTES = 500, 8 << 20
 # Longer than the journal waits for a lock.

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from observers import files
 from observers.hosts import Host, settings
 from observers.hosts.jsonc import Document
 from observers.hosts.payload import Payload
 from observers.paths import Project, is_within, real
+from observers.util import files
 
 
 class Readiness(NamedTuple):

@@ -16,7 +16,7 @@ from observers.hosts.payload import Payload, parse
 from observers.hosts.spool import Item
 from observers.hosts.state import Session
 from observers.paths import Folders, Project
-from observers.values import as_text
+from observers.util.values import as_text
 
 _ENDED_KEPT = 100
 _FORGOTTEN_AFTER = timedelta(days=7)

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from observers import files, text
 from observers.errors import ObserversError
 from observers.hosts import scripts
 from observers.hosts.host import Host
 from observers.hosts.jsonc import Document
 from observers.paths import Folders, real
+from observers.util import files, text
 
 EMPTY = "{}\n"
 

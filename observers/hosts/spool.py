@@ -13,10 +13,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from observers import files, log
 from observers.hosts import processes
 from observers.hosts.layout import Layout, private
 from observers.paths import Folders
+from observers.util import files, log
 
 MAGIC = "observers-spool 1"
 TRAILER = b"\0end\n"

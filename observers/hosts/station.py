@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from observers import events, files, log
+from observers import events
 from observers.dispatch.lane import Lane
 from observers.events import Event
 from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
@@ -16,6 +16,7 @@ from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES
 from observers.paths import Project
 from observers.runtime import Runtime, open_runtime, record_hook_failure, survey_of
+from observers.util import files, log
 
 # Some changes show in no stamp, such as a skill's first `runtime_hooks` line. A search for those
 # comes with each turn, and between turns takes a hundredth of the time at most.

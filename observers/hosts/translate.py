@@ -10,7 +10,7 @@ from observers.hosts.host import Host
 from observers.hosts.payload import Payload
 from observers.hosts.state import Session
 from observers.hosts.step import Step
-from observers.values import freeze
+from observers.util.values import freeze
 
 # Only these wake an ended session. Anything else is an echo of what has been completed.
 _REOPENING = ("SessionStart", "UserPromptSubmit", "BeforeAgent")

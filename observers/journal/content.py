@@ -9,7 +9,7 @@ from observers.entries import Record
 from observers.events import Event, PermissionRequested, PermissionResolved
 from observers.events.codec import PAYLOAD_FIELDS
 from observers.events.taxonomy import CONTENT_FIELDS
-from observers.values import cut
+from observers.util.values import cut
 
 PREVIEW_CHARS = 1000
 PREVIEW_ITEMS = 50

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from observers import files
 from observers.errors import ObserversError
+from observers.util import files
 
 VERSION = 1
 

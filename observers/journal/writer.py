@@ -14,13 +14,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from observers import files, log
 from observers.config import Config
 from observers.entries import Entry, Seen
 from observers.errors import ObserversError
 from observers.journal import database
 from observers.journal.content import trim_event, trim_record
-from observers.values import rfc3339
+from observers.util import files, log
+from observers.util.values import rfc3339
 
 _PATIENCE = 30.0
 _PRUNE_EVERY_SECONDS = 600

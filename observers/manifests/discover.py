@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from observers import files
 from observers.manifests.model import SCOPES, Problem, Scope, Skill
 from observers.manifests.read import (
     MANIFEST_NAMES,
@@ -17,6 +16,7 @@ from observers.manifests.read import (
     read_skill,
 )
 from observers.paths import HOME_SKILL_FOLDERS, PROJECT_SKILL_FOLDERS, Project, bundled_skills
+from observers.util import files
 
 MAX_LEVELS = 6
 MAX_FOLDERS = 20_000

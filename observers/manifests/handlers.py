@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from observers import events
 from observers.events.taxonomy import snake_case
 from observers.manifests.model import ENTRY_POINT, Problem, Skill
-from observers.text import suggestion
+from observers.util.text import suggestion
 
 _HANDLERS = {f"on_{snake_case(event)}": event for event in events.ALL}
 _Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-from observers import events, text
+from observers import events
 from observers.events.taxonomy import fold
 from observers.manifests.model import Manifest, Problem
 from observers.manifests.yaml_text import Entry, Invalid, read_entries
+from observers.util import text
 
 MAX_FRONTMATTER_BYTES = 64 * 1024
 

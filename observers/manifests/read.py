@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from observers import files
 from observers.manifests.model import ENTRY_POINT, Kind, Manifest, Problem, Scope, Skill
 from observers.paths import Project, bundled_skills, is_within, real
+from observers.util import files
 
 MANIFEST_NAMES: dict[str, Kind] = {"skill.md": "skill", "plugin.md": "plugin"}
 SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})

@@ -11,7 +11,7 @@ import msgspec
 
 from observers import events as e
 from observers.events import Event
-from observers.values import as_text, fit
+from observers.util.values import as_text, fit
 
 MAX_CONTENT_BYTES = 64 << 10
 _MAX_LABEL_CHARS = 500

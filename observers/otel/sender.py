@@ -5,13 +5,13 @@ import threading
 import time
 from contextlib import suppress
 
-from observers import log
 from observers.dispatch.lane import Lane
 from observers.errors import describe
 from observers.otel import status
 from observers.otel.collector import MAX_BATCH, TIMEOUT, Collector, Undelivered
 from observers.otel.conventions import Span
 from observers.paths import Folders
+from observers.util import log
 
 #: Seconds before each new try, unless the collector asks for more.
 BACKOFF = (0.5, 1.0, 2.0)

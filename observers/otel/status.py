@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
-from observers import files
 from observers.config import load_config
 from observers.errors import ObserversError
 from observers.paths import Folders, Project
-from observers.text import count
+from observers.util import files
+from observers.util.text import count
 
 
 class _Fault(msgspec.Struct):

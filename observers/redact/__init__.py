@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from observers.events import Event
 from observers.redact.names import is_secret_name
 from observers.redact.search import find_secrets
-from observers.values import FrozenDict, FrozenList
+from observers.util.values import FrozenDict, FrozenList
 
 MARK = "[REDACTED]"
 _E = TypeVar("_E", bound=Event)

@@ -14,7 +14,7 @@ from observers.paths import Project
 from observers.report import formats, tables
 from observers.report.summary import read_summary
 from observers.report.timeline import Timeline
-from observers.text import printable
+from observers.util.text import printable
 
 _STYLES = ("page.css", "waterfall.css")
 _SCRIPTS = ("model.js", "details.js", "overview.js", "waterfall.js", "charts.js", "main.js")

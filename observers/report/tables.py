@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from observers.report.formats import brief, cost, duration, local_time
-from observers.text import count
+from observers.util.text import count
 
 Summary = dict[str, Any]
 #: How many rows of a list that grows with the journal are shown. The JSON form has them all.

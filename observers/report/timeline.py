@@ -15,7 +15,7 @@ from observers.report.permissions import verdict_of
 from observers.report.source import labels_in
 from observers.report.spans import Span
 from observers.report.system import target_of
-from observers.values import cut
+from observers.util.values import cut
 
 #: Of a larger selection the page shows the latest rows, so that a browser can still open it.
 MAX_ROWS = 50_000

@@ -10,12 +10,13 @@ from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
-from observers import events, log
+from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.emit import Emitter
 from observers.errors import ObserversError, error_fields
 from observers.events import Event
 from observers.runtime.operations import ToolCall, aftermath
+from observers.util import log
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Tap

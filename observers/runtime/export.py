@@ -6,13 +6,13 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from observers import log
 from observers.config import OtelConfig
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.observer import FunctionObserver
 from observers.errors import ObserversError
 from observers.events import Event
 from observers.paths import Folders
+from observers.util import log
 
 if TYPE_CHECKING:
     from observers.otel.conventions import Span

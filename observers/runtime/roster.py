@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from observers import events, forks, log
+from observers import events
 from observers.config import Config
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder, Tap
@@ -24,6 +24,7 @@ from observers.runtime.export import Export
 from observers.runtime.survey import Standing, Survey, select, survey
 from observers.runtime.watch import Watcher
 from observers.trust.decide import Verdict
+from observers.util import forks, log
 from observers.worker.skills import BundledObserver, SkillObserver
 from observers.worker.supervisor import WorkerObserver
 

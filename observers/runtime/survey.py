@@ -12,9 +12,9 @@ from observers.errors import ObserversError
 from observers.manifests.discover import Discovery
 from observers.manifests.model import SCOPES, Scope, Skill
 from observers.paths import PROJECT_SKILL_FOLDERS, Project, is_within, marked_root, real
-from observers.text import suggestion
 from observers.trust.decide import Verdict, decide
 from observers.trust.store import Grants, Store, read_store
+from observers.util.text import suggestion
 
 State = Literal["active", "untrusted", "changed", "denied", "disabled", "shadowed", "invalid"]
 

@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from observers import files, forks, log
 from observers.dispatch.lane import start_thread
 from observers.errors import format_traceback
+from observers.util import files, forks, log
 
 INTERVAL = 0.5
 # A file's times come from a clock that lags ours by up to a scheduler tick.

@@ -10,7 +10,7 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from observers import files, recording
+from observers import recording
 from observers.entries import Entry, Record, Seen
 from observers.errors import ObserversError
 from observers.events import Event
@@ -22,9 +22,10 @@ from observers.runtime import open_runtime, survey_of
 from observers.runtime.api import StrPath
 from observers.testing.samples import sample
 from observers.testing.trial import TROUBLE
-from observers.text import printable
 from observers.trust.store import Grants, update_store
-from observers.values import thaw
+from observers.util import files
+from observers.util.text import printable
+from observers.util.values import thaw
 from observers.worker.policy import state_dir
 
 _MOST_SHOWN = 3

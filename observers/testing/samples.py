@@ -4,7 +4,7 @@ from typing import Any
 
 from observers import events as e
 from observers.events import Event
-from observers.text import suggestion
+from observers.util.text import suggestion
 
 _Fields = dict[str, Any]
 

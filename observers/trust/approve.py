@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from importlib.util import decode_source
 from pathlib import Path
 
-from observers import files
 from observers.manifests.model import Skill
 from observers.paths import Project
 from observers.trust.decide import approval_for, pin_key
 from observers.trust.store import Approval, Pin, Store, update_store
+from observers.util import files
 
 
 def project_digest(project: Project, skills: Sequence[Skill]) -> str:

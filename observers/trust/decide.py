@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from observers import files
 from observers.manifests.model import Skill
 from observers.paths import real
 from observers.trust.store import Approval, Store
+from observers.util import files
 
 
 class Verdict(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from observers import files, log
 from observers.errors import ObserversError
 from observers.paths import Project, same_path
+from observers.util import files, log
 
 VERSION = 1
 

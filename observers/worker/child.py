@@ -17,7 +17,7 @@ from observers.dispatch.loop import Loop
 from observers.errors import error_fields
 from observers.events import Event, codec
 from observers.events.taxonomy import BY_NAME
-from observers.values import as_text, cut, fit, freeze
+from observers.util.values import as_text, cut, fit, freeze
 from observers.worker import importer, protocol
 from observers.worker.confine import confine
 from observers.worker.context import MAX_KIND_CHARS, SkillContext, bind_handlers

@@ -12,13 +12,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from observers import files, log
 from observers.dispatch.observer import Observer
 from observers.dispatch.recorder import Recorder
 from observers.errors import error_fields
 from observers.events import Event
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.paths import Project, real, same_path
+from observers.util import files, log
 from observers.worker.context import SkillContext, bind_handlers
 from observers.worker.policy import state_dir
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from msgspec.msgpack import Ext, encode
 
-from observers.events._prune import prune
+from observers.events.prune import prune
 
 SIZES = (0, 1, 2, 4, 8, 15, 16, 31, 32, 255, 256, 65_535, 65_536)
 EVERY_FORM = [

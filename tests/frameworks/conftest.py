@@ -61,7 +61,9 @@ def seen():
 @pytest.fixture
 def runtime(seen, caplog, monkeypatch):
     """A runtime that fails the test if a start never completes or the adapter hid a fault."""
-    monkeypatch.setattr("observers.log.Once.warn", lambda self, message: logging.warning(message))
+    monkeypatch.setattr(
+        "observers.util.log.Once.warn", lambda self, message: logging.warning(message)
+    )
     with Runtime(delivery="inline") as runtime:
         runtime.observe(events.Event, seen.append)
         yield runtime

@@ -472,7 +472,7 @@ def test_a_modification_is_not_applied_and_says_so(rig, runtime, seen, caplog):
 
 
 def test_a_fault_in_the_adapter_stays_out_of_the_run(rig, seen, monkeypatch, caplog):
-    monkeypatch.setattr("observers.frameworks._run.Run.end_model", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("observers.frameworks.run.Run.end_model", lambda *_, **__: 1 / 0)
     assert play(rig, Script([SHOUT, "done"], [shout])) == "done"
     assert "an adapter lost some detail: division by zero" in caplog.text
     caplog.clear()

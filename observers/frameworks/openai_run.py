@@ -7,11 +7,11 @@ from agents import Agent, ModelResponse, RunConfig, RunContextWrapper, Tool
 from agents.exceptions import InputGuardrailTripwireTriggered
 
 from observers import events
-from observers.frameworks import _openai_data as data
-from observers.frameworks import _shapes as shapes
-from observers.frameworks._run import Run
-from observers.frameworks._shapes import OK, Call, Outcome
-from observers.frameworks._steps import Refused, Steps
+from observers.frameworks import openai_data as data
+from observers.frameworks import shapes
+from observers.frameworks.run import Run
+from observers.frameworks.shapes import OK, Call, Outcome
+from observers.frameworks.steps import Refused, Steps
 
 if TYPE_CHECKING:
     from observers import Runtime

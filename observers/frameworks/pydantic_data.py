@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pydantic_ai import exceptions
 from pydantic_ai import messages as m
 
-from observers.frameworks import _shapes as shapes
-from observers.frameworks._shapes import Call, Message, Reply
-from observers.values import as_text
+from observers.frameworks import shapes
+from observers.frameworks.shapes import Call, Message, Reply
+from observers.util.values import as_text
 
 
 def cause(error: BaseException) -> BaseException:

@@ -9,8 +9,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from observers import events
-from observers.frameworks._shapes import Call
-from observers.frameworks._steps import Steps, finish
+from observers.frameworks.shapes import Call
+from observers.frameworks.steps import Steps, finish
 
 if TYPE_CHECKING:
     from observers import Runtime

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from observers.events._ids import next_id
-from observers.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
+from observers.events.ids import next_id
+from observers.util.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
 
 Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
 # The bounds keep out NaN, infinity, and what a snapshot cannot hold.

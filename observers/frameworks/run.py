@@ -10,10 +10,10 @@ from msgspec.structs import asdict, replace
 
 from observers import events
 from observers.events import Event
-from observers.frameworks._session import Models, Session, new_id
-from observers.frameworks._shapes import OK, Call, Message, Outcome, Reply, plain
-from observers.frameworks._spans import Spans, failure
-from observers.frameworks._steps import Steps
+from observers.frameworks.session import Models, Session, new_id
+from observers.frameworks.shapes import OK, Call, Message, Outcome, Reply, plain
+from observers.frameworks.spans import Spans, failure
+from observers.frameworks.steps import Steps
 
 if TYPE_CHECKING:
     from observers import Runtime

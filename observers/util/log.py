@@ -5,7 +5,7 @@ def warn(message: str) -> None:
     """Log `message`, which may hold anybody's text, as a warning."""
     import logging
 
-    from observers.text import printable
+    from observers.util.text import printable
 
     logging.getLogger("observers").warning("%s", printable(message, keep="\n\t"))
 

@@ -7,8 +7,8 @@ import msgspec
 
 from observers.errors import Denied, describe
 from observers.events import Status
-from observers.frameworks._steps import swallowed
-from observers.values import as_text, freeze
+from observers.frameworks.steps import swallowed
+from observers.util.values import as_text, freeze
 
 T = TypeVar("T")
 Message = dict[str, Any]

@@ -7,9 +7,9 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.types import Command
 
-from observers.frameworks import _shapes as shapes
-from observers.frameworks._shapes import OK, Call, Message, Outcome, Reply
-from observers.values import as_text
+from observers.frameworks import shapes
+from observers.frameworks.shapes import OK, Call, Message, Outcome, Reply
+from observers.util.values import as_text
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _DECISIONS = {"approve": "allowed", "edit": "allowed", "reject": "denied", "respond": "denied"}

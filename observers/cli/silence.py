@@ -10,8 +10,8 @@ from observers.manifests.handlers import check_code
 from observers.manifests.model import Problem, Skill
 from observers.paths import Project
 from observers.runtime.survey import Standing, Survey
-from observers.text import count
 from observers.trust.store import Grants
+from observers.util.text import count
 
 NO_HOST = (
     "No host is installed, so no coding agent sends events. "
@@ -28,7 +28,7 @@ def describe_problem(problem: Problem) -> str:
     return f"{problem.file}:{problem.line}: {problem.message}"
 
 
-def silence(standing: Standing) -> str:
+def explain(standing: Standing) -> str:
     return f"{standing.skill.label} is {standing.state}: {standing.reason}"
 
 
@@ -41,7 +41,7 @@ def tell_of_silent(found: Survey, but: tuple[str, ...] = ()) -> None:
             for problem in problems_of(standing.skill):
                 tell(describe_problem(problem))
         elif standing.state not in but and not standing.skill.only_mentions:
-            tell(silence(standing))
+            tell(explain(standing))
 
 
 def read_health(project: Project) -> tuple[dict[str, Health], list[str]]:

@@ -8,10 +8,10 @@ from collections.abc import Generator
 from contextlib import suppress
 from typing import TypeAlias
 
-from observers import log
 from observers.errors import Denied, describe, format_traceback
 from observers.events import Event
 from observers.hooks import Decision, HooksManager
+from observers.util import log
 
 #: `None` is sent in place of a decision when the host was interrupted while the hooks ran.
 Steps: TypeAlias = Generator[Event, Decision | None, None]

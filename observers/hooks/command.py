@@ -22,9 +22,9 @@ def expand_home(command: str) -> str:
 
 def syntax_error(command: str) -> str | None:
     """Return the shell's complaint about `command`, which it reads and does not run."""
-    from observers.hooks import _process
+    from observers.hooks import process
 
-    ended = _process.run([SHELL, "-n", "-c", command], timeout=10)
+    ended = process.run([SHELL, "-n", "-c", command], timeout=10)
     return f"the shell cannot read the command: {ended.stderr}" if ended.code else None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from observers.events import Event, codec
-from observers.hooks._types import HookContext
+from observers.hooks.types import HookContext
 
 _ERROR_FIELDS = ("error", "error_type", "traceback")
 _CONTEXT_FIELDS = {"file_path": "path", "quality_score": "quality_score"}

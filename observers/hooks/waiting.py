@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from observers.hooks._types import HookContext, HookResult
+from observers.hooks.types import HookContext, HookResult
 
 if TYPE_CHECKING:
     import asyncio

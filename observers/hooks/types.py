@@ -10,7 +10,7 @@ import msgspec
 
 from observers.events import Event
 from observers.events.taxonomy import BY_NAME, TABLE, resolve, snake_case
-from observers.values import FrozenDict
+from observers.util.values import FrozenDict
 
 
 class _AnySpelling(EnumType):

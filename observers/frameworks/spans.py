@@ -7,13 +7,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from observers import events, log
+from observers import events
 from observers.errors import error_fields
 from observers.events import Event
 from observers.events.taxonomy import COMPLETION
-from observers.frameworks._shapes import Outcome
-from observers.frameworks._steps import Abandoned, Refused, Steps
+from observers.frameworks.shapes import Outcome
+from observers.frameworks.steps import Abandoned, Refused, Steps
 from observers.runtime.operations import following
+from observers.util import log
 
 _once = log.Once()
 

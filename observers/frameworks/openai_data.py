@@ -13,8 +13,8 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from observers.frameworks import _shapes as shapes
-from observers.frameworks._shapes import OK, Call, Message, Outcome, Reply
+from observers.frameworks import shapes
+from observers.frameworks.shapes import OK, Call, Message, Outcome, Reply
 
 #: The SDK's own local tools: the item that calls each, and our kind for it.
 _BUILT_IN: dict[type, tuple[str, str]] = {

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from observers import log
 from observers.errors import describe, format_traceback
 from observers.events import Event
-from observers.hooks import _waiting
-from observers.hooks._context import modify
-from observers.hooks._types import Decision, Hook, HookContext, HookResult, HookType
+from observers.hooks import waiting
+from observers.hooks.context import modify
+from observers.hooks.types import Decision, Hook, HookContext, HookResult, HookType
+from observers.util import log
 
 #: Called with the hook's name, the event, the error, and the traceback if there is one.
 OnFailure = Callable[[str, Event | None, str, str | None], object]
@@ -38,17 +38,17 @@ class Chain:
         for hook in self._hooks:
             outcome = self._call(hook.func)
             if isinstance(outcome, Awaitable):
-                outcome = _waiting.block_on(self._timeout, outcome)
+                outcome = waiting.block_on(self._timeout, outcome)
             if not self._accept(hook, outcome):
                 break
         return self._decision()
 
     async def arun(self) -> Decision:
         for hook in self._hooks:
-            waits = hook.func if isinstance(hook.func, _waiting.Waits) else None
+            waits = hook.func if isinstance(hook.func, waiting.Waits) else None
             outcome = self._call(waits.acall if waits else hook.func)
             if isinstance(outcome, Awaitable):
-                outcome = await _waiting.within(None if waits else self._timeout, outcome)
+                outcome = await waiting.within(None if waits else self._timeout, outcome)
             if not self._accept(hook, outcome):
                 break
         return self._decision()

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from observers import files, text
 from observers.events import Event, resolve
 from observers.paths import Project
+from observers.util import files, text
 
 if TYPE_CHECKING:
     from yaml import Node
