@@ -9,11 +9,11 @@ from observers import otel
 from observers.cli import silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
+from observers.daemon.layout import Layout
 from observers.events import BeforeToolExecution
 from observers.hooks.shell import Skipped, verify_shell_hooks
 from observers.hosts import HOSTS
-from observers.hosts.diagnosis import RECENT_SECONDS, Diagnosis, Finding, HostReport, Level
-from observers.hosts.layout import Layout
+from observers.install.diagnosis import RECENT_SECONDS, Diagnosis, Finding, HostReport, Level
 from observers.journal import reader
 from observers.manifests.model import Skill
 from observers.runtime.survey import Survey, survey

@@ -8,7 +8,7 @@ from observers.cli.options import ProjectOption, find_project
 from observers.cli.output import say
 from observers.hooks.shell import ShellHook, read_shell_hooks
 from observers.hosts import HOSTS, Host, find_host
-from observers.hosts.install import Change, install
+from observers.install.connect import Change, install
 from observers.paths import Project
 from observers.runtime.survey import survey
 

@@ -5,8 +5,8 @@ import typer
 
 from observers.cli import options
 from observers.cli.output import say
+from observers.daemon import spool
 from observers.errors import ObserversError
-from observers.hosts import spool
 from observers.journal import reader
 from observers.paths import Folders
 

@@ -71,6 +71,6 @@ def describe_grants(grants: Grants) -> str:
 
 
 def no_host_installed(project: Project) -> bool:
-    from observers.hosts.install import installed_hosts
+    from observers.install.connect import installed_hosts
 
     return not installed_hosts(project.folders)

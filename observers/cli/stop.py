@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from observers.cli.output import say
-from observers.hosts import control
-from observers.hosts.layout import Layout
+from observers.daemon import control
+from observers.daemon.layout import Layout
 from observers.paths import Folders
 
 

@@ -1,6 +1,6 @@
 from observers.cli.install import DryRunOption, HostArgument, parse_host, show
 from observers.cli.output import say
-from observers.hosts.install import installed_file, uninstall
+from observers.install.connect import installed_file, uninstall
 from observers.paths import Folders
 
 

@@ -1,42 +1,6 @@
-"""The hook in Python: for the gate, and for systems with no POSIX shell.
-
-Usage: python -I -m observers.hosts.entry HOST HOME CONFIG STATE SITE [--gate] [--parent=PID]
-
-It exits 0, and prints nothing but the gate's denial.
-"""
-
-import json
-import os
-import sys
-from contextlib import suppress
-
-from observers.hosts import HOSTS, control, gate, launch, spool
-from observers.hosts.environment import DESKTOP
-from observers.hosts.layout import Layout
-
-
-def main() -> None:
-    host, layout = HOSTS[sys.argv[1]], Layout.from_arguments(sys.argv[2:])
-    options = dict(option.partition("=")[::2] for option in sys.argv[6:])
-    payload = sys.stdin.buffer.read()
-    fields = {name: os.environ.get(name, "") for name in DESKTOP}
-    fields |= {"parent": options.get("--parent", ""), "pid": os.environ.get(host.pid_variable, "")}
-    verdict = None
-    # Whatever fails here, the agent carries on, and each of the other steps is still taken.
-    with suppress(Exception):
-        if "--gate" in options:
-            verdict = gate.judge(host, payload, layout.folders, os.environ)
-    if verdict is not None:
-        fields["gate"] = verdict.encode()
-    with suppress(OSError):
-        fields["cwd"] = os.getcwd()
-    with suppress(Exception):
-        spool.write(layout, host.name, fields, payload)
-        if not control.wake(layout):
-            launch.spawn(layout)
-    if verdict is not None and verdict.denial is not None:
-        print(json.dumps(host.denial(verdict.denial)))
-
+"""Installed hooks name this module, so it stays. The work is in `observers.daemon.entry`."""
 
 if __name__ == "__main__":
+    from observers.daemon.entry import main
+
     main()

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from observers.hosts import control, spool
+from observers.daemon import control, spool
 from tests.benchmarks.harness import compare, interleaved, memory_mib, percentile, show
 from tests.e2e.agents import Agent
 from tests.hosts.live import Live, end_daemons

@@ -7,8 +7,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from observers.hosts import HOSTS, control, spool
-from observers.hosts.layout import Layout
+from observers.daemon import control, spool
+from observers.daemon.layout import Layout
+from observers.hosts import HOSTS
 from observers.journal import reader
 from observers.paths import Folders
 from tests.support import FIXTURES, cli, is_running, wait_until

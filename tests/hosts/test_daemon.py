@@ -16,8 +16,9 @@ import msgspec
 import pytest
 
 from observers import events
-from observers.hosts import HOSTS, control, spool
-from observers.hosts.install import read_installs
+from observers.daemon import control, spool
+from observers.hosts import HOSTS
+from observers.install.connect import read_installs
 from tests.hosts.live import daemons, recording
 from tests.hosts.test_translation import translate
 from tests.support import cli, is_running, wait_until, write, write_config, write_skill

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from observers.hosts import spool
+from observers.daemon import spool
 from tests.support import cli, wait_until, write, write_skill
 
 

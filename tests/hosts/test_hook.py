@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from observers.hosts import spool
+from observers.daemon import spool
 from tests.hosts.live import daemons
 from tests.support import wait_until, write, write_config
 

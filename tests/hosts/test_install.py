@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observers.hosts import HOSTS, settings
-from observers.hosts.install import installed_hosts
-from observers.hosts.jsonc import Document
+from observers.hosts import HOSTS
+from observers.install import settings
+from observers.install.connect import installed_hosts
+from observers.install.jsonc import Document
 from observers.paths import Folders
 from tests.hosts.live import Live, end_daemons
 from tests.support import cli, write, write_skill

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
+from observers.daemon import checkpoint, outbox, spool
+from observers.daemon.layout import Layout
+from observers.daemon.outbox import Arrival, Batch
+from observers.daemon.sessions import Sessions
+from observers.daemon.spool import Item
+from observers.daemon.station import Station
 from observers.dispatch.lane import Lane
 from observers.errors import format_traceback
-from observers.hosts import checkpoint, outbox, spool
-from observers.hosts.layout import Layout
-from observers.hosts.outbox import Arrival, Batch
-from observers.hosts.sessions import Sessions
-from observers.hosts.spool import Item
-from observers.hosts.station import Station
 from observers.paths import Project
 from observers.runtime import journalled
 from observers.util import log

@@ -9,8 +9,8 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from observers.hosts import outbox
-from observers.hosts.layout import Layout
+from observers.daemon import outbox
+from observers.daemon.layout import Layout
 from observers.hosts.state import Session
 from observers.util import files, log
 

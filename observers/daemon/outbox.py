@@ -12,9 +12,9 @@ from typing import NamedTuple
 import msgspec
 
 from observers import events
+from observers.daemon.gate import Verdict
+from observers.daemon.layout import Layout, private
 from observers.events import Event, codec
-from observers.hosts.gate import Verdict
-from observers.hosts.layout import Layout, private
 from observers.util import files
 
 VERSION = 1

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from observers import events
+from observers.daemon.environment import for_shell_hooks, working_folder
+from observers.daemon.outbox import Arrival, Batch
 from observers.dispatch.lane import Lane
 from observers.events import Event
 from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
-from observers.hosts.environment import for_shell_hooks, working_folder
-from observers.hosts.outbox import Arrival, Batch
 from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES
 from observers.paths import Project

@@ -10,11 +10,13 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from observers.daemon import checkpoint, control, spool
+from observers.daemon.layout import Layout
 from observers.errors import ObserversError
-from observers.hosts import HOSTS, Host, checkpoint, control, scripts, settings, spool
-from observers.hosts.install import installed_file, read_installs, wanted_hooks
-from observers.hosts.layout import Layout
-from observers.hosts.readiness import readiness
+from observers.hosts import HOSTS, Host
+from observers.install import scripts, settings
+from observers.install.connect import installed_file, read_installs, wanted_hooks
+from observers.install.readiness import readiness
 from observers.paths import Project
 from observers.util import files
 from observers.util.text import count

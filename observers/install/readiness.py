@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from observers.hosts import Host, settings
-from observers.hosts.jsonc import Document
+from observers.hosts import Host
 from observers.hosts.payload import Payload
+from observers.install import settings
+from observers.install.jsonc import Document
 from observers.paths import Project, is_within, real
 from observers.util import files
 

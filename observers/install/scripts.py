@@ -8,16 +8,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from observers.hosts import spool
-from observers.hosts.environment import DESKTOP, SYSTEM_PATH
+from observers.daemon import spool
+from observers.daemon.environment import DESKTOP, SYSTEM_PATH
+from observers.daemon.layout import Layout
 from observers.hosts.host import Host
-from observers.hosts.layout import Layout
 
 SHELL = "/bin/sh"
 HEADER = "# Written by `observers install`, format 1. Edits are overwritten.\n"
 _OURS = re.compile(r"agent-hooks[/\\]observers-[a-z-]+\.sh| -m observers\.hosts\.entry ")
 _GATED = re.compile(r"[/\\]observers-[a-z-]+-gate\.sh| -m observers\.hosts\.entry .* --gate ")
-_PACKAGE = Path(__file__).with_name("launch.py")
+_PACKAGE = Path(__file__).parent.parent / "hosts/launch.py"
 
 # Only `cat` is a process. Opening the pipe both ways lets the second open succeed with no
 # daemon, and once the first is closed the write fails unless a daemon reads it. That takes

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from observers.daemon import launch, processes, spool
+from observers.daemon.layout import Layout
 from observers.errors import ObserversError
-from observers.hosts import launch, processes, spool
-from observers.hosts.layout import Layout
 from observers.util import files
 
 # A request to stop is renewed while somebody waits for it, so that a stale one means nothing.

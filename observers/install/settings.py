@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from observers.errors import ObserversError
-from observers.hosts import scripts
 from observers.hosts.host import Host
-from observers.hosts.jsonc import Document
+from observers.install import scripts
+from observers.install.jsonc import Document
 from observers.paths import Folders, real
 from observers.util import files, text
 

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from observers import events
+from observers.daemon.environment import for_shell_hooks, working_folder
 from observers.hosts import Host, Translator
-from observers.hosts.environment import for_shell_hooks, working_folder
 from observers.hosts.payload import Payload, parse
 from observers.paths import Folders, Project
 

@@ -12,10 +12,12 @@ import msgspec
 
 from observers import __version__
 from observers.config import load_config
+from observers.daemon import spool
+from observers.daemon.environment import no_project
+from observers.daemon.layout import Layout
 from observers.errors import ObserversError
-from observers.hosts import HOSTS, Host, scripts, settings, spool
-from observers.hosts.environment import no_project
-from observers.hosts.layout import Layout
+from observers.hosts import HOSTS, Host
+from observers.install import scripts, settings
 from observers.paths import Folders, Project, real
 from observers.util import files
 

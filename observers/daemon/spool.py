@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from observers.hosts import processes
-from observers.hosts.layout import Layout, private
+from observers.daemon import processes
+from observers.daemon.layout import Layout, private
 from observers.paths import Folders
 from observers.util import files, log
 

@@ -6,14 +6,15 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from observers.daemon import processes
+from observers.daemon.checkpoint import HostState, Origin
+from observers.daemon.environment import DESKTOP
+from observers.daemon.gate import Verdict
+from observers.daemon.outbox import Arrival
+from observers.daemon.spool import Item
 from observers.events import Event
-from observers.hosts import HOSTS, Translator, find_host, processes
-from observers.hosts.checkpoint import HostState, Origin
-from observers.hosts.environment import DESKTOP
-from observers.hosts.gate import Verdict
-from observers.hosts.outbox import Arrival
+from observers.hosts import HOSTS, Translator, find_host
 from observers.hosts.payload import Payload, parse
-from observers.hosts.spool import Item
 from observers.hosts.state import Session
 from observers.paths import Folders, Project
 from observers.util.values import as_text

@@ -1,0 +1,202 @@
+"""The daemon: one for each user, started by a hook, and gone again after a quiet spell.
+
+Usage: python -I -m observers.hosts.daemon HOME CONFIG STATE SITE
+"""
+
+import logging
+import logging.handlers
+import os
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import filelock
+import msgspec
+
+import observers
+from observers.config import DaemonConfig, load_config
+from observers.daemon import control, processes, spool
+from observers.daemon.environment import granted_names, no_project
+from observers.daemon.layout import Layout
+from observers.daemon.pump import Pump
+from observers.errors import format_traceback
+from observers.install.connect import make_wake_pipe, read_installs
+from observers.util import files, log
+
+_TICK, _POLL = 1.0, 0.05
+# We tend to wake on the hook's processor. Working before it has exited made it 40% slower.
+_COURTESY = 0.003
+# A commit costs as much as ten payloads, so those that follow hard on one share the next.
+_PACE = 0.03
+# A host may exit while its last hook is still writing.
+_GRACE = 1.0
+_HANDOVER_SECONDS = 60
+
+
+class Bell:
+    """Our end of the pipe on which hooks ring. While it is open, they start no other daemon."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._path = layout.wake
+        self._pipe: int | None = None
+        self._next_round = 0.0
+        make_wake_pipe(layout)
+        self.open()
+        # The hook that started us passed the same pipe as stdin.
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+
+    def open(self) -> None:
+        if self._path.is_fifo():
+            self._pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
+
+    def wait(self) -> None:
+        if self._pipe is None:
+            time.sleep(_POLL)
+        elif select.select([self._pipe], [], [], _TICK)[0]:
+            time.sleep(max(_COURTESY, self._next_round - time.monotonic()))
+            self._next_round = time.monotonic() + _PACE
+            with suppress(BlockingIOError):
+                os.read(self._pipe, 1 << 16)
+
+    def close(self) -> None:
+        if self._pipe is not None:
+            os.close(self._pipe)
+            self._pipe = None
+
+
+class Daemon:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._pump = Pump(layout)
+        self._config = DaemonConfig()
+        self._signalled = False
+        self._granted = granted_names(layout.folders)
+        self._installation = self._find_installation()
+        self._stamps: list[object] = []
+        self._gone: dict[tuple[str, str], float] = {}
+
+    def serve(self, bell: Bell) -> None:
+        """Deliver payloads until there is a reason to end."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+        self._pump.recover()
+        active = chores_at = time.monotonic()
+        while not (self._signalled or control.stop_requested(self._layout)):
+            if self._pump.drain():
+                active = time.monotonic()
+            if time.monotonic() >= chores_at:
+                chores_at = time.monotonic() + _TICK / 2
+                if not self._do_chores(time.monotonic() - active):
+                    return
+            bell.wait()
+
+    def finish(self) -> None:
+        """Deliver what is left, once hooks have begun to start another daemon."""
+        gone, deadline = self._pump.sessions.gone(), time.monotonic() + _GRACE + 0.2
+        self._pump.drain()
+        while spool.names(self._layout) and time.monotonic() < deadline:
+            time.sleep(_POLL)
+            self._pump.drain()
+        if gone := gone | self._pump.sessions.gone():
+            time.sleep(_GRACE / 4)
+            self._pump.drain()
+            self._pump.crash(gone & self._pump.sessions.gone())
+        self._layout.full.unlink(missing_ok=True)
+        self._pump.close()
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        self._signalled = True
+        control.wake(self._layout)
+
+    def _do_chores(self, quiet_seconds: float) -> bool:
+        """Look after all but the spool, and say whether to carry on."""
+        layout, now = self._layout, time.monotonic()
+        self._gone = {key: self._gone.get(key, now) for key in self._pump.sessions.gone()}
+        if overdue := {key for key, since in self._gone.items() if now - since >= _GRACE}:
+            self._pump.drain()
+            self._pump.crash(overdue & self._pump.sessions.gone())
+        if layout.full.exists() and not spool.names(layout):
+            layout.full.unlink(missing_ok=True)
+        if not layout.identity.exists() or self._is_outdated():
+            return False
+        unused = self._pump.retire(self._config.idle_seconds)
+        return not (unused and quiet_seconds > self._config.idle_seconds and not self._gone)
+
+    def _is_outdated(self) -> bool:
+        """Follow the config, and say whether a daemon started now would differ from this one."""
+        folders = self._layout.folders
+        paths = (folders.config_file, folders.trust_file, self._layout.installs, observers.__file__)
+        stamps: list[object] = [files.stamp(path) for path in paths]
+        if stamps == self._stamps:
+            return False
+        self._stamps = stamps
+        self._config = load_config(no_project(folders))[0].daemon
+        with suppress(OSError):
+            spool.set_limit(self._layout, self._config.spool_mb)
+        # Only a hook can give us the value of a variable that has just been granted.
+        lacking = granted_names(folders) - self._granted
+        return bool(lacking) or self._find_installation() != self._installation
+
+    def _find_installation(self) -> object:
+        installs = read_installs(self._layout)
+        return installs.release, installs.python, files.stamp(observers.__file__)
+
+
+def main() -> None:
+    layout = Layout.from_arguments(sys.argv[1:])
+    os.umask(0o077)
+    with suppress(AttributeError, OSError):
+        # We never take a processor from the agent on waking. Unlike `nice`, this starves nobody.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    bell = Bell(layout)
+    serving, working = (filelock.FileLock(p, mode=0o600) for p in (layout.serving, layout.working))
+    if not _take_over(layout, serving, bell):
+        return
+    # A daemon that is ending lets go of `serving` first, and of its state only when it is done.
+    with working:
+        pid = os.getpid()
+        me = control.Identity(pid, processes.birth(pid), observers.__version__, sys.executable)
+        files.write_atomic(layout.identity, msgspec.json.encode(me), sync=False)
+        handler = logging.handlers.RotatingFileHandler(layout.log, "a", 1 << 20, 1, "utf-8", True)
+        logging.basicConfig(handlers=[handler], format="%(asctime)s %(message)s")
+        try:
+            daemon = Daemon(layout)
+            daemon.serve(bell)
+            serving.release()
+            bell.close()
+            if layout.identity.exists():  # If not, the user has deleted our folders.
+                daemon.finish()
+        except Exception as error:
+            log.warn(f"The daemon failed:\n{format_traceback(error)}")
+            raise
+
+
+def _take_over(layout: Layout, serving: filelock.BaseFileLock, bell: Bell) -> bool:
+    """Become the daemon that serves, unless there is one that is as new as we are."""
+    if _acquire(serving):
+        return True
+    other = control.running(layout)
+    if other and other.is_older_than(observers.__version__):
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        while not _acquire(serving) and time.monotonic() < deadline:
+            control.request_stop(layout)
+            control.wake(layout)
+        layout.stop.unlink(missing_ok=True)
+        return serving.is_locked
+    # A hook may have taken our end of the pipe for the other's, just as that one left.
+    bell.close()
+    if not _acquire(serving):
+        return False
+    bell.open()
+    return True
+
+
+def _acquire(lock: filelock.BaseFileLock) -> bool:
+    try:
+        lock.acquire(timeout=0.1, poll_interval=0.02)
+    except filelock.Timeout:
+        return False
+    return True

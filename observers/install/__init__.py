@@ -1,0 +1,1 @@
+"""Connecting a coding agent to observers, and finding out why one is not connected."""
