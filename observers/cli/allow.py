@@ -32,22 +32,22 @@ def command(
 ) -> None:
     """Let one skill's code do more than read. With no flag, show what it may do."""
     here = find_project(project)
-    standing = survey(here).find(skill)
+    status = survey(here).find(skill)
     paths = tuple(str(real(path.expanduser())) for path in write or ())
     asked = Grants(network, run, paths, tuple(env or ()))
-    grants = standing.grants
+    grants = status.grants
     if revoke or asked != Grants():
         if not revoke:
             _check(asked, here)
-            if standing.skill.bundled:
-                raise ObserversError(f"{standing.skill.label} is one of ours, and takes no grants.")
+            if status.skill.bundled:
+                raise ObserversError(f"{status.skill.label} is one of ours, and takes no grants.")
         with update_store(here) as store:
-            held = store.grants.pop(standing.skill.location, Grants())
+            held = store.grants.pop(status.skill.location, Grants())
             grants = _without(held, asked) if revoke else _with(held, asked)
             if grants != Grants():
-                store.grants[standing.skill.location] = grants
+                store.grants[status.skill.location] = grants
     allowed = silence.describe_grants(grants) or "nothing beyond reading"
-    say(f"{standing.skill.label} ({standing.skill.path}) is allowed: {allowed}")
+    say(f"{status.skill.label} ({status.skill.path}) is allowed: {allowed}")
 
 
 def _check(asked: Grants, project: Project) -> None:

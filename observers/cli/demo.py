@@ -69,7 +69,7 @@ def _replay(project: Project) -> None:
         ) as runtime,
         _RECORDING.open("rb") as stream,
     ):
-        standings = survey_of(runtime).standings
+        statuses = survey_of(runtime).statuses
         lines = recording.read_lines(stream)
         played = recording.play(runtime, lines, str(project.root), "claude-code")
     if played.bad_lines:
@@ -84,10 +84,10 @@ def _replay(project: Project) -> None:
             print("  ", styled(f"{type(entry.event).__name__:19}", "cyan"), _gist(entry.event))
     if entries:
         say()
-    for standing in standings:
-        skill, active = standing.skill, standing.state == "active"
+    for status in statuses:
+        skill, active = status.skill, status.state == "active"
         tally = f"   {skill.name} saw {seen[skill.label]} of {count(played.events, 'event')}"
-        why = f"the {skill.hook_names[0]} it declared" if active else f"it is {standing.state}"
+        why = f"the {skill.hook_names[0]} it declared" if active else f"it is {status.state}"
         say(f"{tally}: {why}.", None if active else "yellow")
 
 

@@ -72,12 +72,12 @@ def _skills(found: Survey, hosts: list[HostReport]) -> Iterator[Finding]:
     yield Finding("ok", "project", f"{found.project.root} is {found.verdict.decision}")
     for warning in found.warnings:
         yield Finding("problem", "settings", warning)
-    for standing in found.standings:
-        skill = standing.skill
-        if standing.state != "active":
+    for status in found.statuses:
+        skill = status.skill
+        if status.state != "active":
             prose = any(problem.severity == "note" for problem in skill.problems)
-            meant = prose or standing.state in ("disabled", "denied")
-            message = f"{standing.state}: {standing.reason}"
+            meant = prose or status.state in ("disabled", "denied")
+            message = f"{status.state}: {status.reason}"
             yield Finding("note" if meant else "problem", skill.label, message)
         elif not skill.bundled:
             yield Finding("ok", skill.label, "active")
@@ -85,9 +85,7 @@ def _skills(found: Survey, hosts: list[HostReport]) -> Iterator[Finding]:
                 level: Level = "problem" if problem.severity == "error" else "note"
                 yield Finding(level, skill.label, silence.describe_problem(problem))
             yield from _never_sent(skill, hosts)
-    if any(
-        s.state == "active" and s.skill.sources and not s.skill.bundled for s in found.standings
-    ):
+    if any(s.state == "active" and s.skill.sources and not s.skill.bundled for s in found.statuses):
         refusal = shortfall(probe(found.project), found.config.workers)
         yield from [Finding("problem", "workers", refusal)] if refusal else []
 
@@ -115,7 +113,7 @@ def _health(found: Survey) -> Iterator[Finding]:
     since = datetime.now(UTC) - timedelta(seconds=RECENT_SECONDS)
     journal, root = found.project.folders.journal_file, str(found.project.root)
     recent = reader.health(journal, reader.Query(since=since), root) if health else {}
-    labels = {standing.skill.label for standing in found.standings}
+    labels = {status.skill.label for status in found.statuses}
     for label, tally in health.items():
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
             summary = silence.describe_health(label, tally).removeprefix(f"{label}: ")

@@ -12,6 +12,6 @@ def command(skill: SkillArgument, project: ProjectOption = None) -> None:
     with update_store(here) as store:
         store.disabled = [location for location in store.disabled if location != found.location]
     say(f"Enabled {found.label}.")
-    for standing in survey(here).standings:
-        if standing.skill.path == found.path and standing.state != "active":
-            tell(silence.explain(standing))
+    for status in survey(here).statuses:
+        if status.skill.path == found.path and status.state != "active":
+            tell(silence.explain(status))

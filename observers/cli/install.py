@@ -65,7 +65,7 @@ def show(change: Change, dry_run: bool, done: str) -> None:
 
 
 def _say_what_runs(project: Project, gate: bool) -> None:
-    active = [s.skill for s in survey(project).standings if s.state == "active"]
+    active = [s.skill for s in survey(project).statuses if s.state == "active"]
     if coded := [skill for skill in active if skill.sources and not skill.bundled]:
         say("\nThe code of these skills will run on its events (`observers disable` stops one):")
         for skill in coded:

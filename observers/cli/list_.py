@@ -4,7 +4,7 @@ from observers.cli import silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.journal.reader import Health
-from observers.runtime.survey import Standing, Survey, survey
+from observers.runtime.survey import SkillStatus, Survey, survey
 from observers.trust.approve import project_digest
 from observers.worker.supervisor import probe, shortfall
 
@@ -17,7 +17,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     health, warnings = silence.read_health(found.project)
     warnings = found.warnings + warnings
     confinement = None
-    if any(map(_has_worker, found.standings)):
+    if any(map(_has_worker, found.statuses)):
         ready = probe(found.project)
         confinement = ready.level
         if refusal := shortfall(ready, found.config.workers):
@@ -34,8 +34,8 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
         say(f"\n{silence.NO_HOST}", "yellow")
 
 
-def _has_worker(standing: Standing) -> bool:
-    return bool(standing.skill.sources) and not standing.skill.bundled
+def _has_worker(status: SkillStatus) -> bool:
+    return bool(status.skill.sources) and not status.skill.bundled
 
 
 def _print_json(
@@ -56,7 +56,7 @@ def _print_json(
             "problems": msgspec.to_builtins(silence.problems_of(s.skill)),
             **msgspec.to_builtins(health.get(s.skill.label, Health())),
         }
-        for s in found.standings
+        for s in found.statuses
     ]
     about = {
         "root": str(found.project.root),
@@ -69,19 +69,19 @@ def _print_json(
 def _print_text(found: Survey, health: dict[str, Health], confinement: str | None) -> None:
     say(f"{found.project.root} is {found.verdict.decision}.\n", "bold")
     rows = []
-    for s in found.standings:
+    for s in found.statuses:
         code = confinement if _has_worker(s) else "bundled" if s.skill.sources else "no code"
         name = s.skill.name + " (plugin)" * (s.skill.kind == "plugin")
         rows.append((name, s.skill.scope, s.state, code, ", ".join(s.skill.hook_names)))
     table(("SKILL", "SCOPE", "STATE", "CONFINEMENT", "EVENTS"), rows, _COLOURS)
     notes = []
-    for s in found.standings:
+    for s in found.statuses:
         if s.state not in ("active", "invalid"):
             notes.append(silence.explain(s))
         notes += map(silence.describe_problem, silence.problems_of(s.skill))
         if grants := silence.describe_grants(s.grants):
             notes.append(f"{s.skill.label} is allowed: {grants}")
-    labels = {standing.skill.label for standing in found.standings}
+    labels = {status.skill.label for status in found.statuses}
     for label, tally in health.items():
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
             notes.append(silence.describe_health(label, tally))

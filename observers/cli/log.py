@@ -60,7 +60,7 @@ def skill_label(selector: str, found: Survey, journal: Path) -> str:
     if selector.startswith(tuple(f"{scope}:" for scope in (*SCOPES, "host"))):
         return selector
     labels = (
-        {s.skill.label for s in found.standings if s.skill.name == selector}
+        {s.skill.label for s in found.statuses if s.skill.name == selector}
         or reader.skill_labels(journal, selector)
         or {found.find(selector).skill.label}
     )
@@ -80,8 +80,8 @@ def _is_record(name: str, journal: Path) -> bool:
 
 def _explain_nothing(project: Project, query: reader.Query) -> None:
     tell("The journal is empty." if query == reader.Query() else "Nothing in the journal matches.")
-    for standing in survey(project).standings:
-        if standing.state != "active" and query.skill in (None, standing.skill.label):
-            tell(silence.explain(standing))
+    for status in survey(project).statuses:
+        if status.state != "active" and query.skill in (None, status.skill.label):
+            tell(silence.explain(status))
     if silence.no_host_installed(project):
         tell(silence.NO_HOST)

@@ -67,7 +67,7 @@ def replay(
         raise BrokenPipeError
     tallies = (
         f"{s.skill.label} saw {seen[s.skill.label]:,}"
-        for s in found.standings
+        for s in found.statuses
         if not s.skill.bundled and s.skill.valid and s.state != "shadowed"
     )
     tell("; ".join([f"Replayed {count(played.events, 'event')}", *tallies]) + ".", "dim")

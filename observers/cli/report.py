@@ -109,6 +109,6 @@ def _explain_nothing(here: Project, query: Query) -> None:
         tell(_HOW_TO_FILL)
     else:
         tell("Nothing in the journal matches. `observers report --sessions` shows what it has.")
-    for standing in survey(here).standings:
-        if standing.skill.bundled and standing.state != "active":
-            tell(silence.explain(standing))
+    for status in survey(here).statuses:
+        if status.skill.bundled and status.state != "active":
+            tell(silence.explain(status))

@@ -9,7 +9,7 @@ from observers.journal.reader import Health
 from observers.manifests.handlers import check_code
 from observers.manifests.model import Problem, Skill
 from observers.paths import Project
-from observers.runtime.survey import Standing, Survey
+from observers.runtime.survey import SkillStatus, Survey
 from observers.trust.store import Grants
 from observers.util.text import count
 
@@ -28,20 +28,20 @@ def describe_problem(problem: Problem) -> str:
     return f"{problem.file}:{problem.line}: {problem.message}"
 
 
-def explain(standing: Standing) -> str:
-    return f"{standing.skill.label} is {standing.state}: {standing.reason}"
+def explain(status: SkillStatus) -> str:
+    return f"{status.skill.label} is {status.state}: {status.reason}"
 
 
 def tell_of_silent(found: Survey, but: tuple[str, ...] = ()) -> None:
     """Say what is wrong around the project, and why each silent skill is, `but` for some states."""
     for warning in found.warnings:
         tell(warning)
-    for standing in found.standings:
-        if standing.state == "active":
-            for problem in problems_of(standing.skill):
+    for status in found.statuses:
+        if status.state == "active":
+            for problem in problems_of(status.skill):
                 tell(describe_problem(problem))
-        elif standing.state not in but and not standing.skill.only_mentions:
-            tell(explain(standing))
+        elif status.state not in but and not status.skill.only_mentions:
+            tell(explain(status))
 
 
 def read_health(project: Project) -> tuple[dict[str, Health], list[str]]:

@@ -54,15 +54,15 @@ def review(found: Survey) -> str:
     say(f"Project {printable(found.project.root)}", "bold")
     if not skills:
         say("No skill here declares `runtime_hooks` yet.")
-    for standing in (s for s in found.standings if s.skill.scope == "project"):
-        skill = standing.skill
+    for status in (s for s in found.statuses if s.skill.scope == "project"):
+        skill = status.skill
         if not skill.valid:
-            say(printable(f"  {silence.explain(standing)}"))
+            say(printable(f"  {silence.explain(status)}"))
             continue
         code = f"runs {count(len(skill.sources), 'Python file')}" if skill.sources else "no code"
         say(printable(f"  {skill.name} ({code}) in {skill.manifest.parent}"))
         say(f"    sees {', '.join(skill.hook_names) or 'nothing'}")
-        if grants := silence.describe_grants(standing.grants):
+        if grants := silence.describe_grants(status.grants):
             say(printable(f"    is allowed {grants}"), "yellow")
     for skill in skills:
         for line in diff(found.project, found.store, skill):

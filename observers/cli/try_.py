@@ -26,10 +26,10 @@ def command(
     found = survey(options.find_project(project))
     for warning in found.warnings:
         tell(warning)
-    standing = found.find(skill)
-    if standing.state != "active":
-        raise ObserversError(silence.explain(standing))
-    chosen = standing.skill
+    status = found.find(skill)
+    if status.state != "active":
+        raise ObserversError(silence.explain(status))
+    chosen = status.skill
     kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
     for kind in kinds:
         if kind not in chosen.hooks:
@@ -42,7 +42,7 @@ def command(
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
     do_not_log_failures()
-    trial = run_trial(found, standing, kinds or chosen.hooks)
+    trial = run_trial(found, status, kinds or chosen.hooks)
     if as_json:
         say_json(_as_json(chosen, trial), indent=2)
     else:

@@ -45,13 +45,13 @@ def command(
 
 def _all(project: Project) -> tuple[list[Skill], list[str], list[Problem]]:
     found = survey(project)
-    standings = [standing for standing in found.standings if not standing.skill.bundled]
+    statuses = [status for status in found.statuses if not status.skill.bundled]
     shadowed = [
         Problem(1, f"it is shadowed: {s.reason}", file=str(s.skill.manifest))
-        for s in standings
+        for s in statuses
         if s.state == "shadowed"
     ]
-    return [standing.skill for standing in standings], found.warnings, shadowed
+    return [status.skill for status in statuses], found.warnings, shadowed
 
 
 def _named(paths: list[Path], project: Project) -> tuple[list[Skill], list[str], list[Problem]]:

@@ -70,7 +70,7 @@ class Station:
     def _refresh(self, urgent: bool) -> None:
         if (stamp := files.stamp(self.project.folders.hooks_file)) != self._hooks_stamp:
             self._hooks_stamp, self._hooks = stamp, self._read_hooks()
-        began, skills = time.monotonic(), [s.skill for s in survey_of(self.runtime).standings]
+        began, skills = time.monotonic(), [s.skill for s in survey_of(self.runtime).statuses]
         watched = [path for skill in skills if not skill.bundled for path in skill.watched]
         before, self._stamps = self._stamps, [*map(files.stamp, [*self._paths, *watched])]
         if before is not None and (urgent or before != self._stamps or began >= self._reload_at):

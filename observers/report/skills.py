@@ -63,7 +63,7 @@ def observers_of(
     `seen` and `recorded` count events and records by their skills, as the journal joins them.
     `state` is today's, and is `None` for an observer that is not installed here.
     """
-    states = {s.skill.label: s.state for s in reversed(survey(here).standings)}
+    states = {s.skill.label: s.state for s in reversed(survey(here).statuses)}
     health = reader.health(here.folders.journal_file, query)
     events_of, records_of = _by_label(seen), _by_label(recorded)
     return [

@@ -21,7 +21,7 @@ from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES, Kind, Scope, Skill
 from observers.paths import Project, is_within, real
 from observers.runtime.export import Export
-from observers.runtime.survey import Standing, Survey, select, survey
+from observers.runtime.survey import SkillStatus, Survey, select, survey
 from observers.runtime.watch import Watcher
 from observers.trust.decide import Verdict
 from observers.util import forks, log
@@ -111,7 +111,7 @@ class Roster:
             self._unloaded -= {(kind, place)}
             self._unloaded -= {_key(s.skill) for s in self._held_by(place)}
             self.reload()
-            found = [s for s in self.survey.standings if _key(s.skill) == (kind, place)]
+            found = [s for s in self.survey.statuses if _key(s.skill) == (kind, place)]
             if not found:
                 del self._extra[folder]
                 self.reload()
@@ -122,9 +122,9 @@ class Roster:
     def remove(self, kind: Kind, name: str) -> None:
         """Unload a skill, or a plugin with its skills, until it is added again."""
         with self._lock:
-            skill = select(name, [s for s in self.survey.standings if s.skill.kind == kind]).skill
+            skill = select(name, [s for s in self.survey.statuses if s.skill.kind == kind]).skill
             held = self._held_by(skill.path) if kind == "plugin" else []
-            self._unloaded |= {_key(skill), *(_key(standing.skill) for standing in held)}
+            self._unloaded |= {_key(skill), *(_key(status.skill) for status in held)}
             self._apply(self.survey)
 
     def close(self, *, quietly: bool) -> None:
@@ -139,7 +139,7 @@ class Roster:
         found = survey(self.project, self._scopes, self._extra)
         folders = self.project.folders
         paths = [str(folders.trust_file), str(folders.config_file)]
-        skills = [standing.skill for standing in found.standings if not standing.skill.bundled]
+        skills = [status.skill for status in found.statuses if not status.skill.bundled]
         # A manifest that is gone for a moment, in an editor or a rebase, is watched for its return.
         self._manifests |= {str(skill.manifest) for skill in skills}
         paths += [*self._manifests, *(path for skill in skills for path in skill.watched)]
@@ -151,11 +151,11 @@ class Roster:
     def _apply(self, found: Survey, startup: Event | None = None) -> None:
         if self.export is not None:
             self.export.configure(found.config.otel)
-        standings = {_key(standing.skill): standing for standing in found.standings}
+        statuses = {_key(status.skill): status for status in found.statuses}
         wanted = {
-            key: standing
-            for key, standing in standings.items()
-            if standing.state == "active" and key not in self._unloaded
+            key: status
+            for key, status in statuses.items()
+            if status.state == "active" and key not in self._unloaded
         }
         stale = [
             key
@@ -165,29 +165,29 @@ class Roster:
         self._leaving = [observer for observer in self._leaving if not observer.aborted]
         self._leaving += [self._loaded[key].observer for key in stale]
         for observer in self._leaving:
-            if reason := _revoked(observer, standings.get(_key(observer.skill))):
+            if reason := _revoked(observer, statuses.get(_key(observer.skill))):
                 self._dispatcher.disconnect(observer.skill.hooks, observer)
                 observer.abort(reason)
         self._unload(stale)
 
         new = []
-        for standing in (standing for key, standing in wanted.items() if key not in self._loaded):
-            new.append(observer := self._observer(standing, found.config))
-            self._loaded[_key(standing.skill)] = _Loaded(observer, _version(standing, found.config))
-            self._dispatcher.connect(standing.skill.hooks, observer)
+        for status in (status for key, status in wanted.items() if key not in self._loaded):
+            new.append(observer := self._observer(status, found.config))
+            self._loaded[_key(status.skill)] = _Loaded(observer, _version(status, found.config))
+            self._dispatcher.connect(status.skill.hooks, observer)
         if startup is not None:
             self._dispatcher.emit(startup)
         self._report(found)
         self._announce(new, _LOAD)
         self._watcher.watch(*self._watch)
 
-    def _observer(self, standing: Standing, config: Config) -> SkillObserver:
-        skill = standing.skill
+    def _observer(self, status: SkillStatus, config: Config) -> SkillObserver:
+        skill = status.skill
         if not skill.sources:
             return SkillObserver(skill, self.project, self.recorder)
         if skill.bundled:
             return BundledObserver(skill, self.project, self.recorder)
-        return WorkerObserver(skill, self.project, self.recorder, standing.grants, config.workers)
+        return WorkerObserver(skill, self.project, self.recorder, status.grants, config.workers)
 
     def _unload(self, keys: list[_Key], stay_connected: bool = False) -> None:
         observers = [self._loaded.pop(key).observer for key in keys]
@@ -220,10 +220,10 @@ class Roster:
         if self._voice != "quiet":
             for warning in found.warnings:
                 self._once.warn(warning)
-            for standing in found.standings:
-                self._explain(standing)
+            for status in found.statuses:
+                self._explain(status)
         judged: list[tuple[Skill | None, Verdict]]
-        judged = [(s.skill, s.verdict) for s in found.standings if s.verdict]
+        judged = [(s.skill, s.verdict) for s in found.statuses if s.verdict]
         if not judged and "project" in self._scopes:
             judged = [(None, found.verdict)]
         for skill, (decision, reason) in judged:
@@ -246,18 +246,18 @@ class Roster:
                     replace(event, event_id=f"changed-{skill.digest[:16]}-{skill.path}")
                 )
 
-    def _explain(self, standing: Standing) -> None:
-        skill = standing.skill
-        if standing.state in ("disabled", "denied") or skill.only_mentions:
-            logging.getLogger("observers").info("%r is %s", skill.label, standing.state)
-        elif standing.state != "active":
-            self._once.warn(f"{skill.label} is not observing: {standing.reason}")
+    def _explain(self, status: SkillStatus) -> None:
+        skill = status.skill
+        if status.state in ("disabled", "denied") or skill.only_mentions:
+            logging.getLogger("observers").info("%r is %s", skill.label, status.state)
+        elif status.state != "active":
+            self._once.warn(f"{skill.label} is not observing: {status.reason}")
         else:
             for problem in skill.problems:
                 self._once.warn(f"{problem.file}:{problem.line}: {problem.message}")
 
-    def _held_by(self, plugin: Path) -> list[Standing]:
-        return [standing for standing in self.survey.standings if standing.skill.plugin == plugin]
+    def _held_by(self, plugin: Path) -> list[SkillStatus]:
+        return [status for status in self.survey.statuses if status.skill.plugin == plugin]
 
     def _scope_of(self, folder: Path) -> Scope:
         for scope in SCOPES[:-1]:
@@ -276,13 +276,13 @@ def _key(skill: Skill) -> _Key:
     return skill.kind, skill.path
 
 
-def _version(standing: Standing, config: Config) -> object:
-    skill = standing.skill
-    worker = (standing.grants, config.workers) if skill.sources and not skill.bundled else None
+def _version(status: SkillStatus, config: Config) -> object:
+    skill = status.skill
+    worker = (status.grants, config.workers) if skill.sources and not skill.bundled else None
     return skill.label, skill.hooks, skill.sources, worker
 
 
-def _revoked(observer: SkillObserver, now: Standing | None) -> str | None:
+def _revoked(observer: SkillObserver, now: SkillStatus | None) -> str | None:
     """Say why an outgoing observer must stop at once, or `None` if it may finish its queue."""
     if now is None:
         return "the skill was removed"

@@ -19,7 +19,7 @@ from observers.util.text import suggestion
 State = Literal["active", "untrusted", "changed", "denied", "disabled", "shadowed", "invalid"]
 
 
-class Standing(msgspec.Struct, frozen=True):
+class SkillStatus(msgspec.Struct, frozen=True):
     """A skill, and whether it runs. If it does not, `reason` says why and what to type."""
 
     skill: Skill
@@ -35,18 +35,18 @@ class Survey(msgspec.Struct, frozen=True):
     config: Config
     store: Store
     verdict: Verdict
-    standings: list[Standing]
+    statuses: list[SkillStatus]
     #: What is wrong with the config, the trust store or a skills folder.
     warnings: list[str]
 
     @property
     def project_skills(self) -> list[Skill]:
         """What trusting the project would approve."""
-        return [s.skill for s in self.standings if s.skill.scope == "project" and s.skill.valid]
+        return [s.skill for s in self.statuses if s.skill.scope == "project" and s.skill.valid]
 
-    def find(self, selector: str) -> Standing:
+    def find(self, selector: str) -> SkillStatus:
         """Return the one skill meant by a name, a `scope:name` or a folder."""
-        return select(selector, self.standings)
+        return select(selector, self.statuses)
 
 
 def survey(
@@ -60,7 +60,7 @@ def survey(
         discovery.search(folder, scope, always=True)
     discovery.search_scopes(tuple(scopes))
     winners: dict[tuple[str, str], Skill] = {}
-    standings = []
+    statuses = []
     for skill in sorted(discovery.skills, key=lambda skill: SCOPES.index(skill.scope)):
         verdict = None
         if skill.scope == "project":
@@ -69,20 +69,20 @@ def survey(
         winner = winners.setdefault((skill.kind, skill.label), skill) if skill.valid else skill
         state, reason = _state(skill, winner, verdict, store)
         grants = store.grants.get(skill.location, Grants())
-        standings.append(Standing(skill, state, reason, grants, verdict))
+        statuses.append(SkillStatus(skill, state, reason, grants, verdict))
     warnings += [fault, *discovery.warnings] if fault else discovery.warnings
-    return Survey(project, config, store, decide(store, project.root), standings, warnings)
+    return Survey(project, config, store, decide(store, project.root), statuses, warnings)
 
 
-def select(selector: str, standings: Sequence[Standing]) -> Standing:
-    found = [s for s in standings if selector in (s.skill.name, s.skill.label)]
+def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
+    found = [s for s in statuses if selector in (s.skill.name, s.skill.label)]
     found = [s for s in found if s.state != "shadowed"]
     if not found and "\0" not in selector:
-        found = [s for s in standings if s.skill.path == real(selector)]
+        found = [s for s in statuses if s.skill.path == real(selector)]
     if len(found) == 1:
         return found[0]
     if not found:
-        hint = suggestion(selector, (s.skill.name for s in standings))
+        hint = suggestion(selector, (s.skill.name for s in statuses))
         raise ObserversError(
             f"No skill called {selector!r} declares `runtime_hooks` here.{hint} "
             "`observers list` shows those that do."

@@ -9,7 +9,7 @@ from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
 from observers.entries import Entry, Record
 from observers.events import Event
-from observers.runtime.survey import Standing, Survey
+from observers.runtime.survey import SkillStatus, Survey
 from observers.testing.samples import STORY, sample
 from observers.worker.process import WorkerProcess
 from observers.worker.skills import BundledObserver, SkillObserver
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
         return [record for record in records if record.kind in TROUBLE]
 
 
-def run_trial(found: Survey, standing: Standing, kinds: Iterable[type[Event]]) -> Trial:
+def run_trial(found: Survey, status: SkillStatus, kinds: Iterable[type[Event]]) -> Trial:
     """Send samples of `kinds` to an active skill, until one finds that its code cannot load.
 
     Nothing is journalled, and the skill's state folder is an empty one that is then removed.
@@ -48,10 +48,10 @@ def run_trial(found: Survey, standing: Standing, kinds: Iterable[type[Event]]) -
     entries: list[Entry] = []
     root = str(found.project.root)
     recorder = Recorder(root, None, entries.append)
-    observer = _observer(found, standing, recorder)
+    observer = _observer(found, status, recorder)
     dispatcher = Dispatcher(inline=False)
     dispatcher.record_to(recorder)
-    dispatcher.connect(standing.skill.hooks, observer)
+    dispatcher.connect(status.skill.hooks, observer)
     calls = []
     try:
         for kind in sorted(set(kinds), key=list(STORY).index):
@@ -106,10 +106,10 @@ class _TimedBundled(_Timed, BundledObserver):
             self.call_ms[event.event_id] = _ms_since(began)
 
 
-def _observer(found: Survey, standing: Standing, recorder: Recorder) -> SkillObserver:
-    skill = standing.skill
+def _observer(found: Survey, status: SkillStatus, recorder: Recorder) -> SkillObserver:
+    skill = status.skill
     if skill.sources and not skill.bundled:
-        return _TimedWorker(skill, found.project, recorder, standing.grants, found.config.workers)
+        return _TimedWorker(skill, found.project, recorder, status.grants, found.config.workers)
     return (_TimedBundled if skill.sources else SkillObserver)(skill, found.project, recorder)
 
 

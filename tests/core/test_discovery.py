@@ -14,7 +14,7 @@ def look(start="."):
 
 
 def states(start="."):
-    return [(s.skill.label, s.state) for s in look(start).standings if not s.skill.bundled]
+    return [(s.skill.label, s.state) for s in look(start).statuses if not s.skill.bundled]
 
 
 def test_every_folder_of_every_scope_is_searched(project, home, tmp_path):
