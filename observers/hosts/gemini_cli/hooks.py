@@ -1,4 +1,4 @@
-"""Gemini CLI. Its payloads name no turn, call or sub-agent, so those are paired up here."""
+"""Gemini CLI's hooks. Its payloads name no turn, call or sub-agent, so those are paired up here."""
 
 import re
 import zlib
@@ -6,7 +6,6 @@ import zlib
 from observers import events as e
 from observers.events import Status
 from observers.hosts import common
-from observers.hosts.host import Host, Settings, kinds, names
 from observers.hosts.payload import Payload
 from observers.hosts.state import Usage
 from observers.hosts.step import Step
@@ -127,7 +126,7 @@ def _before_model(step: Step, payload: Payload) -> None:
         call_id=step.key, model=model, turn_id=step.turn_id, agent_id=step.agent_id, at=step.at
     )
     messages = [message.data for message in request.each("messages")]
-    about = {"model": model, "provider": HOST.provider, "call_id": step.key}
+    about = {"model": model, "provider": step.host.provider, "call_id": step.key}
     step.emit(e.BeforeModelCall, messages=messages, **about)
 
 
@@ -157,44 +156,15 @@ def _pre_compress(step: Step, payload: Payload) -> None:
         step.start_compaction("manual")
 
 
-HOST = Host(
-    name="gemini-cli",
-    title="Gemini CLI",
-    provider="google",
-    settings=Settings(
-        folder=".gemini",
-        variable="GEMINI_CLI_HOME",
-        below_variable=".gemini",
-        file="settings.json",
-        comments=True,
-        per_second=1000,
-        next_step="Start a new Gemini CLI session. It runs hooks only in folders that it trusts.",
-    ),
-    handlers={
-        "SessionStart": common.session_start,
-        "SessionEnd": common.session_end,
-        "BeforeAgent": common.prompt,
-        "AfterAgent": _after_agent,
-        "BeforeTool": _before_tool,
-        "AfterTool": _after_tool,
-        "BeforeModel": _before_model,
-        "AfterModel": _after_model,
-        "PreCompress": _pre_compress,
-        "Notification": _notification,
-    },
-    matchers={"PreCompress": "manual"},
-    ignored=names("BeforeToolSelection"),
-    before_tool="BeforeTool",
-    denial=lambda reason: {"decision": "deny", "reason": reason},
-    tool_kinds=kinds(
-        shell="run_shell_command",
-        read="read_file read_many_files",
-        edit="replace write_file",
-        search="glob grep_search search_file_content list_directory",
-        web="web_fetch google_web_search",
-        agent="invoke_agent delegate_to_agent",
-        skill="activate_skill",
-    ),
-    direct=names("BeforeModelCall"),
-    inferred=names("ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
-)
+HANDLERS = {
+    "SessionStart": common.session_start,
+    "SessionEnd": common.session_end,
+    "BeforeAgent": common.prompt,
+    "AfterAgent": _after_agent,
+    "BeforeTool": _before_tool,
+    "AfterTool": _after_tool,
+    "BeforeModel": _before_model,
+    "AfterModel": _after_model,
+    "PreCompress": _pre_compress,
+    "Notification": _notification,
+}

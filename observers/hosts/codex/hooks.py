@@ -1,14 +1,12 @@
-"""Codex."""
+"""Codex's hooks."""
 
 import os
 import re
 from pathlib import Path
 
-from observers.events import Status
 from observers.hosts import common
-from observers.hosts.host import Host, Settings, kinds, names
 from observers.hosts.payload import Payload
-from observers.hosts.state import Call, Outcome, Usage
+from observers.hosts.state import Call, Outcome
 from observers.hosts.step import Step
 
 _PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
@@ -16,7 +14,6 @@ _EXIT_CODE = re.compile(r"Exit code: (-?\d{1,9})\n")
 _CODE = re.compile(r"(?s)```.*?```|`[^`\n]*`")
 _MENTION = re.compile(r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])")
 _READER = re.compile(r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$")
-_STATUS: dict[str, Status] = {"completed": "ok", "failed": "error", "declined": "denied"}
 
 
 def _prompt(step: Step, payload: Payload) -> None:
@@ -86,63 +83,9 @@ def _evident_outcome(call: Call, payload: Payload) -> Outcome:
     return Outcome(call.call_id, "ok")
 
 
-def _read_row(row: Payload) -> str | Usage | Outcome | None:
-    body = row["payload"]
-    if row.get("type") == "token_usage_record":
-        usage = body["usage"]
-        return Usage(
-            call_id=body.name("response_id") or f"{body.get('turn_id')}@{row.get('timestamp')}",
-            model=body.name("model"),
-            turn_id=body.name("turn_id"),
-            input_tokens=usage.count("input_tokens"),
-            output_tokens=usage.count("output_tokens"),
-            cache_read_tokens=usage.count("cached_input_tokens"),
-            cache_write_tokens=usage.count("cache_write_input_tokens"),
-        )
-    item = body["item"]
-    if body.get("type") == "item_completed" and (call_id := item.name("id")):
-        if code := item.get("exit_code"):
-            status: Status = "denied" if item.get("status") == "declined" else "error"
-            return Outcome(call_id, status, f"Exit code {code}")
-        if known := _STATUS.get(item.text("status") or ""):
-            error = item.text("stderr") or item["error"].text("message")
-            return Outcome(call_id, known, None if known == "ok" else error)
-    if (output := body.text("output") or "").startswith("apply_patch verification failed"):
-        return Outcome(body.name("call_id") or "", "error", output)
-    if body.get("type") == "task_complete" and body["error"].data:
-        return Outcome(body.name("turn_id") or "", "error", body["error"].text("message"))
-    return None
-
-
-HOST = Host(
-    name="codex",
-    title="Codex",
-    provider="openai",
-    settings=Settings(
-        folder=".codex",
-        variable="CODEX_HOME",
-        file="hooks.json",
-        next_step="Start `codex` and approve the new hooks when it asks, or under /hooks. "
-        "Until then Codex skips them without a word.",
-        after_removal="Codex asks you to approve again any hook of yours that stood after ours.",
-    ),
-    handlers={
-        **common.HANDLERS,
-        "UserPromptSubmit": _prompt,
-        "PreToolUse": _before_tool,
-        "PostToolUse": _after_tool,
-    },
-    before_tool="PreToolUse",
-    denial=common.denial,
-    tool_kinds=kinds(
-        shell="Bash shell shell_command exec_command",
-        read="view_image read_file",
-        edit="apply_patch",
-        search="grep_files list_dir",
-        web="web_search",
-        agent="spawn_agent multi_agent_v1wait_agent wait_agent",
-    ),
-    read_row=_read_row,
-    direct=names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
-    inferred=names("AgentError ModelSwitch"),
-)
+HANDLERS = {
+    **common.HANDLERS,
+    "UserPromptSubmit": _prompt,
+    "PreToolUse": _before_tool,
+    "PostToolUse": _after_tool,
+}

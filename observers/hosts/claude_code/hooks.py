@@ -1,10 +1,8 @@
-"""Claude Code."""
+"""Claude Code's hooks."""
 
 from observers.events import Status
 from observers.hosts import common
-from observers.hosts.host import Host, Settings, kinds, names
 from observers.hosts.payload import Payload
-from observers.hosts.state import Usage
 from observers.hosts.step import Step
 from observers.util.values import as_text
 
@@ -64,67 +62,12 @@ def _model_switch(step: Step, payload: Payload) -> None:
         step.use_model(model, payload.name("from_model"), inferred=False)
 
 
-def _read_row(row: Payload) -> str | Usage | None:
-    if row.get("type") != "assistant":
-        return row.name("promptId")
-    message, usage = row["message"], row["message"]["usage"]
-    request, model = message.name("id"), message.name("model")
-    # An error is shown to the user as a message that no model wrote.
-    if not request or not usage.data or model == "<synthetic>":
-        return None
-    read = usage.count("cache_read_input_tokens") or 0
-    written = usage.count("cache_creation_input_tokens") or 0
-    return Usage(
-        call_id=request,
-        model=model,
-        input_tokens=(usage.count("input_tokens") or 0) + read + written,
-        output_tokens=usage.count("output_tokens"),
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )
-
-
-HOST = Host(
-    name="claude-code",
-    title="Claude Code",
-    provider="anthropic",
-    settings=Settings(
-        folder=".claude",
-        variable="CLAUDE_CONFIG_DIR",
-        file="settings.json",
-        next_step="Start a new Claude Code session. It runs hooks once you trust the folder in it.",
-    ),
-    handlers={
-        **common.HANDLERS,
-        "UserPromptExpansion": _expansion,
-        "PostToolUse": _after_tool,
-        "PostToolUseFailure": _tool_failed,
-        "PostToolBatch": _after_batch,
-        "StopFailure": _stop_failure,
-        "PostModelSwitch": _model_switch,
-    },
-    ignored=names(
-        """Notification PreModelSwitch Setup InstructionsLoaded CwdChanged MessageDisplay
-        PermissionDenied TeammateIdle TaskCreated TaskCompleted Elicitation ElicitationResult
-        ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove"""
-    ),
-    before_tool="PreToolUse",
-    denial=common.denial,
-    turn_field="prompt_id",
-    tool_kinds=kinds(
-        shell="Bash PowerShell",
-        read="Read NotebookRead",
-        edit="Edit MultiEdit Write NotebookEdit",
-        search="Grep Glob LS",
-        web="WebFetch WebSearch",
-        agent="Agent Task",
-        skill="Skill",
-    ),
-    read_row=_read_row,
-    agent_transcript="{stem}/subagents/agent-{agent}.jsonl",
-    pid_variable="CLAUDE_PID",
-    direct=names(
-        "AgentError ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"
-    ),
-    inferred=frozenset(),
-)
+HANDLERS = {
+    **common.HANDLERS,
+    "UserPromptExpansion": _expansion,
+    "PostToolUse": _after_tool,
+    "PostToolUseFailure": _tool_failed,
+    "PostToolBatch": _after_batch,
+    "StopFailure": _stop_failure,
+    "PostModelSwitch": _model_switch,
+}

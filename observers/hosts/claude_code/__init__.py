@@ -1,0 +1,37 @@
+"""Claude Code."""
+
+from observers.hosts import common
+from observers.hosts.claude_code import hooks, setup, transcript
+from observers.hosts.host import Host, kinds, names
+
+HOST = Host(
+    name="claude-code",
+    title="Claude Code",
+    provider="anthropic",
+    settings=setup.SETTINGS,
+    handlers=hooks.HANDLERS,
+    ignored=names(
+        """Notification PreModelSwitch Setup InstructionsLoaded CwdChanged MessageDisplay
+        PermissionDenied TeammateIdle TaskCreated TaskCompleted Elicitation ElicitationResult
+        ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove"""
+    ),
+    before_tool="PreToolUse",
+    denial=common.denial,
+    turn_field="prompt_id",
+    tool_kinds=kinds(
+        shell="Bash PowerShell",
+        read="Read NotebookRead",
+        edit="Edit MultiEdit Write NotebookEdit",
+        search="Grep Glob LS",
+        web="WebFetch WebSearch",
+        agent="Agent Task",
+        skill="Skill",
+    ),
+    read_row=transcript.read_row,
+    agent_transcript="{stem}/subagents/agent-{agent}.jsonl",
+    pid_variable="CLAUDE_PID",
+    direct=names(
+        "AgentError ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"
+    ),
+    inferred=frozenset(),
+)

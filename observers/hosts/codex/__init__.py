@@ -1,0 +1,26 @@
+"""Codex."""
+
+from observers.hosts import common
+from observers.hosts.codex import hooks, setup, transcript
+from observers.hosts.host import Host, kinds, names
+
+HOST = Host(
+    name="codex",
+    title="Codex",
+    provider="openai",
+    settings=setup.SETTINGS,
+    handlers=hooks.HANDLERS,
+    before_tool="PreToolUse",
+    denial=common.denial,
+    tool_kinds=kinds(
+        shell="Bash shell shell_command exec_command",
+        read="view_image read_file",
+        edit="apply_patch",
+        search="grep_files list_dir",
+        web="web_search",
+        agent="spawn_agent multi_agent_v1wait_agent wait_agent",
+    ),
+    read_row=transcript.read_row,
+    direct=names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
+    inferred=names("AgentError ModelSwitch"),
+)

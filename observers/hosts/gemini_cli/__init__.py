@@ -1,0 +1,27 @@
+"""Gemini CLI."""
+
+from observers.hosts.gemini_cli import hooks, setup
+from observers.hosts.host import Host, kinds, names
+
+HOST = Host(
+    name="gemini-cli",
+    title="Gemini CLI",
+    provider="google",
+    settings=setup.SETTINGS,
+    handlers=hooks.HANDLERS,
+    matchers={"PreCompress": "manual"},
+    ignored=names("BeforeToolSelection"),
+    before_tool="BeforeTool",
+    denial=lambda reason: {"decision": "deny", "reason": reason},
+    tool_kinds=kinds(
+        shell="run_shell_command",
+        read="read_file read_many_files",
+        edit="replace write_file",
+        search="glob grep_search search_file_content list_directory",
+        web="web_fetch google_web_search",
+        agent="invoke_agent delegate_to_agent",
+        skill="activate_skill",
+    ),
+    direct=names("BeforeModelCall"),
+    inferred=names("ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
+)
