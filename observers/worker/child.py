@@ -153,3 +153,7 @@ def _exit() -> NoReturn:
         sys.exit(0)
     atexit._run_exitfuncs()
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -3,16 +3,14 @@
 import os
 import select
 import signal
-import site
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
+from observers.util import python
 from observers.worker import protocol
 from observers.worker.protocol import Policy, Ready, Reply
 
@@ -41,12 +39,9 @@ class WorkerProcess:
 
         # A host that has restored the default action would die of a write to a dead worker.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
-        libraries = [str(Path(msgspec.__file__).parent.parent)]
-        libraries += [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
-        boot = str(Path(__file__).with_name("boot.py"))
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-B", "-X", "utf8", boot, *libraries],
+                python.command("observers.worker.child", options=("-B", "-X", "utf8")),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
