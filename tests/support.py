@@ -1,12 +1,20 @@
 """What tests do as a user would: write a skill, run the command, read the journal."""
 
 import ctypes
+import io
 import json
+import logging
+import os
 import subprocess
 import sys
 import textwrap
+import threading
 import time
+from contextlib import ExitStack, chdir
 from pathlib import Path
+from unittest import mock
+
+from observers.cli import main
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
@@ -33,19 +41,52 @@ def write_config(home, text):
     return write(home / ".config/observers/config.toml", text)
 
 
-def cli(*arguments, code=0, input=None, **options):
-    """Run the real command in its own process, and check its exit code unless that is `None`."""
-    result = subprocess.run(
-        [sys.executable, "-I", "-m", "observers", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        input=input or "",
-        timeout=120,
-        **options,
-    )
+def cli(*arguments, code=0, input=None, process=False, **options):
+    """Run the command, and check its exit code unless that is `None`.
+
+    It runs in this process, which saves starting Python. It gets a process of its own with
+    `process=True`, off the main thread, or with any option of `subprocess.run` other than `cwd`
+    and `env`.
+    """
+    arguments = [*map(str, arguments)]
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if process or not on_main_thread or options.keys() - {"cwd", "env"}:
+        result = subprocess.run(
+            [sys.executable, "-I", "-m", "observers", *arguments],
+            capture_output=True,
+            text=True,
+            input=input or "",
+            timeout=120,
+            **options,
+        )
+    else:
+        result = _run_here(arguments, input or "", **options)
     assert "internal error" not in result.stderr, result.stderr
     assert code in (None, result.returncode), result.stdout + result.stderr
     return result
+
+
+def _run_here(arguments, input, cwd=None, env=None):
+    """Call `main` with the streams, folder, environment and logging of a new process."""
+    stdin, stdout, stderr = (
+        io.TextIOWrapper(io.BytesIO(data), "utf-8") for data in (input.encode(), b"", b"")
+    )
+    with ExitStack() as stack:
+        stack.callback(time.tzset)
+        stack.enter_context(mock.patch.dict(os.environ, env or {}, clear=env is not None))
+        time.tzset()
+        stack.enter_context(chdir(cwd or "."))
+        # With no handler, as in a new process, warnings are logged to stderr.
+        stack.enter_context(mock.patch.object(logging.root, "handlers", []))
+        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        stack.enter_context(mock.patch.multiple(sys, argv=["observers", *arguments], **streams))
+        try:
+            main()
+        except SystemExit as end:
+            status = end.code or 0
+    stdout.seek(0)
+    stderr.seek(0)
+    return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
 
 
 def json_lines(*arguments, **options):
