@@ -75,7 +75,7 @@ def load_config(project: Project) -> tuple[Config, list[str]]:
     """Return the settings, and a message for each thing wrong with the file. Never raises."""
     path = project.folders.config_file
     try:
-        source, _ = text.decode(files.read_regular(path))
+        source = text.from_bytes(files.read_regular(path))
         if project.owns(path):
             return Config(), [f"{path} is ignored: it lies inside the project {project.root}."]
         table = msgspec.toml.decode(source)

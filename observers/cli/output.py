@@ -5,12 +5,13 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TextIO
 
 import typer
 
-from observers.util.text import printable
+from observers.util.text import block, printable
 
 _SUMMARY_FIELDS = (
     *("tool_name", "name", "model", "path", "decision", "status", "duration_ms", "reason"),
@@ -30,14 +31,27 @@ def styled(text: str, colour: str | None, stream: TextIO | None = None) -> str:
 
 
 def say(text: object = "", colour: str | None = None) -> None:
-    """Print a result, on stdout."""
-    print(styled(printable(text, keep="\n\t"), colour))
+    """Print one line of a result, on stdout."""
+    print(styled(_one_line(text), colour))
 
 
 def tell(text: object, colour: str | None = "yellow") -> None:
-    """Print an explanation, on stderr, so that stdout stays fit for a pipe."""
+    """Print one line of explanation, on stderr, so that stdout stays fit for a pipe."""
     sys.stdout.flush()
-    print(styled(printable(text, keep="\n\t"), colour, sys.stderr), file=sys.stderr)
+    print(styled(_one_line(text), colour, sys.stderr), file=sys.stderr)
+
+
+def tell_block(text: object, colour: str | None = "red") -> None:
+    """Print an explanation that may have several lines, such as an error or a traceback."""
+    for line in block(text).split("\n"):
+        tell(line, colour)
+
+
+def _one_line(text: object) -> str:
+    """Escape every line break that could forge a line. Blank lines around the text stay."""
+    whole = str(text)
+    line = whole.strip("\n")
+    return whole.replace(line, printable(line, keep="\t"), 1)
 
 
 def say_json(value: object, indent: int | None = None) -> None:
@@ -73,7 +87,10 @@ def say_entry(row: Mapping[str, Any], as_json: bool = False) -> None:
     if as_json:
         say_json(row)
         return
-    when = datetime.fromisoformat(row["timestamp"]).astimezone().strftime("%m-%d %H:%M:%S")
+    moment = datetime.fromisoformat(row["timestamp"])
+    with suppress(OverflowError, ValueError):  # Local time may lie outside the years 1 to 9999.
+        moment = moment.astimezone()
+    when = moment.strftime("%m-%d %H:%M:%S")
     if "record" not in row:
         facts = (_fact(name, row[name]) for name in _SUMMARY_FIELDS if row.get(name))
         seen_by = printable(", ".join(label.partition(":")[2] for label in row.get("skills", ())))

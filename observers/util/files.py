@@ -18,6 +18,11 @@ def read_regular(path: str | Path, limit: int | None = None) -> bytes:
         os.close(descriptor)
 
 
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`, which creates the file for the user alone."""
+    return os.open(path, flags, 0o600)
+
+
 def make_private_dir(path: Path) -> Path:
     """Create `path`, and any missing parent, for the user alone."""
     if not path.is_dir():
@@ -33,7 +38,7 @@ def write_atomic(path: Path, data: bytes, mode: int = 0o600, *, sync: bool = Tru
     """
     temporary = make_private_dir(path.parent) / f".{path.name}.{os.urandom(6).hex()}.tmp"
     try:
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(temporary, "xb", opener=private) as file:
             file.write(data)
             file.flush()
             if sync:

@@ -5,9 +5,9 @@ def warn(message: str) -> None:
     """Log `message`, which may hold anybody's text, as a warning."""
     import logging
 
-    from observers.util.text import printable
+    from observers.util.text import block
 
-    logging.getLogger("observers").warning("%s", printable(message, keep="\n\t"))
+    logging.getLogger("observers").warning("%s", block(message))
 
 
 class Once:

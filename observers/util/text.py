@@ -1,6 +1,7 @@
 """Text on its way in from users' files, and on its way out to a terminal."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterable
 
@@ -12,6 +13,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 # Controls, line separators, marks that hide or reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
@@ -40,9 +42,23 @@ def decode(data: bytes) -> tuple[str, bool]:
     return re.sub("\r+\n|\r", "\n", text) if "\r" in text else text, guessed
 
 
+def from_bytes(data: bytes) -> str:
+    """Return the text of a file in UTF-8, UTF-16 or UTF-32, with `\\n` line ends.
+
+    A byte of any other encoding becomes `UNREADABLE`, and the text around it is kept.
+    """
+    text = data.decode(json.detect_encoding(data), "replace").lstrip("\ufeff")
+    return re.sub("\r+\n|\r", "\n", text) if "\r" in text else text
+
+
 def printable(text: object, keep: str = "") -> str:
     """Escape each character that a terminal would obey or hide, but for those in `keep`."""
     return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], str(text))
+
+
+def block(text: object) -> str:
+    """Escape a message of several lines, and mark all but the first as a part of it."""
+    return printable(text, keep="\n\t").rstrip("\n").replace("\n", "\n  | ")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
