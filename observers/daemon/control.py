@@ -30,6 +30,21 @@ class Identity(msgspec.Struct, frozen=True):
         return ours < theirs
 
 
+def prepare(layout: Layout) -> None:
+    """Create what must be there before the disk is full, and the pipe that wakes the daemon.
+
+    Where there are no named pipes, the daemon polls.
+    """
+    files.make_private_dir(layout.daemon)
+    for tally in (layout.rejected, layout.unwritten):
+        with suppress(OSError):
+            tally.touch(0o600, exist_ok=False)
+    with suppress(OSError, AttributeError):
+        if not layout.wake.is_fifo():
+            layout.wake.unlink(missing_ok=True)
+            os.mkfifo(layout.wake, 0o600)
+
+
 def running(layout: Layout) -> Identity | None:
     """Return the daemon that is at work, if one is."""
     try:

@@ -35,11 +35,13 @@ class Layout:
         self.dropped = self.daemon / "dropped"
         #: A byte for each payload that was set aside.
         self.rejected = self.daemon / "rejected"
+        #: A byte for each payload that could not be stored, as on a full disk.
+        self.unwritten = self.daemon / "unwritten"
         self.log = self.daemon / "daemon.log"
         self.start_log = self.daemon / "start.log"
 
     def script(self, host: str, *, gate: bool = False) -> Path:
-        return self.scripts / f"observers-{host}{'-gate' * gate}.sh"
+        return self.scripts / (f"observers-{host}-gate.sh" if gate else f"observers-{host}.sh")
 
     def arguments(self) -> list[str]:
         """Name our folders to another process, whose environment must have no say in them."""

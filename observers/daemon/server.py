@@ -1,6 +1,6 @@
 """The daemon: one for each user, started by a hook, and gone again after a quiet spell.
 
-Usage: python -I -m observers.hosts.daemon HOME CONFIG STATE SITE
+Usage: python -m observers.hosts.daemon HOME CONFIG STATE SITE
 """
 
 import logging
@@ -19,10 +19,10 @@ import observers
 from observers.config import DaemonConfig, load_config
 from observers.daemon import control, processes, spool
 from observers.daemon.environment import granted_names, no_project
+from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.daemon.pump import Pump
 from observers.errors import format_traceback
-from observers.install.connect import make_wake_pipe, read_installs
 from observers.util import files, log
 
 _TICK, _POLL = 1.0, 0.05
@@ -42,7 +42,7 @@ class Bell:
         self._path = layout.wake
         self._pipe: int | None = None
         self._next_round = 0.0
-        make_wake_pipe(layout)
+        control.prepare(layout)
         self.open()
         # The hook that started us passed the same pipe as stdin.
         with open(os.devnull, "rb") as nothing:

@@ -12,6 +12,7 @@ from observers.daemon import spool
 from observers.daemon.environment import DESKTOP, SYSTEM_PATH
 from observers.daemon.layout import Layout
 from observers.hosts.host import Host
+from observers.util import python
 
 SHELL = "/bin/sh"
 HEADER = "# Written by `observers install`, format 1. Edits are overwritten.\n"
@@ -73,7 +74,7 @@ cd /
 read -r limit <{limit}
 used=$({du} -sk {spool})
 if [ "${{used%%[!0-9]*}}" -gt "${{limit:-262144}}" ]; then : >{full}; else {rm} -f {full}; fi
-[ "${{1-}}" = measure ] || exec {python} -I -m observers.hosts.launch {folders} 2>{start_log}
+[ "${{1-}}" = measure ] || exec {launch} {folders} 2>{start_log}
 """
 
 # Whatever goes wrong in Python, the call is allowed and still observed.
@@ -81,7 +82,7 @@ _GATE = """\
 [ -f {hooks_file} ] || exec {shell} {hook} "${{1-}}"
 observers_payload=$({cat})
 if observers_answer=$(printf %s "$observers_payload" |
-    {python} -I -m observers.hosts.entry {host} {folders} --gate "--parent=${{1-}}" 2>/dev/null)
+    {entry} {host} {folders} --gate "--parent=${{1-}}" 2>/dev/null)
 then
     printf %s "$observers_answer"
 else
@@ -101,6 +102,8 @@ def scripts(layout: Layout, host: Host, *, gate: bool) -> dict[Path, bytes]:
     words |= {
         "host": host.name,
         "shell": SHELL,
+        "launch": shlex.join(python.command("observers.hosts.launch")),
+        "entry": shlex.join(python.command("observers.hosts.entry")),
         "folders": shlex.join(layout.arguments()),
         "file": f'{words["spool"]}/{host.name}.$$."$observers_n"',
         "magic": shlex.quote(spool.MAGIC),
@@ -119,7 +122,7 @@ def command(layout: Layout, host: Host, *, gate: bool, shell: bool) -> str:
     """Return a hook's command. It exits 0 with all of our files gone, or hosts would block."""
     if not shell:
         words = [sys.executable, "-I", "-m", "observers.hosts.entry", host.name]
-        words += [*layout.arguments(), *["--gate"] * gate]
+        words += [*layout.arguments(), *(["--gate"] if gate else [])]
         line = (
             " ".join(map(_quote, words)) if os.name == "posix" else subprocess.list2cmdline(words)
         )

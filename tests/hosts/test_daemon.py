@@ -17,8 +17,8 @@ import pytest
 
 from observers import events
 from observers.daemon import control, spool
+from observers.daemon.installs import read_installs
 from observers.hosts import HOSTS
-from observers.install.connect import read_installs
 from tests.hosts.live import daemons, recording
 from tests.hosts.test_translation import translate
 from tests.support import cli, is_running, wait_until, write, write_config, write_skill
@@ -275,7 +275,7 @@ def test_the_daemon_gives_way_to_a_newer_one(live):
     live.call("a")
     old = live.daemon()
     newer = "import observers; observers.__version__ = '99.0'\n"
-    newer += "from observers.hosts.daemon import main; main()"
+    newer += "from observers.daemon.server import main; main()"
     with subprocess.Popen([sys.executable, "-c", newer, *live.layout.arguments()]) as process:
         try:
             wait_until(lambda: not is_running(old) and live.daemon() == process.pid)
