@@ -1,27 +1,26 @@
 """What sets one coding agent apart from the others, as data."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
+from observers.hosts.envelope import Envelope
 from observers.hosts.payload import Payload
 from observers.hosts.setup import Settings
-from observers.hosts.state import Outcome, Usage
+from observers.hosts.step import Labels, Step
+from observers.hosts.transcript import Reader
 
-if TYPE_CHECKING:
-    from observers.hosts.step import Step
+Handler = Callable[[Step, Payload], None]
 
 
-class Host(Struct, frozen=True, kw_only=True):
+class Host(Labels, frozen=True, kw_only=True):
     """A coding agent."""
 
-    name: str
     title: str
-    provider: str
     settings: Settings
+    #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
+    #: event's name if the hook was told that apart from the payload.
+    envelope: Callable[[Payload, str | None], Envelope]
     #: The hook events that we subscribe to, each with its translation.
-    handlers: Mapping[str, Callable[["Step", Payload], None]]
+    handlers: Mapping[str, Handler]
     #: For a hook event that we need only in some cases, the `matcher` that picks those.
     matchers: Mapping[str, str] = {}
     #: Its other hook events, which mean nothing to observers.
@@ -30,21 +29,13 @@ class Host(Struct, frozen=True, kw_only=True):
     before_tool: str
     #: What that hook prints to refuse the call, for a reason.
     denial: Callable[[str], Mapping[str, object]]
-    turn_field: str = "turn_id"
-    tool_kinds: Mapping[str, str]
-    #: Tells what one row of the transcript holds: a turn's id, a request or an outcome.
-    read_row: Callable[[Payload], str | Usage | Outcome | None] | None = None
-    #: Where a sub-agent's transcript is, from the one that its payloads name.
-    agent_transcript: str = "{path}"
+    #: Reads its transcripts.
+    reader: Reader | None = None
     #: The variable in which it gives hooks its process id.
     pid_variable: str = ""
     #: The events that it gives, beside those that every host gives, and how.
     direct: frozenset[str]
     inferred: frozenset[str]
-
-    def tool_kind(self, tool_name: str) -> str:
-        """Return the host-neutral kind of a tool."""
-        return self.tool_kinds.get(tool_name, "mcp" if tool_name.startswith("mcp_") else "other")
 
     def gives(self, event: str) -> str | None:
         """Say whether the event of that name comes "direct", "inferred" or (`None`) never."""

@@ -1,26 +1,49 @@
 """The moves that every host's translation is made of. Whatever starts here ends exactly once."""
 
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from observers import events as e
 from observers.events import Event, Status
-from observers.hosts import transcript
-from observers.hosts.host import Host
+from observers.hosts.envelope import Envelope, ToolUse
 from observers.hosts.state import Call, Compaction, Session, SubAgent, Turn, Usage
+
+#: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
+_TICK = timedelta(milliseconds=10)
+_NO_PAYLOAD = Envelope(event="")
+
+
+class Labels(Struct, frozen=True, kw_only=True):
+    """What events call a host, its model provider and its tools."""
+
+    name: str
+    provider: str
+    tool_kinds: Mapping[str, str]
+
+    def tool_kind(self, tool_name: str) -> str:
+        """Return the host-neutral kind of a tool."""
+        return self.tool_kinds.get(tool_name, "mcp" if tool_name.startswith("mcp_") else "other")
 
 
 class Step:
     """One payload's effect on one session, and the events that come of it."""
 
-    def __init__(self, host: Host, session: Session, key: str, at: datetime | None) -> None:
+    def __init__(
+        self,
+        host: Labels,
+        session: Session,
+        key: str,
+        at: datetime | None,
+        envelope: Envelope = _NO_PAYLOAD,
+    ) -> None:
         self.host, self.session, self.key, self.at = host, session, key, at
-        self.timestamp = at or datetime.now(UTC)
-        self.turn_id = session.turn.turn_id if session.turn else None
-        self.agent_id: str | None = None
+        self.envelope, self.timestamp = envelope, at or datetime.now(UTC)
+        self.turn_id = envelope.turn_id or (session.turn.turn_id if session.turn else None)
+        self.agent_id = envelope.agent_id
         self.events: list[Event] = []
 
     def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
@@ -39,6 +62,20 @@ class Step:
         if started is None or self.at is None:
             return None
         return max(0.0, round((self.at - started).total_seconds() * 1000, 3))
+
+    def start_session(
+        self, reason: str, config: dict[str, str], *, launched: bool, restored: bool = False
+    ) -> None:
+        """Start or restore the session. If `launched`, the host's process has started too."""
+        session = self.session
+        if session.started:
+            self.end_session("restarted", "unknown", inferred=True)
+        session.started, session.ended, session.since = True, False, self.at
+        session.completed.clear()
+        if launched:
+            self.emit(e.AppStartup, reason=reason, config=config)
+        self.emit(e.SessionRestore if restored else e.SessionStart, reason=reason, config=config)
+        self.note_model()
 
     def end_session(self, reason: str | None, status: Status, *, inferred: bool = False) -> None:
         """Complete all that is open, then the session."""
@@ -107,26 +144,28 @@ class Step:
     def calls_of(self, agent_id: str | None) -> list[Call]:
         return [call for call in self.session.calls.values() if call.agent_id == agent_id]
 
-    def find_call(self, tool_name: str | None, arguments: dict[str, Any]) -> Call | None:
-        """Return the open call that fits best, for a payload that has no call id."""
+    def find_call(self, tool: ToolUse) -> Call | None:
+        """Return the open call of that id or, with no id, the one that fits best."""
+        if tool.call_id:
+            return self.session.calls.get(tool.call_id)
         return max(
-            (call for call in self.session.calls.values() if call.tool_name == tool_name),
+            (call for call in self.session.calls.values() if call.tool_name == tool.name),
             key=lambda call: (
-                call.arguments == arguments,
-                sum(arguments.get(key) == value for key, value in call.arguments.items()),
+                call.arguments == tool.arguments,
+                sum(tool.arguments.get(key) == value for key, value in call.arguments.items()),
                 call.agent_id == self.agent_id,
             ),
             default=None,
         )
 
-    def start_call(
-        self, call_id: str | None, name: str, arguments: dict[str, Any], inferred: bool = False
-    ) -> Call:
+    def start_call(self, tool: ToolUse, inferred: bool = False) -> Call:
+        if tool.server and not inferred:
+            self._use_plugin(tool.server)
         call = Call(
-            call_id=call_id or self.key,
-            tool_name=name,
-            tool_kind=self.host.tool_kind(name),
-            arguments=arguments,
+            call_id=tool.call_id or self.key,
+            tool_name=tool.name or "unknown",
+            tool_kind=self.host.tool_kind(tool.name or ""),
+            arguments=tool.arguments,
             turn_id=self.turn_id,
             agent_id=self.agent_id,
             started=None if inferred else self.at,
@@ -189,6 +228,7 @@ class Step:
     def end_agent(self, agent_id: str, status: Status, **fields: Any) -> None:
         if (agent := self.session.agents.pop(agent_id, None)) is None:
             return
+        self.session.complete(agent_id)
         left: Status = "interrupted" if status == "interrupted" else "unknown"
         self.abandon(self.calls_of(agent_id), left, refused=status == "ok")
         self.abandon_requests(agent_id)
@@ -220,6 +260,10 @@ class Step:
             about["duration_ms"] = None if inferred else took
             self.emit(e.AfterCompaction, status=status, inferred=inferred, **about)
 
+    def note_model(self) -> None:
+        if self.envelope.model and self.agent_id is None:
+            self.use_model(self.envelope.model)
+
     def use_model(self, model: str, previous: str | None = None, inferred: bool = True) -> None:
         """Note the main agent's model. A suffix such as `[1m]` does not make it another."""
         known, self.session.model = self.session.model or previous, model
@@ -231,7 +275,7 @@ class Step:
         if self.session.turn:
             self.session.turn.skills.append(name)
 
-    def use_plugin(self, server: str) -> None:
+    def _use_plugin(self, server: str) -> None:
         """Hosts do not announce an MCP server, so its first call stands for the connection."""
         if server not in self.session.plugins:
             self.session.plugins.append(server)
@@ -257,15 +301,12 @@ class Step:
                 self.end_request(self.session.requests.pop(key), status="unknown", inferred=True)
 
     def count_usage(self) -> None:
-        """Tell of each request in the transcript that was made by now, once."""
+        """Tell once of each request that has been read from a transcript and was made by now."""
         session = self.session
-        if self.host.read_row is None:
-            return
-        transcript.catch_up(session, self.host.read_row)
         for usage in list(session.usage.values()):
             # The transcript may be far ahead of this payload: in a replay, it is complete.
             if self.at and usage.at:
-                due = usage.at <= self.at + transcript.TICK
+                due = usage.at <= self.at + _TICK
             else:
                 due = usage.turn_id in (None, self.turn_id)
             if due:

@@ -1,15 +1,33 @@
-"""Reading a host's transcript, a little more each time, for what its hooks leave out."""
+"""Transcripts as a source of facts, read a little further each time."""
 
 import os
 import stat
-from collections.abc import Callable, Iterator
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 
 from observers.hosts.payload import Payload, parse
 from observers.hosts.state import Cursor, Outcome, Session, Usage
 
-#: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
-TICK = timedelta(milliseconds=10)
+#: What a row says, after the time at which it was written.
+Fact = tuple[datetime | None, Usage | Outcome]
+#: Yields the facts in one host's lines, and keeps in the cursor what later lines depend on.
+Reader = Callable[[Iterable[bytes], Cursor], Iterator[Fact]]
+
+
+def read(reader: Reader, cursor: Cursor) -> Iterator[Fact]:
+    """Yield the facts in the whole lines after `cursor`, and move it past them.
+
+    A file that is missing, unreadable or not a regular one has none.
+    """
+    return reader(_new_lines(cursor), cursor)
+
+
+def rows(lines: Iterable[bytes]) -> Iterator[Payload]:
+    """Yield the lines that are JSON."""
+    for line in lines:
+        with suppress(ValueError):
+            yield Payload(parse(line))
 
 
 def follow(session: Session, agent_id: str | None, path: str) -> None:
@@ -21,41 +39,31 @@ def follow(session: Session, agent_id: str | None, path: str) -> None:
         cursor.path = path
 
 
-def catch_up(session: Session, read_row: Callable[[Payload], str | Usage | Outcome | None]) -> None:
-    """Move what is new in a session's transcripts to its `usage` and `outcomes`."""
+def catch_up(reader: Reader, session: Session) -> None:
+    """Move what is new in a live session's transcripts to its `usage` and `outcomes`."""
     for agent_id, cursor in session.cursors.items():
-        for row in _new_rows(cursor):
-            found, at = read_row(row), row.time("timestamp")
-            if isinstance(found, str):
-                cursor.turn_id = found
-            elif found is None or (at and session.since and at < session.since):
+        for at, found in read(reader, cursor):
+            if at and session.since and at < session.since:
                 continue
-            elif isinstance(found, Outcome):
+            if isinstance(found, Outcome):
                 session.outcomes[found.subject] = found
             elif found.call_id not in session.completed:
                 found.at, found.agent_id = at, agent_id or None
-                found.turn_id = found.turn_id or cursor.turn_id
                 # A request has a row for each part of its answer. The last has the full count.
                 session.usage[found.call_id] = found
 
 
-def _new_rows(cursor: Cursor) -> Iterator[Payload]:
-    try:
+def _new_lines(cursor: Cursor) -> Iterator[bytes]:
+    with suppress(OSError, ValueError):
         status = os.stat(cursor.path)
         if not stat.S_ISREG(status.st_mode) or status.st_size == cursor.offset:
             return
-        if status.st_size < cursor.offset:
-            # It was rewritten, and we cannot tell which of its rows have been counted.
-            cursor.offset = status.st_size
+        # If it has shrunk it was rewritten, and we cannot tell which rows have been counted.
+        cursor.offset = min(cursor.offset, status.st_size)
         with open(cursor.path, "rb") as file:
             file.seek(cursor.offset)
             for line in file:
                 if not line.endswith(b"\n"):
                     return
                 cursor.offset += len(line)
-                try:
-                    yield Payload(parse(line))
-                except ValueError:
-                    continue
-    except (OSError, ValueError):
-        return
+                yield line

@@ -3,17 +3,17 @@
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from observers import events as e
 from observers.events import Event
 from observers.hosts import transcript
+from observers.hosts.envelope import Envelope
 from observers.hosts.host import Host
 from observers.hosts.payload import Payload
 from observers.hosts.state import Session
 from observers.hosts.step import Step
 from observers.util.values import freeze
-
-# Only these wake an ended session. Anything else is an echo of what has been completed.
-_REOPENING = ("SessionStart", "UserPromptSubmit", "BeforeAgent")
 
 
 class Translator:
@@ -28,6 +28,28 @@ class Translator:
         self.host = host
         self.sessions = {} if sessions is None else sessions
 
+    def read(self, payload: object, event: str | None = None) -> tuple[Envelope, Payload]:
+        """Return a payload's envelope and its read-only fields, and change nothing.
+
+        `event` is the hook event's name, if the hook was told it apart from the payload.
+        Raises `ValueError` if the payload is not this host's.
+        """
+        if not isinstance(payload, dict):
+            raise ValueError(f"expected a JSON object from {self.host.title}'s hooks")
+        fields = Payload(freeze(payload))
+        try:
+            said = self.host.envelope(fields, event)
+        except ValueError as error:
+            raise ValueError(f"not a payload of {self.host.title}: {error}") from None
+        if said.event not in self.host.handlers and said.event not in self.host.ignored:
+            raise ValueError(f"{said.event[:100]!r} is not a hook event of {self.host.title}")
+        if said.session_id not in self.sessions and not said.starts:
+            for parent in self.sessions.values():
+                if said.session_id in parent.agents or said.session_id in parent.completed:
+                    said = replace(said, session_id=parent.session_id, agent_id=said.session_id)
+                    break
+        return said, fields
+
     def feed(
         self,
         payload: dict[str, Any],
@@ -36,43 +58,58 @@ class Translator:
         at: datetime | None = None,
         denial: str | None = None,
     ) -> list[Event]:
-        """Return the events of one payload, or raise `ValueError` if it is not this host's.
+        """Read a payload and return its events."""
+        return self.apply(*self.read(payload), key=key, at=at, denial=denial)
+
+    def apply(
+        self,
+        said: Envelope,
+        fields: Payload,
+        *,
+        key: str,
+        at: datetime | None = None,
+        denial: str | None = None,
+    ) -> list[Event]:
+        """Return the events of a payload that has been read.
 
         `at` is the time of the hook. Without it the payload's own time is used, and if it has
         none, events are stamped now and no duration is measured. `denial` is the reason for
         which the gate refused the tool call that the payload announces.
         """
-        if not isinstance(payload, dict):
-            raise ValueError(f"expected a JSON object from {self.host.title}'s hooks")
-        fields = Payload(freeze(payload))
-        name = fields.text("hook_event_name")
-        if not name:
-            raise ValueError(f'not a payload of {self.host.title}: it has no "hook_event_name"')
-        if name in self.host.ignored:
+        if said.event in self.host.ignored:
             return []
-        if name not in self.host.handlers:
-            raise ValueError(f"{name[:100]!r} is not a hook event of {self.host.title}")
-
-        at, session_id = at or fields.time("timestamp"), fields.name("session_id")
-        session = self.sessions.get(session_id or "")
-        if session is None:
-            session = self.sessions[session_id or ""] = Session(session_id=session_id, since=at)
-        if session.ended and name not in _REOPENING:
+        at, name = at or said.at, said.session_id or ""
+        if (session := self.sessions.get(name)) is None:
+            session = self.sessions[name] = Session(session_id=said.session_id, since=at)
+        if session.ended and not (said.starts or said.reopens):
             return []
         session.ended = False
 
-        step = Step(self.host, session, key, at)
-        step.turn_id = fields.name(self.host.turn_field) or step.turn_id
-        step.agent_id = fields.name("agent_id")
-        self._note_transcripts(step, fields)
-        if name != "SessionStart" and not step.agent_id and (model := fields.name("model")):
-            step.use_model(model)
-        self.host.handlers[name](step, fields)
+        if said.transcript and self.host.reader:
+            transcript.follow(session, said.agent_id, said.transcript)
+        # What was written before a session starts is history, and its start says when that is.
+        if session.started or not said.starts:
+            self._catch_up(session)
+        step = Step(self.host, session, key, at, said)
+        if not said.starts:
+            step.note_model()
+        self.host.handlers[said.event](step, fields)
         if denial is not None:
             for event in list(step.events):
                 if isinstance(event, e.BeforeToolExecution) and event.call_id in session.calls:
                     step.end_call(session.calls[event.call_id], "denied", error=denial)
         return step.events
+
+    def announced(self, said: Envelope, *, key: str) -> e.BeforeToolExecution | None:
+        """Return the tool call that a payload announces, if it does.
+
+        This is for the agent's path: it needs no earlier payload, and reads no file.
+        """
+        if said.event != self.host.before_tool:
+            return None
+        step = Step(self.host, Session(session_id=said.session_id, since=None), key, said.at, said)
+        step.start_call(said.tool)
+        return next(event for event in step.events if isinstance(event, e.BeforeToolExecution))
 
     def finish(self, *, key: str) -> list[Event]:
         """Complete all that is still open when the payloads run out.
@@ -83,6 +120,7 @@ class Translator:
         events: list[Event] = []
         for number, session in enumerate(self.sessions.values()):
             if not session.ended:
+                self._catch_up(session)
                 step = Step(self.host, session, f"{key}-{number}", None)
                 broke_off = session.started and session.turn is not None
                 step.close_all("unknown")
@@ -95,6 +133,7 @@ class Translator:
 
     def crash(self, session_id: str, *, key: str, at: datetime) -> list[Event]:
         """Complete a session whose host's process has gone with no word."""
+        self._catch_up(self.sessions[session_id])
         step = Step(self.host, self.sessions[session_id], key, at)
         step.close_all("interrupted")
         error = f"{self.host.title} ended without closing its session"
@@ -104,11 +143,6 @@ class Translator:
         step.session.ended = False
         return step.events
 
-    def _note_transcripts(self, step: Step, fields: Payload) -> None:
-        path = fields.text("transcript_path")
-        if path and step.agent_id:
-            path = self.host.agent_transcript.format(
-                path=path, stem=path.removesuffix(".jsonl"), agent=step.agent_id
-            )
-        if (path := fields.text("agent_transcript_path") or path) and self.host.read_row:
-            transcript.follow(step.session, step.agent_id, path)
+    def _catch_up(self, session: Session) -> None:
+        if self.host.reader:
+            transcript.catch_up(self.host.reader, session)

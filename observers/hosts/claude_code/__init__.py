@@ -1,6 +1,6 @@
 """Claude Code."""
 
-from observers.hosts import common
+from observers.hosts import claude_dialect
 from observers.hosts.claude_code import hooks, setup, transcript
 from observers.hosts.host import Host, kinds, names
 
@@ -9,6 +9,7 @@ HOST = Host(
     title="Claude Code",
     provider="anthropic",
     settings=setup.SETTINGS,
+    envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
     ignored=names(
         """Notification PreModelSwitch Setup InstructionsLoaded CwdChanged MessageDisplay
@@ -16,8 +17,7 @@ HOST = Host(
         ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove"""
     ),
     before_tool="PreToolUse",
-    denial=common.denial,
-    turn_field="prompt_id",
+    denial=claude_dialect.denial,
     tool_kinds=kinds(
         shell="Bash PowerShell",
         read="Read NotebookRead",
@@ -27,8 +27,7 @@ HOST = Host(
         agent="Agent Task",
         skill="Skill",
     ),
-    read_row=transcript.read_row,
-    agent_transcript="{stem}/subagents/agent-{agent}.jsonl",
+    reader=transcript.facts,
     pid_variable="CLAUDE_PID",
     direct=names(
         "AgentError ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"

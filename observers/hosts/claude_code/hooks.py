@@ -1,7 +1,10 @@
 """Claude Code's hooks."""
 
+from msgspec.structs import replace
+
 from observers.events import Status
-from observers.hosts import common
+from observers.hosts import claude_dialect, common
+from observers.hosts.envelope import Envelope
 from observers.hosts.payload import Payload
 from observers.hosts.step import Step
 from observers.util.values import as_text
@@ -9,8 +12,17 @@ from observers.util.values import as_text
 _SCOPES = {"userSettings": "user", "projectSettings": "project", "policySettings": "system"}
 
 
+def envelope(payload: Payload, event: str | None) -> Envelope:
+    said = claude_dialect.envelope(payload, event)
+    path = said.transcript
+    # Until a sub-agent stops, its payloads name only its parent's transcript.
+    if path and said.agent_id and not payload.text("agent_transcript_path"):
+        path = f"{path.removesuffix('.jsonl')}/subagents/agent-{said.agent_id}.jsonl"
+    return replace(said, turn_id=payload.name("prompt_id"), transcript=path)
+
+
 def _after_tool(step: Step, payload: Payload) -> None:
-    if (call := common.call_for(step, payload)) is None:
+    if (call := common.call_for(step)) is None:
         return
     status: Status = "interrupted" if payload["tool_response"].get("interrupted") else "ok"
     took = payload.count("duration_ms")
@@ -18,13 +30,13 @@ def _after_tool(step: Step, payload: Payload) -> None:
     arguments = Payload(call.arguments)
     if call.tool_kind == "edit":
         path = arguments.text("file_path") or arguments.text("notebook_path")
-        common.file_edited(step, payload, call, path)
+        common.file_edited(step, call, path)
     elif call.tool_kind == "skill" and (name := arguments.name("skill")):
         step.use_skill(name)
 
 
 def _tool_failed(step: Step, payload: Payload) -> None:
-    if call := common.call_for(step, payload):
+    if call := common.call_for(step):
         status: Status = "interrupted" if payload.get("is_interrupt") is True else "error"
         took = payload.count("duration_ms")
         step.end_call(call, status, error=payload.text("error"), duration_ms=took)
@@ -33,9 +45,9 @@ def _tool_failed(step: Step, payload: Payload) -> None:
 def _after_batch(step: Step, payload: Payload) -> None:
     """Complete the calls that show only here: those denied, and those that could not start."""
     for entry in payload.each("tool_calls"):
-        call_id = entry.name("tool_use_id")
-        announced = call_id in step.session.calls
-        if call_id and (call := common.call_for(step, entry)):
+        tool = claude_dialect.tool_use(entry)
+        announced = tool.call_id in step.session.calls
+        if tool.call_id and (call := common.call_for(step, tool)):
             answer = as_text(entry.get("tool_response") or "")
             broken = not announced or (answer.startswith("<tool_use_error>") and not call.asked)
             error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
@@ -63,7 +75,7 @@ def _model_switch(step: Step, payload: Payload) -> None:
 
 
 HANDLERS = {
-    **common.HANDLERS,
+    **claude_dialect.HANDLERS,
     "UserPromptExpansion": _expansion,
     "PostToolUse": _after_tool,
     "PostToolUseFailure": _tool_failed,

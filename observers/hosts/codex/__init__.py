@@ -1,6 +1,6 @@
 """Codex."""
 
-from observers.hosts import common
+from observers.hosts import claude_dialect
 from observers.hosts.codex import hooks, setup, transcript
 from observers.hosts.host import Host, kinds, names
 
@@ -9,9 +9,10 @@ HOST = Host(
     title="Codex",
     provider="openai",
     settings=setup.SETTINGS,
+    envelope=claude_dialect.envelope,
     handlers=hooks.HANDLERS,
     before_tool="PreToolUse",
-    denial=common.denial,
+    denial=claude_dialect.denial,
     tool_kinds=kinds(
         shell="Bash shell shell_command exec_command",
         read="view_image read_file",
@@ -20,7 +21,7 @@ HOST = Host(
         web="web_search",
         agent="spawn_agent multi_agent_v1wait_agent wait_agent",
     ),
-    read_row=transcript.read_row,
+    reader=transcript.facts,
     direct=names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
     inferred=names("AgentError ModelSwitch"),
 )

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from observers.hosts import common
+from observers.hosts import claude_dialect, common
 from observers.hosts.payload import Payload
 from observers.hosts.state import Call, Outcome
 from observers.hosts.step import Step
@@ -17,7 +17,7 @@ _READER = re.compile(r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$")
 
 
 def _prompt(step: Step, payload: Payload) -> None:
-    common.prompt(step, payload)
+    claude_dialect.prompt(step, payload)
     text = _CODE.sub("", payload.text("prompt") or "").lstrip()
     for found in _MENTION.finditer(text):
         # `$name` is also how a variable is written, so one plain word needs more to go on.
@@ -49,19 +49,19 @@ def _before_tool(step: Step, payload: Payload) -> None:
         outcome = step.session.outcomes.get(call.call_id)
         if call.tool_kind == "edit" and outcome and outcome.status == "error":
             step.end_call(call, "error", error=outcome.error, inferred=True)
-    common.before_tool(step, payload)
+    claude_dialect.before_tool(step, payload)
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
     step.count_usage()
-    if (call := common.call_for(step, payload)) is None:
+    if (call := common.call_for(step)) is None:
         return
     outcome = step.session.outcomes.get(call.call_id) or _evident_outcome(call, payload)
     step.end_call(call, outcome.status, error=outcome.error, result=payload.get("tool_response"))
     command = Payload(call.arguments).text("command") or ""
     if call.tool_kind == "edit" and outcome.status == "ok":
         for path in dict.fromkeys(_PATCHED.findall(command)):
-            common.file_edited(step, payload, call, path)
+            common.file_edited(step, call, path)
     elif call.tool_kind == "shell" and outcome.status != "error" and "SKILL.md" in command:
         for part in filter(_READER.match, re.split(r"[;&|\n]", command)):
             for word in re.findall(r"""'[^']*'|"[^"]*"|\S+""", part):
@@ -84,7 +84,7 @@ def _evident_outcome(call: Call, payload: Payload) -> Outcome:
 
 
 HANDLERS = {
-    **common.HANDLERS,
+    **claude_dialect.HANDLERS,
     "UserPromptSubmit": _prompt,
     "PreToolUse": _before_tool,
     "PostToolUse": _after_tool,

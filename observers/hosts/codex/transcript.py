@@ -1,13 +1,22 @@
 """What Codex's transcripts hold."""
 
+from collections.abc import Iterable, Iterator
+
 from observers.events import Status
 from observers.hosts.payload import Payload
-from observers.hosts.state import Outcome, Usage
+from observers.hosts.state import Cursor, Outcome, Usage
+from observers.hosts.transcript import Fact, rows
 
 _STATUS: dict[str, Status] = {"completed": "ok", "failed": "error", "declined": "denied"}
 
 
-def read_row(row: Payload) -> str | Usage | Outcome | None:
+def facts(lines: Iterable[bytes], cursor: Cursor) -> Iterator[Fact]:
+    for row in rows(lines):
+        if found := _fact(row):
+            yield row.time("timestamp"), found
+
+
+def _fact(row: Payload) -> Usage | Outcome | None:
     body = row["payload"]
     if row.get("type") == "token_usage_record":
         usage = body["usage"]

@@ -8,6 +8,7 @@ HOST = Host(
     title="Gemini CLI",
     provider="google",
     settings=setup.SETTINGS,
+    envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
     matchers={"PreCompress": "manual"},
     ignored=names("BeforeToolSelection"),

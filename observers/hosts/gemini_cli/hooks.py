@@ -3,9 +3,12 @@
 import re
 import zlib
 
+from msgspec.structs import replace
+
 from observers import events as e
 from observers.events import Status
-from observers.hosts import common
+from observers.hosts import claude_dialect, common
+from observers.hosts.envelope import Envelope
 from observers.hosts.payload import Payload
 from observers.hosts.state import Usage
 from observers.hosts.step import Step
@@ -17,6 +20,13 @@ _TRAILER = re.compile(
     r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
 )
 _ENDED = re.compile(r"Termination Reason: (\w+)")
+
+
+def envelope(payload: Payload, event: str | None) -> Envelope:
+    said = claude_dialect.envelope(payload, event)
+    server = payload["mcp_context"].name("server_name") or said.tool.server
+    reopens = said.event in ("SessionStart", "BeforeAgent")
+    return replace(said, reopens=reopens, tool=replace(said.tool, server=server))
 
 
 def _after_agent(step: Step, payload: Payload) -> None:
@@ -33,7 +43,7 @@ def _attribute(step: Step) -> None:
 
 def _before_tool(step: Step, payload: Payload) -> None:
     _attribute(step)
-    call = common.start_call(step, payload, inferred=False)
+    call = step.start_call(step.envelope.tool)
     if call.tool_kind == "agent":
         asked = payload["tool_input"]
         name = asked.name("agent_name") or "agent"
@@ -42,7 +52,7 @@ def _before_tool(step: Step, payload: Payload) -> None:
 
 def _after_tool(step: Step, payload: Payload) -> None:
     _attribute(step)
-    if (call := common.call_for(step, payload)) is None:
+    if (call := common.call_for(step)) is None:
         return
     response, arguments = payload["tool_response"], payload["tool_input"]
     result = response.get("llmContent") if response.data else payload.get("tool_response")
@@ -52,7 +62,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
     error_type = response["error"].text("type")
     step.end_call(call, status, result=result, error=error, error_type=error_type)
     if status == "ok" and call.tool_kind == "edit":
-        common.file_edited(step, payload, call, arguments.text("file_path"))
+        common.file_edited(step, call, arguments.text("file_path"))
     elif status == "ok" and call.tool_kind == "skill" and (name := arguments.name("name")):
         step.use_skill(name)
 
@@ -157,9 +167,9 @@ def _pre_compress(step: Step, payload: Payload) -> None:
 
 
 HANDLERS = {
-    "SessionStart": common.session_start,
-    "SessionEnd": common.session_end,
-    "BeforeAgent": common.prompt,
+    "SessionStart": claude_dialect.session_start,
+    "SessionEnd": claude_dialect.session_end,
+    "BeforeAgent": claude_dialect.prompt,
     "AfterAgent": _after_agent,
     "BeforeTool": _before_tool,
     "AfterTool": _after_tool,

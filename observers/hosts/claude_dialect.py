@@ -1,0 +1,119 @@
+"""The hook protocol that Claude Code defined, as far as other agents have adopted it."""
+
+from observers import events as e
+from observers.hosts import common
+from observers.hosts.envelope import Envelope, ToolUse
+from observers.hosts.host import Handler
+from observers.hosts.payload import Payload
+from observers.hosts.step import Step
+
+
+def envelope(payload: Payload, event: str | None) -> Envelope:
+    if not (event := event or payload.text("hook_event_name")):
+        raise ValueError('it has no "hook_event_name"')
+    return Envelope(
+        event=event,
+        session_id=payload.name("session_id"),
+        turn_id=payload.name("turn_id"),
+        agent_id=payload.name("agent_id"),
+        cwd=payload.text("cwd"),
+        at=payload.time("timestamp"),
+        model=payload.name("model"),
+        transcript=payload.text("agent_transcript_path") or payload.text("transcript_path"),
+        starts=event == "SessionStart" and payload.get("source") != "compact",
+        reopens=event in ("SessionStart", "UserPromptSubmit"),
+        tool=tool_use(payload),
+    )
+
+
+def tool_use(payload: Payload) -> ToolUse:
+    name = payload.name("tool_name")
+    return ToolUse(
+        call_id=payload.name("tool_use_id"),
+        name=name,
+        arguments=payload.mapping("tool_input"),
+        server=name.split("__")[1] if name and name.startswith("mcp__") else None,
+    )
+
+
+def denial(reason: str) -> dict[str, object]:
+    verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
+
+
+def session_start(step: Step, payload: Payload) -> None:
+    if step.envelope.starts:
+        source = payload.text("source") or "startup"
+        config = {k: v for k in ("model", "permission_mode", "cwd") if (v := payload.text(k))}
+        restored = source in ("resume", "fork")
+        step.start_session(source, config, launched=source == "startup", restored=restored)
+
+
+def session_end(step: Step, payload: Payload) -> None:
+    reason = payload.text("reason")
+    step.end_session(reason, "interrupted")
+    if reason not in ("clear", "resume"):
+        step.emit(e.AppShutdown, reason=reason)
+
+
+def prompt(step: Step, payload: Payload) -> None:
+    common.prompt(step, payload.text("prompt"))
+
+
+def before_tool(step: Step, payload: Payload) -> None:
+    if step.envelope.tool.call_id not in step.session.calls:
+        call, asked = step.start_call(step.envelope.tool), payload["tool_input"]
+        if call.tool_kind == "agent" and (brief := asked.text("prompt") or asked.text("message")):
+            step.session.briefs.append(brief)
+
+
+def _stop(step: Step, payload: Payload) -> None:
+    if step.agent_id is None:
+        step.end_turn("ok", response=payload.get("last_assistant_message"))
+
+
+def _interrupt(step: Step, payload: Payload) -> None:
+    if payload.text("reason") == "permission_denied":
+        asked = [call for call in step.session.calls.values() if call.asked]
+        step.abandon(asked, "interrupted", refused=True)
+    if step.agent_id is None:
+        step.end_compaction("interrupted", inferred=True)
+        step.end_turn("interrupted")
+    else:
+        step.end_agent(step.agent_id, "interrupted")
+
+
+def _subagent_start(step: Step, payload: Payload) -> None:
+    briefs, step.session.briefs = step.session.briefs, []
+    # Claude Code compacts through sub-agents of no type, which are not the user's.
+    if step.agent_id and payload.get("agent_type") != "":
+        brief = briefs[0] if len(briefs) == 1 else None
+        step.start_agent(step.agent_id, payload.name("agent_type") or "agent", brief, False)
+
+
+def _subagent_stop(step: Step, payload: Payload) -> None:
+    step.count_usage()
+    if step.agent_id:
+        step.end_agent(step.agent_id, "ok", response=payload.get("last_assistant_message"))
+
+
+def _after_compaction(step: Step, payload: Payload) -> None:
+    if step.session.compaction is None:
+        step.start_compaction(payload.text("trigger"), inferred=True)
+    step.count_usage()
+    step.end_compaction("ok")
+
+
+HANDLERS: dict[str, Handler] = {
+    "SessionStart": session_start,
+    "SessionEnd": session_end,
+    "UserPromptSubmit": prompt,
+    "Stop": _stop,
+    "Interrupt": _interrupt,
+    "PreToolUse": before_tool,
+    "PermissionRequest": lambda step, _: common.ask_permission(step),
+    "SubagentStart": _subagent_start,
+    "SubagentStop": _subagent_stop,
+    "PreCompact": lambda step, payload: step.start_compaction(payload.text("trigger")),
+    "PostCompact": _after_compaction,
+}
