@@ -11,7 +11,7 @@ from observers.errors import ObserversError
 from observers.events import AfterToolExecution, BeforeToolExecution, Event
 from observers.journal import reader
 from observers.paths import Project, real
-from observers.runtime import open_runtime, survey_of
+from observers.runtime.relay import Relay
 from observers.runtime.survey import survey
 from observers.testing.harness import scratch_project
 from observers.trust.approve import approve
@@ -58,18 +58,17 @@ def _write_skills(project: Project) -> None:
         (folder / "observer.py").write_text(code)
         print(styled(f"   {name}/SKILL.md", "dim"), styled(f"  runtime_hooks: {hooks}", "cyan"))
         say(f"   {name}/observer.py", "dim")
-        say(textwrap.indent(code, " " * 6))
+        for line in textwrap.indent(code, " " * 6).split("\n"):
+            say(line)
 
 
 def _replay(project: Project) -> None:
     entries: list[Entry] = []
     with (
-        open_runtime(
-            project, scopes=["project"], voice="quiet", tap=entries.append, export=False
-        ) as runtime,
+        Relay(project, scopes=["project"], quiet=True, tap=entries.append, export=False) as runtime,
         _RECORDING.open("rb") as stream,
     ):
-        statuses = survey_of(runtime).statuses
+        statuses = runtime.survey.statuses
         lines = recording.read_lines(stream)
         played = recording.play(runtime, lines, str(project.root), "claude-code")
     if played.bad_lines:

@@ -10,7 +10,7 @@ from observers.cli.options import ProjectOption, find_project, parse_event
 from observers.errors import ObserversError
 from observers.events.codec import field_types
 from observers.paths import Project
-from observers.runtime import Runtime, open_runtime, survey_of
+from observers.runtime.relay import Relay
 from observers.util.text import suggestion
 
 EventArgument = Annotated[str, typer.Argument(metavar="EVENT", help="A name or an alias.")]
@@ -32,10 +32,10 @@ def command(
         runtime.emit(built)
 
 
-def live_runtime(project: Project, *, shell_hooks: bool = False) -> Runtime:
+def live_runtime(project: Project, *, shell_hooks: bool = False) -> Relay:
     """Open a runtime for one event, and say which skills will not see it."""
-    runtime = open_runtime(project, voice="quiet", shell_hooks=shell_hooks)
-    silence.tell_of_silent(survey_of(runtime), but=("disabled", "denied"))
+    runtime = Relay(project, quiet=True, shell_hooks=shell_hooks)
+    silence.tell_of_silent(runtime.survey, but=("disabled", "denied"))
     return runtime
 
 

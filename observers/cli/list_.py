@@ -86,4 +86,6 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
             notes.append(silence.describe_health(label, tally))
     if notes:
-        say("\n" + "\n".join(notes))
+        say()
+    for note in notes:
+        say(note)

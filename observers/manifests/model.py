@@ -57,6 +57,11 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     bundled: bool = False
 
     @property
+    def key(self) -> tuple[Kind, Path]:
+        """What tells it from all others in one search. A folder may be a skill and a plugin."""
+        return self.kind, self.path
+
+    @property
     def label(self) -> str:
         return f"{self.scope}:{self.name}"
 

@@ -12,18 +12,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from observers import events
 from observers.dispatch.dispatcher import Dispatcher
-from observers.dispatch.emit import Emitter
 from observers.errors import ObserversError, error_fields
 from observers.events import Event
 from observers.runtime.operations import ToolCall, aftermath
-from observers.util import log
 
 if TYPE_CHECKING:
-    from observers.dispatch.recorder import Tap
     from observers.hooks.manager import Decision, HooksManager
     from observers.manifests.model import Scope
-    from observers.paths import Project
-    from observers.runtime.roster import Roster, Voice
+    from observers.runtime.assembly import Assembly
 
 E = TypeVar("E", bound=Event)
 F = TypeVar("F", bound=Callable[[Any], object])
@@ -34,21 +30,25 @@ ALL_SCOPES: tuple[Scope, ...] = ("system", "user", "project")
 _unclosed: set[Runtime] = set()
 
 
-class Runtime(Emitter):
+class Runtime:
     """Carries a host's events to observers. `Runtime()` has no skills and touches no disk.
 
     With `delivery="inline"`, the host's own sync observers are called before `emit` returns.
     Every method is safe from any thread, from asyncio, and from inside an observer.
     """
 
+    #: Whether the app whose start and end are events is this process.
+    _app_events = True
+
     def __init__(self, *, delivery: Delivery = "background") -> None:
         if delivery not in ("background", "inline"):
             raise ValueError(f'delivery is "background" or "inline", not {delivery!r}')
         self._dispatcher = Dispatcher(inline=delivery == "inline")
-        super().__init__(*self._dispatcher.wiring)
-        self._roster: Roster | None = None
+        if type(self).emit is Runtime.emit:
+            # Passing the call on would double the cost of an event that nobody observes.
+            self.emit = self._dispatcher.emit  # type: ignore[method-assign]
+        self._assembly: Assembly | None = None
         self._managers: list[HooksManager] = []
-        self._app_events = True
         self._started = False
         self._pid = os.getpid()
         _unclosed.add(self)
@@ -72,14 +72,33 @@ class Runtime(Emitter):
         emitted. A bad skill or a storage fault is logged, never raised.
         """
         from observers.paths import Folders, Project
+        from observers.runtime.assembly import Assembly
 
         if not os.path.isdir(project):
             raise ObserversError(f"The project {os.fspath(project)} is not a folder.")
         scopes = [scopes] if isinstance(scopes, str) else scopes  # type: ignore[list-item]
         runtime = cls(delivery=delivery)
         found = Project.find(project, Folders.find(home))
-        runtime._open(found, scopes, journal=journal, shell_hooks=shell_hooks, observers=observers)
+        runtime._assembly = Assembly(
+            runtime._dispatcher,
+            found,
+            scopes,
+            journal=journal,
+            export=True,
+            hooks=(lambda: runtime.hooks) if shell_hooks else None,
+        )
+        for event, fn in observers:
+            runtime._dispatcher.observe(_kinds(event), fn)
+        runtime._assembly.load(runtime._startup())
         return runtime
+
+    def emit(self, event: Event) -> None:
+        """Tell the observers. Runs no host hook, and never raises for an observer or a payload.
+
+        Background observers get a snapshot. Inline ones are called here, in order, and only
+        `KeyboardInterrupt` gets through them.
+        """
+        self._dispatcher.emit(event)
 
     @overload
     def observe(self, event: type[E], fn: Callable[[E], object]) -> Callable[[E], object]: ...
@@ -153,8 +172,8 @@ class Runtime(Emitter):
 
     def reload(self) -> None:
         """Pick up new, edited and removed skills, and changes to trust and to `config.toml`."""
-        if self._roster is not None:
-            self._roster.reload()
+        if self._assembly is not None:
+            self._assembly.load()
 
     def flush(self, timeout: float | None = 30) -> bool:
         """Wait until all that was emitted is observed and journalled, and say whether it is."""
@@ -202,40 +221,14 @@ class Runtime(Emitter):
 
         await asyncio.to_thread(self._close, 5, error)
 
-    def _open(
-        self,
-        project: Project,
-        scopes: Iterable[Scope],
-        *,
-        journal: bool,
-        shell_hooks: bool,
-        observers: Iterable[tuple[type[Event] | str, Callable[[Any], object]]] = (),
-        voice: Voice = "host",
-        tap: Tap | None = None,
-        export: bool = True,
-    ) -> None:
-        from observers.runtime.roster import Roster
-
-        self._app_events = voice == "host"
-        self._roster = Roster(
-            self._dispatcher, project, scopes, journal=journal, voice=voice, tap=tap, export=export
-        )
-        for event, fn in observers:
-            self._dispatcher.observe(_kinds(event), fn)
-        if shell_hooks and os.path.lexists(project.folders.hooks_file):
-            from observers.hooks.shell import register_shell_hooks
-
-            for message in register_shell_hooks(self.hooks, project):
-                log.warn(message)
-        self._roster.start(self._startup())
-
-    def _skills(self) -> Roster:
-        if self._roster is None:
+    def _skills(self) -> Assembly:
+        if self._assembly is None:
             from observers.paths import Folders, Project
-            from observers.runtime.roster import Roster
+            from observers.runtime.assembly import Assembly
 
-            self._roster = Roster(self._dispatcher, Project.find(".", Folders.find()))
-        return self._roster
+            self._assembly = Assembly(self._dispatcher, Project.find(".", Folders.find()))
+            self._assembly.load()
+        return self._assembly
 
     def _startup(self) -> Event | None:
         first, self._started = not self._started, True
@@ -268,12 +261,11 @@ class Runtime(Emitter):
                     self.emit(events.AppCrash(**error_fields(error)))
                 if not forked:
                     self.emit(events.AppShutdown(reason="crash" if crashed else "exit"))
-            if self._roster is not None:
-                self._roster.close(quietly=forked)
         finally:
-            self._dispatcher.close(deadline)
-            if self._roster is not None and self._roster.export is not None:
-                self._roster.export.close(deadline)
+            if self._assembly is None:
+                self._dispatcher.close(deadline)
+            else:
+                self._assembly.close(deadline, quietly=forked)
 
 
 def _kinds(event: type[Event] | str) -> tuple[type[Event], ...]:

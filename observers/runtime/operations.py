@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from observers import events
 from observers.errors import Denied, describe, error_fields
@@ -14,7 +14,14 @@ from observers.events.taxonomy import COMPLETION
 
 if TYPE_CHECKING:
     from observers.hooks.manager import Decision
-    from observers.runtime.api import Runtime
+
+
+class Checker(Protocol):
+    """What an operation needs of a runtime."""
+
+    def emit(self, event: Event) -> None: ...
+    def check(self, event: Event) -> "Decision": ...
+    async def acheck(self, event: Event) -> "Decision": ...
 
 
 def following(start: Event, kind: type[Event], **fields: Any) -> Event:
@@ -39,7 +46,7 @@ class ToolCall:
     `arguments` are the call's, after any host hook has modified them.
     """
 
-    def __init__(self, runtime: "Runtime", fields: dict[str, Any]) -> None:
+    def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
         self._runtime = runtime
         self._start: Event = events.BeforeToolExecution(
             **{"call_id": f"call-{os.urandom(8).hex()}", **fields}

@@ -1,62 +1,70 @@
-"""What our commands and the daemon need of a runtime, and a host does not."""
-
-from __future__ import annotations
+"""The runtime of our commands and the daemon, which pass on another process's events."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
+from observers.dispatch.recorder import Tap
 from observers.events import Event
-from observers.runtime.api import ALL_SCOPES, Runtime, deadline_in
-
-if TYPE_CHECKING:
-    from observers.dispatch.recorder import Tap
-    from observers.manifests.model import Scope
-    from observers.paths import Project
-    from observers.runtime.roster import Voice
-    from observers.runtime.survey import Survey
+from observers.manifests.model import SCOPES, Scope
+from observers.paths import Project
+from observers.runtime.api import Runtime, deadline_in
+from observers.runtime.assembly import Assembly
+from observers.runtime.survey import Survey
 
 
-def open_runtime(
-    project: Project,
-    *,
-    scopes: Iterable[Scope] = ALL_SCOPES,
-    journal: bool = True,
-    shell_hooks: bool = False,
-    voice: Voice = "stand-in",
-    tap: Tap | None = None,
-    export: bool = True,
-) -> Runtime:
-    """Load a runtime for a part of ours that relays another host's events.
+class Relay(Runtime):
+    """A loaded runtime that is not the app, and so emits no App events.
 
+    A `quiet` one, such as a replay, logs nothing and tells each skill of its own load alone.
     `tap` gets each entry that the journal gets, or would. `export` is for live events.
     """
-    runtime = Runtime()
-    runtime._open(
-        project,
-        scopes,
-        journal=journal,
-        shell_hooks=shell_hooks,
-        voice=voice,
-        tap=tap,
-        export=export,
-    )
-    return runtime
 
+    _app_events = False
+    _assembly: Assembly
 
-def journalled(runtime: Runtime, timeout: float | None) -> bool:
-    """Wait for the journal and for no observer. Say whether it has all that was emitted.
+    def __init__(
+        self,
+        project: Project,
+        *,
+        scopes: Iterable[Scope] = SCOPES,
+        journal: bool = True,
+        shell_hooks: bool = False,
+        quiet: bool = False,
+        tap: Tap | None = None,
+        export: bool = True,
+    ) -> None:
+        super().__init__()
+        self._lost = 0
+        self._assembly = Assembly(
+            self._dispatcher,
+            project,
+            scopes,
+            journal=journal,
+            tap=tap,
+            export=export,
+            hooks=(lambda: self.hooks) if shell_hooks else None,
+            relays=True,
+            quiet=quiet,
+        )
+        self._assembly.load()
 
-    After a storage fault has lost an entry, this is false for the rest of the runtime's life.
-    """
-    recorder = runtime._dispatcher.recorder
-    return runtime._dispatcher.journalled(deadline_in(timeout)) and not (recorder and recorder.lost)
+    @property
+    def survey(self) -> Survey:
+        """What it found when it last looked."""
+        return self._assembly.survey
 
+    def refresh(self, *, thorough: bool = False) -> None:
+        """Reload if anything may have changed. Cheap enough for each batch, unless `thorough`."""
+        self._assembly.refresh(thorough=thorough)
 
-def record_hook_failure(runtime: Runtime, name: str, event: Event | None, error: str) -> None:
-    """Journal the failure of a host hook that ran outside `runtime.hooks`."""
-    runtime._record_hook_failure(name, event, error, None)
+    def journalled(self, timeout: float | None) -> bool:
+        """Wait for the journal and for no observer. Say whether it has all that was emitted.
 
+        An entry that a storage fault lost makes this false once.
+        """
+        arrived = self._dispatcher.journalled(deadline_in(timeout))
+        lost_before, self._lost = self._lost, self._assembly.recorder.lost
+        return arrived and self._lost == lost_before
 
-def survey_of(runtime: Runtime) -> Survey:
-    """Return what a runtime found when it last looked."""
-    return runtime._skills().survey
+    def record_hook_failure(self, name: str, event: Event | None, error: str) -> None:
+        """Journal the failure of a host hook that ran outside `hooks`."""
+        self._record_hook_failure(name, event, error, None)

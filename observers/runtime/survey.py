@@ -32,6 +32,7 @@ class SkillStatus(msgspec.Struct, frozen=True):
 
 class Survey(msgspec.Struct, frozen=True):
     project: Project
+    scopes: tuple[Scope, ...]
     config: Config
     store: Store
     verdict: Verdict
@@ -53,12 +54,13 @@ def survey(
     project: Project, scopes: Iterable[Scope] = SCOPES, extra: Mapping[Path, Scope] | None = None
 ) -> Survey:
     """Read the skills of `scopes` and those in the folders `extra`. Runs nothing."""
+    scopes = tuple(scopes)
     config, warnings = load_config(project)
     store, fault = read_store(project)
     discovery = Discovery(project)
     for folder, scope in (extra or {}).items():
         discovery.search(folder, scope, always=True)
-    discovery.search_scopes(tuple(scopes))
+    discovery.search_scopes(scopes)
     winners: dict[tuple[str, str], Skill] = {}
     statuses = []
     for skill in sorted(discovery.skills, key=lambda skill: SCOPES.index(skill.scope)):
@@ -71,7 +73,7 @@ def survey(
         grants = store.grants.get(skill.location, Grants())
         statuses.append(SkillStatus(skill, state, reason, grants, verdict))
     warnings += [fault, *discovery.warnings] if fault else discovery.warnings
-    return Survey(project, config, store, decide(store, project.root), statuses, warnings)
+    return Survey(project, scopes, config, store, decide(store, project.root), statuses, warnings)
 
 
 def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:

@@ -8,6 +8,7 @@ from observers.dispatch.lane import start_thread
 from observers.errors import format_traceback
 from observers.util import files, forks, log
 
+#: The seconds between two looks. A test that waits for the watcher may set it lower.
 INTERVAL = 0.5
 # A file's times come from a clock that lags ours by up to a scheduler tick.
 _CLOCK_LAG_NS = 20_000_000
@@ -30,6 +31,9 @@ class Watcher:
         self._stamps = {p: () if s and s[-1] in window else s for p, s in stamps.items()}
         self._started = self._started or start_thread(self._run, "watcher")
 
+    def sees_change(self) -> bool:
+        return any(files.stamp(path) != stamp for path, stamp in self._stamps.items())
+
     def stop(self) -> None:
         self._stopped.set()
 
@@ -42,7 +46,7 @@ class Watcher:
         once = log.Once()
         while not self._stopped.wait(INTERVAL):
             try:
-                if any(files.stamp(path) != stamp for path, stamp in self._stamps.items()):
+                if self.sees_change():
                     self._changed()
             except Exception as error:
                 once.warn(f"Internal error while reloading skills:\n{format_traceback(error)}")

@@ -1,0 +1,170 @@
+"""The one place where a project's parts are put together, and kept in step with the disk."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from observers.config import Config
+from observers.dispatch.dispatcher import Dispatcher
+from observers.dispatch.recorder import Recorder, Tap
+from observers.errors import ObserversError
+from observers.events import Event
+from observers.journal.writer import Writer
+from observers.manifests.discover import skill_folders
+from observers.manifests.model import SCOPES, Kind, Scope
+from observers.paths import Project, is_within, real
+from observers.runtime.export import Export
+from observers.runtime.loaded import Key, LoadedSkills
+from observers.runtime.survey import Survey, select, survey
+from observers.runtime.watch import Watcher
+from observers.util import forks, log
+
+if TYPE_CHECKING:
+    from observers.hooks.manager import HooksManager
+
+# Some changes show in no watched file, such as a skill's first `runtime_hooks` line. Unless it is
+# asked to be thorough, `refresh` spends a hundredth of the time on searching for those.
+_REST_PER_LOAD = 100
+
+
+class Assembly:
+    """A project's journal, exporter, shell hooks and skills, around one dispatcher.
+
+    `hooks` gives the manager for the user's shell hooks, and is called only if there are any.
+    `relays` says that the events are another process's, which lives on after `close`.
+    """
+
+    #: What the last `load` found.
+    survey: Survey
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        project: Project,
+        scopes: Iterable[Scope] = (),
+        *,
+        journal: bool = False,
+        tap: Tap | None = None,
+        export: bool = False,
+        hooks: "Callable[[], HooksManager] | None" = None,
+        relays: bool = False,
+        quiet: bool = False,
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._project = project
+        self._scopes = tuple(map(_checked, scopes))
+        self._writer = Writer(project.folders.journal_file, Config()) if journal else None
+        self.recorder = Recorder(str(project.root), self._writer, tap)
+        dispatcher.record_to(self.recorder)
+        self._export = Export(dispatcher, project.folders, relays=relays) if export else None
+        self._skills = LoadedSkills(dispatcher, self.recorder, quiet=quiet)
+        self._watcher = Watcher(self.load)
+        if hooks is not None and os.path.lexists(project.folders.hooks_file):
+            from observers.hooks.shell import register_shell_hooks
+
+            for message in register_shell_hooks(hooks(), project):
+                log.warn(message)
+        #: The folders that the host loaded by path, and the skills that it unloaded.
+        self._extra: dict[Path, Scope] = {}
+        self._unloaded: set[Key] = set()
+        self._manifests: set[str] = set()
+        self._search_at = 0.0
+        self._closed = False
+        self.after_fork()
+        forks.register(self)
+
+    def load(self, startup: Event | None = None) -> None:
+        """Load, unload and replace skills to match the disk. Silent if nothing has changed."""
+        with self._lock:
+            if self._closed:
+                return
+            began, began_ns = time.monotonic(), time.time_ns()
+            # Discover, parse, check the taxonomy, check trust.
+            found = self.survey = survey(self._project, self._scopes, self._extra)
+            if self._writer is not None:
+                self._writer.config = found.config
+            if self._export is not None:
+                self._export.configure(found.config.otel)
+            # Connect before anything is emitted, so that skills too see the startup.
+            new = self._skills.connect(found, but=self._unloaded)
+            if startup is not None:
+                self._dispatcher.emit(startup)
+            self._skills.announce(found, new)
+            self._watcher.watch(self._paths_to_watch(found), began_ns)
+            self._search_at = began + (time.monotonic() - began) * _REST_PER_LOAD
+
+    def refresh(self, *, thorough: bool) -> None:
+        """Load now what the watcher would load in a moment, and search anew if that is due."""
+        if thorough or time.monotonic() >= self._search_at or self._watcher.sees_change():
+            self.load()
+
+    def add(self, kind: Kind, path: str | os.PathLike[str], scope: Scope | None) -> bool:
+        """Load the skill or plugin at `path`, and say whether it is active."""
+        folder = Path(os.path.abspath(path))
+        folder = real(folder.parent.parent) / folder.parent.name if folder.is_file() else folder
+        folder = real(folder.parent) / folder.name
+        key = kind, real(folder)
+        with self._lock:
+            self._extra[folder] = _checked(scope) if scope else self._scope_of(folder)
+            if self._unloaded:
+                self._unloaded -= self._with_its_skills(key)
+            self.load()
+            for status in self.survey.statuses:
+                if status.skill.key == key:
+                    return status.state == "active"
+            del self._extra[folder]
+            self.load()
+        wanted = "SKILL.md that declares `runtime_hooks`" if kind == "skill" else "PLUGIN.md"
+        raise ObserversError(f"{folder} has no {wanted}.")
+
+    def remove(self, kind: Kind, name: str) -> None:
+        """Unload a skill, or a plugin with its skills, until it is added again."""
+        with self._lock:
+            skill = select(name, [s for s in self.survey.statuses if s.skill.kind == kind]).skill
+            self._unloaded |= self._with_its_skills(skill.key)
+            self.load()
+
+    def close(self, deadline: float, *, quietly: bool) -> None:
+        """Unload the skills, drain the dispatcher, and export what is left."""
+        self._watcher.stop()
+        try:
+            with self._lock:
+                self._closed = True
+                self._skills.quiet |= quietly
+                self._skills.close()
+        finally:
+            self._dispatcher.close(deadline)
+            if self._export is not None:
+                self._export.close(deadline)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    def _paths_to_watch(self, found: Survey) -> list[str]:
+        ours = self._project.folders
+        tops = [top for scope in self._scopes for top in skill_folders(scope, self._project)]
+        skills = [status.skill for status in found.statuses if not status.skill.bundled]
+        # A manifest that is gone for a moment, in an editor or a rebase, is watched for its return.
+        self._manifests |= {str(skill.manifest) for skill in skills}
+        paths = [*map(str, (ours.trust_file, ours.config_file, *tops)), *self._manifests]
+        return paths + [path for skill in skills for path in skill.watched]
+
+    def _with_its_skills(self, key: Key) -> set[Key]:
+        kind, folder = key
+        skills = (status.skill for status in self.survey.statuses)
+        return {key, *(each.key for each in skills if kind == "plugin" and each.plugin == folder)}
+
+    def _scope_of(self, folder: Path) -> Scope:
+        for scope in SCOPES[:-1]:
+            if any(is_within(folder, real(each)) for each in skill_folders(scope, self._project)):
+                return scope
+        return "project"
+
+
+def _checked(scope: Scope) -> Scope:
+    if scope not in SCOPES:
+        raise ValueError(f"{scope!r} is not a scope. Choose from: {', '.join(SCOPES)}.")
+    return scope

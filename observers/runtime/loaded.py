@@ -1,0 +1,174 @@
+"""The skills that are connected to a dispatcher, and the events that tell of their loading."""
+
+import logging
+from collections.abc import Set
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from observers import events
+from observers.config import Config
+from observers.dispatch.dispatcher import Dispatcher
+from observers.dispatch.recorder import Recorder
+from observers.manifests.model import Kind, Skill
+from observers.runtime.survey import SkillStatus, Survey
+from observers.trust.decide import Verdict
+from observers.util import log
+from observers.worker.skills import BundledObserver, SkillObserver
+from observers.worker.supervisor import WorkerObserver
+
+_Pairs = dict[Kind, tuple[type, type]]
+_LOAD: _Pairs = {
+    "skill": (events.BeforeSkillLoad, events.AfterSkillLoad),
+    "plugin": (events.BeforePluginConnect, events.AfterPluginConnect),
+}
+_UNLOAD: _Pairs = {
+    "skill": (events.BeforeSkillUnload, events.AfterSkillUnload),
+    "plugin": (events.BeforePluginDisconnect, events.AfterPluginDisconnect),
+}
+Key = tuple[Kind, Path]
+
+
+class _Loaded(NamedTuple):
+    observer: SkillObserver
+    #: All that the observer was built from. When it differs, the skill is loaded anew.
+    version: object
+
+
+class LoadedSkills:
+    """Keeps one observer connected for each skill that should run. The caller serialises calls.
+
+    While `quiet`, it tells each skill of its own load and unload, and nobody else.
+    """
+
+    def __init__(self, dispatcher: Dispatcher, recorder: Recorder, *, quiet: bool) -> None:
+        self.quiet = quiet
+        self._dispatcher = dispatcher
+        self._recorder = recorder
+        self._loaded: dict[Key, _Loaded] = {}
+        #: Unloaded in good order, and perhaps still working through their queues.
+        self._leaving: list[SkillObserver] = []
+        self._decisions: dict[Key | None, object] = {}
+        self._once = log.Once()
+
+    def connect(self, found: Survey, but: Set[Key]) -> list[SkillObserver]:
+        """Connect the active skills, `but` for some, and unload the rest. Return the new ones."""
+        statuses = {status.skill.key: status for status in found.statuses}
+        wanted = {key: s for key, s in statuses.items() if s.state == "active" and key not in but}
+        stale = [
+            key
+            for key, loaded in self._loaded.items()
+            if key not in wanted or loaded.version != _version(wanted[key], found.config)
+        ]
+        self._leaving = [observer for observer in self._leaving if not observer.aborted]
+        self._leaving += [self._loaded[key].observer for key in stale]
+        for observer in self._leaving:
+            if reason := _revoked(observer, statuses.get(observer.skill.key)):
+                self._dispatcher.disconnect(observer.skill.hooks, observer)
+                observer.abort(reason)
+        outgoing = [self._loaded.pop(key).observer for key in stale]
+        self._announce(outgoing, _UNLOAD)
+        for observer in (each for each in outgoing if not each.aborted):
+            self._dispatcher.disconnect(observer.skill.hooks, observer)
+
+        new = []
+        for status in (status for key, status in wanted.items() if key not in self._loaded):
+            new.append(observer := self._observer(status, found))
+            self._loaded[status.skill.key] = _Loaded(observer, _version(status, found.config))
+            self._dispatcher.connect(status.skill.hooks, observer)
+        return new
+
+    def announce(self, found: Survey, new: list[SkillObserver]) -> None:
+        """Log why each silent skill is, and emit the trust decisions and loads that are new."""
+        if not self.quiet:
+            for warning in found.warnings:
+                self._once.warn(warning)
+            for status in found.statuses:
+                self._explain(status)
+        self._announce_trust(found)
+        self._announce(new, _LOAD)
+
+    def close(self) -> None:
+        """Announce every unload. The skills stay connected while the dispatcher drains."""
+        outgoing, self._loaded = self._loaded, {}
+        self._announce([loaded.observer for loaded in outgoing.values()], _UNLOAD)
+
+    def _observer(self, status: SkillStatus, found: Survey) -> SkillObserver:
+        skill, project = status.skill, found.project
+        if not skill.sources:
+            return SkillObserver(skill, project, self._recorder)
+        if skill.bundled:
+            return BundledObserver(skill, project, self._recorder)
+        return WorkerObserver(skill, project, self._recorder, status.grants, found.config.workers)
+
+    def _announce(self, observers: list[SkillObserver], pairs: _Pairs) -> None:
+        """Emit Before and After for each skill, with a plugin's pair around its own skills'."""
+        plugins = {each.skill.path for each in observers if each.skill.kind == "plugin"}
+        for observer in (each for each in observers if each.skill.plugin not in plugins):
+            before, after = pairs[observer.skill.kind]
+            self._tell(observer, before)
+            if observer.skill.kind == "plugin":
+                held = [each for each in observers if each.skill.plugin == observer.skill.path]
+                self._announce(held, pairs)
+            self._tell(observer, after)
+
+    def _tell(self, observer: SkillObserver, kind: type) -> None:
+        skill = observer.skill
+        event = kind(name=skill.name, scope=skill.scope, path=str(skill.path))
+        if not self.quiet:
+            self._dispatcher.emit(event)
+        elif kind in skill.hooks and not observer.aborted:
+            self._dispatcher.send_to(observer, event, journalled=not skill.bundled)
+
+    def _announce_trust(self, found: Survey) -> None:
+        judged: list[tuple[Skill | None, Verdict]]
+        judged = [(s.skill, s.verdict) for s in found.statuses if s.verdict]
+        if not judged and "project" in found.scopes:
+            judged = [(None, found.verdict)]
+        for skill, (decision, reason) in judged:
+            key = skill.key if skill else None
+            if self._decisions.get(key) == decision:
+                continue
+            self._decisions[key] = decision
+            event = events.TrustVerification(
+                decision=decision,
+                reason=reason,
+                name=skill.name if skill else None,
+                scope="project",
+                path=str(skill.path if skill else found.project.root),
+            )
+            if not self.quiet:
+                self._dispatcher.emit(event)
+            elif skill and decision == "changed":
+                # A stale approval must show in the journal, but once and not for each command.
+                self._dispatcher.emit(
+                    replace(event, event_id=f"changed-{skill.digest[:16]}-{skill.path}")
+                )
+
+    def _explain(self, status: SkillStatus) -> None:
+        skill = status.skill
+        if status.state in ("disabled", "denied") or skill.only_mentions:
+            logging.getLogger("observers").info("%r is %s", skill.label, status.state)
+        elif status.state != "active":
+            self._once.warn(f"{skill.label} is not observing: {status.reason}")
+        else:
+            for problem in skill.problems:
+                self._once.warn(f"{problem.file}:{problem.line}: {problem.message}")
+
+
+def _version(status: SkillStatus, config: Config) -> object:
+    skill = status.skill
+    worker = (status.grants, config.workers) if skill.sources and not skill.bundled else None
+    return skill.label, skill.hooks, skill.sources, worker
+
+
+def _revoked(observer: SkillObserver, now: SkillStatus | None) -> str | None:
+    """Say why an outgoing observer must stop at once, or `None` if it may finish its queue."""
+    if now is None:
+        return "the skill was removed"
+    if now.state != "active":
+        return f"the skill became {now.state}"
+    if isinstance(observer, WorkerObserver) and observer.grants != now.grants:
+        return "its grants changed"
+    return None
