@@ -1,0 +1,19 @@
+"""The checks of `observers doctor`: a file for each subject, and a line in `CHECKS`.
+
+A check is a function from `Facts` to findings. It reads, and changes nothing.
+"""
+
+from collections.abc import Callable, Iterable
+
+from observers.cli.checks import daemon, export, health, shell_hooks, skills, workers
+from observers.cli.checks.finding import Facts, Finding
+
+#: In the order in which their findings are shown, after those of the hosts.
+CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
+    daemon.check,
+    skills.check,
+    workers.check,
+    health.check,
+    export.check,
+    shell_hooks.check,
+)

@@ -1,0 +1,42 @@
+"""The project's trust, and why each skill may be silent."""
+
+from collections.abc import Iterator
+
+from observers.cli import silence
+from observers.cli.checks.finding import Facts, Finding, Level
+from observers.hosts import HOSTS
+from observers.manifests.model import Skill
+
+# The daemon's runtime emits these itself, whatever the host.
+_OUR_OWN = ("Load", "Unload", "Connect", "Disconnect", "TrustVerification")
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    yield Finding("ok", "project", f"{facts.project.root} is {facts.survey.verdict.decision}")
+    for warning in facts.survey.warnings:
+        yield Finding("problem", "settings", warning)
+    for status in facts.survey.statuses:
+        skill = status.skill
+        if status.state != "active":
+            prose = any(problem.severity == "note" for problem in skill.problems)
+            meant = prose or status.state in ("disabled", "denied")
+            message = f"{status.state}: {status.reason}"
+            yield Finding("note" if meant else "problem", skill.label, message)
+        elif not skill.bundled:
+            yield Finding("ok", skill.label, "active")
+            for problem in silence.problems_of(skill):
+                level: Level = "problem" if problem.severity == "error" else "note"
+                yield Finding(level, skill.label, silence.describe_problem(problem))
+            yield from _never_sent(skill, facts)
+
+
+def _never_sent(skill: Skill, facts: Facts) -> Iterator[Finding]:
+    silent = [n for n in skill.hook_names if not (n.endswith(_OUR_OWN) or facts.is_sent(n))]
+    for name in silent if facts.installed else ():
+        others = [host.name for host in HOSTS.values() if host.gives(name)]
+        where = f"It comes from {', '.join(others)}" if others else "No coding agent has it"
+        fix = (
+            f"{where}. Declare another event in {skill.manifest}, or send it with `observers emit`."
+        )
+        level: Level = "problem" if len(silent) == len(skill.hooks) else "note"
+        yield Finding(level, skill.label, f"the installed hosts never send {name}", fix)
