@@ -8,19 +8,15 @@ from typing import Self
 import msgspec
 import platformdirs
 
+from observers.hosts import SKILL_FOLDERS
+
 APP = "observers"
 _USUAL_CONFIG, _USUAL_STATE = f".config/{APP}", f".local/state/{APP}"
 
 # Each list is in order of precedence.
-PROJECT_SKILL_FOLDERS = (
-    ".agents/skills",
-    ".agents/plugins",
-    ".claude/skills",
-    ".codex/skills",
-    ".gemini/skills",
-    ".opencode/skills",
-)
-HOME_SKILL_FOLDERS = (*PROJECT_SKILL_FOLDERS[:-1], ".config/opencode/skills")
+_SHARED = (".agents/skills", ".agents/plugins")
+PROJECT_SKILL_FOLDERS = (*_SHARED, *(own.project for own in SKILL_FOLDERS))
+HOME_SKILL_FOLDERS = (*_SHARED, *(own.user for own in SKILL_FOLDERS))
 
 
 def real(path: str | os.PathLike[str]) -> Path:

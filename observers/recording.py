@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from observers import events, hosts
 from observers.events import Event
+from observers.hosts.payload import Payload
 from observers.runtime import Runtime
-from observers.util import text
 
 # Up to here each event is waited for, so that its records are printed right below it.
 _IN_STEP = 500
@@ -34,7 +34,7 @@ class Played(NamedTuple):
 def read_lines(stream: BinaryIO) -> Iterator[str]:
     """Yield the lines of a file in any Unicode encoding, with any line ends."""
     buffered = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
-    encoding = text.sniff_encoding(buffered.peek(4)[:4])
+    encoding = json.detect_encoding(buffered.peek(4)[:4])
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     reader = io.TextIOWrapper(buffered, encoding, errors)
     try:
@@ -96,9 +96,17 @@ def _object(line: str) -> dict[str, Any]:
     return data
 
 
+def _is_payload(host: hosts.Host, data: dict[str, Any]) -> bool:
+    try:
+        host.envelope(Payload(data), None)
+    except ValueError:
+        return False
+    return True
+
+
 def _ours(data: dict[str, Any], key: str) -> list[Event]:
     if "event" not in data and "record" in data:
         return []  # `log --json` prints records too. The observers will make them again.
-    if "event" not in data and "hook_event_name" in data:
+    if "event" not in data and any(_is_payload(host, data) for host in hosts.HOSTS.values()):
         raise ValueError(f"this is a host's payload. Add --host with: {', '.join(hosts.HOSTS)}")
     return [events.from_dict({"event_id": key, **data})]

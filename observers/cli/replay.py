@@ -13,6 +13,7 @@ from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say_entry, tell
 from observers.entries import Entry, Seen
 from observers.errors import ObserversError
+from observers.hosts import HOSTS
 from observers.paths import Project
 from observers.runtime import journalled, open_runtime, survey_of
 from observers.util.text import count
@@ -22,7 +23,7 @@ def command(
     file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines, or - for stdin.")],
     host: Annotated[
         str | None,
-        typer.Option(metavar="H", help="The lines are payloads of claude-code, codex, gemini-cli."),
+        typer.Option(metavar="H", help=f"The lines are payloads of {', '.join(HOSTS)}."),
     ] = None,
     record: Annotated[bool, typer.Option("--record", help="Write to the journal too.")] = False,
     project: ProjectOption = None,

@@ -1,12 +1,14 @@
 """Coding agents as hosts: what each one's hooks say, and how that reaches observers."""
 
-from observers.hosts import claude_code, codex, gemini_cli
+from observers.hosts import claude_code, codex, gemini_cli, opencode
 from observers.hosts.host import Host
 from observers.hosts.translate import Translator
 
+#: The registry. Its order is that in which their skills take precedence.
 HOSTS: dict[str, Host] = {h.name: h for h in (claude_code.HOST, codex.HOST, gemini_cli.HOST)}
+SKILL_FOLDERS = (*(host.skills for host in HOSTS.values()), opencode.SKILLS)
 
-__all__ = ["HOSTS", "Host", "Translator", "find_host", "translator"]
+__all__ = ["HOSTS", "SKILL_FOLDERS", "Host", "Translator", "find_host", "translator"]
 
 
 def find_host(name: str) -> Host:

@@ -61,10 +61,10 @@ def prompt(step: Step, payload: Payload) -> None:
 
 
 def before_tool(step: Step, payload: Payload) -> None:
-    if step.envelope.tool.call_id not in step.session.calls:
-        call, asked = step.start_call(step.envelope.tool), payload["tool_input"]
-        if call.tool_kind == "agent" and (brief := asked.text("prompt") or asked.text("message")):
-            step.session.briefs.append(brief)
+    call, asked = common.start_call(step), payload["tool_input"]
+    brief = asked.text("prompt") or asked.text("message")
+    if call and call.tool_kind == "agent" and brief:
+        step.session.briefs.append(brief)
 
 
 def _stop(step: Step, payload: Payload) -> None:

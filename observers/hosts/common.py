@@ -18,6 +18,15 @@ def prompt(step: Step, text: str | None) -> None:
         agent.prompt = text
 
 
+def start_call(step: Step) -> Call | None:
+    """Start the call that the payload announces, unless we know of it already."""
+    tool, session = step.envelope.tool, step.session
+    if (overtaken := _unannounced(tool)) in session.completed:
+        session.completed.remove(overtaken)
+        return None
+    return None if tool.call_id in session.calls else step.start_call(tool)
+
+
 def call_for(step: Step, tool: ToolUse | None = None) -> Call | None:
     """Return the call that the payload is about, or `None` if that is already complete.
 
@@ -26,13 +35,37 @@ def call_for(step: Step, tool: ToolUse | None = None) -> Call | None:
     tool = tool or step.envelope.tool
     if tool.call_id in step.session.completed and tool.call_id not in step.session.calls:
         return None
-    return step.find_call(tool) or step.start_call(tool, inferred=True)
+    if call := _find_call(step, tool):
+        return call
+    if tool.call_id:
+        step.session.complete(_unannounced(tool))
+    return step.start_call(tool, inferred=True)
+
+
+def _unannounced(tool: ToolUse) -> str:
+    """Mark a call whose start may yet arrive. Any other start with a used id is a new call."""
+    return f"start of {tool.call_id}"
+
+
+def _find_call(step: Step, tool: ToolUse) -> Call | None:
+    """Return the open call of that id or, with no id, the one that fits best."""
+    if tool.call_id:
+        return step.session.calls.get(tool.call_id)
+    return max(
+        (call for call in step.session.calls.values() if call.tool_name == tool.name),
+        key=lambda call: (
+            call.arguments == tool.arguments,
+            sum(tool.arguments.get(key) == value for key, value in call.arguments.items()),
+            call.agent_id == step.agent_id,
+        ),
+        default=None,
+    )
 
 
 def ask_permission(step: Step) -> None:
     tool = step.envelope.tool
     # The id that a question carries need not be that of the call.
-    if call := step.find_call(tool) or step.find_call(replace(tool, call_id=None)):
+    if call := _find_call(step, tool) or _find_call(step, replace(tool, call_id=None)):
         step.ask(call)
     else:
         about = {"tool_name": tool.name, "arguments": tool.arguments}

@@ -2,19 +2,32 @@
 
 from collections.abc import Callable, Mapping
 
+from msgspec import Struct
+
 from observers.hosts.envelope import Envelope
+from observers.hosts.labels import Labels
 from observers.hosts.payload import Payload
 from observers.hosts.setup import Settings
-from observers.hosts.step import Labels, Step
+from observers.hosts.step import Step
 from observers.hosts.transcript import Reader
 
 Handler = Callable[[Step, Payload], None]
+
+
+class SkillFolders(Struct, frozen=True, kw_only=True):
+    """An agent's own folders of skills, below a project's root and below the home folder."""
+
+    project: str
+    user: str
+    #: Whether it also loads the skills in `.agents/skills`.
+    reads_shared: bool = True
 
 
 class Host(Labels, frozen=True, kw_only=True):
     """A coding agent."""
 
     title: str
+    skills: SkillFolders
     settings: Settings
     #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
     #: event's name if the hook was told that apart from the payload.

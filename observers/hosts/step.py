@@ -1,32 +1,20 @@
 """The moves that every host's translation is made of. Whatever starts here ends exactly once."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from observers import events as e
-from observers.events import Event, Status
+from observers.events import Event, Status, build
 from observers.hosts.envelope import Envelope, ToolUse
+from observers.hosts.labels import Labels
 from observers.hosts.state import Call, Compaction, Session, SubAgent, Turn, Usage
 
 #: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
 _TICK = timedelta(milliseconds=10)
 _NO_PAYLOAD = Envelope(event="")
-
-
-class Labels(Struct, frozen=True, kw_only=True):
-    """What events call a host, its model provider and its tools."""
-
-    name: str
-    provider: str
-    tool_kinds: Mapping[str, str]
-
-    def tool_kind(self, tool_name: str) -> str:
-        """Return the host-neutral kind of a tool."""
-        return self.tool_kinds.get(tool_name, "mcp" if tool_name.startswith("mcp_") else "other")
 
 
 class Step:
@@ -47,15 +35,16 @@ class Step:
         self.events: list[Event] = []
 
     def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
-        self.events.append(
-            kind(
-                event_id=f"{self.key}-{len(self.events)}",
-                timestamp=self.timestamp,
-                session_id=self.session.session_id,
-                host=self.host.name,
-                **{"turn_id": self.turn_id, "agent_id": self.agent_id, **fields},
-            )
-        )
+        self._add(self._event(kind, **fields))
+
+    def _event(self, kind: Callable[..., Event], **fields: Any) -> Event:
+        fields = {"turn_id": self.turn_id, "agent_id": self.agent_id, **fields}
+        return kind(session_id=self.session.session_id, host=self.host.name, **fields)
+
+    def _add(self, *events: Event) -> None:
+        for event in events:
+            event_id = f"{self.key}-{len(self.events)}"
+            self.events.append(replace(event, event_id=event_id, timestamp=self.timestamp))
 
     def since(self, started: datetime | None) -> float | None:
         """Return the milliseconds from `started`, if both times are the host's."""
@@ -144,19 +133,10 @@ class Step:
     def calls_of(self, agent_id: str | None) -> list[Call]:
         return [call for call in self.session.calls.values() if call.agent_id == agent_id]
 
-    def find_call(self, tool: ToolUse) -> Call | None:
-        """Return the open call of that id or, with no id, the one that fits best."""
-        if tool.call_id:
-            return self.session.calls.get(tool.call_id)
-        return max(
-            (call for call in self.session.calls.values() if call.tool_name == tool.name),
-            key=lambda call: (
-                call.arguments == tool.arguments,
-                sum(tool.arguments.get(key) == value for key, value in call.arguments.items()),
-                call.agent_id == self.agent_id,
-            ),
-            default=None,
-        )
+    def _start_of(self, call: Call, inferred: bool = False) -> Event:
+        names = ("call_id", "tool_name", "tool_kind", "arguments", "turn_id", "agent_id")
+        fields = {name: getattr(call, name) for name in names}
+        return self._event(e.BeforeToolExecution, inferred=inferred, **fields)
 
     def start_call(self, tool: ToolUse, inferred: bool = False) -> Call:
         if tool.server and not inferred:
@@ -171,13 +151,13 @@ class Step:
             started=None if inferred else self.at,
         )
         self.session.calls[call.call_id] = call
-        self.emit(e.BeforeToolExecution, inferred=inferred, **_tool_fields(call))
+        self._add(self._start_of(call, inferred))
         return call
 
     def ask(self, call: Call, reason: str | None = None) -> None:
         if not call.asked:
             call.asked = True
-            self.emit(e.PermissionRequested, reason=reason, **_permission_fields(call))
+            self._add(build.following(self._start_of(call), e.PermissionRequested, reason=reason))
 
     def end_call(
         self,
@@ -185,26 +165,22 @@ class Step:
         status: Status,
         *,
         error: str | None = None,
-        error_type: str | None = None,
         inferred: bool = False,
         **fields: Any,
     ) -> None:
         del self.session.calls[call.call_id]
         self.session.complete(call.call_id)
         self.session.outcomes.pop(call.call_id, None)
+        start = self._start_of(call, inferred)
         if call.asked or status == "denied":
             ran = "allowed" if status in ("ok", "error") or not inferred else "unknown"
             decision, why = ("denied", error) if status == "denied" else (ran, None)
-            about = _permission_fields(call)
-            self.emit(e.PermissionResolved, decision=decision, reason=why, inferred=True, **about)
+            self._add(build.resolution(start, decision, why, inferred=True))
         if fields.get("duration_ms") is None and not inferred:
             fields["duration_ms"] = self.since(call.started)
         # A sub-agent that we know only through this call cannot outlive it.
         self.end_agent(call.call_id, status, error=error, inferred=True)
-        about = {"error": error, "inferred": inferred, **_tool_fields(call)}
-        self.emit(e.AfterToolExecution, status=status, **about, **fields)
-        if status == "error":
-            self.emit(e.ToolError, error_type=error_type, **about)
+        self._add(*build.completion(start, status, error=error, **fields))
 
     def abandon(self, calls: Iterable[Call], status: Status, *, refused: bool) -> None:
         """Complete calls that the host never will. If `refused`, one that asked was denied."""
@@ -313,12 +289,3 @@ class Step:
                 session.complete(session.usage.pop(usage.call_id).call_id)
                 usage.turn_id = usage.turn_id or self.turn_id
                 self.end_request(usage)
-
-
-def _permission_fields(call: Call) -> dict[str, Any]:
-    names = ("tool_name", "call_id", "arguments", "turn_id", "agent_id")
-    return {name: getattr(call, name) for name in names}
-
-
-def _tool_fields(call: Call) -> dict[str, Any]:
-    return {"tool_kind": call.tool_kind, **_permission_fields(call)}

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from observers import events
-from observers.hosts import translator
+from observers.hosts import HOSTS, transcript, translator
+from observers.hosts.state import Cursor
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
@@ -96,6 +97,28 @@ def test_a_sub_agents_requests_are_its_own(claude, tmp_path):
     claude.write(2, answer("a"), tmp_path / "s/subagents/agent-x.jsonl")
     call, turn = claude.send(3, "Stop")
     assert (call.agent_id, turn.input_tokens) == ("x", None)
+
+
+def test_a_transcript_can_be_read_with_no_session_and_taken_up_again(claude):
+    reader, cursor = HOSTS["claude-code"].reader, Cursor(str(claude.path))
+    claude.write(0, {"type": "user", "promptId": "p"})
+    for second, request in ((1, "a"), (2, "b")):
+        claude.write(second, answer(request))
+        [(at, usage)] = transcript.read(reader, cursor)
+        assert (at, usage.call_id, usage.turn_id) == (
+            NOON + timedelta(seconds=second),
+            request,
+            "p",
+        )
+
+
+def test_a_resumed_session_does_not_count_again_what_came_before(claude):
+    claude.send(0, "SessionStart")
+    claude.send(1, "SessionEnd")
+    claude.write(2, answer("unobserved"))
+    claude.send(3, "SessionStart", source="resume")
+    claude.write(4, answer("a"))
+    assert requests(claude.send(5, "Stop")) == ["a"]
 
 
 def test_a_transcript_that_is_a_pipe_is_not_opened(claude):

@@ -13,8 +13,9 @@ from observers import events
 from observers.events.taxonomy import COMPLETION
 from observers.hosts import HOSTS, Translator, translator
 from observers.hosts.state import Session
+from tests.hosts import coverage_table
 from tests.hosts.live import recording
-from tests.support import FIXTURES, ROOT, json_lines, write_skill
+from tests.support import FIXTURES, json_lines, write_skill
 
 RECORDINGS = sorted((f.parent.name, f.stem) for f in FIXTURES.glob("hosts/*/*.jsonl"))
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -276,6 +277,15 @@ def test_the_first_call_of_an_mcp_server_connects_it():
     assert pick(found, "BeforeToolExecution", "tool_kind") == ["mcp", "mcp"]
 
 
+def test_a_start_that_its_own_end_overtook_is_no_second_call_but_a_reused_id_is():
+    before, after = (
+        hook(n, tool_name="Bash", tool_use_id="a") for n in ("PreToolUse", "PostToolUse")
+    )
+    for payloads, calls in (([after, before], 1), ([before, after, before, after], 2)):
+        found = translate("claude-code", payloads)
+        assert pick(found, "AfterToolExecution", "status") == ["ok"] * calls
+
+
 def test_durations_come_from_the_hooks_times_and_never_from_a_replay():
     call = [hook(name, tool_name="Bash", tool_use_id="a") for name in ("PreToolUse", "PostToolUse")]
     assert pick(translate("codex", call), "AfterToolExecution", "duration_ms") == [None]
@@ -344,16 +354,6 @@ def test_replay_takes_a_recording_of_each_host(host, home, project):
 
 
 def test_the_table_in_the_docs_says_what_each_host_gives():
-    lines = (ROOT / "docs/coverage.md").read_text().splitlines()
-    rows = [
-        [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines if line[:1] == "|"
-    ]
-    head = next(row for row in rows if row[0] == "Event")
-    table = {row[0]: row for row in reversed(rows)}
-    for host in HOSTS.values():
-        for name in (event.__name__ for event in events.ALL):
-            cell = table[name][head.index(host.title)]
-            assert cell in ([host.gives(name)] if host.gives(name) else ["", "ours"]), (
-                host.name,
-                name,
-            )
+    page = coverage_table.PAGE.read_text()
+    assert page == coverage_table.refreshed(page), "Run: python -m tests.hosts.coverage_table"
+    assert page == coverage_table.refreshed(page.replace("| direct |", "| inferred |", 1))

@@ -2,13 +2,14 @@
 
 from observers.hosts import claude_dialect
 from observers.hosts.claude_code import hooks, setup, transcript
-from observers.hosts.host import Host, kinds, names
+from observers.hosts.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
     name="claude-code",
     title="Claude Code",
     provider="anthropic",
     settings=setup.SETTINGS,
+    skills=SkillFolders(project=".claude/skills", user=".claude/skills", reads_shared=False),
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
     ignored=names(

@@ -2,13 +2,14 @@
 
 from observers.hosts import claude_dialect
 from observers.hosts.codex import hooks, setup, transcript
-from observers.hosts.host import Host, kinds, names
+from observers.hosts.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
     name="codex",
     title="Codex",
     provider="openai",
     settings=setup.SETTINGS,
+    skills=SkillFolders(project=".codex/skills", user=".codex/skills"),
     envelope=claude_dialect.envelope,
     handlers=hooks.HANDLERS,
     before_tool="PreToolUse",

@@ -1,13 +1,14 @@
 """Gemini CLI."""
 
 from observers.hosts.gemini_cli import hooks, setup
-from observers.hosts.host import Host, kinds, names
+from observers.hosts.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
     name="gemini-cli",
     title="Gemini CLI",
     provider="google",
     settings=setup.SETTINGS,
+    skills=SkillFolders(project=".gemini/skills", user=".gemini/skills"),
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
     matchers={"PreCompress": "manual"},
