@@ -15,7 +15,7 @@ from observers.entries import Entry, Seen
 from observers.errors import ObserversError
 from observers.hosts import HOSTS
 from observers.paths import Project
-from observers.runtime import journalled, open_runtime, survey_of
+from observers.runtime.relay import Relay
 from observers.util.text import count
 
 
@@ -60,10 +60,10 @@ def replay(
         except BrokenPipeError:
             reader_gone = True
 
-    with open_runtime(project, journal=record, voice="quiet", tap=show, export=False) as runtime:
-        found = survey_of(runtime)
+    with Relay(project, journal=record, quiet=True, tap=show, export=False) as runtime:
+        found = runtime.survey
         played = recording.play(runtime, lines, str(project.root), host)
-        stored = journalled(runtime, None)
+        stored = runtime.journalled(None)
     if reader_gone:
         raise BrokenPipeError
     tallies = (

@@ -14,6 +14,10 @@ from observers.hosts.transcript import rows
 from tests.hosts.test_translation import assert_each_start_completes_once, pick
 
 
+def moment(fields):
+    return datetime.fromtimestamp(fields.count("epochMs") / 1000, UTC)
+
+
 def envelope(payload, event):
     """Its keys are nested and in camelCase, and it names neither the event nor the call."""
     if event is None:
@@ -23,7 +27,7 @@ def envelope(payload, event):
         event=event,
         session_id=context.name("threadId"),
         cwd=context.text("workDir"),
-        at=datetime.fromtimestamp(context.count("epochMs") / 1000, UTC),
+        at=moment(context),
         transcript=context.text("logFile"),
         starts=event == "open",
         tool=ToolUse(name=payload.name("toolName"), arguments=payload.mapping("toolArgs")),
@@ -46,7 +50,7 @@ def idle(step, payload):
 
 def facts(lines, cursor):
     for row in rows(lines):
-        yield None, Usage(call_id=row.name("requestId"), input_tokens=row.count("tokensIn"))
+        yield moment(row), Usage(call_id=row.name("requestId"), input_tokens=row.count("tokensIn"))
 
 
 ODDITY = replace(
@@ -77,7 +81,7 @@ ODDITY = replace(
 @pytest.fixture
 def found(tmp_path):
     log = tmp_path / "log"
-    log.write_text('{"requestId": "r", "tokensIn": 7}\n')
+    log.write_text('{"requestId": "r", "tokensIn": 7, "epochMs": 1500}\n')
     slow, quick = ({"toolName": "sh", "toolArgs": {"line": line}} for line in ("slow", "quick"))
     save = {"toolName": "save", "toolArgs": {"fileName": "a.txt"}}
     script = [
