@@ -27,6 +27,9 @@ class WorkersConfig(Struct, frozen=True):
     idle_seconds: _Amount = 300
     memory_mb: Annotated[int, Meta(ge=128, le=1 << 20)] = 1024
     min_confinement: Confinement = "process"
+    max_threads: Annotated[int, Meta(ge=4, le=1 << 20)] = 128
+    backoff_seconds: _Amount = 0.1
+    rest_seconds: _Amount = 60
 
 
 class DaemonConfig(Struct, frozen=True):

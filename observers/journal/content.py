@@ -5,10 +5,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from observers.config import Content
-from observers.entries import Record
 from observers.events import Event, PermissionRequested, PermissionResolved
 from observers.events.codec import PAYLOAD_FIELDS
 from observers.events.taxonomy import CONTENT_FIELDS
+from observers.journal.entries import Record
 from observers.util.values import cut
 
 PREVIEW_CHARS = 1000

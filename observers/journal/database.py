@@ -48,7 +48,12 @@ def microseconds(moment: datetime) -> int:
 
 def connect(path: Path, *, create: bool, wait: float) -> sqlite3.Connection | None:
     """Open the journal, or return `None` if there is none and `create` is false."""
-    if not path.exists():
+    try:
+        path.stat()  # Unlike `exists`, it tells a journal that may not be seen from none.
+    except (FileNotFoundError, NotADirectoryError):
+        if not create and "OBSERVERS_WORKER" in os.environ:  # Its home folder is not the user's.
+            fix = "Keep what it needs in its `state_dir`."
+            raise ObserversError(f"A skill cannot read the journal. {fix}") from None
         if not create:
             return None
         _create_private(path)
@@ -113,6 +118,8 @@ def opened(path: Path) -> Iterator[sqlite3.Connection | None]:
             return
         with closing(connection):
             yield connection
+    except PermissionError as error:
+        raise ObserversError(f"The journal {path} may not be opened: {error}.") from None
     except sqlite3.Error as error:
         cause = f"The journal {path} cannot be used: {error}."
         if is_corrupt(error):

@@ -1,17 +1,24 @@
 """Reading and erasing the journal. Faults are `ObserversError`, and no journal is an empty one."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from observers import events
+from observers.events import Event
 from observers.journal import database
+from observers.journal.entries import Record
 
 Row = dict[str, Any]
 _decode = msgspec.json.Decoder(Row).decode
+_DECODERS = {kind.__name__: msgspec.json.Decoder(kind).decode for kind in events.ALL}
+_decode_record = msgspec.json.Decoder(Record).decode
+_TROUBLES = "AND record IN ('failure', 'dropped') ORDER BY time, id"
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,8 +48,8 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
         terms = {term: value for term, value in terms.items() if value is not None}
         conditions, parameters = list(terms), list(terms.values())
         if self.events or self.records:
-            events, records = (", ".join("?" * len(names)) for names in (self.events, self.records))
-            conditions.append(f"(event IN ({events}) OR record IN ({records}))")
+            names, kinds = (", ".join("?" * len(each)) for each in (self.events, self.records))
+            conditions.append(f"(event IN ({names}) OR record IN ({kinds}))")
             parameters += [*self.events, *self.records]
         return " AND ".join(conditions) or "1", parameters
 
@@ -59,6 +66,34 @@ class Health(msgspec.Struct):
 def read(path: Path, query: Query) -> Iterator[Row]:
     """Yield entries in their JSON form, oldest first. An event names its observers in `skills`."""
     return _select(path, query, "ORDER BY time, id")
+
+
+def read_entries(path: Path, query: Query) -> Iterator[tuple[Event | Record | None, str]]:
+    """Yield each entry as its type, oldest first, with its skills as `labels_in` takes them.
+
+    An entry that this release cannot read is `None`.
+    """
+    columns = "event, skills, CAST(body AS BLOB)"
+    for name, skills, body in _rows(path, columns, query, "ORDER BY time, id"):
+        entry: Event | Record | None
+        try:
+            entry = _DECODERS[name](body) if name else _decode_record(body)
+        except (KeyError, msgspec.DecodeError, RecursionError):
+            entry = None
+        yield entry, skills
+
+
+def labels_in(skills: str) -> list[str]:
+    """Return each `scope:name` in an entry's skills."""
+    return skills[1:-1].split("\n")
+
+
+def latest_session(path: Path, query: Query) -> str | None:
+    """Return the session of the newest entry that fits `query` and has one."""
+    # The unary plus keeps SQLite on the index of times, where the first hit ends the search.
+    newest = "AND +session IS NOT NULL ORDER BY time DESC, id DESC LIMIT 1"
+    found = list(_rows(path, "session", query, newest))
+    return found[0][0] if found else None
 
 
 def follow(path: Path, query: Query, interval: float = 0.02) -> Iterator[Row]:
@@ -88,7 +123,7 @@ def skill_labels(path: Path, name: str) -> set[str]:
 def health(path: Path, query: Query, project: str | None = None) -> dict[str, Health]:
     """Count failures and drops by `scope:name`, and for project skills in `project` alone."""
     found: dict[str, Health] = {}
-    for row in _select(path, query, "AND record IN ('failure', 'dropped') ORDER BY time, id"):
+    for row in _select(path, query, _TROUBLES):
         if project and row["scope"] == "project" and row["project"] != project:
             continue
         tally = found.setdefault(f"{row['scope']}:{row['skill']}", Health())
@@ -99,6 +134,20 @@ def health(path: Path, query: Query, project: str | None = None) -> dict[str, He
         elif isinstance(data.get("events"), int):
             tally.dropped += data["events"]
     return found
+
+
+def crowded_out(path: Path) -> list[str]:
+    """Say whose entries gave way in a full journal in the last week, the worst first."""
+    query = Query(skill="host:journal", since=datetime.now(UTC) - timedelta(days=7))
+    erased: Counter[str] = Counter()
+    for row in _select(path, query, _TROUBLES):
+        if "entries" in (data := row["data"]):
+            what = f"records of {data['of']}" if data["of"] else "events"
+            erased[f"{what} in {row['project']}"] += data["entries"]
+    return [
+        f"The journal was full, so the {number:,} oldest {what} were erased this week."
+        for what, number in erased.most_common()
+    ]
 
 
 def purge(path: Path, query: Query) -> int | None:
@@ -124,16 +173,19 @@ def purge(path: Path, query: Query) -> int | None:
 
 
 def _select(path: Path, query: Query, rest: str) -> Iterator[Row]:
+    for event, skills, body in _rows(path, "event, skills, body", query, rest):
+        row = _decode(body)
+        if event:
+            row["skills"] = labels_in(skills)
+        yield row
+
+
+def _rows(path: Path, columns: str, query: Query, rest: str) -> Iterator[Any]:
+    condition, parameters = query.where()
     with database.opened(path) as connection:
-        if connection is None:
-            return
-        condition, parameters = query.where()
-        select = f"SELECT event, skills, body FROM entries WHERE {condition} {rest}"
-        for event, skills, body in connection.execute(select, parameters):
-            row = _decode(body)
-            if event:
-                row["skills"] = skills[1:-1].split("\n")
-            yield row
+        if connection is not None:
+            select = f"SELECT {columns} FROM entries WHERE {condition} {rest}"
+            yield from connection.execute(select, parameters)
 
 
 def _last_id(path: Path) -> int:

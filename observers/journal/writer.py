@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -15,10 +16,10 @@ import msgspec
 from msgspec.structs import asdict
 
 from observers.config import Config
-from observers.entries import Entry, Seen
 from observers.errors import ObserversError
-from observers.journal import database
+from observers.journal import database, retention
 from observers.journal.content import trim_event, trim_record
+from observers.journal.entries import Entry, Seen
 from observers.util import files, log
 from observers.util.values import rfc3339
 
@@ -33,8 +34,6 @@ _ROW = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
 # Each statement gives up the GIL, which a busy host keeps for 5 ms, so one holds many rows.
 # A hundred stay within the 999 parameters that every SQLite allows.
 _INSERTS = {size: _INSERT.format(rows=", ".join([_ROW] * size)) for size in (100, 10, 1)}
-_DELETE_OLDEST = """DELETE FROM entries WHERE id IN (SELECT id FROM entries ORDER BY id LIMIT
-    1 + min(5000, ((SELECT max(id) FROM entries) - (SELECT min(id) FROM entries)) / 10))"""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -50,6 +49,8 @@ class Writer:
         self._once = log.Once()
         self._prune_at = 0.0
         self._unpruned = 0
+        #: Entries that gave way, of which the journal has yet to be told.
+        self._erased: Counter[retention.Share] = Counter()
         _writers.add(self)
 
     def write(self, entries: Sequence[Entry]) -> bool:
@@ -59,12 +60,15 @@ class Writer:
         started = time.monotonic()
         while not self._closed:
             try:
-                with _using_sqlite:
-                    self._insert(rows)
+                self._insert(rows)
+                self._prune()
                 return True
             except (sqlite3.Error, OSError, ObserversError) as error:
                 if not self._recover(error, time.monotonic() - started):
                     break
+            finally:
+                if self._closed:  # By another thread, between two statements.
+                    self.close()
             time.sleep(0.01)
         return False
 
@@ -86,16 +90,17 @@ class Writer:
         return uid, when, now, None, r.kind, r.project, r.session_id, skills, _encode(r.to_dict())
 
     def _insert(self, rows: list[tuple[Any, ...]]) -> None:
-        connection = self._connect()
         self._unpruned += sum(len(row[-1]) for row in rows)
-        with database.transaction(connection):
+        with _using_sqlite, database.transaction(connection := self._connect()):
             done = 0
             for size, statement in _INSERTS.items():
                 while len(rows) - done >= size:
                     connection.execute(statement, [*chain(*rows[done : done + size])])
                     done += size
-        if self._unpruned > _PRUNE_EVERY_BYTES or time.monotonic() > self._prune_at:
-            self._prune(connection)
+
+    def _run(self, statement: str, *parameters: object) -> list[Any]:
+        with _using_sqlite:
+            return self._connect().execute(statement, parameters).fetchall()
 
     def _connect(self) -> sqlite3.Connection:
         # The file may have been deleted or set aside since it was opened.
@@ -148,28 +153,28 @@ class Writer:
                     os.rename(f"{self.path}{suffix}", f"{kept}{suffix}")
         log.warn(f"The journal {self.path} is corrupt ({error}). It is kept as {kept}.")
 
-    def _prune(self, connection: sqlite3.Connection) -> None:
-        """Delete what was stored first, until the journal is young and small enough."""
-        limits = self.config.journal
-        cutoff = int((time.time() - limits.max_age_days * 86400) * 1e6)
-        first_kept = "SELECT id FROM entries WHERE stored >= ? ORDER BY id LIMIT 1"
-        deleted = connection.execute(f"DELETE FROM entries WHERE id < ({first_kept})", (cutoff,))
-        pruned = deleted.rowcount
-        while _bytes_used(connection) > limits.max_mb * 2**20:
-            if not connection.execute(_DELETE_OLDEST).rowcount:
+    def _prune(self) -> None:
+        """Keep the journal young and small enough, and record what gave way to its size."""
+        limits, due = self.config.journal, time.monotonic() > self._prune_at
+        if not due and self._unpruned <= _PRUNE_EVERY_BYTES:
+            return
+        if due:
+            retention.expire(self._run, limits.max_age_days)
+        for share, number in retention.make_room(self._run, limits.max_mb):
+            self._erased[share] += number
+            if self._closed:
                 break
-            pruned += 1
-        if pruned:
-            connection.executescript("PRAGMA incremental_vacuum")
-        self._unpruned, self._prune_at = 0, time.monotonic() + _PRUNE_EVERY_SECONDS
-
-
-def _bytes_used(connection: sqlite3.Connection) -> int:
-    pages, free, size = (
-        connection.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("page_count", "freelist_count", "page_size")
-    )
-    return int((pages - free) * size)
+        if self._erased:
+            now = time.time_ns() // 1000
+            records = (retention.erasure(*gone) for gone in self._erased.items())
+            self._insert([self._row(record, now) for record in records])
+            self._erased.clear()
+        if self._run("PRAGMA freelist_count") != [(0,)]:
+            with _using_sqlite:
+                self._connect().executescript("PRAGMA incremental_vacuum")
+        self._unpruned = 0
+        if due:
+            self._prune_at = time.monotonic() + _PRUNE_EVERY_SECONDS
 
 
 def _joined(labels: Sequence[str]) -> str:

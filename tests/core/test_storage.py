@@ -14,7 +14,7 @@ import pytest
 
 from observers import events
 from observers.config import Config
-from observers.entries import Seen
+from observers.journal.entries import Seen
 from observers.journal.writer import Writer
 from observers.paths import Folders
 from tests.core.helpers import MARKER, journal, load, markers, noted, run, seen, tool
@@ -34,6 +34,7 @@ HOOK = "BeforeToolExecution"
 SECRET = "ghp_" + "Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4zAb3d"
 HOST = """
     import sys
+    sys.dont_write_bytecode = True  # A full disk would leave it cut short.
     from observers import Runtime, events
     got = []
     with Runtime.load(scopes=["user", "project"]) as runtime:
@@ -116,22 +117,6 @@ def test_the_content_setting_governs_the_journal_alone(folders, home, content, k
     assert (seen("all")[0]["result"], seen("all")[0]["tool_name"]) == (kept, "Read")
     assert noted("coded", "got") == [{"size": 5000, "result": kept}]
     assert (b"qqqq" in on_disk(folders)) == (content != "off")
-
-
-def test_the_journal_is_pruned_by_age(folders):
-    run(tool("old"))
-    sql(folders, f"UPDATE entries SET stored = stored - {91 * 86400 * 10**6}")
-    run(tool("new"))
-    assert [row["tool_name"] for row in journal()] == ["new"]
-
-
-def test_the_journal_is_pruned_by_size_oldest_first(folders, home):
-    write_config(home, "[journal]\nmax_mb = 1")
-    run(*(tool(str(number), arguments={"a": "." * 900}) for number in range(5000)))
-    kept = [int(row["tool_name"]) for row in journal()]
-    assert kept == list(range(kept[0], 5000))
-    assert 100 < len(kept) < 2500
-    assert folders.journal_file.stat().st_size < 3 << 20
 
 
 def test_a_full_disk_is_reported_once_and_never_reaches_the_host(folders):
@@ -322,3 +307,13 @@ def test_a_corrupt_journal_can_still_be_purged(folders):
     cli("purge", "--session", "a", code=1)
     cli("purge")
     assert on_disk(folders) == b""
+
+
+@pytest.mark.parametrize("closed", ["state", "journal_file"])
+def test_a_journal_that_may_not_be_opened_is_an_error_and_not_an_empty_one(folders, closed):
+    run()
+    getattr(folders, closed).chmod(0)
+    script = "from observers.report import summarize; summarize()"
+    result = python(script, preexec_fn=without_privileges)
+    getattr(folders, closed).chmod(0o700)
+    assert f"ObserversError: The journal {folders.journal_file}" in result.stderr

@@ -1,0 +1,120 @@
+"""What gives way when the journal is too old or too large.
+
+The work is done in short statements, because a host's `fork` waits for the one that is running.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from observers.journal.entries import Record
+
+#: Runs one statement, with its parameters, and returns its rows.
+Run = Callable[..., list[Any]]
+
+_DAY = 86400 * 10**6
+#: How long a time must have stood before it is believed, so that a wrong clock erases nothing.
+_DOUBT = 7 * _DAY
+#: Finding the shares reads the whole journal, so each time makes room for a good while.
+_REFILL = 0.9
+# Columns and indexes add about 300 bytes to a row.
+_SIZE = "length(CAST(body AS BLOB)) + 300"
+_AUTHOR = "CASE WHEN record IS NOT NULL THEN trim(skills, char(10)) END"
+
+
+class Share(NamedTuple):
+    """One skill's records in one project or, with no `skill`, that project's events."""
+
+    project: str | None
+    skill: str | None
+
+
+def expire(run: Run, max_age_days: float) -> None:
+    """Delete the entries that were already too old at the last time that can be believed."""
+    now, max_age = time.time_ns() // 1000, int(max_age_days * _DAY)
+    believed = now - min(_DOUBT, max_age)
+
+    def find(column: str, condition: str, *parameters: int) -> int | None:
+        rows = run(f"SELECT {column} FROM entries WHERE {condition} LIMIT 1", *parameters)
+        return rows[0][0] if rows else None
+
+    oldest = find("stored", "stored <= ? ORDER BY id", now)
+    if oldest is None or oldest >= believed - max_age:
+        return
+    cutoff = (find("stored", "stored <= ? ORDER BY id DESC", believed) or oldest) - max_age
+    # Ids give the true order. So an entry that is dated too early stays while one before it
+    # does, and one that is dated in the future goes with the first after it that expires.
+    first_kept = find("id", "stored BETWEEN ? AND ? ORDER BY id", cutoff, now) or 0
+    last_expired = find("id", "id < ? AND stored < ? ORDER BY id DESC", first_kept, cutoff)
+    run("DELETE FROM entries WHERE id <= ?", last_expired or 0)
+
+
+def make_room(run: Run, max_mb: float) -> Iterator[tuple[Share, int]]:
+    """Delete from the largest share, oldest first. Yield whose entries went, and how many."""
+    limit = max_mb * 2**20
+    if _bytes_used(run) <= limit:
+        return
+    sizes = _shares(run)
+    reached: dict[Share, int] = {}
+    while sizes and _bytes_used(run) > limit * _REFILL:
+        share = _largest(sizes)
+        where = f"WHERE id > ? AND project IS ? AND {_AUTHOR} IS ?"
+        start = reached.get(share, 0)
+        rows = run(f"SELECT id, {_SIZE} FROM entries {where} ORDER BY id LIMIT 500", start, *share)
+        number = freed = 0
+        while number < len(rows) and freed < limit / 100:
+            reached[share], size = rows[number]
+            number, freed = number + 1, freed + size
+        sizes[share] -= freed
+        if not rows:
+            del sizes[share]
+            continue
+        run(f"DELETE FROM entries {where} AND id <= ?", start, *share, reached[share])
+        yield share, number
+
+
+def erasure(share: Share, number: int) -> Record:
+    """Return the record that says that `number` entries of `share` gave way."""
+    return Record(
+        kind="dropped",
+        skill="journal",
+        scope="host",
+        data={"entries": number, "of": share.skill, "reason": "the journal was full"},
+        timestamp=datetime.now(UTC),
+        record_id=os.urandom(12).hex(),
+        project=share.project,
+    )
+
+
+def _shares(run: Run) -> Counter[Share]:
+    sizes: Counter[Share] = Counter()
+    chunk = "SELECT * FROM entries WHERE id > ? ORDER BY id LIMIT 500"
+    select = f"SELECT project, {_AUTHOR}, sum({_SIZE}), max(id) FROM ({chunk}) GROUP BY 1, 2"
+    last = 0
+    while rows := run(select, last):
+        for project, skill, size, newest in rows:
+            sizes[Share(project, skill)] += size
+            last = max(last, newest)
+    return sizes
+
+
+def _largest(sizes: Counter[Share]) -> Share:
+    """Return the largest part of the largest project or skill.
+
+    So many small skills in one project count together, as does one skill in many projects.
+    """
+    projects: Counter[str | None] = Counter()
+    skills: Counter[str | None] = Counter()
+    for (project, skill), size in sizes.items():
+        projects[project] += size
+        if skill and not skill.startswith("project:"):
+            skills[skill] += size
+    return max(sizes, key=lambda s: (max(projects[s.project], skills[s.skill]), sizes[s]))
+
+
+def _bytes_used(run: Run) -> int:
+    pages = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+    return int(run(f"SELECT (page_count - freelist_count) * page_size FROM {pages}")[0][0])
