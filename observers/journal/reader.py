@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -136,16 +136,16 @@ def health(path: Path, query: Query, project: str | None = None) -> dict[str, He
     return found
 
 
-def crowded_out(path: Path) -> list[str]:
-    """Say whose entries gave way in a full journal in the last week, the worst first."""
-    query = Query(skill="host:journal", since=datetime.now(UTC) - timedelta(days=7))
+def crowded_out(path: Path, since: datetime | None = None) -> list[str]:
+    """Say whose entries gave way in a full journal, the worst first."""
+    query = Query(skill="host:journal", since=since)
     erased: Counter[str] = Counter()
     for row in _select(path, query, _TROUBLES):
         if "entries" in (data := row["data"]):
             what = f"records of {data['of']}" if data["of"] else "events"
             erased[f"{what} in {row['project']}"] += data["entries"]
     return [
-        f"The journal was full, so the {number:,} oldest {what} were erased this week."
+        f"The journal was full, so the {number:,} oldest {what} were erased."
         for what, number in erased.most_common()
     ]
 

@@ -93,7 +93,7 @@ def test_the_journal_is_pruned_by_size_oldest_first(home, project):
     assert 100 < len(kept) < 2500
     assert Folders.find().journal_file.stat().st_size < 3 << 20
     said = f"the {kept[0]:,} oldest events in {project} were erased"
-    assert said in cli("doctor", code=None).stdout
+    assert said in cli("doctor", code=1).stdout
 
 
 @pytest.mark.parametrize(

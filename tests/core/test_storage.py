@@ -214,7 +214,7 @@ def test_twenty_processes_that_trust_and_journal_at_once_lose_nothing(folders, t
         from observers import Runtime, events
         from observers.paths import Folders, Project
         from observers.trust.approve import approve
-        import observers.runtime.roster, filelock
+        import observers.journal.writer, filelock
         print(flush=True)
         sys.stdin.read()
         approve(Project.find(".", Folders.find()), [])

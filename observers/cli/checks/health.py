@@ -23,3 +23,9 @@ def check(facts: Facts) -> Iterator[Finding]:
             fix = f"See why with: observers log --skill {shlex.quote(label)}"
             level: Level = "problem" if label in recent else "note"
             yield Finding(level, label, summary.rpartition("\n")[0], fix)
+    if health:
+        lately = reader.crowded_out(journal, since)
+        config = facts.project.folders.config_file
+        fix = f"Disable the skill that fills it, or raise `journal.max_mb` in {config}"
+        for message in lately or reader.crowded_out(journal):
+            yield Finding("problem" if lately else "note", "journal", message, fix)
