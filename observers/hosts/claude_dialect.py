@@ -3,9 +3,17 @@
 from observers import events as e
 from observers.hosts import common
 from observers.hosts.envelope import Envelope, ToolUse
-from observers.hosts.host import Handler
+from observers.hosts.host import Handler, names
 from observers.hosts.payload import Payload
 from observers.hosts.step import Step
+
+#: The events that every agent which speaks it gives.
+DIRECT = names(
+    """AppStartup AppShutdown SessionStart SessionRestore BeforeSessionEnd SessionEnd
+    BeforeConversationTurn AfterConversationTurn BeforeToolExecution AfterToolExecution ToolError
+    AfterFileEdit BeforeCompaction PermissionRequested AfterModelCall"""
+)
+INFERRED = names("AppCrash SkillInvoked BeforePluginConnect AfterPluginConnect PermissionResolved")
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:

@@ -46,15 +46,15 @@ class Host(Labels, frozen=True, kw_only=True):
     reader: Reader | None = None
     #: The variable in which it gives hooks its process id.
     pid_variable: str = ""
-    #: The events that it gives, beside those that every host gives, and how.
+    #: The events that it gives, by how.
     direct: frozenset[str]
     inferred: frozenset[str]
 
     def gives(self, event: str) -> str | None:
         """Say whether the event of that name comes "direct", "inferred" or (`None`) never."""
-        if event in self.direct or event in _ALL_DIRECT:
+        if event in self.direct:
             return "direct"
-        return "inferred" if event in self.inferred or event in _ALL_INFERRED else None
+        return "inferred" if event in self.inferred else None
 
 
 def names(text: str) -> frozenset[str]:
@@ -65,13 +65,3 @@ def names(text: str) -> frozenset[str]:
 def kinds(**tools: str) -> dict[str, str]:
     """Turn each kind's tool names into each tool's kind."""
     return {name: kind for kind, listed in tools.items() for name in listed.split()}
-
-
-_ALL_DIRECT = names(
-    """AppStartup AppShutdown SessionStart SessionRestore BeforeSessionEnd SessionEnd
-    BeforeConversationTurn AfterConversationTurn BeforeToolExecution AfterToolExecution ToolError
-    AfterFileEdit BeforeCompaction PermissionRequested AfterModelCall"""
-)
-_ALL_INFERRED = names(
-    "AppCrash SkillInvoked BeforePluginConnect AfterPluginConnect PermissionResolved"
-)

@@ -204,7 +204,7 @@ class Step:
     def end_agent(self, agent_id: str, status: Status, **fields: Any) -> None:
         if (agent := self.session.agents.pop(agent_id, None)) is None:
             return
-        self.session.complete(agent_id)
+        self.session.complete(ended_agent(agent_id))
         left: Status = "interrupted" if status == "interrupted" else "unknown"
         self.abandon(self.calls_of(agent_id), left, refused=status == "ok")
         self.abandon_requests(agent_id)
@@ -289,3 +289,8 @@ class Step:
                 session.complete(session.usage.pop(usage.call_id).call_id)
                 usage.turn_id = usage.turn_id or self.turn_id
                 self.end_request(usage)
+
+
+def ended_agent(agent_id: str | None) -> str:
+    """Return what stands for a sub-agent among a session's completed ids."""
+    return f"agent {agent_id}"

@@ -12,7 +12,7 @@ from observers.hosts.envelope import Envelope
 from observers.hosts.host import Host
 from observers.hosts.payload import Payload
 from observers.hosts.state import Session
-from observers.hosts.step import Step
+from observers.hosts.step import Step, ended_agent
 from observers.util.values import freeze
 
 
@@ -43,11 +43,11 @@ class Translator:
             raise ValueError(f"not a payload of {self.host.title}: {error}") from None
         if said.event not in self.host.handlers and said.event not in self.host.ignored:
             raise ValueError(f"{said.event[:100]!r} is not a hook event of {self.host.title}")
-        if said.session_id not in self.sessions and not said.starts:
+        # Some hosts give a sub-agent a session id of its own. Its events are its parent's.
+        if (own := said.session_id) not in self.sessions and not said.starts:
             for parent in self.sessions.values():
-                if said.session_id in parent.agents or said.session_id in parent.completed:
-                    said = replace(said, session_id=parent.session_id, agent_id=said.session_id)
-                    break
+                if own in parent.agents or ended_agent(own) in parent.completed:
+                    return replace(said, session_id=parent.session_id, agent_id=own), fields
         return said, fields
 
     def feed(

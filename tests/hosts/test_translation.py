@@ -286,6 +286,11 @@ def test_a_start_that_its_own_end_overtook_is_no_second_call_but_a_reused_id_is(
         assert pick(found, "AfterToolExecution", "status") == ["ok"] * calls
 
 
+def test_a_session_is_not_taken_for_another_sessions_call_of_the_same_id():
+    payloads = [hook("PostToolUse", tool_use_id="1"), hook("UserPromptSubmit", session_id="1")]
+    assert pick(translate("codex", payloads), "BeforeConversationTurn", "session_id") == ["1"]
+
+
 def test_durations_come_from_the_hooks_times_and_never_from_a_replay():
     call = [hook(name, tool_name="Bash", tool_use_id="a") for name in ("PreToolUse", "PostToolUse")]
     assert pick(translate("codex", call), "AfterToolExecution", "duration_ms") == [None]

@@ -30,8 +30,9 @@ HOST = Host(
     ),
     reader=transcript.facts,
     pid_variable="CLAUDE_PID",
-    direct=names(
+    direct=claude_dialect.DIRECT
+    | names(
         "AgentError ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"
     ),
-    inferred=frozenset(),
+    inferred=claude_dialect.INFERRED,
 )

@@ -23,6 +23,7 @@ HOST = Host(
         agent="spawn_agent multi_agent_v1wait_agent wait_agent",
     ),
     reader=transcript.facts,
-    direct=names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
-    inferred=names("AgentError ModelSwitch"),
+    direct=claude_dialect.DIRECT
+    | names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
+    inferred=claude_dialect.INFERRED | names("AgentError ModelSwitch"),
 )

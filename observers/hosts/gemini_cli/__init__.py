@@ -1,5 +1,6 @@
 """Gemini CLI."""
 
+from observers.hosts import claude_dialect
 from observers.hosts.gemini_cli import hooks, setup
 from observers.hosts.host import Host, SkillFolders, kinds, names
 
@@ -24,6 +25,7 @@ HOST = Host(
         agent="invoke_agent delegate_to_agent",
         skill="activate_skill",
     ),
-    direct=names("BeforeModelCall"),
-    inferred=names("ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
+    direct=claude_dialect.DIRECT | names("BeforeModelCall"),
+    inferred=claude_dialect.INFERRED
+    | names("ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
 )
