@@ -10,6 +10,7 @@ from observers.cli.output import say
 from observers.errors import ObserversError
 from observers.paths import Project, is_within, real
 from observers.runtime.survey import survey
+from observers.trust import choices
 from observers.trust.store import Grants, update_store
 from observers.worker.policy import private_folders
 
@@ -42,10 +43,9 @@ def command(
             if status.skill.bundled:
                 raise ObserversError(f"{status.skill.label} is one of ours, and takes no grants.")
         with update_store(here) as store:
-            held = store.grants.pop(status.skill.location, Grants())
-            grants = _without(held, asked) if revoke else _with(held, asked)
-            if grants != Grants():
-                store.grants[status.skill.location] = grants
+            change = choices.revoke if revoke else choices.grant
+            change(store, status.identity, asked)
+            grants = choices.grants_of(store, status.identity)
     allowed = silence.describe_grants(grants) or "nothing beyond reading"
     say(f"{status.skill.label} ({status.skill.path}) is allowed: {allowed}")
 
@@ -64,23 +64,3 @@ def _check(asked: Grants, project: Project) -> None:
                 f"{path} cannot be granted: it would open {guarded[0]}, and with it the trust "
                 "store or your settings. Name a narrower folder."
             )
-
-
-def _with(held: Grants, asked: Grants) -> Grants:
-    return Grants(
-        held.network or asked.network,
-        held.exec or asked.exec,
-        tuple(sorted({*held.write, *asked.write})),
-        tuple(sorted({*held.env, *asked.env})),
-    )
-
-
-def _without(held: Grants, asked: Grants) -> Grants:
-    if asked == Grants():
-        return Grants()
-    return Grants(
-        held.network and not asked.network,
-        held.exec and not asked.exec,
-        tuple(path for path in held.write if path not in asked.write),
-        tuple(name for name in held.env if name not in asked.env),
-    )

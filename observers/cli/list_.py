@@ -13,7 +13,7 @@ _COLOURS = {"active": "green", "invalid": "red", "denied": "red", "changed": "ye
 
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     """Show each skill that declares events, and why it runs or not."""
-    found = survey(find_project(project))
+    found = survey(find_project(project), review=True)
     health, warnings = silence.read_health(found.project)
     warnings = found.warnings + warnings
     confinement = None
@@ -35,7 +35,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 
 
 def _has_worker(status: SkillStatus) -> bool:
-    return bool(status.skill.sources) and not status.skill.bundled
+    return status.skill.has_code and not status.skill.bundled
 
 
 def _print_json(
@@ -70,8 +70,8 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
     say(f"{found.project.root} is {found.verdict.decision}.\n", "bold")
     rows = []
     for s in found.statuses:
-        code = confinement if _has_worker(s) else "bundled" if s.skill.sources else "no code"
-        name = s.skill.name + " (plugin)" * (s.skill.kind == "plugin")
+        code = confinement if _has_worker(s) else "bundled" if s.skill.has_code else "no code"
+        name = f"{s.skill.name} (plugin)" if s.skill.kind == "plugin" else s.skill.name
         rows.append((name, s.skill.scope, s.state, code, ", ".join(s.skill.hook_names)))
     table(("SKILL", "SCOPE", "STATE", "CONFINEMENT", "EVENTS"), rows, _COLOURS)
     notes = []

@@ -9,7 +9,8 @@ from observers.cli.output import say, say_json, table, tell
 from observers.errors import ObserversError
 from observers.runtime.survey import Survey, survey
 from observers.trust.approve import approve, diff, project_digest
-from observers.util.text import count, printable
+from observers.trust.choices import grants_once_trusted
+from observers.util.text import count
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -33,40 +34,42 @@ def command(
         raise typer.BadParameter("--json goes with --list. `observers list --json` has the digest.")
     if expect is not None and follow_edits:
         raise typer.BadParameter("--expect pins the code, and --follow-edits does not. Use one.")
-    found = survey(find_project(folder or project))
+    found = survey(find_project(folder or project), review=not show_list)
     for warning in found.warnings:
         tell(warning)
     if show_list:
         _list(found, as_json)
         return
-    digest = review(found)
+    digest = review(found, follow_edits=follow_edits)
     if expect is not None and expect.strip().lower() != digest:
         raise ObserversError(f"The digest is {digest}, not {expect}. Nothing was trusted.")
     if not yes and expect is None:
         _ask(follow_edits)
     approve(found.project, found.project_skills, follow_edits=follow_edits)
-    say(f"Trusted {found.project.root}{', future edits included' * follow_edits}.", "green")
+    extent = ", future edits included" if follow_edits else ""
+    say(f"Trusted {found.project.root}{extent}.", "green")
 
 
-def review(found: Survey) -> str:
+def review(found: Survey, *, follow_edits: bool = False) -> str:
     """Print what would run, with all code that is not yet approved, and return its digest."""
     skills = found.project_skills
-    say(f"Project {printable(found.project.root)}", "bold")
+    say(f"Project {found.project.root}", "bold")
     if not skills:
         say("No skill here declares `runtime_hooks` yet.")
     for status in (s for s in found.statuses if s.skill.scope == "project"):
         skill = status.skill
         if not skill.valid:
-            say(printable(f"  {silence.explain(status)}"))
+            say(f"  {silence.explain(status)}")
             continue
         code = f"runs {count(len(skill.sources), 'Python file')}" if skill.sources else "no code"
-        say(printable(f"  {skill.name} ({code}) in {skill.manifest.parent}"))
+        say(f"  {skill.name} ({code}) in {skill.manifest.parent}")
         say(f"    sees {', '.join(skill.hook_names) or 'nothing'}")
-        if grants := silence.describe_grants(status.grants):
-            say(printable(f"    is allowed {grants}"), "yellow")
+        granted = grants_once_trusted(found.store, status.identity, follow_edits=follow_edits)
+        if grants := silence.describe_grants(granted):
+            say(f"    is allowed {grants}", "yellow")
     for skill in skills:
         for line in diff(found.project, found.store, skill):
-            say(printable(line, keep="\t"), _DIFF_COLOURS.get(line[:1]))
+            say(line, _DIFF_COLOURS.get(line[:1]))
     digest = project_digest(found.project, skills)
     say(f"Digest {digest}")
     return digest
@@ -78,7 +81,8 @@ def _ask(follow_edits: bool) -> None:
             "There is no terminal to ask on, so nothing was trusted. "
             "Run `observers trust --yes`, or `--expect DIGEST` in CI."
         )
-    if not typer.confirm(f"Trust this project{' and all future edits' * follow_edits}?", err=True):
+    extent = " and all future edits" if follow_edits else ""
+    if not typer.confirm(f"Trust this project{extent}?", err=True):
         raise ObserversError("Nothing was trusted.")
 
 
@@ -92,7 +96,10 @@ def _list(found: Survey, as_json: bool) -> None:
     elif approvals:
         table(
             ("TRUST", "PROJECT"),
-            [(a.decision + ", edits too" * a.follow_edits, root) for root, a in approvals],
+            [
+                ("trusted, edits too" if a.follow_edits else a.decision, root)
+                for root, a in approvals
+            ],
         )
     else:
         say("No project is trusted or denied.")

@@ -9,6 +9,7 @@ from observers.cli import silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
 from observers.errors import ObserversError
+from observers.manifests.code import with_code
 from observers.manifests.discover import Discovery
 from observers.manifests.model import Problem, Skill
 from observers.paths import PROJECT_SKILL_FOLDERS, Project
@@ -44,7 +45,7 @@ def command(
 
 
 def _all(project: Project) -> tuple[list[Skill], list[str], list[Problem]]:
-    found = survey(project)
+    found = survey(project, review=True)
     statuses = [status for status in found.statuses if not status.skill.bundled]
     shadowed = [
         Problem(1, f"it is shadowed: {s.reason}", file=str(s.skill.manifest))
@@ -63,4 +64,4 @@ def _named(paths: list[Path], project: Project) -> tuple[list[Skill], list[str],
         for inner in filter(Path.is_dir, (folder / name for name in PROJECT_SKILL_FOLDERS)):
             discovery.search(inner, "project")
         discovery.search(folder, "project")
-    return discovery.skills, discovery.warnings, []
+    return with_code(discovery.skills), discovery.warnings, []

@@ -14,6 +14,11 @@ Kind = Literal["skill", "plugin"]
 ENTRY_POINT = "observer.py"
 
 
+def as_name(text: str) -> str:
+    """Return text fit to name a skill, which goes into SQLite and onto one line of a terminal."""
+    return " ".join(text.encode(errors="replace").decode().split())[:200]
+
+
 class Problem(msgspec.Struct, frozen=True):
     """Something to tell the author. An `error` or a `note` keeps the skill from loading."""
 
@@ -33,9 +38,9 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 class Skill(msgspec.Struct, frozen=True, kw_only=True):
-    """A skill or a plugin, with the bytes of its code, each read once.
+    """A skill or a plugin. Discovery gives it without its code, which `manifests.code` adds.
 
-    Those same bytes are hashed, shown for review, kept, and sent to the worker.
+    The code is read once. Those same bytes are hashed, shown for review, kept, and run.
     """
 
     name: str
@@ -44,12 +49,16 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     description: str
     hooks: tuple[type[Event], ...]
     problems: tuple[Problem, ...]
-    #: The canonical folder, which is the skill's identity.
+    #: The canonical folder.
     path: Path
     #: The manifest by the path that led to it, links and all.
     manifest: Path
-    #: Each `.py` file by its relative path. Empty without an `observer.py`.
-    sources: dict[str, bytes]
+    #: Whether it has an `observer.py`, and events for it.
+    has_code: bool
+    #: The size of each `.py` file by its relative path, once they are listed.
+    code_sizes: dict[str, int] = {}
+    #: The bytes of each, once they are read. Those of a skill that may not run are not.
+    sources: dict[str, bytes] = {}
     #: The files and folders in which a change may be a change to this skill.
     watched: tuple[str, ...]
     #: The folder of the plugin that holds this skill.
@@ -87,6 +96,6 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def location(self) -> str:
-        """What the user's choices and the skill's state folder are keyed by."""
+        """Where it lies: the key of its state folder, and the start of `trust.choices.identity`."""
         # Ours move with every installation, and must stay disabled when they do.
         return f"bundled:{self.name}" if self.bundled else str(self.path)

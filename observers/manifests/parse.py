@@ -5,17 +5,12 @@ from typing import Any
 
 from observers import events
 from observers.events.taxonomy import fold
-from observers.manifests.model import Manifest, Problem
-from observers.manifests.yaml_text import Entry, Invalid, read_entries
+from observers.manifests.model import Manifest, Problem, as_name
+from observers.manifests.yaml_text import MAX_PROBLEMS, Entry, Invalid, line_at, read_entries
 from observers.util import text
-
-MAX_FRONTMATTER_BYTES = 64 * 1024
 
 _MENTION = re.compile(r"runtime[-_]?hooks|^[ \t]*runtime[-_ ]?hooks?[ \t]*:", re.I | re.M)
 _MENTION_AS_KEY = re.compile(r"""^[ \t"'{]*runtime[-_ ]?hooks?["']?[ \t]*[:=]""", re.I | re.M)
-_PREAMBLE = re.compile(r"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
-_OPENING = re.compile(r"-{3,}[^\S\n]*\n")
-_CLOSING = re.compile(r"^(?:-{3,}|\.\.\.$)(.*)", re.M)
 _NAME = re.compile(r"[^\s,;|\[\]'\"`\u2018\u2019\u201c\u201d\u3001\uff0c\uff1b]+")
 
 
@@ -25,18 +20,18 @@ def parse_manifest(data: bytes, folder_name: str, *, always: bool = False) -> Ma
     Never raises: what is wrong is in the result's `problems`. With `always`, a file that
     declares nothing still gives its name.
     """
-    source, guessed = text.decode(data)
+    source = text.from_bytes(data)
     mentioned = _MENTION.search(source) is not None
     if not mentioned and not always:
         return None
     problems = []
-    if guessed:
-        problems.append(Problem(1, "not UTF-8, so its encoding was guessed. Save it as UTF-8."))
+    # A UTF-8 file may hold the replacement character itself, and nothing is wrong with that.
+    if source.count(text.UNREADABLE) > data.count(text.UNREADABLE.encode()):
+        problems.append(Problem(1, "not UTF-8, so some characters were lost. Save it as UTF-8."))
     name, description = folder_name, ""
     hooks: tuple[type[events.Event], ...] = ()
     try:
-        entries, faults = read_entries(*_frontmatter(source, problems))
-        problems += faults
+        entries = read_entries(source, problems)
         name = _text_of("name", entries, problems) or folder_name
         description = _text_of("description", entries, problems)
         if declarations := _declarations(entries):
@@ -45,37 +40,7 @@ def parse_manifest(data: bytes, folder_name: str, *, always: bool = False) -> Ma
             problems.append(_misplaced(source))
     except Invalid as invalid:
         problems.append(invalid.problem)
-    # A name goes into SQLite and onto one line of a terminal.
-    name = " ".join(name.encode(errors="replace").decode().split())[:200]
-    return Manifest(name, description, hooks, tuple(problems) if mentioned else ())
-
-
-def _line_at(source: str, position: int) -> int:
-    return source.count("\n", 0, position) + 1
-
-
-def _frontmatter(source: str, problems: list[Problem]) -> tuple[str, int]:
-    """Return the text between the fences, and the number of its first line."""
-    preamble = _PREAMBLE.match(source)
-    start = preamble.end() if preamble else 0
-    opening = _OPENING.match(source, start)
-    if opening is None:
-        return "", 1
-    line = _line_at(source, start)
-    if source[:start].strip():
-        problems.append(Problem(1, "text stands before the opening `---`. Move it below."))
-    closing = _CLOSING.search(source, opening.end())
-    if closing is None:
-        raise Invalid(line, "the frontmatter has no closing `---`. Add it on a line of its own.")
-    if closing[1].strip():
-        raise Invalid(
-            _line_at(source, closing.start()),
-            "text follows the closing `---`. The fence needs a line of its own.",
-        )
-    block = source[opening.end() : closing.start()]
-    if len(block.encode(errors="replace")) > MAX_FRONTMATTER_BYTES:
-        raise Invalid(line, "the frontmatter is past the limit of 64 KiB. Move text to the body.")
-    return block.replace("\u00a0", " "), line + 1
+    return Manifest(as_name(name), description, hooks, tuple(problems) if mentioned else ())
 
 
 def _named(key: str, entries: tuple[Entry, ...]) -> list[Entry]:
@@ -111,7 +76,7 @@ def _hooks(declarations: list[Entry], problems: list[Problem]) -> tuple[type[eve
             hooks[events.resolve(name)] = None
         except ValueError as error:
             problems.append(Problem(first.line, f"{error} It is ignored."))
-        if len(problems) > 50:
+        if len(problems) > MAX_PROBLEMS:
             raise Invalid(first.line, "`runtime_hooks` is not a list of event names.")
     if not names:
         problems.append(Problem(first.line, "no event is declared. `observers events` lists them."))
@@ -131,14 +96,14 @@ def _misplaced(source: str) -> Problem:
     in_prose = re.sub(r"(?ms)^```.*?(?:^```|\Z)", lambda m: "\n" * m[0].count("\n"), source)
     if as_key := _MENTION_AS_KEY.search(in_prose):
         return Problem(
-            _line_at(in_prose, as_key.start()),
+            line_at(in_prose, as_key.start()),
             "this declares nothing. Write `runtime_hooks:` between the two `---` lines that "
             "open the file, at the top level or directly under `metadata:`.",
             "error",
         )
     mention = _MENTION.search(source)
     return Problem(
-        _line_at(source, mention.start() if mention else 0),
+        line_at(source, mention.start() if mention else 0),
         "`runtime_hooks` is mentioned here, but is not a key of the frontmatter.",
         "note",
     )

@@ -1,4 +1,4 @@
-"""YAML read as text: no scalar is retyped, no alias is expanded, and lines are remembered."""
+"""Frontmatter read as text: no scalar is retyped, no alias is expanded, and lines are kept."""
 
 import re
 import textwrap
@@ -10,11 +10,15 @@ import yaml
 
 from observers.manifests.model import Problem
 
+MAX_FRONTMATTER_BYTES = 64 * 1024
+MAX_PROBLEMS = 50
 MAX_DEPTH = 32
 _TOO_DEEP = f"the frontmatter is past the depth limit of {MAX_DEPTH}."
 
 # Only the event parser is used, and that is the same with and without libyaml.
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_OPENING = re.compile(r"((?:\s+|<!--.*?-->|#[^\n]*)*+)-{3,}[^\S\n]*\n", re.DOTALL)
+_CLOSING = re.compile(r"^(?:-{3,}|\.\.\.$)(.*)", re.M)
 _ENTRY_START = re.compile(r"(?m)^(?=[^\s#\-\]}])")
 _KEY = re.compile(r"""["']?([\w\- ]{1,100}?)["']?[ \t]*:(.*)""", re.DOTALL)
 
@@ -34,21 +38,54 @@ class Invalid(Exception):
         self.problem = Problem(line, message, "error")
 
 
-def read_entries(block: str, first_line: int) -> tuple[tuple[Entry, ...], list[Problem]]:
-    """Return the entries of the text between the fences, and what was not quite YAML in it."""
-    handler = _TextHandler(first_line)
-    metadata: dict[str, Any] = frontmatter.parse(f"---\n{block}\n---", handler=handler)[0]
-    return metadata.get("entries", ()), handler.problems
+def read_entries(source: str, problems: list[Problem]) -> tuple[Entry, ...]:
+    """Return the entries of a file's frontmatter, and add what is amiss in it to `problems`."""
+    # python-frontmatter strips the text before its handler sees it.
+    handler = _TextHandler(line_at(source, len(source) - len(source.lstrip())), problems)
+    metadata: dict[str, Any] = frontmatter.parse(source, handler=handler)[0]
+    entries: tuple[Entry, ...] = metadata.get("entries", ())
+    return entries
+
+
+def line_at(source: str, position: int) -> int:
+    return source.count("\n", 0, position) + 1
 
 
 class _TextHandler(frontmatter.YAMLHandler):  # type: ignore[name-defined,misc]
-    # The stock pattern swallows blank lines, which would shift every line number.
-    FM_BOUNDARY = re.compile(r"\A---\n|\n---\Z")
+    """Finds the fences as people write them, and names the line of whatever is wrong."""
 
-    def __init__(self, first_line: int) -> None:
+    FM_BOUNDARY = _OPENING
+
+    def __init__(self, first_line: int, problems: list[Problem]) -> None:
         super().__init__()
+        #: The number of the first line of the text that `split`, and then `load`, is given.
         self.first_line = first_line
-        self.problems: list[Problem] = []
+        self.problems = problems
+
+    def split(self, text: str) -> tuple[str, str]:
+        opening = _OPENING.match(text)
+        if opening is None:
+            raise ValueError("no frontmatter")  # What python-frontmatter expects of a handler.
+        line = self.first_line + opening[1].count("\n")
+        if opening[1]:
+            self.problems.append(Problem(1, "text stands before the opening `---`. Move it below."))
+        closing = _CLOSING.search(text, opening.end())
+        if closing is None:
+            raise Invalid(
+                line, "the frontmatter has no closing `---`. Add it on a line of its own."
+            )
+        block = text[opening.end() : closing.start()]
+        if closing[1].strip():
+            raise Invalid(
+                line + 1 + block.count("\n"),
+                "text follows the closing `---`. The fence needs a line of its own.",
+            )
+        if len(block.encode(errors="replace")) > MAX_FRONTMATTER_BYTES:
+            raise Invalid(
+                line, "the frontmatter is past the limit of 64 KiB. Move text to the body."
+            )
+        self.first_line = line + 1
+        return block.replace("\u00a0", " "), text[closing.end() :]
 
     def load(self, fm: str) -> dict[str, Any]:
         try:
@@ -64,7 +101,7 @@ class _TextHandler(frontmatter.YAMLHandler):  # type: ignore[name-defined,misc]
             except yaml.YAMLError as error:
                 if "nesting depth" in str(error):  # libyaml's own limit, met as it looks ahead.
                     raise Invalid(line, _TOO_DEEP) from None
-                if not nested:
+                if not nested and len(self.problems) < MAX_PROBLEMS // 2:
                     self.problems.append(_not_yaml(error, chunk, line))
                 if found := _KEY.match(chunk):
                     key, rest = found[1], found[2].expandtabs(2)

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.errors import ObserversError, error_fields
-from observers.events import Event
-from observers.runtime.operations import ToolCall, aftermath
+from observers.events import Event, build
+from observers.runtime.operations import ToolCall
 
 if TYPE_CHECKING:
+    import blinker
+
     from observers.hooks.manager import Decision, HooksManager
     from observers.manifests.model import Scope
     from observers.runtime.assembly import Assembly
@@ -122,6 +124,14 @@ class Runtime:
     def unobserve(self, event: type[Event] | str, fn: Callable[[Any], object]) -> None:
         """Undo `observe`. What was emitted before this call still arrives."""
         self._dispatcher.unobserve(_kinds(event), fn)
+
+    def signal(self, event: type[Event] | str) -> blinker.Signal:
+        """Return the blinker signal of an event, given by class, name or alias.
+
+        `connect` and `connected_to` register an observer as `observe` does, and
+        `send(sender, event=...)` delivers as `emit` does.
+        """
+        return self._dispatcher.signal(events.resolve(event))
 
     @property
     def hooks(self) -> HooksManager:
@@ -235,8 +245,10 @@ class Runtime:
         return events.AppStartup() if first and self._app_events else None
 
     def _publish(self, decision: Decision) -> Decision:
-        for event in aftermath(decision):
-            self.emit(event)
+        self.emit(decision.event)
+        if not decision.allowed:
+            for event in build.denial(decision.event, decision.reason):
+                self.emit(event)
         return decision
 
     def _record_hook_failure(

@@ -37,9 +37,6 @@ class Assembly:
     `relays` says that the events are another process's, which lives on after `close`.
     """
 
-    #: What the last `load` found.
-    survey: Survey
-
     def __init__(
         self,
         dispatcher: Dispatcher,
@@ -71,10 +68,17 @@ class Assembly:
         self._extra: dict[Path, Scope] = {}
         self._unloaded: set[Key] = set()
         self._manifests: set[str] = set()
+        self._survey: Survey | None = None
         self._search_at = 0.0
         self._closed = False
         self.after_fork()
         forks.register(self)
+
+    @property
+    def survey(self) -> Survey:
+        """What the last `load` found."""
+        assert self._survey is not None
+        return self._survey
 
     def load(self, startup: Event | None = None) -> None:
         """Load, unload and replace skills to match the disk. Silent if nothing has changed."""
@@ -83,7 +87,8 @@ class Assembly:
                 return
             began, began_ns = time.monotonic(), time.time_ns()
             # Discover, parse, check the taxonomy, check trust.
-            found = self.survey = survey(self._project, self._scopes, self._extra)
+            found = survey(self._project, self._scopes, self._extra, previous=self._survey)
+            self._survey = found
             if self._writer is not None:
                 self._writer.config = found.config
             if self._export is not None:
@@ -109,8 +114,7 @@ class Assembly:
         key = kind, real(folder)
         with self._lock:
             self._extra[folder] = _checked(scope) if scope else self._scope_of(folder)
-            if self._unloaded:
-                self._unloaded -= self._with_its_skills(key)
+            self._unloaded -= self._with_its_skills(key)
             self.load()
             for status in self.survey.statuses:
                 if status.skill.key == key:

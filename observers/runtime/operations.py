@@ -1,16 +1,17 @@
-"""The events around an operation: a tool call from start to end, and what follows a denial."""
+"""An operation as a context manager, which emits its start and its end."""
 
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, get_args
 
 from observers import events
-from observers.errors import Denied, describe, error_fields
-from observers.events import Event
-from observers.events.taxonomy import COMPLETION
+from observers.errors import Denied, error_fields
+from observers.events import Event, build
+from observers.events.types import Status
+from observers.util.values import as_text
 
 if TYPE_CHECKING:
     from observers.hooks.manager import Decision
@@ -24,26 +25,11 @@ class Checker(Protocol):
     async def acheck(self, event: Event) -> "Decision": ...
 
 
-def following(start: Event, kind: type[Event], **fields: Any) -> Event:
-    """Return a new event of `kind` that carries on from `start`, with the fields they share."""
-    shared = set(start.__struct_fields__) & set(kind.__struct_fields__) - {"event_id", "timestamp"}
-    return kind(**{**{name: getattr(start, name) for name in shared}, **fields})
-
-
-def aftermath(decision: "Decision") -> Iterator[Event]:
-    """Yield the checked event and, if it was denied, the denial and the completion."""
-    event = decision.event
-    yield event
-    if not decision.allowed:
-        yield following(event, events.PermissionResolved, decision="denied", reason=decision.reason)
-        if after := COMPLETION.get(type(event)):
-            yield following(event, after, status="denied", error=decision.reason, duration_ms=0.0)
-
-
 class ToolCall:
     """One call of a tool, as a context manager. Set `result` before the block ends.
 
-    `arguments` are the call's, after any host hook has modified them.
+    `arguments` are the call's, after any host hook has modified them. For a failure that is not
+    raised, set `error` to a message or an exception, or set `status`.
     """
 
     def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
@@ -54,6 +40,20 @@ class ToolCall:
         self._began = 0.0
         self.arguments: Any = fields["arguments"]
         self.result: Any = None
+        self.error: str | BaseException | None = None
+        self._status: Status | None = None
+
+    @property
+    def status(self) -> Status:
+        """How the call went: what was set or, failing that, what follows from `error`."""
+        return self._status or ("ok" if self.error is None else "error")
+
+    @status.setter
+    def status(self, status: Status) -> None:
+        if status not in get_args(Status):
+            choices = ", ".join(get_args(Status))
+            raise ValueError(f"{status!r} is not a status. Choose from: {choices}.")
+        self._status = status
 
     def __enter__(self) -> Self:
         return self._begin(self._runtime.check(self._start))
@@ -94,20 +94,23 @@ class ToolCall:
     @contextmanager
     def _completing(self, error: BaseException | None) -> Iterator[list[Event]]:
         """Yield the call's last events. If a hook is interrupted, the rest are still emitted."""
-        failed = isinstance(error, Exception)
-        after = following(
-            self._start,
-            events.AfterToolExecution,
-            status="ok" if error is None else "error" if failed else "interrupted",
-            error=None if error is None else describe(error),
-            duration_ms=(time.perf_counter() - self._began) * 1000,
-            result=self.result,
+        status, cause = self.status, self.error if error is None else error
+        if error is not None and self._status in (None, "ok"):
+            status = "error" if isinstance(error, Exception) else "interrupted"
+        fields = {}
+        if isinstance(cause, BaseException):
+            fields = error_fields(cause)
+        elif cause is not None:
+            fields = {"error": as_text(cause)}
+        took = (time.perf_counter() - self._began) * 1000
+        unsent = build.completion(
+            self._start, status, duration_ms=took, result=self.result, **fields
         )
-        unsent = [after]
-        if error is not None and failed:
-            unsent.append(following(self._start, events.ToolError, **error_fields(error)))
         try:
             yield unsent
         finally:
             for event in unsent:
                 self._runtime.emit(event)
+
+
+following = build.following

@@ -1,7 +1,7 @@
 """What is there and why it runs or not. The runtime and every command read this one answer."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -9,9 +9,12 @@ import msgspec
 
 from observers.config import Config, load_config
 from observers.errors import ObserversError
+from observers.manifests.code import CodeBudget, read_code, with_code
 from observers.manifests.discover import Discovery
 from observers.manifests.model import SCOPES, Scope, Skill
+from observers.manifests.read import Parser
 from observers.paths import PROJECT_SKILL_FOLDERS, Project, is_within, marked_root, real
+from observers.trust.choices import Identity, grants_of, identity, is_disabled
 from observers.trust.decide import Verdict, decide
 from observers.trust.store import Grants, Store, read_store
 from observers.util.text import suggestion
@@ -26,7 +29,8 @@ class SkillStatus(msgspec.Struct, frozen=True):
     state: State
     reason: str
     grants: Grants
-    #: The trust decision, for a skill of the project.
+    identity: Identity
+    #: The trust decision, for a skill of the project that needed one.
     verdict: Verdict | None
 
 
@@ -39,11 +43,14 @@ class Survey(msgspec.Struct, frozen=True):
     statuses: list[SkillStatus]
     #: What is wrong with the config, the trust store or a skills folder.
     warnings: list[str]
+    #: Holds the parsed manifests, for the next survey.
+    parser: Parser
 
     @property
     def project_skills(self) -> list[Skill]:
-        """What trusting the project would approve."""
-        return [s.skill for s in self.statuses if s.skill.scope == "project" and s.skill.valid]
+        """What trusting the project would approve. Code that the survey left unread is read now."""
+        skills = with_code(s.skill for s in self.statuses if s.skill.scope == "project")
+        return [skill for skill in skills if skill.valid]
 
     def find(self, selector: str) -> SkillStatus:
         """Return the one skill meant by a name, a `scope:name` or a folder."""
@@ -51,29 +58,61 @@ class Survey(msgspec.Struct, frozen=True):
 
 
 def survey(
-    project: Project, scopes: Iterable[Scope] = SCOPES, extra: Mapping[Path, Scope] | None = None
+    project: Project,
+    scopes: Iterable[Scope] = SCOPES,
+    extra: Mapping[Path, Scope] | None = None,
+    *,
+    previous: Survey | None = None,
+    review: bool = False,
 ) -> Survey:
-    """Read the skills of `scopes` and those in the folders `extra`. Runs nothing."""
-    scopes = tuple(scopes)
+    """Find the skills of `scopes` and those in the folders `extra`, and judge each. Runs nothing.
+
+    The code of a skill that may not run is read only for `review`. A manifest that is as the
+    `previous` survey found it is not parsed again.
+    """
+    scopes, extra = tuple(scopes), extra or {}
     config, warnings = load_config(project)
     store, fault = read_store(project)
-    discovery = Discovery(project)
-    for folder, scope in (extra or {}).items():
+
+    # Discover each manifest, parse it, and check its events against the taxonomy.
+    parser = Parser(previous.parser if previous else None)
+    discovery = Discovery(project, parser)
+    for folder, scope in extra.items():
         discovery.search(folder, scope, always=True)
     discovery.search_scopes(scopes)
-    winners: dict[tuple[str, str], Skill] = {}
-    statuses = []
-    for skill in sorted(discovery.skills, key=lambda skill: SCOPES.index(skill.scope)):
-        verdict = None
-        if skill.scope == "project":
-            asked = any(is_within(skill.manifest, folder) for folder in extra or ())
-            verdict = decide(store, _answerable(skill, project) if asked else project.root, skill)
-        winner = winners.setdefault((skill.kind, skill.label), skill) if skill.valid else skill
-        state, reason = _state(skill, winner, verdict, store)
-        grants = store.grants.get(skill.location, Grants())
-        statuses.append(SkillStatus(skill, state, reason, grants, verdict))
+    skills = sorted(discovery.skills, key=lambda skill: SCOPES.index(skill.scope))
+
+    # Check trust. Only then is any code read.
+    statuses = list(_judge(skills, project, store, extra, review))
     warnings += [fault, *discovery.warnings] if fault else discovery.warnings
-    return Survey(project, scopes, config, store, decide(store, project.root), statuses, warnings)
+    verdict = decide(store, project.root)
+    return Survey(project, scopes, config, store, verdict, statuses, warnings, parser)
+
+
+def _judge(
+    skills: list[Skill], project: Project, store: Store, extra: Iterable[Path], review: bool
+) -> Iterator[SkillStatus]:
+    """Yield each skill's status. Of two with one name the first wins, if it is valid."""
+    identities = {s.key: identity(_answerable(s, project, extra), s) for s in skills}
+    disabled = {key for key, each in identities.items() if is_disabled(store, each)}
+    budget = CodeBudget()
+    winners: dict[tuple[str, str], Skill] = {}
+    for skill in skills:
+        known_as, name = identities[skill.key], (skill.kind, skill.label)
+        verdict = decide(store, known_as.root) if skill.scope == "project" else None
+        trusted = verdict is None or verdict.decision == "trusted"
+        off = skill.label if skill.key in disabled else None
+        off = off or (str(skill.plugin) if ("plugin", skill.plugin) in disabled else None)
+        # A disabled skill counts too, so that a review finds the same skills past the total.
+        if trusted or review:
+            skill = budget.admit(skill)
+        if review or (trusted and not off and name not in winners):
+            skill = read_code(skill)
+        if verdict is not None and trusted and skill.has_code:
+            verdict = decide(store, known_as.root, skill) if skill.sources else None
+        winner = winners.setdefault(name, skill) if skill.valid else skill
+        state, reason = _state(skill, winner, off, verdict)
+        yield SkillStatus(skill, state, reason, grants_of(store, known_as), known_as, verdict)
 
 
 def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
@@ -93,8 +132,10 @@ def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
     raise ObserversError(f"{selector!r} fits more than one. Use `scope:name` or a folder:{both}")
 
 
-def _answerable(skill: Skill, project: Project) -> Path:
-    """Return the project whose trust counts for a skill loaded by path. It may be another."""
+def _answerable(skill: Skill, project: Project, extra: Iterable[Path]) -> Path:
+    """Return the project whose trust counts. For a skill loaded by path, it may be another."""
+    if skill.scope != "project" or not any(is_within(skill.manifest, each) for each in extra):
+        return project.root
     folder = skill.manifest.parent
     if any(is_within(folder, project.root / name) for name in PROJECT_SKILL_FOLDERS):
         return project.root
@@ -102,16 +143,18 @@ def _answerable(skill: Skill, project: Project) -> Path:
     return marked_root(skill.path, project.folders.home) or unmarked
 
 
-def _state(skill: Skill, winner: Skill, verdict: Verdict | None, store: Store) -> tuple[State, str]:
+def _state(
+    skill: Skill, winner: Skill, off: str | None, verdict: Verdict | None
+) -> tuple[State, str]:
+    """`off` is what the user has disabled: the skill, or its plugin."""
     for problem in skill.problems:
         if problem.severity != "warning":
             return "invalid", f"{problem.file}:{problem.line}: {problem.message}"
     if winner is not skill:
         return "shadowed", f"{winner.path} has the same name and comes first. Rename one."
-    for location, name in ((skill.location, skill.label), (str(skill.plugin), str(skill.plugin))):
-        if location in store.disabled:
-            undo = f"observers enable {shlex.quote(name)}"
-            return "disabled", f"you switched it off. To undo that, run: {undo}"
+    if off is not None:
+        undo = f"observers enable {shlex.quote(off)}"
+        return "disabled", f"you switched it off. To undo that, run: {undo}"
     if verdict is not None and verdict.decision != "trusted":
         return verdict.decision, verdict.reason
     return "active", ""

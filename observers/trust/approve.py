@@ -9,7 +9,7 @@ from pathlib import Path
 
 from observers.manifests.model import Skill
 from observers.paths import Project
-from observers.trust.decide import approval_for, pin_key
+from observers.trust.decide import approval_for, pin_key, repository_of_worktree
 from observers.trust.store import Approval, Pin, Store, update_store
 from observers.util import files
 
@@ -30,7 +30,9 @@ def approve(project: Project, skills: Sequence[Skill], *, follow_edits: bool = F
             for name, source in skill.sources.items():
                 files.write_atomic(_kept(project) / pin.digest / name, source)
         before = _digests(store)
-        store.projects[store.key_for(project.root)] = Approval("trusted", follow_edits, pins)
+        shares_grants = not follow_edits and repository_of_worktree(project.root) is not None
+        approval = Approval("trusted", follow_edits, pins, shares_grants)
+        store.projects[store.key_for(project.root)] = approval
         _discard_unused(project, before | _digests(store))
 
 

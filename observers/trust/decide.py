@@ -28,7 +28,7 @@ def decide(store: Store, root: Path, skill: Skill | None = None) -> Verdict:
         return Verdict("untrusted", f"the project is not trusted. To review it, run: {fix}")
     if approval.decision != "trusted":
         return Verdict("denied", f"the project is denied. To change that, run: {fix}")
-    if skill is None or not skill.sources:
+    if skill is None or not skill.has_code:
         return Verdict("trusted", "the project is trusted")
     if approval.follow_edits:
         return Verdict("trusted", "the project is trusted, future edits included")
@@ -44,7 +44,7 @@ def approval_for(store: Store, root: Path) -> Approval | None:
     own = store.projects.get(store.key_for(root))
     if own is not None:
         return own
-    repository = _repository_of_worktree(root)
+    repository = repository_of_worktree(root)
     shared = store.projects.get(store.key_for(repository)) if repository else None
     # A worktree may hold anybody's branch, so there the digests always apply.
     return replace(shared, follow_edits=False) if shared else None
@@ -52,10 +52,11 @@ def approval_for(store: Store, root: Path) -> Approval | None:
 
 def pin_key(root: Path, skill: Skill) -> str:
     """Return a skill's place in its project, which is the same in every worktree."""
-    return os.path.relpath(skill.manifest.parent, root) + "#plugin" * (skill.kind == "plugin")
+    place = os.path.relpath(skill.manifest.parent, root)
+    return f"{place}#plugin" if skill.kind == "plugin" else place
 
 
-def _repository_of_worktree(root: Path) -> Path | None:
+def repository_of_worktree(root: Path) -> Path | None:
     """Follow a `.git` file, and believe it only if that repository points back at `root`."""
     try:
         pointer = os.fsdecode(files.read_regular(root / ".git", 4096)).strip()

@@ -28,6 +28,8 @@ class Approval(Struct, frozen=True):
     decision: Literal["trusted", "denied"]
     follow_edits: bool = False
     pins: dict[str, Pin] = {}
+    #: For a worktree: whether its review showed the repository's grants, and pinned the code.
+    shares_grants: bool = False
 
 
 class Grants(Struct, frozen=True):
@@ -40,7 +42,7 @@ class Grants(Struct, frozen=True):
 
 
 class Store(Struct):
-    """`projects` is keyed by canonical root; `disabled` and `grants` by a skill's location."""
+    """`projects` is keyed by canonical root; `disabled` and `grants` by a skill's identity."""
 
     version: int = VERSION
     projects: dict[str, Approval] = {}

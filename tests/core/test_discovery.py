@@ -6,7 +6,7 @@ import pytest
 from observers.manifests import discover
 from observers.paths import HOME_SKILL_FOLDERS, PROJECT_SKILL_FOLDERS, Folders, Project
 from observers.runtime.survey import survey
-from tests.support import cli, trust, without_privileges, write, write_skill
+from tests.support import cli, listed, trust, without_privileges, write, write_skill
 
 
 def look(start="."):
@@ -122,8 +122,9 @@ def test_git_marks_the_root_before_a_skills_folder_does(tmp_path, marker, root):
 def test_a_link_cannot_pass_off_another_file_as_code(project, home):
     folder = write_skill(project, "sly", "SessionEnd", "import key")
     (folder / "key.py").symlink_to(write(home / ".ssh/id", "private"))
-    assert states() == [("project:sly", "invalid")]
+    assert listed("sly")["state"] == "invalid"
     assert "private" not in trust().stdout
+    assert states() == [("project:sly", "invalid")]
 
 
 @pytest.mark.parametrize("start", [".config", ".local", ".claude", ".claude/skills/mine"])

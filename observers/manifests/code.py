@@ -1,0 +1,112 @@
+"""A skill's code: listing it, keeping it within limits, and reading its bytes."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from observers.manifests.model import ENTRY_POINT, Problem, Skill
+from observers.paths import is_within, real
+from observers.util import files
+
+SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
+MAX_CODE_BYTES = 16 << 20
+MAX_CODE_FOLDERS = 2000
+MAX_PROJECT_CODE_BYTES = 64 << 20
+
+_TOO_LARGE = f"it is past the limit of {MAX_CODE_BYTES >> 20} MiB"
+
+
+class CodeBudget:
+    """What is left of the total for one project's skills. Those that come first get it."""
+
+    def __init__(self) -> None:
+        self._room = MAX_PROJECT_CODE_BYTES
+
+    def admit(self, skill: Skill) -> Skill:
+        """Return the skill with its code listed, and invalid if that is past a limit."""
+        skill = list_code(skill)
+        size = sum(skill.code_sizes.values())
+        if size > MAX_CODE_BYTES:
+            return _unreadable(skill, OSError(0, _TOO_LARGE))
+        if skill.scope == "project" and skill.valid:
+            if size > self._room:
+                limit = f"the limit of {MAX_PROJECT_CODE_BYTES >> 20} MiB for all of their code"
+                return _unreadable(skill, OSError(0, f"it takes the project's skills past {limit}"))
+            self._room -= size
+        return skill
+
+
+def with_code(skills: Iterable[Skill]) -> list[Skill]:
+    """Return the skills with their code read, whether or not they may run."""
+    budget = CodeBudget()
+    return [read_code(budget.admit(skill)) for skill in skills]
+
+
+def list_code(skill: Skill) -> Skill:
+    """Return the skill with the names and sizes of its files. It is listed only once."""
+    if skill.code_sizes or not (skill.has_code and skill.valid):
+        return skill
+    try:
+        names, subfolders = _code_tree(skill.path)
+        inside = (f"{skill.path}/{name}" for name in names + subfolders)
+        skill = replace(skill, watched=(*skill.watched, *inside))
+        if ENTRY_POINT not in names:
+            raise OSError(0, "it is not a file", skill.path / ENTRY_POINT)
+        return replace(skill, code_sizes={n: os.path.getsize(skill.path / n) for n in names})
+    except OSError as error:
+        return _unreadable(skill, error)
+
+
+def read_code(skill: Skill) -> Skill:
+    """Return a skill that a `CodeBudget` has admitted, with the bytes of each listed file."""
+    if skill.sources or not skill.valid:
+        return skill
+    sources = {}
+    try:
+        for name, size in skill.code_sizes.items():
+            file = skill.path / name
+            # A worker is handed these bytes, so a link must not bring it a key that it cannot read.
+            if real(file).suffix != ".py" or name.encode(errors="ignore").decode() != name:
+                raise OSError(0, "it is not a Python file, or its name is not UTF-8", file)
+            sources[name] = files.read_regular(file, size + 1)
+            if len(sources[name]) > size:
+                raise OSError(0, "it is still being written", file)
+    except OSError as error:
+        return _unreadable(skill, error)
+    return replace(skill, sources=sources)
+
+
+def _unreadable(skill: Skill, error: OSError) -> Skill:
+    message = f"its code cannot be read: {error.strerror}."
+    problem = Problem(1, message, "error", str(error.filename or skill.path))
+    return replace(skill, problems=(*skill.problems, problem))
+
+
+def _code_tree(folder: Path) -> tuple[list[str], list[str]]:
+    """Return the relative paths of the `.py` files and folders below `folder`, through links too.
+
+    Virtual environments are left out. The worker imports nothing that is not on this list.
+    """
+    found = []
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(folder),))]
+    for prefix, ancestors in pending:
+        if len(pending) > MAX_CODE_FOLDERS:
+            raise OSError(0, f"it has more than the limit of {MAX_CODE_FOLDERS:,} folders")
+        try:
+            entries = list(os.scandir(folder / prefix))
+        except PermissionError:
+            continue
+        if prefix and any(entry.name == "pyvenv.cfg" for entry in entries):
+            continue
+        for entry in entries:
+            if not os.path.isdir(entry):
+                # An editor's lock file is a dangling link, such as `.#observer.py`.
+                if entry.name.endswith(".py") and not entry.name.startswith(".#"):
+                    found.append(prefix + entry.name)
+            elif entry.name not in SKIPPED_FOLDERS:
+                target = os.path.realpath(entry)
+                if not any(is_within(Path(seen), Path(target)) for seen in ancestors):
+                    pending.append((f"{prefix}{entry.name}/", (*ancestors, target)))
+    return sorted(found), [prefix for prefix, _ in pending]
