@@ -13,7 +13,9 @@ from observers.errors import ObserversError
 from observers.events import Event
 from observers.events.codec import required_fields
 from observers.events.taxonomy import snake_case
+from observers.hosts import SKILL_FOLDERS
 
+_SHARED = ".agents/skills"
 _MANIFEST = """\
 ---
 name: {name}
@@ -68,15 +70,18 @@ def command(
 
 
 def _skills_folder(base: Path, home: Path) -> str:
-    """Claude Code reads only its own folder. The other agents all read `.agents`."""
+    """Return the shared folder, unless an agent in use here reads only its own."""
     for place in (base, home):
-        if (place / ".agents/skills").is_dir():
+        names = {own: own.user if place == home else own.project for own in SKILL_FOLDERS}
+        in_use = [own for own, name in names.items() if (place / name).parent.is_dir()]
+        if (place / _SHARED).is_dir():
             break
-        if (place / ".claude").is_dir():
-            return ".claude/skills"
-        if any((place / own).is_dir() for own in (".codex", ".gemini", ".opencode")):
+        for own in in_use:
+            if not own.reads_shared:
+                return own.user if base == home else own.project
+        if in_use:
             break
-    return ".agents/skills"
+    return _SHARED
 
 
 def _handler(kind: type[Event]) -> str:
