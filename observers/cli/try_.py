@@ -6,8 +6,8 @@ import typer
 
 from observers.cli import options, silence
 from observers.cli.output import say, say_json, styled, tell
-from observers.entries import Record
 from observers.errors import ObserversError
+from observers.journal.entries import Record
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.runtime.survey import survey
 from observers.testing.trial import TROUBLE, Trial, run_trial

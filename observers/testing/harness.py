@@ -11,22 +11,23 @@ import msgspec
 from msgspec.structs import replace
 
 from observers import recording
-from observers.entries import Entry, Record, Seen
 from observers.errors import ObserversError
 from observers.events import Event
+from observers.journal.entries import Entry, Record, Seen
+from observers.manifests.code import with_code
 from observers.manifests.discover import Discovery
 from observers.manifests.handlers import check_code
 from observers.manifests.model import Skill
+from observers.manifests.state import state_dir
 from observers.paths import Folders, Project, real
-from observers.runtime import open_runtime, survey_of
 from observers.runtime.api import StrPath
+from observers.runtime.relay import Relay
 from observers.testing.samples import sample
 from observers.testing.trial import TROUBLE
 from observers.trust.store import Grants, update_store
 from observers.util import files
 from observers.util.text import printable
 from observers.util.values import thaw
-from observers.worker.policy import state_dir
 
 _MOST_SHOWN = 3
 
@@ -74,16 +75,16 @@ class Harness:
             skills = _read(Path(path), project)
             _configure(project, skills, grants, timeout)
             self._runtime = stack.enter_context(
-                open_runtime(
+                Relay(
                     project,
                     scopes=(),
                     journal=False,
-                    voice="quiet",
+                    quiet=True,
                     tap=self._entries.append,
                     export=False,
                 )
             )
-            if warnings := survey_of(self._runtime).warnings:
+            if warnings := self._runtime.survey.warnings:
                 raise ObserversError("\n".join(warnings))
             #: The project that the events belong to: an empty folder, which the skill can read.
             self.project = project.root
@@ -174,7 +175,7 @@ def _read(path: Path, project: Project) -> list[Skill]:
         raise ObserversError(f"{folder} is not a folder. Give the folder that holds SKILL.md.")
     discovery = Discovery(project)
     discovery.search(folder, "user")
-    skills = discovery.skills
+    skills = with_code(discovery.skills)
     if not skills or skills[0].path != real(folder):
         absent = f"{folder} has no SKILL.md or PLUGIN.md that declares `runtime_hooks`."
         raise ObserversError("\n".join([absent, *discovery.warnings]))

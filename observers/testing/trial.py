@@ -2,18 +2,16 @@
 
 import time
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
-from observers.entries import Entry, Record
 from observers.events import Event
+from observers.journal.entries import Entry, Record
 from observers.runtime.survey import SkillStatus, Survey
 from observers.testing.samples import STORY, sample
-from observers.worker.process import WorkerProcess
-from observers.worker.skills import BundledObserver, SkillObserver
-from observers.worker.supervisor import WorkerObserver
+from observers.worker.skills import CodeObserver
+from observers.worker.supervisor import make_observer
 
 #: The kinds of record that mean that a skill did not handle all that it was sent.
 TROUBLE = ("failure", "dropped")
@@ -48,69 +46,28 @@ def run_trial(found: Survey, status: SkillStatus, kinds: Iterable[type[Event]]) 
     entries: list[Entry] = []
     root = str(found.project.root)
     recorder = Recorder(root, None, entries.append)
-    observer = _observer(found, status, recorder)
+    skill = status.skill
+    observer = make_observer(skill, found.project, recorder, status.grants, found.config.workers)
+    timings: dict[str | None, float] = {}
+    if isinstance(observer, CodeObserver):
+        # Samples must not end up in what the skill has learnt from real sessions.
+        observer.keeps_state, observer.timings = False, timings
     dispatcher = Dispatcher(inline=False)
     dispatcher.record_to(recorder)
-    dispatcher.connect(status.skill.hooks, observer)
+    dispatcher.connect(skill.hooks, observer)
     calls = []
     try:
         for kind in sorted(set(kinds), key=list(STORY).index):
             event = sample(kind, project=root)
             dispatcher.send_to(observer, event, journalled=False)
             dispatcher.flush(float("inf"))
-            ms = observer.call_ms.get(event.event_id) if isinstance(observer, _Timed) else None
-            calls.append(Call(event, ms, _take(entries)))
-            if isinstance(observer, _Timed) and ms is None:
+            calls.append(Call(event, _ms(timings.get(event.event_id)), _take(entries)))
+            if skill.sources and event.event_id not in timings:
                 break
     finally:
         dispatcher.close(time.monotonic() + 5)
-    return Trial(observer.start_ms if isinstance(observer, _Timed) else None, calls, _take(entries))
-
-
-class _Timed(SkillObserver):
-    """Measured where the call is made, so that no queue, start or back-off counts as part of it."""
-
-    start_ms: float | None = None
-    call_ms: dict[str, float]
-
-    def _reset(self) -> None:
-        super()._reset()
-        self.call_ms = {}
-
-
-class _TimedWorker(_Timed, WorkerObserver):
-    def state_dir(self, lasting: bool = True) -> Path:
-        # Samples must not end up in what the skill has learnt from real sessions.
-        return super().state_dir(lasting=False)
-
-    def _start(self) -> WorkerProcess:
-        began = time.perf_counter()
-        worker = super()._start()
-        self.start_ms = self.start_ms or _ms_since(began)
-        return worker
-
-    def _call(self, worker: WorkerProcess, event: Event | None) -> dict[str, Any] | None:
-        began = time.perf_counter()
-        try:
-            return super()._call(worker, event)
-        finally:
-            if event is not None:
-                self.call_ms[event.event_id] = _ms_since(began)
-
-
-class _TimedBundled(_Timed, BundledObserver):
-    def consume(self, batch: list[Event]) -> None:
-        for event in batch:
-            began = time.perf_counter()
-            super().consume([event])
-            self.call_ms[event.event_id] = _ms_since(began)
-
-
-def _observer(found: Survey, status: SkillStatus, recorder: Recorder) -> SkillObserver:
-    skill = status.skill
-    if skill.sources and not skill.bundled:
-        return _TimedWorker(skill, found.project, recorder, status.grants, found.config.workers)
-    return (_TimedBundled if skill.sources else SkillObserver)(skill, found.project, recorder)
+    started = any(call.ms is not None for call in calls)
+    return Trial(_ms(timings.get(None)) if started else None, calls, _take(entries))
 
 
 def _take(entries: list[Entry]) -> list[Record]:
@@ -119,5 +76,5 @@ def _take(entries: list[Entry]) -> list[Record]:
     return [entry for entry in taken if isinstance(entry, Record)]
 
 
-def _ms_since(began: float) -> float:
-    return round((time.perf_counter() - began) * 1000, 3)
+def _ms(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds * 1000, 3)

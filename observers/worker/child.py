@@ -1,28 +1,26 @@
 """The worker's life: confine itself, load the skill, then handle one event after another."""
 
 import atexit
-import importlib
 import io
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 import msgspec
 
-from observers.dispatch.loop import Loop
 from observers.errors import error_fields
-from observers.events import Event, codec
+from observers.events import codec
 from observers.events.taxonomy import BY_NAME
 from observers.util.values import as_text, cut, fit, freeze
 from observers.worker import importer, protocol
 from observers.worker.confine import confine
-from observers.worker.context import MAX_KIND_CHARS, SkillContext, bind_handlers
-from observers.worker.protocol import Done, Load, Note, Policy, Ready
+from observers.worker.context import MAX_KIND_CHARS, SkillContext
+from observers.worker.protocol import Done, Load, Note, Policy, Ready, TooManyThreads
 from observers.worker.refusals import Refusals
+from observers.worker.runner import Failure, Runner
 
 _decode_delivery = msgspec.msgpack.Decoder(tuple[str, msgspec.Raw]).decode
 
@@ -106,45 +104,42 @@ def main() -> NoReturn:
     refusals = Refusals(policy, in_force, load)
     outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
     skill = SkillContext(load.name, lambda: Path(policy.state_dir), channel.record)
-    handlers: dict[type[Event], Callable[[Event], object]] = {}
-    loop = Loop()
+    hooks = (BY_NAME[name] for name in load.hooks)
+    runner = Runner(load.sources, load.folder, hooks, skill, refusals.explain)
+    importer.install(load.sources, load.folder, policy.project)
+    _limit_threads(policy.max_threads, channel)
 
-    def start() -> None:
-        importer.install(load.sources, load.folder, policy.project)
-        module = importlib.import_module("observer")
-        handlers.update(bind_handlers(module, (BY_NAME[name] for name in load.hooks), skill))
-
-    def handle(name: str, snapshot: msgspec.Raw) -> None:
-        if handler := handlers.get(BY_NAME[name]):
-            loop.finish(handler(codec.decode(BY_NAME[name], bytes(snapshot))))
-
-    def call(function: Callable[..., None], *arguments: object) -> None:
-        failure = None
-        try:
-            function(*arguments)
-            if refused := refusals.explain(None):
-                channel.record("failure", {"error": refused, "error_type": "Refused"})
-        except BaseException as error:
-            failure = _failure(error, load.folder, refusals.explain(error))
+    def answer(failure: Failure | None) -> None:
+        if failure is None and (refused := refusals.explain(None)):
+            channel.record("failure", {"error": refused, "error_type": "Refused"})
         for output in outputs:
             output.flush()
         channel.done(failure)
 
-    call(start)
+    def handle(name: str, snapshot: msgspec.Raw) -> Failure | None:
+        try:
+            event = codec.decode(BY_NAME[name], bytes(snapshot))
+        except Exception as error:
+            return error_fields(error)
+        return runner.handle(event)
+
+    answer(runner.load(importable=True))
     while True:
-        call(handle, *_decode_delivery(channel.receive()))
+        answer(handle(*_decode_delivery(channel.receive())))
 
 
-def _failure(error: BaseException, folder: str, refused: str | None) -> dict[str, Any]:
-    """Describe an exception from the skill's first frame on, without ours above it."""
-    trace = error.__traceback__
-    while trace and not trace.tb_frame.f_code.co_filename.startswith(folder + "/"):
-        trace = trace.tb_next
-    data = error_fields(error.with_traceback(trace))
-    if refused:
-        data["error"] += f". {refused}"
-        data["traceback"] += refused
-    return data
+def _limit_threads(limit: int, channel: Channel) -> None:
+    """Give up at the first thread too many. The host counts those that Python cannot see."""
+
+    start = threading.Thread.start
+
+    def start_within_limit(thread: threading.Thread) -> None:
+        if threading.active_count() >= limit:
+            channel.send(TooManyThreads())
+            os._exit(1)
+        start(thread)
+
+    threading.Thread.start = start_within_limit  # type: ignore[method-assign, assignment]
 
 
 def _exit() -> NoReturn:

@@ -16,7 +16,7 @@ from observers.worker.protocol import Policy
 MAX_FILE_BYTES = 1 << 30
 MAX_OPEN_FILES = 256
 
-_PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _SYSTEM_FILES = (
     *("/etc/ld.so.cache", "/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/mime.types"),
     *("/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/ssl/openssl.cnf", "/etc/fonts"),
@@ -81,6 +81,9 @@ def _limit_resources(policy: Policy) -> None:
         resource.RLIMIT_NOFILE: MAX_OPEN_FILES,
         resource.RLIMIT_CORE: 0,
     }
+    # The kernel holds this against all of the user's threads, so the last tenth stays the host's.
+    if (processes := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
+        limits[resource.RLIMIT_NPROC] = processes * 9 // 10
     for name, limit in limits.items():
         with suppress(ValueError, OSError):  # It is lower already, or this system has none.
             resource.setrlimit(name, (limit, limit))
@@ -119,7 +122,7 @@ def _restrict_files(policy: Policy) -> int:
     python = [*sys.path, f"{sys.prefix}/pyvenv.cfg", sys.executable]
     python += [f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix)]
     python += [f"{prefix}/ssl" for prefix in (sys.prefix, sys.base_prefix)]
-    readable = [*_PROGRAMS, *_SYSTEM_FILES, *python, *policy.read]
+    readable = [*PROGRAMS, *_SYSTEM_FILES, *python, *policy.read]
     if policy.exec:
         readable += filter(os.path.isabs, os.get_exec_path())
 

@@ -1,122 +1,82 @@
-"""Importing a skill's modules from the approved bytes, and never from its folder."""
+"""Holding a worker's loaders to the approved bytes and to installed libraries.
 
-import linecache
+This keeps approved code from running, by an ordinary loader, a file that nobody reviewed. Code
+that means to get round it can, so it is no part of confinement.
+"""
+
+import _io
+import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoader
-from importlib.util import decode_source
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoader, all_suffixes
 from types import CodeType, ModuleType
-from typing import Any
+from typing import IO, Any
 
+from observers.worker.confine import PROGRAMS
+from observers.worker.sources import Sources, not_approved
 
-class Sources:
-    """The finder and loader for one folder of a skill. No `.pyc` or later edit can get in."""
-
-    def __init__(self, sources: dict[str, bytes], root: str, folder: str) -> None:
-        self._sources = sources
-        self._root = root
-        self._folder = folder
-
-    def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
-        stem = os.path.join(self._folder, name.rpartition(".")[2])
-        relative = os.path.relpath(stem, self._root)
-        for ending in ("/__init__.py", ".py"):
-            if relative + ending in self._sources:
-                spec = ModuleSpec(name, self, origin=stem + ending)  # type: ignore[arg-type]
-                spec.has_location = True
-                if ending != ".py":
-                    spec.submodule_search_locations = [stem]
-                elif name == "observer":
-                    spec.submodule_search_locations = [self._root]  # For `from . import helper`.
-                return spec
-        if any(path.startswith(relative + "/") for path in self._sources):
-            spec = ModuleSpec(name, None)
-            spec.submodule_search_locations = [stem]
-            return spec
-        return None
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        exec(self.compile(str(module.__file__)), module.__dict__)
-
-    def compile(self, path: str) -> CodeType:
-        source = self._sources.get(os.path.relpath(path, self._root))
-        if source is None:
-            raise _not_approved(path)
-        text = decode_source(source)
-        linecache.cache[path] = (len(text), None, [f"{line}\n" for line in text.split("\n")], path)
-        return compile(text, path, "exec", dont_inherit=True)
-
-    # For pkgutil and importlib.resources. Data files are read from the folder as it is now.
-
-    def iter_modules(self, prefix: str = "") -> Iterator[tuple[str, bool]]:
-        for name in sorted(self._sources):
-            path = Path(self._root, name)
-            if path.name == "__init__.py" and str(path.parent.parent) == self._folder:
-                yield prefix + path.parent.name, True
-            elif path.name != "__init__.py" and str(path.parent) == self._folder:
-                yield prefix + path.stem, False
-
-    def get_data(self, path: str) -> bytes:
-        return Path(path).read_bytes()
-
-    def get_resource_reader(self, name: str) -> object:
-        return SourceFileLoader(name, str(sys.modules[name].__file__)).get_resource_reader(None)
+#: For each audit event that loads machine code, the position of its path.
+_NATIVE = {"import": 1, "ctypes.dlopen": 0, "sqlite3.load_extension": 1}
 
 
 class _Closed:
-    """The finder for a folder of the project, whose code nobody has reviewed."""
+    """The finder for a folder whose code nobody has reviewed."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
 
     def find_spec(self, name: str, target: ModuleType | None = None) -> None:
         stem = os.path.join(self._folder, name.rpartition(".")[2])
-        for path in filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py")):
-            raise _not_approved(path)
-
-
-def _not_approved(path: str) -> ImportError:
-    return ImportError(f"{path} is not the skill's own code. Move or link it into its folder.")
+        for ending in ("/__init__.py", *all_suffixes()):
+            if os.path.isfile(stem + ending):
+                raise not_approved(stem + ending)
 
 
 class _TopLevel:
-    """Finds the skill's own top-level modules, as if its folder were on `sys.path`."""
+    """Finds the skill's own top-level modules, as if its folder were on `sys.path`.
 
-    def __init__(self, sources: Sources, namespaces: bool) -> None:
+    As in Python's own search, a module comes before the libraries and a bare folder comes `last`.
+    """
+
+    def __init__(self, sources: Sources, root: str, last: bool) -> None:
         self._sources = sources
-        self._namespaces = namespaces
+        self._closed = _Closed(root)
+        self._last = last
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = self._sources.find_spec(name) if path is None else None
-        return spec if spec and (spec.loader is None) == self._namespaces else None
+        if path is not None:
+            return None
+        spec = self._sources.find_spec(name)
+        if spec is None and self._last:
+            self._closed.find_spec(name)
+        return spec if spec and (spec.loader is None) == self._last else None
 
 
 def install(sources: dict[str, bytes], root: str, project: str) -> None:
-    """Make `sources`, whose keys are paths below `root`, importable, and the project's code not."""
-    _leave_off_path(project)
-    libraries = [*map(os.path.realpath, sys.path), os.path.realpath(f"{__file__}/../..")]
+    """Make `sources`, whose keys are paths below `root`, loadable, and the project's code not."""
+    installed = [*sys.path, f"{sys.base_prefix}/lib", f"{__file__}/../..", *PROGRAMS]
+    libraries = [each for path in installed for each in _spellings(path)]
+    libraries = [folder for folder in libraries if not _below(project, folder)]
     top = Sources(sources, root, root)
 
     def own(path: str) -> str | None:
-        spellings = (os.path.abspath(path), os.path.realpath(path))
-        return next((spelling for spelling in spellings if _below(spelling, root)), None)
+        return next((spelling for spelling in _spellings(path) if _below(spelling, root)), None)
 
     def unreviewed(path: str) -> bool:
-        path = os.path.realpath(path)
-        return _below(path, project) and not any(_below(path, folder) for folder in libraries)
+        return any(
+            _below(spelling, project) and not any(_below(spelling, each) for each in libraries)
+            for spelling in _spellings(path)
+        )
 
     def path_hook(entry: str) -> Sources | _Closed:
-        if folder := own(entry):
-            return Sources(sources, root, folder)
-        if unreviewed(entry):
-            return _Closed(entry)
+        if not os.path.isfile(entry):  # A script or an archive is left to `open_code`.
+            if folder := own(entry):
+                return Sources(sources, root, folder)
+            if unreviewed(entry):
+                return _Closed(entry)
         raise ImportError
 
     def guarded(get_code: Callable[[Any, str], CodeType]) -> Callable[[Any, str], CodeType]:
@@ -124,30 +84,40 @@ def install(sources: dict[str, bytes], root: str, project: str) -> None:
             if path := own(loader.path):
                 return top.compile(path)
             if unreviewed(loader.path):
-                raise _not_approved(loader.path)
+                raise not_approved(loader.path)
             return get_code(loader, name)
 
         return by_path
 
+    def open_code(path: str) -> IO[bytes]:
+        if pinned := own(path):
+            return io.BytesIO(top.read(pinned))
+        if unreviewed(path):
+            raise not_approved(path)
+        return open(path, "rb")
+
+    def refuse_native(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _NATIVE and (name := arguments[_NATIVE[event]]):
+            path = os.fsdecode(name)
+            # A library with a bare name is looked for among the system's.
+            if ("/" in path or event == "import") and (own(path) or unreviewed(path)):
+                raise not_approved(path)
+
     sys.path_hooks.insert(0, path_hook)
-    # As in Python's own search, a bare folder comes after the libraries and a module before.
-    sys.meta_path.insert(-1, _TopLevel(top, namespaces=False))
-    sys.meta_path.append(_TopLevel(top, namespaces=True))
+    sys.meta_path.insert(-1, _TopLevel(top, root, last=False))
+    sys.meta_path.append(_TopLevel(top, root, last=True))
     # `spec_from_file_location` goes past every finder.
     loader: Any
     for loader in (SourceFileLoader, SourcelessFileLoader):
         loader.get_code = guarded(loader.get_code)
+    # `site` reads `.pth` files through this, `runpy` scripts, and `zipimport` archives.
+    io.open_code = _io.open_code = open_code
+    sys.addaudithook(refuse_native)
+
+
+def _spellings(path: str) -> tuple[str, str]:
+    return os.path.abspath(path), os.path.realpath(path)
 
 
 def _below(path: str, folder: str) -> bool:
     return f"{path}/".startswith(folder.rstrip("/") + "/")
-
-
-def _leave_off_path(project: str) -> None:
-    """Undo an editable install of the project. A virtual environment inside it may stay."""
-    prefixes = [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)]
-    for entry in list(sys.path):
-        folder = os.path.realpath(entry)
-        installed = folder.endswith("-packages") or any(_below(folder, p) for p in prefixes)
-        if project != "/" and _below(folder, project) and not installed:
-            sys.path.remove(entry)

@@ -1,25 +1,15 @@
-"""What a worker is given: the paths it may touch, its environment, and its state folder."""
+"""What a worker is given: the paths it may touch, and its environment."""
 
-import hashlib
 import os
-import re
 from pathlib import Path
 
 from observers.config import WorkersConfig
-from observers.manifests.model import Skill
 from observers.paths import Folders, Project, account_home, real
 from observers.trust.store import Grants
 from observers.worker.protocol import Policy
 
 # Without these a clock shows the wrong hour, and some builds of Python do not start.
 _INHERITED = ("TZ", "LD_LIBRARY_PATH")
-
-
-def state_dir(skill: Skill, folders: Folders) -> Path:
-    """Return a skill's own folder. Another skill of the same name has another."""
-    name = re.sub(r"[^\w-]", "_", skill.path.name, flags=re.ASCII)[:40]
-    place = hashlib.sha256(os.fsencode(skill.location)).hexdigest()[:16]
-    return folders.state / "skills" / f"{name}-{place}"
 
 
 def private_folders(folders: Folders) -> list[Path]:
@@ -37,6 +27,7 @@ def make_policy(
     return Policy(
         parent=os.getpid(),
         memory_mb=config.memory_mb,
+        max_threads=config.max_threads,
         state_dir=str(state),
         project=str(project.root),
         read=[str(own), str(project.root), str(real(__file__).parent.parent)],
@@ -46,6 +37,7 @@ def make_policy(
         write=[path for path in grants.write if os.path.realpath(path) == path],
         network=grants.network,
         exec=grants.exec,
+        env=list(grants.env),
     )
 
 
@@ -55,6 +47,8 @@ def make_environment(state: Path, grants: Grants) -> dict[str, str]:
         "HOME": str(state),
         "TMPDIR": str(state),
         "LANG": "C.UTF-8",
+        # With this, reading the journal is an error. Under the new HOME it would look empty.
+        "OBSERVERS_WORKER": "1",
         # glibc reserves address space for each thread, which would count against the limit.
         "MALLOC_ARENA_MAX": "1",
         **{name: os.environ[name] for name in (*_INHERITED, *grants.env) if name in os.environ},

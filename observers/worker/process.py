@@ -12,12 +12,13 @@ import msgspec
 
 from observers.util import python
 from observers.worker import protocol
-from observers.worker.protocol import Policy, Ready, Reply
+from observers.worker.protocol import Policy, Ready, Reply, TooManyThreads
 
 # The time that Python itself gets to start on a busy machine. A skill's code has its own limit.
 _STARTUP_SECONDS = 30
 _MAX_FRAME_BYTES = 2 * protocol.MAX_RECORD_BYTES
 _MAX_RAW_OUTPUT = 64 << 20
+_COUNT_EVERY = 0.1
 _decode = msgspec.msgpack.Decoder(Reply).decode
 
 
@@ -66,6 +67,8 @@ class WorkerProcess:
         self.received = 0
         self._open = {self._replies, self._raw}
         self._reaping = threading.Lock()
+        self._policy = policy
+        self._next_count = 0.0
         self.send(policy)
 
     def ready(self) -> Ready:
@@ -84,7 +87,8 @@ class WorkerProcess:
         while (reply := self._next_reply()) is None:
             if self._replies not in self._open:
                 raise self._ended()
-            self._pump(min(max(deadline - time.monotonic(), 0), 3600))
+            self._pump(min(max(deadline - time.monotonic(), 0), _COUNT_EVERY))
+            self._check_threads()
             if time.monotonic() >= deadline and self._replies in self._open:
                 return self._next_reply()
         return reply
@@ -162,8 +166,20 @@ class WorkerProcess:
             self.received += end
             with suppress(msgspec.DecodeError, RecursionError, TypeError, ValueError):
                 reply: Reply = _decode(body)
+                if isinstance(reply, TooManyThreads):
+                    raise self._too_many_threads()
                 return reply
         raise WorkerFault("BadMessage", "its worker wrote rubbish to its pipe")
+
+    def _check_threads(self) -> None:
+        if (now := time.monotonic()) >= self._next_count:
+            self._next_count = now + _COUNT_EVERY
+            if _count_threads(self._process.pid, self._policy.exec) > self._policy.max_threads:
+                raise self._too_many_threads()
+
+    def _too_many_threads(self) -> WorkerFault:
+        limit = f"{self._policy.max_threads} threads and processes (`workers.max_threads`)"
+        return WorkerFault("TooManyThreads", f"it went past the limit of {limit}")
 
     def _ended(self) -> WorkerFault:
         # A process closes its pipes a moment before it has an exit status.
@@ -176,3 +192,14 @@ class WorkerProcess:
         if code < 0:
             how = f"was killed by signal {-code} ({signal.strsignal(-code)})"
         return WorkerFault("WorkerDied", f"its worker {how}")
+
+
+def _count_threads(worker: int, with_programs: bool) -> int:
+    """Count a worker's threads, and those of its process group, where `/proc` shows them."""
+    total = 0
+    with suppress(OSError):
+        for pid in filter(str.isdigit, os.listdir("/proc")) if with_programs else [str(worker)]:
+            with suppress(OSError):  # It has just ended.
+                if os.getpgid(int(pid)) == worker:
+                    total += len(os.listdir(f"/proc/{pid}/task"))
+    return total

@@ -24,6 +24,7 @@ class Policy(Struct, frozen=True):
 
     parent: int
     memory_mb: int
+    max_threads: int
     state_dir: str
     project: str
     read: list[str]
@@ -34,6 +35,8 @@ class Policy(Struct, frozen=True):
     write: list[str]
     network: bool
     exec: bool
+    #: The variables that were granted, whether or not they are set.
+    env: list[str]
 
 
 class Load(Struct, frozen=True):
@@ -69,7 +72,11 @@ class Done(Struct, tag=True, array_like=True):
     unsent: Annotated[int, Meta(ge=0)] = 0
 
 
-Reply = Ready | Note | Done
+class TooManyThreads(Struct, tag=True, array_like=True):
+    """The worker's last word, when the skill asks for a thread past the limit."""
+
+
+Reply = Ready | Note | Done | TooManyThreads
 _encode = msgspec.msgpack.Encoder().encode
 
 

@@ -127,6 +127,8 @@ class Refusals:
             return f"It is limited to {self._policy.memory_mb} MiB by `workers.memory_mb`."
         if isinstance(error, KeyError) and _raised_by_environ(error):
             name = shlex.quote(str(error.args[0]))
+            if error.args[0] in self._policy.env:
+                return f"It is allowed {name}, but its host or the daemon was started without it."
             return f"It has a clean environment. To pass it {name}, run: {self._allow} --env {name}"
         if not isinstance(error, PermissionError) or self._in_force.level == "process":
             return None

@@ -6,21 +6,21 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from observers.dispatch.observer import Observer
 from observers.dispatch.recorder import Recorder
-from observers.errors import error_fields
 from observers.events import Event
-from observers.manifests.model import ENTRY_POINT, Skill
+from observers.manifests.model import Skill
+from observers.manifests.state import state_dir
 from observers.paths import Project, real, same_path
 from observers.util import files, log
-from observers.worker.context import SkillContext, bind_handlers
-from observers.worker.policy import state_dir
+from observers.worker.context import SkillContext
+from observers.worker.runner import Failure, Runner
 
 #: How many bytes of records a skill may add to a journal that is behind, and what one counts for.
 _FAIR_SHARE, _LEAST_WEIGHT = 8 << 20, 1 << 10
@@ -56,7 +56,12 @@ def _belongs(folder: str, project: Project) -> bool:
 
 
 class CodeObserver(SkillObserver):
-    """What the two ways of running code share: the state folder, and the ids of records."""
+    """A skill with code, wherever that runs: its state folder, and the ids of its records."""
+
+    #: If false, it gets an empty state folder that ends with it.
+    keeps_state = True
+    #: If set, gets the seconds that each call took by its event's id, and the start's by `None`.
+    timings: dict[str | None, float] | None = None
 
     def __init__(self, skill: Skill, project: Project, recorder: Recorder) -> None:
         super().__init__(skill, project, recorder)
@@ -89,11 +94,21 @@ class CodeObserver(SkillObserver):
             recorder.wait(time.monotonic() + 0.05)
         self._queued = 0
 
-    def state_dir(self, lasting: bool = True) -> Path:
+    @contextmanager
+    def timing(self, event: Event | None) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            if self.timings is not None:
+                self.timings.setdefault(event and event.event_id, time.perf_counter() - began)
+
+    def state_dir(self) -> Path:
         """Create and return the state folder or, failing that, one that ends with the runtime."""
-        if self._stand_in is None and lasting:
-            folder = state_dir(self.skill, self.project.folders)
+        if self._stand_in is None and self.keeps_state:
+            folder = self.project.folders.state
             try:
+                folder = state_dir(self.skill, self.project.folders)
                 if real(folder) != folder:
                     raise OSError(0, "it is a link, which could lead anywhere")
                 if not os.access(files.make_private_dir(folder), os.W_OK):
@@ -114,30 +129,27 @@ class CodeObserver(SkillObserver):
 class BundledObserver(CodeObserver):
     """A skill from our own package, which is the only kind that runs in the host's process."""
 
-    _handlers: dict[type[Event], Callable[[Event], object]] | None = None
+    _runner: Runner | None = None
     _event: Event | None = None
 
     def consume(self, batch: list[Event]) -> None:
         self.make_way()
         for event in batch:
             self._event = event
-            try:
-                if self._handlers is None:
-                    self._handlers = self._load()
-                if handler := self._handlers.get(type(event)):
-                    handler(event)
-            except Exception as error:
-                self.fail(event, error_fields(error))
+            with self.timing(event):
+                failure = self._handle(event)
+            if failure:
+                self.fail(event, failure)
 
-    def _load(self) -> dict[type[Event], Callable[[Event], object]]:
-        # A fresh module for each runtime, so that two share no state.
-        module = ModuleType(__name__)
-        path = str(self.skill.path / ENTRY_POINT)
-        exec(compile(self.skill.sources[ENTRY_POINT], path, "exec"), module.__dict__)
-        context = SkillContext(
-            self.name,
+    def _handle(self, event: Event) -> Failure | None:
+        if self._runner is None:
             # What is not journalled, such as a replay, must leave no trace in a report.
-            lambda: self.state_dir(lasting=self.recorder.writer is not None),
-            lambda kind, data: self.record(kind, data, self._event),
-        )
-        return bind_handlers(module, self.skill.hooks, context)
+            self.keeps_state &= self.recorder.writer is not None
+            context = SkillContext(
+                self.name, self.state_dir, lambda kind, data: self.record(kind, data, self._event)
+            )
+            runner = Runner(self.skill.sources, str(self.skill.path), self.skill.hooks, context)
+            if failure := runner.load():
+                return failure
+            self._runner = runner
+        return self._runner.handle(event)

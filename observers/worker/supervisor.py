@@ -17,13 +17,23 @@ from observers.worker import protocol
 from observers.worker.policy import make_environment, make_policy
 from observers.worker.process import WorkerFault, WorkerProcess
 from observers.worker.protocol import Done, Load, Note, Ready
-from observers.worker.skills import CodeObserver
+from observers.worker.skills import BundledObserver, CodeObserver, SkillObserver
 
 FAULTS_BEFORE_REST = 5
-FIRST_BACKOFF = 0.1
-FIRST_REST, LONGEST_REST = 60, 3600
+LONGEST_REST = 3600
 _GRACE = 1.0
 _CHEAP_RECORD = 0.005
+
+
+def make_observer(
+    skill: Skill, project: Project, recorder: Recorder, grants: Grants, config: WorkersConfig
+) -> SkillObserver:
+    """Return the observer that runs `skill`: in a worker, unless it is ours or has no code."""
+    if not skill.sources:
+        return SkillObserver(skill, project, recorder)
+    if skill.bundled:
+        return BundledObserver(skill, project, recorder)
+    return WorkerObserver(skill, project, recorder, grants, config)
 
 
 def probe(project: Project) -> Ready:
@@ -122,12 +132,15 @@ class WorkerObserver(CodeObserver):
                 self._replace(fault, deque())
 
     def _deliver(self, pending: deque[Event]) -> None:
-        worker = self._worker or self._start()
+        if (worker := self._worker) is None:
+            with self.timing(None):
+                worker = self._start()
         for event in pending:
             worker.send((type(event).__name__, event))
         while pending:
             self.make_way()
-            failure = self._call(worker, pending[0])
+            with self.timing(pending[0]):
+                failure = self._call(worker, pending[0])
             event = pending.popleft()
             if failure:
                 self.fail(event, failure)
@@ -203,13 +216,14 @@ class WorkerObserver(CodeObserver):
         self.fail(event, fault.data if isinstance(fault, _LoadFailed) else data)
         self._faults += 1
         if self._faults < FAULTS_BEFORE_REST:
-            resume = time.monotonic() + FIRST_BACKOFF * 2 ** (self._faults - 1)
+            resume = time.monotonic() + self._config.backoff_seconds * 2 ** (self._faults - 1)
             while time.monotonic() < resume and not self.aborted:
                 time.sleep(0.02)
             return
-        rest = min(FIRST_REST * 2 ** (self._faults - FAULTS_BEFORE_REST), LONGEST_REST)
+        doublings = min(self._faults - FAULTS_BEFORE_REST, 64)
+        rest = min(self._config.rest_seconds * 2**doublings, LONGEST_REST)
         self._rest_until = time.monotonic() + rest
-        said = f"it is resting for {rest} s after repeated failures, the last being: {fault}"
+        said = f"it is resting for {rest:g} s after repeated failures, the last being: {fault}"
         self.fail(None, {"error": said, "error_type": "Resting"})
 
 

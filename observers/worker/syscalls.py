@@ -70,8 +70,9 @@ def install_filter(policy: Policy, landlock_abi: int) -> None:
     def bits(index: int, mask: int, value: int) -> object:
         return seccomp.Arg(index, seccomp.MASKED_EQ, mask, value)
 
-    for name in f"{_ALWAYS} {_NETWORK * policy.network} {_EXEC * policy.exec}".split():
-        allow(name)
+    for names, granted in ((_ALWAYS, True), (_NETWORK, policy.network), (_EXEC, policy.exec)):
+        for name in names.split() if granted else ():
+            allow(name)
     if landlock_abi >= 3:
         allow("truncate")
     if not policy.network:

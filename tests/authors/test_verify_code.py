@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from observers.manifests.code import with_code
 from observers.manifests.discover import Discovery
 from observers.manifests.handlers import check_code
 from observers.paths import Folders, Project
@@ -17,7 +18,9 @@ def check(project, code):
     (folder / "observer.py").write_bytes(code if isinstance(code, bytes) else code.encode())
     discovery = Discovery(Project(project, Folders.find()))
     discovery.search(folder, "project")
-    return [(problem.line, problem.message) for problem in check_code(discovery.skills[0])]
+    return [
+        (problem.line, problem.message) for problem in check_code(with_code(discovery.skills)[0])
+    ]
 
 
 @pytest.mark.parametrize(
