@@ -179,7 +179,22 @@ def test_a_worker_inherits_no_secret_and_no_descriptor(world, monkeypatch):
         os.close(descriptor)
     attempt("skill.record('env', names=list(os.environ))")
     allowed = {"PATH", "HOME", "TMPDIR", "LANG", "MALLOC_ARENA_MAX", "TZ", "LD_LIBRARY_PATH"}
-    assert set(noted("actor", "env")[0]["names"]) <= allowed
+    assert set(noted("actor", "env")[0]["names"]) <= {*allowed, "OBSERVERS_WORKER"}
+
+
+@pytest.mark.parametrize("call", ["summarize()", "render_page()", "summarize(home='{home}')"])
+def test_a_report_in_a_worker_is_an_error_and_not_an_empty_one(world, call):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    done, [failure] = attempt(f"from observers.report import *; {call.format(home=world.home)}")
+    assert (done, failure["error_type"]) == (False, "ObserversError")
+    assert "journal" in failure["error"]
+
+
+def test_a_granted_variable_that_is_not_set_is_explained(world):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    cli("allow", "actor", "--env", "NOT_SET_HERE")
+    [failure] = attempt("os.environ['NOT_SET_HERE']")[1]
+    assert failure["error"].endswith("its host or the daemon was started without it.")
 
 
 def test_ordinary_observers_work(world):

@@ -47,9 +47,6 @@ FAULTS = {
     "keyboard interrupt": ("raise KeyboardInterrupt", "KeyboardInterrupt", "KeyboardInterrupt"),
     "hard exit": ("os._exit(7)", "WorkerDied", "exited with code 7"),
     "segfault": ("ctypes.string_at(0)", "WorkerDied", "Segmentation fault"),
-    "loops": ("while True: pass", "Timeout", "timed out after 3 s"),
-    "sleeps": ("time.sleep(3600)", "Timeout", "workers.timeout"),
-    "stops itself": ("os.kill(os.getpid(), 19)", "Timeout", "timed out"),
     "eats memory": ("[bytes(1 << 26) for _ in range(999)]", "MemoryError", "workers.memory_mb"),
     "floods raw output": ("while True: os.write(1, bytes(1 << 16))", "Flood", "its output"),
     "rubbish": ("each_pipe(b'rubbish' * 9)", "BadMessage", "rubbish"),
@@ -67,25 +64,49 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_costs_one_event_of_one_skill_and_is_explained(home, project, fault):
-    action, kind, cause = FAULTS[fault]
-    write_config(home, f"[workers]\ntimeout = {3 if kind == 'Timeout' else 60}")
-    write_skill(home, "bad", HOOK, misbehaving(action))
+STALLS = {
+    "loops": "while True: pass",
+    "sleeps": "time.sleep(3600)",
+    "stops": "os.kill(os.getpid(), 19)",
+}
+
+
+def failures_beside_a_good_skill(home, actions, timeout):
+    """Show that each action costs one event of its own skill, and return the failure of each."""
+    write_config(home, f"[workers]\ntimeout = {timeout}\nbackoff_seconds = 0.001")
+    for skill, action in actions.items():
+        write_skill(home, skill, HOOK, misbehaving(action))
     write_skill(home, "good", HOOK, GOOD)
     arguments = {"list": [1]}
     run(*(tool(name, arguments=arguments) for name in ("before", "bad", "after")))
-    [failure] = noted("bad", "failure")
-    assert (failure["error_type"], failure["event"]) == (kind, HOOK)
-    assert cause in failure["error"]
-    assert handled("bad") == ["before", "after"]
     assert handled("good") == ["before", "bad", "after"]
     assert (
         [data["arguments"] for data in noted("good", "ok")]
         == [arguments] * 3
         == [{"list": [1]}] * 3
     )
-    assert not any(is_running(data["pid"]) for data in noted("bad", "ok"))
+    failures = []
+    for skill in actions:
+        [failure] = noted(skill, "failure")
+        assert failure["event"] == HOOK
+        assert handled(skill) == ["before", "after"]
+        assert not any(is_running(data["pid"]) for data in noted(skill, "ok"))
+        failures.append(failure)
+    return failures
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_costs_one_event_of_one_skill_and_is_explained(home, project, fault):
+    action, kind, cause = FAULTS[fault]
+    [failure] = failures_beside_a_good_skill(home, {"bad": action}, timeout=60)
+    assert failure["error_type"] == kind
+    assert cause in failure["error"]
+
+
+def test_a_stall_costs_one_event_of_one_skill_and_is_explained(home, project):
+    failures = failures_beside_a_good_skill(home, STALLS, timeout=3)
+    said = ("Timeout", "it timed out after 3 s (`workers.timeout`)")
+    assert [(failure["error_type"], failure["error"]) for failure in failures] == [said] * 3
 
 
 def test_floods_of_records_and_prints_are_cut_and_counted(home, project):
@@ -124,6 +145,7 @@ def test_a_huge_record_and_raw_output_are_kept_in_part(home, project):
 def test_a_skill_that_cannot_load_is_rested_and_every_event_is_accounted_for(
     home, project, code, cause
 ):
+    write_config(home, "[workers]\nbackoff_seconds = 0.001")
     write_skill(home, "bad", HOOK, code)
     run(*(tool() for _ in range(30)))
     *failures, rest = noted("bad", "failure")
@@ -135,8 +157,8 @@ def test_a_skill_that_cannot_load_is_rested_and_every_event_is_accounted_for(
     assert "resting" in cli("list").stdout
 
 
-def test_a_rested_skill_is_tried_again(home, project, monkeypatch):
-    monkeypatch.setattr("observers.worker.supervisor.FIRST_REST", 0)
+def test_a_rested_skill_is_tried_again(home, project):
+    write_config(home, "[workers]\nbackoff_seconds = 0.001\nrest_seconds = 1e-12")
     write_skill(home, "bad", HOOK, misbehaving("os._exit(1)"))
     run(*[tool("bad") for _ in range(5)], tool("after"))
     assert noted("bad", "failure")[-1]["error_type"] == "Resting"
