@@ -28,11 +28,20 @@ def syntax_error(command: str) -> str | None:
     return f"the shell cannot read the command: {ended.stderr}" if ended.code else None
 
 
-def missing_program(command: str, cwd: Path, env: Mapping[str, str]) -> str | None:
-    """Say why the program that `command` begins with cannot start, if that is certain."""
+def missing_program(command: str, cwd: Path | None, env: Mapping[str, str]) -> str | None:
+    """Say why the program that `command` begins with cannot start, if that is certain.
+
+    `cwd` is `None` for a command that runs in an empty folder, as its project is not trusted.
+    """
     program = _program(command, env)
     if program is None:
         return None
+    if cwd is None and "/" in program and not os.path.isabs(program):
+        return (
+            f"{program} is looked for in the project, which is not trusted. Name your script "
+            "from `~` or `/`, or run: observers trust"
+        )
+    cwd = cwd or Path("/")
     folders = [""] if "/" in program else env.get("PATH", os.defpath).split(os.pathsep)
     found = [path for folder in folders if os.path.isfile(path := cwd / folder / program)]
     if any(os.access(path, os.X_OK) for path in found):

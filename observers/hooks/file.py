@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from observers.events import Event, resolve
+from observers.events import BeforeToolExecution, Event, resolve
 from observers.paths import Project
 from observers.util import files, text
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 DEFAULT_TIMEOUT = 10
+_REWRITE_TIMEOUT = 60
 _MAX_BYTES = 1 << 20
 _MAX_TIMEOUT = 86_400
 # What comes before a value, where text copied from a web page has no-break spaces.
@@ -34,6 +35,9 @@ class ShellHook(msgspec.Struct, frozen=True, kw_only=True):
     command: str
     timeout: float = DEFAULT_TIMEOUT
     notes: tuple[str, ...] = ()
+    #: Whether it has `type: rewrite`, and then the pattern of the tools it is for, if not all.
+    rewrite: bool = False
+    matcher: str = ""
 
 
 class Skipped(msgspec.Struct, frozen=True):
@@ -146,21 +150,27 @@ def _entry(path: Path, event: str, number: int, node: "Node") -> ShellHook | Ski
         keys = [key.lower() for key, _, _ in pairs]
         twice = next(key for key in keys if keys.count(key) > 1)
         return skip(twice, f"`{twice}` is given twice. Begin each hook with `- `.")
-    if values.get("type", "") not in ("", "command"):
-        reason = f"`type: {values['type']}` is not supported: a shell hook allows or denies."
-        return skip("type", f"{reason} Remove `type`, and exit 2 to deny.")
+    rewrite = values.get("type") == "rewrite"
+    if not rewrite and values.get("type", "") not in ("", "command"):
+        return skip("type", f"`type: {values['type']}` is not supported: use command or rewrite.")
+    if rewrite and kind is not BeforeToolExecution:
+        return skip("type", "`type: rewrite` works only under `before_tool_use`.")
+    matcher = values.get("matcher", "") if rewrite and values.get("matcher") != "*" else ""
+    if matcher is None or not _is_pattern(matcher):
+        return skip("matcher", "bad matcher: give a tool's name or a pattern, as in `Write|Edit`.")
     if not command or "\0" in command:
         return skip("command", "it needs a command, as text: `- command: ~/bin/guard.sh`.")
-    timeout = _seconds(values.get("timeout", ""))
+    timeout = _seconds(values.get("timeout", ""), _REWRITE_TIMEOUT if rewrite else DEFAULT_TIMEOUT)
     if timeout is None:
         reason = (
             f"bad timeout: give seconds, above 0 and up to {_MAX_TIMEOUT}, as in `timeout: 10`."
         )
         return skip("timeout", reason)
+    known = (*_KEYS, "matcher") if rewrite else _KEYS
     notes = tuple(
-        f"`{key[:100]}` on line {line} is ignored.{text.suggestion(key, _KEYS)}"
+        f"`{key[:100]}` on line {line} is ignored.{text.suggestion(key, known)}"
         for key, line, _ in pairs
-        if key.lower() not in _KEYS
+        if key.lower() not in known
     )
     return ShellHook(
         path=path,
@@ -171,12 +181,21 @@ def _entry(path: Path, event: str, number: int, node: "Node") -> ShellHook | Ski
         command=command,
         timeout=timeout,
         notes=notes,
+        rewrite=rewrite,
+        matcher=matcher,
     )
 
 
-def _seconds(written: str | None) -> float | None:
+def _is_pattern(written: str) -> bool:
+    try:
+        return bool(re.compile(written))
+    except re.error:
+        return False
+
+
+def _seconds(written: str | None, default: float) -> float | None:
     if written == "":
-        return DEFAULT_TIMEOUT
+        return default
     if written is None or not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)", written):
         return None
     return float(written) if 0 < float(written) <= _MAX_TIMEOUT else None

@@ -78,7 +78,8 @@ class _Formatter(Waits):
     def __call__(self, context: HookContext, stop: threading.Event | None = None) -> HookResult:
         import shutil
 
-        from observers.hooks import process
+        from observers.hooks import place, process
+        from observers.paths import Folders, Project
 
         project = context.event.project if context.event else None
         # An absolute path cannot be mistaken for an option.
@@ -86,13 +87,16 @@ class _Formatter(Waits):
         if not path.endswith(self._suffixes) or not os.path.isfile(path):
             return HookResult(True, data={"formatted": False})
         name, *options = self._command
-        # A virtual environment that was not activated has its programs beside Python.
-        program = shutil.which(name) or shutil.which(name, path=os.path.dirname(sys.executable))
-        if program is None:
-            return HookResult(
-                False, f"the formatter {name} was not found. Install it, or name another."
+        with place.hook_place(Project.find(project or ".", Folders.find())) as (cwd, env):
+            wanted = str(cwd / name) if os.sep in name else name
+            # A virtual environment that was not activated has its programs beside Python.
+            search = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+            if (program := shutil.which(wanted, path=search)) is None:
+                advice = "Install it, name another, or trust the project if it lies there."
+                return HookResult(False, f"the formatter {name} was not found. {advice}")
+            ended = process.run(
+                [program, *options, path], timeout=self._timeout, cwd=cwd, env=env, stop=stop
             )
-        ended = process.run([program, *options, path], timeout=self._timeout, stop=stop)
         if ended.code != 0:
             return HookResult(False, f"{name} {ended.failure(self._timeout)}")
         return HookResult(True, data={"formatted": True, "path": path})

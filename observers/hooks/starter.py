@@ -11,7 +11,8 @@ from observers.paths import Folders
 from observers.util import files
 
 _HOOKS = """\
-# Your shell hooks. Each runs in the project's folder, with the event as JSON on stdin.
+# Your shell hooks. Each gets the event as JSON on stdin, with the project's path in `project`.
+# It runs in the project's folder if you trust the project, and otherwise in an empty one.
 # Exit 0 allows. Exit 2 on a Before event denies, with stdout as the reason.
 # Anything else is logged, and allows. After an edit, run: observers hooks verify
 version: {version}

@@ -1,17 +1,29 @@
 """What a shell hook reads: the event's JSON, and the keys that OpenClacky's scripts expect."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from observers import events
 from observers.events import Event
+from observers.hooks.file import ShellHook
+from observers.util.values import as_text
 
 
-def payload(event: Event, spelling: str) -> bytes:
+def payload(event: Event, hook: ShellHook, project: Path) -> bytes:
     """Return one line of JSON for `event`, under the name that the user's file has for it."""
     data = event.to_dict()
-    return msgspec.json.encode({**data, **_openclacky(event, data), "event": spelling}) + b"\n"
+    data["project"] = data["project"] or as_text(str(project))
+    data |= _openclacky(event, data)
+    if hook.rewrite:
+        data |= {
+            "hook_event_name": "PreToolUse",
+            "cwd": data["project"],
+            "permission_mode": "default",
+            "tool_input": data["arguments"],
+        }
+    return msgspec.json.encode({**data, "event": hook.event}) + b"\n"
 
 
 def _openclacky(event: Event, data: dict[str, Any]) -> dict[str, Any]:

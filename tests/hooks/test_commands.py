@@ -39,19 +39,19 @@ def test_new_never_overwrites(home, name):
     assert [path.read_text() for path in home.rglob("*") if path.is_file()] == ["mine"]
 
 
-def test_verify_gives_each_hook_a_verdict_and_runs_none(hooks_file, project):
+def test_verify_gives_each_hook_a_verdict_and_runs_none(hooks_file, home):
     path = hooks_file(r"""
         hooks:
           before_tool_use:
-            - {name: fine, command: touch ran, timout: 3}
-            - {name: slow, command: touch ran, timeout: never}
+            - {name: fine, command: touch ~/ran, timout: 3}
+            - {name: slow, command: touch ~/ran, timeout: never}
             - {name: gone, command: no-such-program}
-            - {name: typo, command: "touch ran; if"}
+            - {name: typo, command: "touch ~/ran; if"}
           on_strat:
-            - {name: "\e[2J\n[OK]", command: touch ran}
+            - {name: "\e[2J\n[OK]", command: touch ~/ran}
     """)
     fine, note, slow, gone, typo, event, total = cli("hooks", "verify", code=1).stdout.splitlines()
-    assert fine == "[OK] before_tool_use fine: touch ran"
+    assert fine == "[OK] before_tool_use fine: touch ~/ran"
     assert "Did you mean timeout?" in note
     assert slow.startswith(f"[SKIP] before_tool_use slow: {path}:5: bad timeout")
     assert gone.startswith(f"[SKIP] before_tool_use gone: {path}:6: command not found")
@@ -60,7 +60,7 @@ def test_verify_gives_each_hook_a_verdict_and_runs_none(hooks_file, project):
     assert total == "1 hook ready, 4 skipped."
     report = json.loads(cli("hooks", "verify", "--json", code=1).stdout)
     assert (report["ok"], [hook["ok"] for hook in report["hooks"]]) == (False, [True] + [False] * 4)
-    assert not (project / "ran").exists()
+    assert not (home / "ran").exists()
 
 
 def test_verify_without_a_file_says_how_to_get_one():
@@ -88,7 +88,7 @@ def test_check_reports_failed_and_skipped_hooks_and_allows(hooks_file):
     assert "hook b is skipped" in result.stderr
 
 
-def test_emit_runs_no_hook(hooks_file, project):
-    hooks_file("hooks: {before_tool_use: [{command: touch ran; exit 2}]}")
+def test_emit_runs_no_hook(hooks_file, home):
+    hooks_file("hooks: {before_tool_use: [{command: touch ~/ran; exit 2}]}")
     cli("emit", *BASH[1:])
-    assert not (project / "ran").exists()
+    assert not (home / "ran").exists()

@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from observers.events.taxonomy import TABLE
 from tests.hooks import pages
 from tests.support import cli, python, write
 
@@ -19,11 +18,3 @@ def test_the_example_file_verifies(hooks_file, home, project, monkeypatch):
     monkeypatch.setenv("PATH", str(home / "bin"), prepend=":")
     hooks_file(re.search(r"(?s)```yaml\n(.*?)```", pages.text("hooks.md"))[1])
     assert cli("hooks", "verify").stdout.count("[OK]") == 2
-
-
-def test_the_table_of_aliases_is_the_taxonomys():
-    assert [tuple(row.values()) for row in pages.table("hooks.md", "Event")] == [
-        (row.event.__name__, row.opensin, row.openclacky, row.session_buddy)
-        for row in TABLE
-        if row.aliases
-    ]

@@ -74,7 +74,10 @@ def test_values_are_taken_as_typed_and_a_repeated_event_loses_nothing(hooks_file
 @pytest.mark.parametrize(
     ("entry", "reason"),
     [
-        ("{command: 'true', type: rewrite}", "`type: rewrite` is not supported"),
+        ("{command: 'true', type: prompt}", "`type: prompt` is not supported"),
+        ("{command: 'true', type: rewrite, matcher: [a, b]}", "bad matcher"),
+        ("{command: 'true', type: rewrite, matcher: 'a('}", "bad matcher"),
+        ("{command: ./check.sh}", "looked for in the project, which is not trusted"),
         ("{name: x}", "it needs a command"),
         ("{command: [ls, -l]}", "it needs a command"),
         ('{command: "a\\0"}', "it needs a command"),
@@ -138,6 +141,7 @@ def test_what_the_shell_can_run_is_not_skipped(hooks_file, project, command):
         ("hooks:\non_start:\n  - command: ls", ":2: `on_start` must be indented below `hooks:`"),
         ("hooks:\n  - command: ls", ":2: `hooks:` takes events"),
         ("hooks:\n  before_tool_exec:\n    - command: ls", "Did you mean BeforeToolExecution?"),
+        ("hooks: {on_start: {type: rewrite, command: ls}}", "only under `before_tool_use`"),
         (f"{GUARD}version: 2", ":5: this release reads `version: 1`"),
     ],
     ids=lambda value: value[:30],
@@ -153,6 +157,9 @@ def test_a_misspelt_key_is_noted_and_the_guard_still_runs(hooks_file):
     hooks_file(f"{GUARD}      timout: 5\n")
     [hook] = read_shell_hooks(here())
     assert hook.notes == ("`timout` on line 5 is ignored. Did you mean timeout?",)
+    [warning] = register_shell_hooks(manager := HooksManager(), here())
+    assert warning.endswith(f"hook guard: {hook.notes[0]}")
+    assert not manager.decide(events.BeforeToolExecution(tool_name="Bash"))
 
 
 def test_a_pipe_in_place_of_the_file_does_not_block(hooks_file):

@@ -9,7 +9,7 @@ from observers import events
 from observers.hooks import HooksManager
 from observers.hooks.shell import register_shell_hooks
 from observers.paths import Folders, Project
-from tests.support import is_running, wait_until, write
+from tests.support import is_running, trust, wait_until, write
 
 LS = events.BeforeToolExecution(tool_name="Bash", call_id="c1", arguments={"command": "ls é"})
 HUGE = events.BeforeToolExecution(tool_name="Write", arguments={"text": "x" * 5_000_000})
@@ -17,7 +17,8 @@ HUGE = events.BeforeToolExecution(tool_name="Write", arguments={"text": "x" * 5_
 
 @pytest.fixture
 def load(hooks_file, project):
-    """Registers the given commands, and returns the manager."""
+    """Registers the given commands, and returns the manager. The project is trusted."""
+    trust()
 
     def load(*commands, event="before_tool_use", timeout=60, env=None):
         entries = [{"command": command, "timeout": timeout} for command in commands]
@@ -75,12 +76,10 @@ def test_exit_2_denies_any_before_event_and_no_other(load):
     assert (after.allowed, after.results[0].error) == (True, "exited with 2")
 
 
-def test_a_project_folder_that_has_gone_is_a_failure(load, project):
+def test_a_guard_still_denies_when_the_project_folder_has_gone(load, project):
     manager = load("exit 2")
     project.rename(project.with_name("moved"))
-    decision = manager.decide(LS)
-    assert decision.allowed
-    assert "could not start" in decision.results[0].error
+    assert not manager.decide(LS).allowed
 
 
 @pytest.mark.parametrize("command", ["~/my\\ bin/guard", '"~/my bin/guard"', "'~/my bin/guard' x"])
@@ -116,7 +115,8 @@ CALL = {"tool_name": "Bash", "call_id": "c1", "arguments": {"command": "ls é"}}
 )
 def test_stdin_is_the_event_with_openclackys_keys(load, project, name, event, keys):
     load("cat > seen", event=name).decide(event)
-    assert json.loads((project / "seen").read_text()) == {**event.to_dict(), **keys, "event": name}
+    expected = {**event.to_dict(), **keys, "event": name, "project": str(project)}
+    assert json.loads((project / "seen").read_text()) == expected
 
 
 def test_on_complete_has_openclackys_result(load, project):
