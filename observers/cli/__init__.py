@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import observers
-from observers.cli.output import tell
+from observers.cli.output import tell, tell_block
 from observers.errors import ObserversError, format_traceback
 
 # For each panel of `--help`, its commands. A command is the `command` of the module of its
@@ -34,9 +34,9 @@ def main() -> NoReturn:
     except UnicodeEncodeError as error:
         tell(f"error: {error.object[:200]!r} is not valid UTF-8.", "red")
     except (ObserversError, OSError) as error:
-        tell(f"error: {error}", "red")
+        tell_block(f"error: {error}")
     except Exception as error:
-        tell(f"{format_traceback(error)}internal error: this is a bug in skill-observers.", "red")
+        tell_block(f"{format_traceback(error)}internal error: this is a bug in skill-observers.")
     sys.exit(1)
 
 

@@ -70,7 +70,7 @@ def read_shell_hooks(project: Project) -> list[ShellHook | Skipped]:
         return [Skipped(path, None, f"ignored, as it lies inside the project {project.root}.")]
     if len(data) > _MAX_BYTES:
         return [Skipped(path, None, "larger than 1 MiB. No shell hook runs.")]
-    return _parse(path, _LAYOUT.sub(lambda m: m[0].replace("\xa0", " "), text.decode(data)[0]))
+    return _parse(path, _LAYOUT.sub(lambda m: m[0].replace("\xa0", " "), text.from_bytes(data)))
 
 
 def _parse(path: Path, source: str) -> list[ShellHook | Skipped]:
@@ -172,6 +172,8 @@ def _entry(path: Path, event: str, number: int, node: "Node") -> ShellHook | Ski
         for key, line, _ in pairs
         if key.lower() not in known
     )
+    if text.UNREADABLE in command + matcher:
+        notes += ("it has characters that cannot be read. Save the file as UTF-8.",)
     return ShellHook(
         path=path,
         line=_line(node),

@@ -162,6 +162,12 @@ def test_a_misspelt_key_is_noted_and_the_guard_still_runs(hooks_file):
     assert not manager.decide(events.BeforeToolExecution(tool_name="Bash"))
 
 
+def test_a_command_that_is_not_unicode_is_noted(hooks_file):
+    hooks_file("").write_bytes(GUARD.replace("exit 2", "grep caf\xe9").encode("cp1252"))
+    [hook] = read_shell_hooks(here())
+    assert "Save the file as UTF-8" in hook.notes[0]
+
+
 def test_a_pipe_in_place_of_the_file_does_not_block(hooks_file):
     path = hooks_file("")
     path.unlink()
