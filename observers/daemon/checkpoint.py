@@ -2,19 +2,26 @@
 
 A batch's events go to a numbered file in the outbox. Then the checkpoint is replaced, and that
 commits the batch: it holds the batch's number, its spool files, and the sessions after it.
+
+A large value, such as the arguments of an open call, is written once to a file of its own. In
+its place the checkpoint has a MessagePack extension that holds the file's name.
 """
 
+import hashlib
+from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
-import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 
 from observers.daemon import outbox
 from observers.daemon.layout import Layout
 from observers.hosts.state import Session
 from observers.util import files, log
 
-VERSION = 1
+#: Version 1 is the same, with no value in a file of its own.
+VERSION = 2
+_LARGE_BYTES = 16 << 10
 
 
 class Origin(Struct, kw_only=True):
@@ -22,6 +29,8 @@ class Origin(Struct, kw_only=True):
 
     project: str
     seen: datetime
+    #: Of the project's folder, by which we know it under a new name.
+    inode: tuple[int, int] | None = None
     desktop: dict[str, str] = {}
     pid: int | None = None
     birth: str | None = None
@@ -41,38 +50,64 @@ class Checkpoint(Struct):
     batch: int = 0
     #: The keys of the last batch's spool files, which may not have been deleted yet.
     done: list[str] = []
+    #: The time of the last of those files.
+    reached_ns: int = 0
     hosts: dict[str, HostState] = {}
 
 
 def load(layout: Layout) -> Checkpoint:
     """Return the checkpoint, or a new one if there is none that this release can read."""
-    try:
-        found = msgspec.msgpack.decode(files.read_regular(layout.checkpoint), type=Checkpoint)
-        if found.version == VERSION:
+
+    def read_large(code: int, name: memoryview) -> Raw:
+        return Raw(files.read_regular(layout.large / name.hex()))
+
+    with suppress(OSError, ValueError):
+        if not layout.checkpoint.exists():
+            return Checkpoint()
+        whole = msgpack.decode(files.read_regular(layout.checkpoint), ext_hook=read_large)
+        found = msgpack.decode(msgpack.encode(whole), type=Checkpoint)
+        if found.version in (1, VERSION):
+            found.version = VERSION
             return found
-    except FileNotFoundError:
-        return Checkpoint()
-    except (OSError, ValueError):
-        pass
     log.warn(f"{layout.checkpoint} is damaged or from another version. Open sessions start anew.")
     return Checkpoint(batch=max(outbox.numbers(layout), default=0))
 
 
-def commit(layout: Layout, checkpoint: Checkpoint, arrivals: list[outbox.Arrival]) -> outbox.Batch:
-    """Store a batch and the state after it."""
-    checkpoint.batch += 1
-    batch = outbox.Batch(layout, checkpoint.batch)
-    try:
-        if arrivals:
-            batch.write(arrivals)
-        files.write_atomic(layout.checkpoint, msgspec.msgpack.encode(checkpoint), sync=False)
-    except OSError as error:
-        # Observers can still be served from memory, and deleting payloads makes room.
-        log.warn(f"The daemon cannot save its state: {error}")
-    return batch
+class Saver:
+    """Replaces the checkpoint. Only the holder of the `working` lock may have one."""
 
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        for half_written in layout.daemon.glob(f".{layout.checkpoint.name}.*.tmp"):
+            half_written.unlink()
+        self._on_disk = {path.name for path in layout.large.glob("*")}
+        #: The large values of the last checkpoint and of the next, by their `id`.
+        self._last: dict[int, tuple[object, bytes]] = {}
+        self._next: dict[int, tuple[object, bytes]] = {}
 
-def erase_leftovers(layout: Layout) -> None:
-    """Erase the checkpoints that a killed daemon left half written."""
-    for leftover in layout.daemon.glob(f".{layout.checkpoint.name}.*.tmp"):
-        leftover.unlink()
+    def save(self, checkpoint: Checkpoint) -> None:
+        self._next = {}
+        data = msgpack.encode(self._pack(checkpoint))
+        files.write_atomic(self._layout.checkpoint, data, sync=False)
+        self._last = self._next
+        for name in self._on_disk - {name.hex() for _, name in self._last.values()}:
+            (self._layout.large / name).unlink(missing_ok=True)
+            self._on_disk.remove(name)
+
+    def _pack(self, value: Any) -> object:
+        if isinstance(value, Session) and value.ended:
+            return value  # There are many, and little is left of each.
+        if isinstance(value, Struct):
+            return {name: self._pack(getattr(value, name)) for name in value.__struct_fields__}
+        if type(value) is dict and isinstance(next(iter(value.values()), None), Struct):
+            return {key: self._pack(each) for key, each in value.items()}
+        # What comes from a payload is frozen, so the same object has the same content.
+        if id(value) in self._last and type(value) not in (dict, list, set):
+            name = self._last[id(value)][1]
+        elif len(data := msgpack.encode(value)) <= _LARGE_BYTES:
+            return Raw(data)
+        elif (name := hashlib.sha256(data).digest()).hex() not in self._on_disk:
+            files.write_atomic(self._layout.large / name.hex(), data, sync=False)
+            self._on_disk.add(name.hex())
+        self._next[id(value)] = value, name
+        return msgpack.Ext(1, name)

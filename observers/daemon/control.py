@@ -24,10 +24,14 @@ class Identity(msgspec.Struct, frozen=True):
     birth: str | None
     release: str
     python: str
+    #: The variables granted to skills that it has, and those that its agent could not give it.
+    has: frozenset[str] = frozenset()
+    lacks: frozenset[str] = frozenset()
 
-    def is_older_than(self, release: str) -> bool:
-        ours, theirs = ([*map(int, re.findall(r"\d+", r))] for r in (self.release, release))
-        return ours < theirs
+    def yields_to(self, other: "Identity") -> bool:
+        """Say whether `other` is of a later release, or of this one and has more variables."""
+        ours, theirs = ([*map(int, re.findall(r"\d+", each.release))] for each in (self, other))
+        return ours < theirs or (ours == theirs and self.has < other.has)
 
 
 def prepare(layout: Layout) -> None:
@@ -45,11 +49,36 @@ def prepare(layout: Layout) -> None:
             os.mkfifo(layout.wake, 0o600)
 
 
+def announce(layout: Layout, daemon: Identity) -> None:
+    """Say who the daemon is, and ask hooks for the variables that it lacks."""
+    files.write_atomic(layout.identity, msgspec.json.encode(daemon), sync=False)
+    layout.wanted.unlink(missing_ok=True)
+    # The hook's shell evaluates these names.
+    has, lacks = (
+        " ".join(name for name in sorted(names) if name.isascii() and name.isidentifier())
+        for names in (daemon.has, daemon.lacks)
+    )
+    if lacks:
+        files.write_atomic(layout.wanted, f"{has}\n{lacks}\n".encode(), sync=False)
+
+
+def latest(layout: Layout) -> Identity | None:
+    """Return the daemon that is at work, or else the last that was."""
+    try:
+        return msgspec.json.decode(files.read_regular(layout.identity), type=Identity)
+    except (OSError, ValueError):
+        return None
+
+
+def could_give_more(layout: Layout) -> bool:
+    """Say whether this process has the daemon's granted variables, and one that it lacks."""
+    daemon = latest(layout)
+    return bool(daemon and daemon.has <= os.environ.keys() and daemon.lacks & os.environ.keys())
+
+
 def running(layout: Layout) -> Identity | None:
     """Return the daemon that is at work, if one is."""
-    try:
-        found = msgspec.json.decode(files.read_regular(layout.identity), type=Identity)
-    except (OSError, ValueError):
+    if (found := latest(layout)) is None:
         return None
     alive = processes.birth(found.pid) == found.birth if found.birth else _held(layout.working)
     return found if alive else None

@@ -1,6 +1,7 @@
 """The hook in Python: for the gate, and for systems with no POSIX shell.
 
-Usage: python -I -m observers.hosts.entry HOST HOME CONFIG STATE SITE [--gate] [--parent=PID]
+Usage: python -m observers.hosts.entry HOST HOME CONFIG STATE SITE [--gate] [--parent=PID]
+       [--event=NAME]
 
 It exits 0, and prints nothing but the gate's denial.
 """
@@ -22,18 +23,19 @@ def main() -> None:
     payload = sys.stdin.buffer.read()
     fields = {name: os.environ.get(name, "") for name in DESKTOP}
     fields |= {"parent": options.get("--parent", ""), "pid": os.environ.get(host.pid_variable, "")}
-    verdict = None
+    fields["event"] = options.get("--event", "")
+    gated = None
     # Whatever fails here, the agent carries on, and each of the other steps is still taken.
     with suppress(Exception):
         if "--gate" in options:
-            verdict = gate.judge(host, payload, layout.folders, os.environ)
-    if verdict is not None:
-        fields["gate"] = verdict.encode()
+            gated = gate.judge(host, payload, fields["event"], layout.folders, os.environ)
+    if gated is not None:
+        fields["gate"] = gated.encode()
     with suppress(OSError):
         fields["cwd"] = os.getcwd()
     with suppress(Exception):
         spool.write(layout, host.name, fields, payload)
-        if not control.wake(layout):
+        if not control.wake(layout) or control.could_give_more(layout):
             launch.spawn(layout)
-    if verdict is not None and verdict.denial is not None:
-        print(json.dumps(host.denial(verdict.denial)))
+    if gated is not None and gated.denial is not None:
+        print(json.dumps(host.denial(gated.denial)))

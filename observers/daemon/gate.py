@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from observers import events
 from observers.daemon.environment import for_shell_hooks, working_folder
 from observers.hosts import Host, Translator
-from observers.hosts.payload import Payload, parse
+from observers.hosts.payload import parse
 from observers.paths import Folders, Project
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class GateResult(msgspec.Struct, frozen=True):
     """What the gate tells the daemon, which then does not run the same hooks again."""
 
     denial: str | None = None
@@ -30,19 +30,24 @@ class Verdict(msgspec.Struct, frozen=True):
         return msgspec.json.decode(text, type=cls)
 
 
-def judge(host: Host, data: bytes, folders: Folders, given: Mapping[str, str]) -> Verdict | None:
-    """Run the hooks in file order until one denies. `None` if the payload starts no tool call."""
+def judge(
+    host: Host, data: bytes, name: str, folders: Folders, given: Mapping[str, str]
+) -> GateResult | None:
+    """Run the hooks in file order until one denies. `None` if the payload starts no tool call.
+
+    `name` is the hook's event, where the payload does not say.
+    """
     from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
 
+    translator = Translator(host)
     try:
-        payload = parse(data)
-        if Payload(payload).get("hook_event_name") != host.before_tool:
+        said, _ = translator.read(parse(data), name or None)
+        event = translator.announced(said, key=f"gate-{os.urandom(8).hex()}")
+        if event is None:
             return None
-        translated = Translator(host).feed(payload, key=f"gate-{os.urandom(8).hex()}")
-        project = Project.find(Payload(payload).text("cwd") or ".", folders)
+        project = Project.find(said.cwd or ".", folders)
     except (ValueError, OSError):
         return None
-    [event] = (event for event in translated if isinstance(event, events.BeforeToolExecution))
     event = replace(event, project=str(project.root))
     cwd, env = working_folder(project), for_shell_hooks(project, given)
     failures: list[tuple[str, str]] = []
@@ -50,7 +55,7 @@ def judge(host: Host, data: bytes, folders: Folders, given: Mapping[str, str]) -
         if isinstance(hook, ShellHook) and hook.kind is events.BeforeToolExecution:
             result = run_shell_hook(hook, event, cwd=cwd, env=env)
             if result.modifications.get("should_cancel"):
-                return Verdict(str(result.error), failures)
+                return GateResult(str(result.error), failures)
             if not result.success:
                 failures.append((hook.name, str(result.error)))
-    return Verdict(None, failures)
+    return GateResult(None, failures)

@@ -1,6 +1,5 @@
 """The files that the hook, the daemon and the commands share, all in our state folder."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -28,6 +27,8 @@ class Layout:
         self.identity = self.daemon / "identity.json"
         self.stop = self.daemon / "stop"
         self.checkpoint = self.daemon / "checkpoint"
+        #: The checkpoint's large values.
+        self.large = self.daemon / "large"
         self.outbox = self.daemon / "outbox"
         #: The spool's bound in KiB, a mark that it is passed, and a byte for each payload lost.
         self.limit = self.daemon / "limit"
@@ -37,6 +38,13 @@ class Layout:
         self.rejected = self.daemon / "rejected"
         #: A byte for each payload that could not be stored, as on a full disk.
         self.unwritten = self.daemon / "unwritten"
+        #: A byte for each payload that a slow skill awaits and the outbox has no room for. If the
+        #: daemon is killed, the next one moves the count to `missed`.
+        self.unconfirmed = self.daemon / "unconfirmed"
+        self.missed = self.daemon / "missed"
+        #: While the daemon lacks a granted variable: a line of those it has, and one of the rest.
+        self.wanted = self.daemon / "wanted"
+        self.waits = self.daemon / "waits.json"
         self.log = self.daemon / "daemon.log"
         self.start_log = self.daemon / "start.log"
 
@@ -50,8 +58,3 @@ class Layout:
     @classmethod
     def from_arguments(cls, arguments: Sequence[str]) -> Self:
         return cls(Folders(*map(Path, arguments[:4])))
-
-
-def private(path: str, flags: int) -> int:
-    """An `opener` that creates a file for the user alone."""
-    return os.open(path, flags, 0o600)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import msgspec
 
 from observers import events
-from observers.daemon.gate import Verdict
-from observers.daemon.layout import Layout, private
+from observers.daemon.gate import GateResult
+from observers.daemon.layout import Layout
 from observers.events import Event, codec
 from observers.util import files
 
@@ -26,12 +26,12 @@ class Arrival(NamedTuple):
     project: str
     events: list[Event]
     desktop: Mapping[str, str]
-    verdict: Verdict | None = None
+    gate: GateResult | None = None
 
 
 class _Stored(msgspec.Struct):
     version: int
-    arrivals: list[tuple[str, list[tuple[str, bytes]], Mapping[str, str], Verdict | None]]
+    arrivals: list[tuple[str, list[tuple[str, bytes]], Mapping[str, str], GateResult | None]]
 
 
 class Batch:
@@ -42,24 +42,33 @@ class Batch:
         self._file = f"{layout.outbox}/{number}"
         self._begun = f"{self._file}.begun"
         self._begun_earlier: set[bytes] = set()
+        self.size = 0
+        #: Whether the next daemon would find it.
+        self.committed = False
+        #: The roots of the projects that are not yet done with it.
+        self.owed_to: set[str] = set()
 
     def write(self, arrivals: list[Arrival]) -> None:
         """Store the batch. That need not be atomic, as it counts only once it is committed."""
-        rows = [(a.project, [*map(_snapshot, a.events)], a.desktop, a.verdict) for a in arrivals]
+        rows = [(a.project, [*map(_snapshot, a.events)], a.desktop, a.gate) for a in arrivals]
+        data = msgspec.msgpack.encode(_Stored(VERSION, rows))
+        self.size = len(data)
         files.make_private_dir(self._folder)
-        with open(self._file, "wb", opener=private) as file:
-            file.write(msgspec.msgpack.encode(_Stored(VERSION, rows)))
+        with open(self._file, "wb", opener=files.private) as file:
+            file.write(data)
 
     def read(self) -> list[Arrival]:
         """Return what an earlier daemon stored, or nothing if this release cannot read it."""
         with suppress(OSError):
             self._begun_earlier = set(files.read_regular(self._begun).split(b"\0"))
         with suppress(OSError, ValueError):
-            stored = msgspec.msgpack.decode(files.read_regular(self._file), type=_Stored)
+            data = files.read_regular(self._file)
+            self.size, self.committed = len(data), True
+            stored = msgspec.msgpack.decode(data, type=_Stored)
             if stored.version == VERSION:
                 return [
-                    Arrival(project, [*map(_restore, snapshots)], desktop, verdict)
-                    for project, snapshots, desktop, verdict in stored.arrivals
+                    Arrival(project, [*map(_restore, snapshots)], desktop, gate)
+                    for project, snapshots, desktop, gate in stored.arrivals
                 ]
         return []
 
@@ -68,9 +77,15 @@ class Batch:
         key = os.fsencode(f"{event.event_id} {position}")
         if key in self._begun_earlier:
             return False
-        with suppress(OSError), open(self._begun, "ab", opener=private) as file:
+        with suppress(OSError), open(self._begun, "ab", opener=files.private) as file:
             file.write(key + b"\0")
         return True
+
+    def settle(self, project: str) -> None:
+        """Note that a project is done with the batch, and erase it after the last."""
+        self.owed_to.discard(project)
+        if not self.owed_to:
+            self.erase()
 
     def erase(self) -> None:
         for path in (self._file, self._begun):

@@ -13,34 +13,32 @@ import time
 from contextlib import suppress
 
 import filelock
-import msgspec
 
 import observers
 from observers.config import DaemonConfig, load_config
 from observers.daemon import control, processes, spool
+from observers.daemon.delivery import Delivery
 from observers.daemon.environment import granted_names, no_project
 from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
-from observers.daemon.pump import Pump
+from observers.daemon.waits import read_waits
 from observers.errors import format_traceback
 from observers.util import files, log
 
-_TICK, _POLL = 1.0, 0.05
+_POLL = 0.05
 # We tend to wake on the hook's processor. Working before it has exited made it 40% slower.
 _COURTESY = 0.003
 # A commit costs as much as ten payloads, so those that follow hard on one share the next.
 _PACE = 0.03
-# A host may exit while its last hook is still writing.
-_GRACE = 1.0
 _HANDOVER_SECONDS = 60
 
 
-class Bell:
-    """Our end of the pipe on which hooks ring. While it is open, they start no other daemon."""
+class WakePipe:
+    """Our end of the pipe by which hooks wake us. While it is open, they start no other daemon."""
 
     def __init__(self, layout: Layout) -> None:
         self._path = layout.wake
-        self._pipe: int | None = None
+        self._descriptor: int | None = None
         self._next_round = 0.0
         control.prepare(layout)
         self.open()
@@ -50,62 +48,63 @@ class Bell:
 
     def open(self) -> None:
         if self._path.is_fifo():
-            self._pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
+            self._descriptor = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
 
-    def wait(self) -> None:
-        if self._pipe is None:
+    def wait(self, timeout: float) -> None:
+        if self._descriptor is None:
             time.sleep(_POLL)
-        elif select.select([self._pipe], [], [], _TICK)[0]:
+        elif select.select([self._descriptor], [], [], timeout)[0]:
             time.sleep(max(_COURTESY, self._next_round - time.monotonic()))
             self._next_round = time.monotonic() + _PACE
             with suppress(BlockingIOError):
-                os.read(self._pipe, 1 << 16)
+                os.read(self._descriptor, 1 << 16)
 
     def close(self) -> None:
-        if self._pipe is not None:
-            os.close(self._pipe)
-            self._pipe = None
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
 
 class Daemon:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._pump = Pump(layout)
+    def __init__(self, layout: Layout, granted: set[str]) -> None:
+        self._layout, self._waits = layout, read_waits(layout)
+        self._delivery = Delivery(layout, self._waits)
         self._config = DaemonConfig()
         self._signalled = False
-        self._granted = granted_names(layout.folders)
+        self._granted = granted
         self._installation = self._find_installation()
         self._stamps: list[object] = []
         self._gone: dict[tuple[str, str], float] = {}
 
-    def serve(self, bell: Bell) -> None:
+    def serve(self, pipe: WakePipe) -> None:
         """Deliver payloads until there is a reason to end."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
-        self._pump.recover()
+        self._delivery.recover()
         active = chores_at = time.monotonic()
         while not (self._signalled or control.stop_requested(self._layout)):
-            if self._pump.drain():
+            if self._delivery.drain():
                 active = time.monotonic()
             if time.monotonic() >= chores_at:
-                chores_at = time.monotonic() + _TICK / 2
+                chores_at = time.monotonic() + self._waits.tick / 2
                 if not self._do_chores(time.monotonic() - active):
                     return
-            bell.wait()
+            pipe.wait(self._waits.tick)
 
     def finish(self) -> None:
         """Deliver what is left, once hooks have begun to start another daemon."""
-        gone, deadline = self._pump.sessions.gone(), time.monotonic() + _GRACE + 0.2
-        self._pump.drain()
+        gone = self._delivery.sessions.gone()
+        deadline = time.monotonic() + self._waits.grace + 0.2
+        self._delivery.drain()
         while spool.names(self._layout) and time.monotonic() < deadline:
             time.sleep(_POLL)
-            self._pump.drain()
-        if gone := gone | self._pump.sessions.gone():
-            time.sleep(_GRACE / 4)
-            self._pump.drain()
-            self._pump.crash(gone & self._pump.sessions.gone())
+            self._delivery.drain()
+        if gone := gone | self._delivery.sessions.gone():
+            time.sleep(self._waits.grace / 4)
+            self._delivery.drain()
+            self._delivery.crash(gone & self._delivery.sessions.gone())
         self._layout.full.unlink(missing_ok=True)
-        self._pump.close()
+        self._delivery.close()
 
     def _on_signal(self, number: int, frame: object) -> None:
         self._signalled = True
@@ -114,15 +113,16 @@ class Daemon:
     def _do_chores(self, quiet_seconds: float) -> bool:
         """Look after all but the spool, and say whether to carry on."""
         layout, now = self._layout, time.monotonic()
-        self._gone = {key: self._gone.get(key, now) for key in self._pump.sessions.gone()}
-        if overdue := {key for key, since in self._gone.items() if now - since >= _GRACE}:
-            self._pump.drain()
-            self._pump.crash(overdue & self._pump.sessions.gone())
+        self._gone = {key: self._gone.get(key, now) for key in self._delivery.sessions.gone()}
+        # A host may exit while its last hook is still writing.
+        if overdue := {key for key, at in self._gone.items() if now - at >= self._waits.grace}:
+            self._delivery.drain()
+            self._delivery.crash(overdue & self._delivery.sessions.gone())
         if layout.full.exists() and not spool.names(layout):
             layout.full.unlink(missing_ok=True)
         if not layout.identity.exists() or self._is_outdated():
             return False
-        unused = self._pump.retire(self._config.idle_seconds)
+        unused = self._delivery.retire(self._config.idle_seconds)
         return not (unused and quiet_seconds > self._config.idle_seconds and not self._gone)
 
     def _is_outdated(self) -> bool:
@@ -151,22 +151,26 @@ def main() -> None:
     with suppress(AttributeError, OSError):
         # We never take a processor from the agent on waking. Unlike `nice`, this starves nobody.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    bell = Bell(layout)
+    # A thread that loads a project then holds up the others for less at each system call.
+    sys.setswitchinterval(0.001)
+    pipe, pid, granted = WakePipe(layout), os.getpid(), granted_names(layout.folders)
+    has, lacks = frozenset(granted & os.environ.keys()), frozenset(granted - os.environ.keys())
+    me = control.Identity(
+        pid, processes.birth(pid), observers.__version__, sys.executable, has, lacks
+    )
     serving, working = (filelock.FileLock(p, mode=0o600) for p in (layout.serving, layout.working))
-    if not _take_over(layout, serving, bell):
+    if not _take_over(layout, me, serving, pipe):
         return
     # A daemon that is ending lets go of `serving` first, and of its state only when it is done.
     with working:
-        pid = os.getpid()
-        me = control.Identity(pid, processes.birth(pid), observers.__version__, sys.executable)
-        files.write_atomic(layout.identity, msgspec.json.encode(me), sync=False)
+        control.announce(layout, me)
         handler = logging.handlers.RotatingFileHandler(layout.log, "a", 1 << 20, 1, "utf-8", True)
         logging.basicConfig(handlers=[handler], format="%(asctime)s %(message)s")
         try:
-            daemon = Daemon(layout)
-            daemon.serve(bell)
+            daemon = Daemon(layout, granted)
+            daemon.serve(pipe)
             serving.release()
-            bell.close()
+            pipe.close()
             if layout.identity.exists():  # If not, the user has deleted our folders.
                 daemon.finish()
         except Exception as error:
@@ -174,23 +178,27 @@ def main() -> None:
             raise
 
 
-def _take_over(layout: Layout, serving: filelock.BaseFileLock, bell: Bell) -> bool:
-    """Become the daemon that serves, unless there is one that is as new as we are."""
+def _take_over(
+    layout: Layout, me: control.Identity, serving: filelock.BaseFileLock, pipe: WakePipe
+) -> bool:
+    """Become the daemon that serves, unless there is one that is as good as we are."""
     if _acquire(serving):
         return True
     other = control.running(layout)
-    if other and other.is_older_than(observers.__version__):
+    if other and other.yields_to(me):
         deadline = time.monotonic() + _HANDOVER_SECONDS
         while not _acquire(serving) and time.monotonic() < deadline:
+            if control.latest(layout) != other:
+                break  # A third has taken over.
             control.request_stop(layout)
             control.wake(layout)
         layout.stop.unlink(missing_ok=True)
         return serving.is_locked
     # A hook may have taken our end of the pipe for the other's, just as that one left.
-    bell.close()
+    pipe.close()
     if not _acquire(serving):
         return False
-    bell.open()
+    pipe.open()
     return True
 
 

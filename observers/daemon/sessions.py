@@ -3,60 +3,64 @@
 import os
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from observers.daemon import processes
 from observers.daemon.checkpoint import HostState, Origin
 from observers.daemon.environment import DESKTOP
-from observers.daemon.gate import Verdict
+from observers.daemon.gate import GateResult
 from observers.daemon.outbox import Arrival
-from observers.daemon.spool import Item
+from observers.daemon.spool import SpoolFile
 from observers.events import Event
 from observers.hosts import HOSTS, Translator, find_host
-from observers.hosts.payload import Payload, parse
+from observers.hosts.payload import parse
 from observers.hosts.state import Session
-from observers.paths import Folders, Project
+from observers.paths import Folders, Project, marked_root
 from observers.util.values import as_text
 
 _ENDED_KEPT = 100
 _FORGOTTEN_AFTER = timedelta(days=7)
 
 
-class Sessions:
+class LiveSessions:
     def __init__(self, hosts: dict[str, HostState], folders: Folders) -> None:
         self._hosts, self._folders = hosts, folders
 
-    def translate(self, item: Item, fields: Mapping[str, str], data: bytes) -> Iterator[Arrival]:
+    def translate(
+        self, file: SpoolFile, fields: Mapping[str, str], data: bytes
+    ) -> Iterator[Arrival]:
         """Yield what comes of a payload, or raise `ValueError` if it is of no use."""
-        host = find_host(item.host)
+        host = find_host(file.host)
         state = self._hosts.setdefault(host.name, HostState())
         try:
             payload = parse(data)
         except ValueError as error:
             raise ValueError(f"not JSON: {error}") from None
-        said = Payload(payload)
-        session_id = as_text(said.name("session_id") or "")
-        starts = said.get("hook_event_name") == "SessionStart" and said.get("source") != "compact"
-        if starts and _is_gone(state.origins.get(session_id)):
-            yield self.crash(host.name, session_id, item.at)
+        translator = Translator(host, state.sessions)
+        said, body = translator.read(payload, fields.get("event") or None)
+        session_id = said.session_id or ""
+        if said.starts and _is_gone(state.origins.get(session_id)):
+            yield self.crash(host.name, session_id, file.at)
 
-        verdict = Verdict.decode(fields["gate"]) if "gate" in fields else None
-        events = Translator(host, state.sessions).feed(
-            payload, key=item.key, at=item.at, denial=verdict.denial if verdict else None
-        )
-        state.last_event = item.at
+        gated = GateResult.decode(fields["gate"]) if "gate" in fields else None
+        denial = gated.denial if gated else None
+        events = translator.apply(said, body, key=file.key, at=file.at, denial=denial)
+        state.last_event = file.at
         if session_id not in state.sessions:
             return
         # A session stays with the project in which it began, wherever the agent goes.
-        if starts or session_id not in state.origins:
-            root = self._root(said.text("cwd"), fields.get("cwd"))
-            state.origins[session_id] = Origin(project=root, seen=item.at)
+        roots = self._roots(said.cwd, fields.get("cwd"))
+        if said.starts or session_id not in state.origins:
+            root = next(roots, str(self._folders.home))
+            state.origins[session_id] = Origin(project=root, seen=file.at, inode=_inode(root))
         origin = state.origins[session_id]
+        self._follow_move(origin, roots)
         _note_process(origin, fields)
-        origin.seen = item.at
+        origin.seen = file.at
         origin.desktop = {name: as_text(fields[name]) for name in DESKTOP if fields.get(name)}
-        yield _arrival(origin, events, verdict)
+        yield _arrival(origin, events, gated)
         if state.sessions[session_id].ended:
             _retire(state, session_id)
 
@@ -87,14 +91,36 @@ class Sessions:
                     yield _arrival(origin, only.finish(key=f"stale-{os.urandom(8).hex()}"))
                     _retire(state, session_id)
 
-    def _root(self, *folders: str | None) -> str:
-        usable = (as_text(f) for f in folders if f and os.path.isabs(f) and "\0" not in f)
-        return as_text(str(Project.find(next(usable, self._folders.home), self._folders).root))
+    def _roots(self, *folders: str | None) -> Iterator[str]:
+        for folder in folders:
+            if folder and os.path.isabs(folder) and "\0" not in folder:
+                yield as_text(str(Project.find(as_text(folder), self._folders).root))
+
+    def _follow_move(self, origin: Origin, roots: Iterator[str]) -> None:
+        """Follow a project that was renamed. If it is gone, take the one where the agent is now."""
+        inode = _inode(origin.project)
+        origin.inode = origin.inode or inode
+        if inode and inode == origin.inode:
+            return
+        for root in roots:
+            found = _inode(root)
+            renamed = found == origin.inode
+            if found and (renamed or (not inode and marked_root(Path(root), self._folders.home))):
+                origin.project, origin.inode = root, found
+                return
 
 
-def _arrival(origin: Origin, events: list[Event], verdict: Verdict | None = None) -> Arrival:
+def _inode(folder: str) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(folder)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _arrival(origin: Origin, events: list[Event], gated: GateResult | None = None) -> Arrival:
     placed = [replace(event, project=origin.project) for event in events]
-    return Arrival(origin.project, placed, origin.desktop, verdict)
+    return Arrival(origin.project, placed, origin.desktop, gated)
 
 
 def _note_process(origin: Origin, fields: Mapping[str, str]) -> None:

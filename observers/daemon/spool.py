@@ -10,11 +10,10 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import NamedTuple
 
-from observers.daemon import processes
-from observers.daemon.layout import Layout, private
+from observers.daemon import processes, tally
+from observers.daemon.layout import Layout
 from observers.paths import Folders
 from observers.util import files, log
 
@@ -23,11 +22,13 @@ TRAILER = b"\0end\n"
 #: Fewer than the bytes that a pipe holds, so that waking a frozen daemon never blocks a hook.
 MAX_FILES = 60_000
 _WRITE_SECONDS = 60
+# Files' times come from a clock that moves in steps.
+_CLOCK_STEP_NS = 50_000_000
 _ASIDE_FILES, _ASIDE_BYTES, _ASIDE_SECONDS = 50, 64 << 10, 7 * 86400
 
 
-class Item(NamedTuple):
-    """A file in the spool. Items sort in the order of their hooks."""
+class SpoolFile(NamedTuple):
+    """A file in the spool. Files sort in the order of their hooks."""
 
     mtime_ns: int
     #: Orders the hooks of one tick of the file system's clock.
@@ -50,31 +51,39 @@ class Item(NamedTuple):
 
 
 def write(layout: Layout, host: str, fields: Mapping[str, str], payload: bytes) -> None:
-    """Add a payload as the shell hook does, or count it as dropped if there is no room."""
-    waiting = list(os.scandir(files.make_private_dir(layout.spool)))
-    if len(waiting) >= MAX_FILES or sum(map(_size, waiting)) > _limit(layout):
-        _count(layout.dropped)
-        return
+    """Add a payload as the shell hook does, or count it as lost if there is no room."""
     header = "\0".join([MAGIC, *(f"{name}={value}" for name, value in fields.items()), "\0"])
     path = layout.spool / f"{host}.{os.getpid()}.{time.time_ns()}"
-    with open(path, "xb", opener=private) as file:
-        file.write(os.fsencode(header) + payload + TRAILER)
+    try:
+        waiting = list(os.scandir(files.make_private_dir(layout.spool)))
+        if len(waiting) >= MAX_FILES or sum(map(_size, waiting)) > _limit(layout):
+            tally.add(layout.dropped)
+            return
+        with open(path, "xb", opener=files.private) as file:
+            file.write(os.fsencode(header) + payload + TRAILER)
+    except OSError:
+        if not os.path.lexists(path):  # The daemon counts a file that is cut short.
+            tally.add(layout.unwritten)
 
 
-def pending(layout: Layout) -> list[Item]:
-    """Return what waits, oldest first, with nothing missing from before the last of them."""
+def pending(layout: Layout, reached_ns: int = 0) -> list[SpoolFile]:
+    """Return what waits, oldest first, with nothing missing from before the last of them.
+
+    `reached_ns` is the time of the last file that was taken. A file that seems older still was
+    written after the clock had been set back, so it comes after the others.
+    """
     # One listing may show a new file and miss an older one. A second shows the older.
     settled = set(names(layout))
-    items = []
+    found = []
     for name in names(layout) if settled else ():
         with suppress(OSError):
             status, pid = os.lstat(f"{layout.spool}/{name}"), f"{name}.".split(".")[1]
             number = int(pid) if pid.isdecimal() else 0
-            items.append(Item(status.st_mtime_ns, number, name, status.st_size))
-    items.sort()
-    while items and items[-1].name not in settled:
-        items.pop()
-    return items
+            found.append(SpoolFile(status.st_mtime_ns, number, name, status.st_size))
+    found.sort(key=lambda file: (file.mtime_ns < reached_ns - _CLOCK_STEP_NS, file))
+    while found and found[-1].name not in settled:
+        found.pop()
+    return found
 
 
 def names(layout: Layout) -> list[str]:
@@ -84,23 +93,23 @@ def names(layout: Layout) -> list[str]:
         return []
 
 
-def read(layout: Layout, item: Item) -> tuple[dict[str, str], bytes] | None:
-    """Return an item's fields and payload, or `None` while its hook is still writing.
+def read(layout: Layout, file: SpoolFile, grace: float = 1) -> tuple[dict[str, str], bytes] | None:
+    """Return a file's fields and payload, or `None` while its hook is still writing.
 
     Raises `ValueError` if it will never be usable.
     """
-    path = f"{layout.spool}/{item.name}"
+    path = f"{layout.spool}/{file.name}"
     # Asked first, because a hook may finish its file and end between the two looks.
-    writing = item.pid and processes.birth(item.pid) is not None
+    writing = file.pid and processes.birth(file.pid) is not None
     try:
         data = files.read_regular(path)
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}") from None
-    if len(data) != item.size:
+    if len(data) != file.size:
         return None
     if not data.endswith(TRAILER):
         # A hook in another container has a process id that means nothing here.
-        if abs(time.time() - item.mtime_ns / 1e9) < (_WRITE_SECONDS if writing else 1):
+        if abs(time.time() - file.mtime_ns / 1e9) < (_WRITE_SECONDS if writing else grace):
             return None
         raise ValueError("cut short")
     header, _, payload = data[: -len(TRAILER)].partition(b"\0\0")
@@ -110,23 +119,28 @@ def read(layout: Layout, item: Item) -> tuple[dict[str, str], bytes] | None:
     return dict(field.partition("=")[::2] for field in fields), payload
 
 
-def remove(layout: Layout, item: Item) -> None:
+def remove(layout: Layout, file: SpoolFile) -> None:
     with suppress(FileNotFoundError):
-        os.unlink(f"{layout.spool}/{item.name}")
+        os.unlink(f"{layout.spool}/{file.name}")
 
 
-def set_aside(layout: Layout, item: Item, cause: str) -> None:
+def set_aside(layout: Layout, file: SpoolFile, cause: str) -> None:
     """Count an unusable file, and keep its start for whoever asks why."""
-    kept = layout.aside / f"{item.mtime_ns}.{item.name}"[:200]
+    if not file.size:  # Its hook could write nothing, as on a full disk.
+        tally.add(layout.unwritten)
+        with suppress(OSError):
+            remove(layout, file)
+        return
+    tally.add(layout.rejected)
+    kept = layout.aside / f"{file.mtime_ns}.{file.name}"[:200]
     log.warn(f"A payload is set aside as {kept}: {cause}")
     with suppress(OSError):
         files.make_private_dir(layout.aside)
-        os.rename(layout.spool / item.name, kept)
-        _count(layout.rejected)
-        if item.size > _ASIDE_BYTES and not kept.is_symlink():
+        os.rename(layout.spool / file.name, kept)
+        if file.size > _ASIDE_BYTES and not kept.is_symlink():
             os.truncate(kept, _ASIDE_BYTES)
     with suppress(OSError):
-        remove(layout, item)
+        remove(layout, file)
     prune_aside(layout)
 
 
@@ -136,7 +150,9 @@ def erase_set_aside(folders: Folders) -> int:
     The counts of lost payloads go with them, and so does the daemon's log.
     """
     layout = Layout(folders)
-    for path in (layout.rejected, layout.dropped, *layout.daemon.glob(f"{layout.log.name}.*")):
+    for count in (layout.rejected, layout.dropped, layout.unwritten, layout.missed):
+        tally.reset(count)
+    for path in layout.daemon.glob(f"{layout.log.name}.*"):
         path.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         os.truncate(layout.log, 0)  # A running daemon holds it open.
@@ -158,11 +174,6 @@ def set_limit(layout: Layout, megabytes: float) -> None:
     """Put the bound where a shell can read it."""
     if _limit(layout) != (kibibytes := max(1, round(megabytes * 1024))) << 10:
         files.write_atomic(layout.limit, b"%d\n" % kibibytes)
-
-
-def _count(tally: Path) -> None:
-    with open(tally, "ab", opener=private) as file:
-        file.write(b".")
 
 
 def _limit(layout: Layout) -> float:

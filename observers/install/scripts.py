@@ -24,6 +24,10 @@ _PACKAGE = Path(__file__).parent.parent / "hosts/launch.py"
 # daemon, and once the first is closed the write fails unless a daemon reads it. That takes
 # `exec`: bash keeps a copy of what it closes for one command. The daemon's starter inherits the
 # pipe, so hooks that follow at once do not start another.
+#
+# A payload that gets no file is counted here, by a hole where the disk has no room for a byte.
+# The daemon counts one whose file is cut short. A hook whose agent has a granted variable that
+# the daemon lacks starts a daemon to take over, since the value must not go through a file.
 _HOOK = """\
 observers_start() {{
     if [ -p {wake} ]; then
@@ -38,34 +42,54 @@ observers_wake() {{
     exec 3<&-
     echo >&4
 }}
+observers_count() {{
+    printf . >>"$1" || {truncate} -s +1 "$1"
+    return 1
+}}
+observers_has_more() {{
+    [ -s {wanted} ] && {{ read -r observers_has && read -r observers_lacks; }} <{wanted} || return
+    for observers_name in $observers_has; do
+        eval "[ \\"\\${{$observers_name+set}}\\" ]" || return
+    done
+    for observers_name in $observers_lacks; do
+        eval "[ \\"\\${{$observers_name+set}}\\" ]" && printf '' >{wanted} && return
+    done
+}}
 observers_hook() {{
     [ -f {package} ] && [ -x {python} ] || return
     umask 077
     set -C +f
     trap '' HUP PIPE XFSZ
-    observers_parent=$1 observers_n=0
-    [ -d {spool} ] || {mkdir} -p {spool} || return
+    observers_parent=$1 observers_event=$2 observers_n=0
+    [ -d {spool} ] || {mkdir} -p {spool} || observers_count {unwritten} || return
     set -- {spool}/*
     if [ -e {full} ] || [ $# -ge {max_files} ]; then
-        printf . >>{dropped}
+        observers_count {dropped}
         observers_start
         return 1
     fi
     while [ -e {file} ]; do observers_n=$((observers_n + 1)); done
     {{
         printf '%s\\0' {magic} "parent=$observers_parent" "pid={pid}" "cwd=$PWD" \\
-            {desktop} '' &&
+            "event=$observers_event" {desktop} '' &&
             LC_ALL=C {cat} && printf '\\0end\\n'
-    }} >{file} || return
-    if ! observers_wake; then
+    }} >{file} || {{ [ -e {file} ] || observers_count {unwritten}; return 1; }}
+    if ! observers_wake || observers_has_more; then
         observers_start
     elif [ $(($# % 8)) = 0 ]; then
         {detach} measure &
     fi
     return 0
 }}
-observers_hook "${{1-$PPID}}" >/dev/null 2>&1 || {cat} >/dev/null 2>&1 || true
+observers_hook "${{1-$PPID}}" "${{2-}}" >/dev/null 2>&1 || {cat} >/dev/null 2>&1 || true
 """
+
+# An environment that is rebuilt for a later Python has its libraries in another folder.
+_PYTHON = """\
+observers_python() {{
+    [ -d {libraries} ] && exec {without_site} "$@"
+    exec {python} -I -m "$@"
+}}"""
 
 _STARTER = """\
 umask 077
@@ -74,19 +98,22 @@ cd /
 read -r limit <{limit}
 used=$({du} -sk {spool})
 if [ "${{used%%[!0-9]*}}" -gt "${{limit:-262144}}" ]; then : >{full}; else {rm} -f {full}; fi
-[ "${{1-}}" = measure ] || exec {launch} {folders} 2>{start_log}
+{choose_python}
+[ "${{1-}}" = measure ] || observers_python observers.hosts.launch {folders} 2>{start_log}
 """
 
 # Whatever goes wrong in Python, the call is allowed and still observed.
 _GATE = """\
-[ -f {hooks_file} ] || exec {shell} {hook} "${{1-}}"
+[ -f {hooks_file} ] || exec {shell} {hook} "${{1-}}" "${{2-}}"
+{choose_python}
 observers_payload=$({cat})
 if observers_answer=$(printf %s "$observers_payload" |
-    {entry} {host} {folders} --gate "--parent=${{1-}}" 2>/dev/null)
+    observers_python observers.hosts.entry {host} {folders} \\
+        --gate "--parent=${{1-}}" "--event=${{2-}}" 2>/dev/null)
 then
     printf %s "$observers_answer"
 else
-    printf %s "$observers_payload" | {shell} {hook} "${{1-}}"
+    printf %s "$observers_payload" | {shell} {hook} "${{1-}}" "${{2-}}"
 fi
 exit 0
 """
@@ -98,12 +125,16 @@ def scripts(layout: Layout, host: Host, *, gate: bool) -> dict[Path, bytes]:
     paths |= {"package": _PACKAGE, "hook": layout.script(host.name)}
     paths |= {"hooks_file": layout.folders.hooks_file, "python": Path(sys.executable)}
     words = {name: shlex.quote(str(path)) for name, path in paths.items()}
-    words |= {name: shlex.quote(_program(name) or name) for name in ("cat", "du", "mkdir", "rm")}
+    programs = ("cat", "du", "mkdir", "rm", "truncate")
+    words |= {name: shlex.quote(_program(name) or name) for name in programs}
     words |= {
         "host": host.name,
         "shell": SHELL,
-        "launch": shlex.join(python.command("observers.hosts.launch")),
-        "entry": shlex.join(python.command("observers.hosts.entry")),
+        "choose_python": _PYTHON.format(
+            libraries=shlex.quote(python.libraries()[-1]),
+            without_site=shlex.join(python.command("")[:-1]),
+            python=words["python"],
+        ),
         "folders": shlex.join(layout.arguments()),
         "file": f'{words["spool"]}/{host.name}.$$."$observers_n"',
         "magic": shlex.quote(spool.MAGIC),
@@ -118,22 +149,32 @@ def scripts(layout: Layout, host: Host, *, gate: bool) -> dict[Path, bytes]:
     return {path: os.fsencode(HEADER + text.format_map(words)) for path, text in texts.items()}
 
 
-def command(layout: Layout, host: Host, *, gate: bool, shell: bool) -> str:
-    """Return a hook's command. It exits 0 with all of our files gone, or hosts would block."""
+def command(
+    layout: Layout, host: Host, *, gate: bool, shell: bool, event: str | None = None
+) -> str:
+    """Return a hook's command. It exits 0 with all of our files gone, or hosts would block.
+
+    `event` names the hook's event, for a host whose payloads do not.
+    """
     if not shell:
         words = [sys.executable, "-I", "-m", "observers.hosts.entry", host.name]
         words += [*layout.arguments(), *(["--gate"] if gate else [])]
+        words += [f"--event={event}"] if event else []
         line = (
             " ".join(map(_quote, words)) if os.name == "posix" else subprocess.list2cmdline(words)
         )
         return f"{line} 2>{os.devnull} || exit 0"
     script = _quote(str(layout.script(host.name, gate=gate)))
+    run, quiet = f'{SHELL} {script} "$PPID"', ">/dev/null 2>&1"
+    if event:
+        run += f" {_quote(event)}"
     if gate:
-        return f'{SHELL} {script} "$PPID" 2>/dev/null || true'
+        return f"{run} 2>/dev/null || true"
+    if event:
+        return f"{run} {quiet} || true"
     # The host's own shell reads the script, which saves a process. Codex uses the user's shell,
     # and where that is zsh or fish the first part fails and the second runs.
-    quiet = ">/dev/null 2>&1"
-    return f'command . {script} {quiet} || {SHELL} {script} "$PPID" {quiet} || true'
+    return f"command . {script} {quiet} || {run} {quiet} || true"
 
 
 def is_ours(command: object) -> bool:

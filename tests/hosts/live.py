@@ -50,7 +50,14 @@ class Live:
         self.layout = Layout(Folders.find(home))
 
     def install(self, host="claude-code", *options):
-        return cli("install", host, *options)
+        result = cli("install", host, *options)
+        self.set_waits()
+        return result
+
+    def set_waits(self, **seconds):
+        """Have each daemon that starts from now on wait less than it would for a user."""
+        if self.layout.daemon.is_dir():
+            self.layout.waits.write_text(json.dumps({"tick": 0.1, "grace": 0.3, **seconds}))
 
     def settings(self, host):
         return self.home / HOSTS[host].settings.folder / HOSTS[host].settings.file

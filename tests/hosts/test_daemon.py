@@ -113,23 +113,27 @@ def test_parallel_agents_and_a_daemon_that_is_killed_again_and_again_lose_and_re
 
 
 @pytest.mark.parametrize(
-    "point", ["files.write_atomic", "spool.remove", "pump.Station", "pump.journalled"]
+    ("action", "path"),
+    [
+        ("os.rename", "/.checkpoint."),
+        ("os.remove", "/spool/"),
+        ("sqlite3.connect", "/journal.db"),
+        ("os.remove", "/outbox/"),
+    ],
 )
-def test_a_daemon_that_dies_at_each_step_of_a_batch_is_made_good(live, point):
+def test_a_daemon_that_dies_at_each_step_of_a_batch_is_made_good(live, action, path):
     live.install()
     live.freeze_daemon()
     live.call("a")
     live.kill_daemon()
     dying = f"""if True:
-        import os
-        from observers import files
-        from observers.hosts import daemon, pump, spool
-        real = {point}
-        def die(*arguments, **options):
-            result = real(*arguments, **options)
-            return os._exit(9) if "identity" not in str(arguments) else result
-        {point} = die
-        daemon.main()
+        import os, sys
+        from observers.daemon.server import main
+        def die(action, arguments):
+            if action == {action!r} and {path!r} in str(arguments[0]):
+                os._exit(9)
+        sys.addaudithook(die)
+        main()
     """
     command = [sys.executable, "-c", dying, *live.layout.arguments()]
     assert subprocess.run(command, timeout=120).returncode == 9

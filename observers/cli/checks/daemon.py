@@ -1,24 +1,29 @@
 """The daemon and the spool: whether payloads are taken, and how many were lost."""
 
+import shutil
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding
-from observers.daemon import control, spool
+from observers.daemon import control, spool, tally
+from observers.daemon.environment import granted_names
 from observers.daemon.layout import Layout
 from observers.util import files
 from observers.util.text import count
 
 _STUCK_SECONDS = 10
+_FULL_BYTES = 64 << 10
 
 
 def check(facts: Facts) -> Iterator[Finding]:
     layout = Layout(facts.project.folders)
     waiting = spool.pending(layout)
     yield _daemon(layout, waiting)
-    yield from _spool(layout, waiting)
+    yield from _variables(layout)
+    yield _spool(layout, waiting)
+    yield from _losses(layout)
 
 
 def report(layout: Layout) -> dict[str, object]:
@@ -32,14 +37,14 @@ def report(layout: Layout) -> dict[str, object]:
         },
         "spool": {
             "waiting": len(waiting),
-            "bytes": sum(item.size for item in waiting),
-            "set_aside": _tally(layout.rejected)[0],
-            "dropped": _tally(layout.dropped)[0],
+            "bytes": sum(file.size for file in waiting),
+            "set_aside": tally.read(layout.rejected),
+            "dropped": tally.read(layout.dropped) + tally.read(layout.unwritten),
         },
     }
 
 
-def _daemon(layout: Layout, waiting: list[spool.Item]) -> Finding:
+def _daemon(layout: Layout, waiting: list[spool.SpoolFile]) -> Finding:
     if daemon := control.running(layout):
         return Finding("ok", "daemon", f"running (pid {daemon.pid}, release {daemon.release})")
     if (failure := _last_line(layout.start_log)) and waiting:
@@ -47,32 +52,41 @@ def _daemon(layout: Layout, waiting: list[spool.Item]) -> Finding:
     return Finding("ok", "daemon", "not running; the next hook starts it")
 
 
-def _spool(layout: Layout, waiting: list[spool.Item]) -> Iterator[Finding]:
+def _variables(layout: Layout) -> Iterator[Finding]:
+    daemon = control.latest(layout)
+    for name in sorted(daemon.lacks & granted_names(layout.folders) if daemon else ()):
+        message = f"skills do not get {name}: the agent that started the daemon did not have it"
+        fix = f"Set {name} for your agent. If this stays, run `observers stop` and use that agent."
+        yield Finding("problem", "daemon", message, fix)
+
+
+def _spool(layout: Layout, waiting: list[spool.SpoolFile]) -> Finding:
     message = f"{count(len(waiting), 'payload')} waiting"
-    age = (datetime.now(UTC) - waiting[0].at).total_seconds() if waiting else 0
+    if layout.daemon.is_dir() and shutil.disk_usage(layout.daemon).free < _FULL_BYTES:
+        message += ", and new ones are lost: the disk is full"
+        return Finding("problem", "spool", message, f"Make room for {layout.folders.state}")
+    age = abs(datetime.now(UTC) - waiting[0].at).total_seconds() if waiting else 0
     if age > _STUCK_SECONDS:
-        yield Finding("problem", "spool", f"{message}, for {age:,.0f} s", "observers stop")
-    else:
-        yield Finding("ok", "spool", message)
-    config = layout.folders.config_file
-    losses = (
+        return Finding("problem", "spool", f"{message}, for {age:,.0f} s", "observers stop")
+    return Finding("ok", "spool", message)
+
+
+def _losses(layout: Layout) -> Iterator[Finding]:
+    config, state = layout.folders.config_file, layout.folders.state
+    killed = "possibly missed by a skill that was far behind when the daemon was killed"
+    losses = [
         (layout.rejected, "set aside as unusable", f"See why in {layout.log}"),
         (layout.dropped, "dropped: the spool was full", f"Raise `daemon.spool_mb` in {config}"),
-    )
-    for tally, what, fix in losses:
-        number, recent = _tally(tally)
-        if number:
+        (layout.unwritten, "lost: the disk was full or unwritable", f"Make room for {state}"),
+        (layout.missed, killed, "Make the skill faster, or have it observe fewer events."),
+    ]
+    if not control.running(layout):
+        losses.append((layout.unconfirmed, *losses[-1][1:]))
+    for path, what, fix in losses:
+        if number := tally.read(path):
+            recent = time.time() - path.stat().st_mtime < RECENT_SECONDS
             message = f"{count(number, 'payload')} {what}"
             yield Finding("problem" if recent else "note", "spool", message, fix)
-
-
-def _tally(path: Path) -> tuple[int, bool]:
-    """Return a count that is kept as a file's length, and whether it has grown lately."""
-    try:
-        status = path.stat()
-    except OSError:
-        return 0, False
-    return status.st_size, time.time() - status.st_mtime < RECENT_SECONDS
 
 
 def _last_line(path: Path) -> str:

@@ -1,0 +1,127 @@
+"""From the spool to the projects, a committed batch at a time."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+from observers.daemon import checkpoint, outbox, spool, tally
+from observers.daemon.layout import Layout
+from observers.daemon.outbox import Arrival, Batch
+from observers.daemon.project import LiveProject, Share
+from observers.daemon.sessions import LiveSessions
+from observers.daemon.spool import SpoolFile
+from observers.daemon.waits import Waits
+from observers.errors import format_traceback
+from observers.paths import Project
+from observers.util import log
+
+_BATCH_FILES, _BATCH_BYTES = 500, 8 << 20
+
+
+class Delivery:
+    """Only the holder of the `working` lock may have one."""
+
+    def __init__(self, layout: Layout, waits: Waits) -> None:
+        self._layout, self._waits = layout, waits
+        self._state, self._saver = checkpoint.load(layout), checkpoint.Saver(layout)
+        self.sessions = LiveSessions(self._state.hosts, layout.folders)
+        self._projects: dict[str, LiveProject] = {}
+        self._closing = ThreadPoolExecutor(16)
+
+    def recover(self) -> None:
+        """Finish what an earlier daemon left undone."""
+        tally.add(self._layout.missed, tally.read(self._layout.unconfirmed))
+        tally.reset(self._layout.unconfirmed)
+        done = set(self._state.done)
+        for file in spool.pending(self._layout):
+            if file.key in done:
+                spool.remove(self._layout, file)
+        for batch, arrivals in outbox.undelivered(self._layout, self._state.batch):
+            self._deliver(batch, arrivals)
+        if stale := list(self.sessions.forget_stale()):
+            self._commit([], stale)
+        spool.prune_aside(self._layout)
+
+    def drain(self) -> bool:
+        """Deliver every whole payload that waits now, and say whether there was one."""
+        worked = False
+        for group in _groups(spool.pending(self._layout, self._state.reached_ns)):
+            used: list[SpoolFile] = []
+            arrivals: list[Arrival] = []
+            for file in group:
+                try:
+                    if content := spool.read(self._layout, file, self._waits.grace):
+                        for arrival in self.sessions.translate(file, *content):
+                            arrivals.append(arrival)  # One by one: a later fault must lose none.
+                        used.append(file)
+                except Exception as error:
+                    cause = error if isinstance(error, ValueError) else format_traceback(error)
+                    spool.set_aside(self._layout, file, str(cause))
+            if used or arrivals:
+                self._commit(used, arrivals)
+                worked = True
+        return worked
+
+    def crash(self, sessions: Iterable[tuple[str, str]]) -> None:
+        """End sessions whose hosts have gone."""
+        if arrivals := [self.sessions.crash(*key, datetime.now(UTC)) for key in sessions]:
+            self._commit([], arrivals)
+
+    def retire(self, idle_seconds: float) -> bool:
+        """Close the projects that have been quiet for so long, and say whether none is left."""
+        for root, project in list(self._projects.items()):
+            if time.monotonic() - project.used > idle_seconds and project.is_quiet():
+                self._closing.submit(self._projects.pop(root).finish, self._waits.close)
+        return not self._projects
+
+    def close(self) -> None:
+        for project in self._projects.values():
+            self._closing.submit(project.finish, self._waits.close)
+        self._closing.shutdown()
+        tally.reset(self._layout.unconfirmed)
+
+    def _commit(self, used: list[SpoolFile], arrivals: list[Arrival]) -> None:
+        state = self._state
+        state.batch += 1
+        state.done = [file.key for file in used]
+        state.reached_ns = used[-1].mtime_ns if used else state.reached_ns
+        batch = Batch(self._layout, state.batch)
+        arrivals = [arrival for arrival in arrivals if arrival.events]
+        try:
+            if arrivals:
+                batch.write(arrivals)
+            self._saver.save(state)
+            batch.committed = True
+        except OSError as error:
+            # Observers can still be served from memory, and deleting payloads makes room.
+            log.warn(f"The daemon cannot save its state: {error}")
+        for file in used:
+            spool.remove(self._layout, file)
+        self._deliver(batch, arrivals)
+
+    def _deliver(self, batch: Batch, arrivals: list[Arrival]) -> None:
+        by_project = defaultdict(list)
+        for arrival in arrivals:
+            by_project[arrival.project].append(arrival)
+        batch.owed_to = set(by_project)
+        for root, theirs in by_project.items():
+            if root not in self._projects:
+                project = Project(Path(root), self._layout.folders)
+                self._projects[root] = LiveProject(project, self._layout)
+            size = batch.size * len(theirs) // len(arrivals)
+            self._projects[root].add(Share(batch, theirs, size))
+
+
+def _groups(waiting: list[SpoolFile]) -> Iterator[list[SpoolFile]]:
+    """Yield the files of each batch."""
+    group: list[SpoolFile] = []
+    size = 0
+    for file in waiting:
+        group.append(file)
+        size += file.size
+        if len(group) >= _BATCH_FILES or size >= _BATCH_BYTES or file is waiting[-1]:
+            yield group
+            group, size = [], 0

@@ -1,0 +1,123 @@
+"""One project in the daemon. It has a thread of its own, so loading it delays no other."""
+
+import time
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+from observers import events
+from observers.daemon import tally
+from observers.daemon.layout import Layout
+from observers.daemon.outbox import Arrival, Batch
+from observers.daemon.shell_queue import ShellQueue
+from observers.dispatch.lane import Lane
+from observers.errors import format_traceback
+from observers.paths import Project
+from observers.runtime.relay import Relay
+from observers.util import log
+
+# Longer than the journal waits for a lock.
+_JOURNAL_SECONDS = 40
+_UNJOURNALLED_KEPT = 64
+# Some changes show in no file that is watched, such as a skill's first `runtime_hooks` line.
+_BEGINNINGS = (events.SessionStart, events.SessionRestore, events.BeforeConversationTurn)
+
+
+class Share(NamedTuple):
+    """The part of a batch that belongs to one project, and about how many bytes it has."""
+
+    batch: Batch
+    arrivals: list[Arrival]
+    size: int
+
+
+class LiveProject(Lane[Share]):
+    """Gives a project's events to its runtime and to the user's shell hooks."""
+
+    def __init__(self, project: Project, layout: Layout) -> None:
+        super().__init__("project")
+        self.used = time.monotonic()
+        self._project, self._layout = project, layout
+        self._loaded: _Loaded | None = None
+        self._unjournalled: deque[Share] = deque()
+
+    def add(self, share: Share) -> None:
+        if self.crowded:
+            # Payloads are better off waiting in the spool, which has a bound.
+            self.wait(time.monotonic() + _JOURNAL_SECONDS)
+        self.put(share, share.size, force=True)
+        self.used = time.monotonic()
+
+    def consume(self, batch: list[Share]) -> None:
+        try:
+            loaded = self._loaded = self._loaded or _Loaded(self._project)
+            loaded.emit(batch)
+            journalled = loaded.runtime.journalled(_JOURNAL_SECONDS)
+        except Exception as error:
+            log.warn(f"Internal error in {self._project.root}:\n{format_traceback(error)}")
+            journalled = False
+        for share in batch:
+            if not journalled:
+                self._keep_for_next_daemon(share)
+            elif loaded.crowded:
+                # The outbox has a bound too. These are in memory alone, and lost if we are killed.
+                self._give_up(share, self._layout.unconfirmed)
+            else:
+                loaded.put(share.batch, share.size)
+
+    def is_quiet(self) -> bool:
+        return not self.backlog and not (self._loaded and self._loaded.backlog)
+
+    def finish(self, timeout: float) -> None:
+        """Journal all that was added, and give observers and shell hooks `timeout` to finish."""
+        self.wait(float("inf"))
+        self.close()
+        if self._loaded:
+            self._loaded.finish(time.monotonic() + timeout)
+
+    def _keep_for_next_daemon(self, share: Share) -> None:
+        if not share.batch.committed:
+            self._give_up(share, self._layout.unwritten)
+            return
+        self._unjournalled.append(share)
+        if len(self._unjournalled) > _UNJOURNALLED_KEPT:
+            self._give_up(self._unjournalled.popleft(), self._layout.unwritten)
+
+    def _give_up(self, share: Share, count: Path) -> None:
+        tally.add(count, len(share.arrivals))
+        share.batch.settle(str(self._project.root))
+
+
+class _Loaded(Lane[Batch]):
+    """A project's runtime and shell hooks, and the batches that they are still working on."""
+
+    def __init__(self, project: Project) -> None:
+        super().__init__("outbox")
+        self._root = str(project.root)
+        self.runtime = Relay(project)
+        self._shell = ShellQueue(project, self.runtime)
+        self._fresh = True
+
+    def emit(self, shares: list[Share]) -> None:
+        """Hand events to observers and shell hooks, and wait for neither."""
+        sent = [(e, a, share.batch) for share in shares for a in share.arrivals for e in a.events]
+        if not self._fresh:
+            self.runtime.refresh(thorough=any(isinstance(e, _BEGINNINGS) for e, _, _ in sent))
+        self._fresh = False
+        self._shell.refresh()
+        for event, arrival, batch in sent:
+            self.runtime.emit(event)
+            self._shell.add(event, arrival, batch)
+
+    def consume(self, batch: list[Batch]) -> None:
+        # However long it takes: what a slow skill has not had must outlive a `kill -9`.
+        self.runtime.flush(None)
+        self._shell.wait(float("inf"))
+        for delivered in batch:
+            delivered.settle(self._root)
+
+    def finish(self, deadline: float) -> None:
+        self._shell.finish(deadline)
+        self.runtime.close(max(deadline - time.monotonic(), 1))
+        self.close()
+        self.wait(time.monotonic() + 2)
