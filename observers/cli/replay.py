@@ -11,9 +11,9 @@ from observers.cli import silence
 from observers.cli.install import parse_host
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say_entry, tell
-from observers.entries import Entry, Seen
 from observers.errors import ObserversError
 from observers.hosts import HOSTS
+from observers.journal.entries import Entry, Seen
 from observers.paths import Project
 from observers.runtime.relay import Relay
 from observers.util.text import count

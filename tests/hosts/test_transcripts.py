@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from observers import events
 from observers.hosts import HOSTS, transcript, translator
 from observers.hosts.state import Cursor
+from tests.support import write
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
@@ -119,6 +122,32 @@ def test_a_resumed_session_does_not_count_again_what_came_before(claude):
     claude.send(3, "SessionStart", source="resume")
     claude.write(4, answer("a"))
     assert requests(claude.send(5, "Stop")) == ["a"]
+
+
+GATE_THAT_LISTS_WHAT_IT_OPENS = """
+import runpy, sys
+sys.addaudithook(lambda event, about: event == "open" and print(about[0], file=sys.stderr))
+runpy.run_module("observers.hosts.entry", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_the_gate_opens_no_transcript(live, tmp_path, host):
+    path, hooks_file = tmp_path / "transcript.jsonl", live.layout.folders.hooks_file
+    write(path, json.dumps(answer("a")) + "\n")
+    write(hooks_file, "hooks:\n  before_tool_use:\n    - command: exit 2\n")
+    payload = {"hook_event_name": HOSTS[host].before_tool, "transcript_path": str(path)}
+    arguments = [host, *live.layout.arguments(), "--gate"]
+    done = subprocess.run(
+        [sys.executable, "-c", GATE_THAT_LISTS_WHAT_IT_OPENS, *arguments],
+        input=json.dumps(payload),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "deny" in done.stdout
+    assert str(hooks_file) in done.stderr
+    assert str(path) not in done.stderr
 
 
 def test_a_transcript_that_is_a_pipe_is_not_opened(claude):

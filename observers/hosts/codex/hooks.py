@@ -9,17 +9,18 @@ from observers.hosts.payload import Payload
 from observers.hosts.state import Call, Outcome
 from observers.hosts.step import Step
 
-_PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
-_EXIT_CODE = re.compile(r"Exit code: (-?\d{1,9})\n")
-_CODE = re.compile(r"(?s)```.*?```|`[^`\n]*`")
-_MENTION = re.compile(r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])")
-_READER = re.compile(r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$")
+# Patterns are compiled at first use, since every program that looks for skills imports this.
+_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
+_EXIT_CODE = r"Exit code: (-?\d{1,9})\n"
+_CODE = r"(?s)```.*?```|`[^`\n]*`"
+_MENTION = r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])"
+_READER = r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$"
 
 
 def _prompt(step: Step, payload: Payload) -> None:
     claude_dialect.prompt(step, payload)
-    text = _CODE.sub("", payload.text("prompt") or "").lstrip()
-    for found in _MENTION.finditer(text):
+    text = re.sub(_CODE, "", payload.text("prompt") or "").lstrip()
+    for found in re.finditer(_MENTION, text):
         # `$name` is also how a variable is written, so one plain word needs more to go on.
         name = found[1]
         if not name.isalnum() or found.start() == 0 or _is_skill(name, payload):
@@ -60,10 +61,12 @@ def _after_tool(step: Step, payload: Payload) -> None:
     step.end_call(call, outcome.status, error=outcome.error, result=payload.get("tool_response"))
     command = Payload(call.arguments).text("command") or ""
     if call.tool_kind == "edit" and outcome.status == "ok":
-        for path in dict.fromkeys(_PATCHED.findall(command)):
+        for path in dict.fromkeys(re.findall(_PATCHED, command)):
             common.file_edited(step, call, path)
     elif call.tool_kind == "shell" and outcome.status != "error" and "SKILL.md" in command:
-        for part in filter(_READER.match, re.split(r"[;&|\n]", command)):
+        for part in re.split(r"[;&|\n]", command):
+            if not re.match(_READER, part):
+                continue
             for word in re.findall(r"""'[^']*'|"[^"]*"|\S+""", part):
                 file = Path(payload.text("cwd") or "", word.strip("'\""))
                 if file.name == "SKILL.md" and "*" not in word and file.parent.name:
@@ -74,7 +77,7 @@ def _evident_outcome(call: Call, payload: Payload) -> Outcome:
     """Judge a call by its response. A command's is only its output, which proves nothing."""
     if call.tool_kind == "shell":
         return Outcome(call.call_id, "unknown")
-    found = _EXIT_CODE.match(payload.text("tool_response") or "")
+    found = re.match(_EXIT_CODE, payload.text("tool_response") or "")
     if call.tool_kind == "edit" and found and int(found[1]):
         return Outcome(call.call_id, "error", f"Exit code {found[1]}")
     if payload["tool_response"].get("isError") is True:

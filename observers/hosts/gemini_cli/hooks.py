@@ -15,11 +15,11 @@ from observers.hosts.step import Step
 from observers.util.values import as_text
 
 # What follows a command's output. It has one of the first two lines only if it failed.
-_TRAILER = re.compile(
+_TRAILER = (
     r"\n(Exit Code: -?[1-9]\d*|Signal: [^\s(]+)"
     r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
 )
-_ENDED = re.compile(r"Termination Reason: (\w+)")
+_ENDED = r"Termination Reason: (\w+)"
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
@@ -77,12 +77,12 @@ def _outcome(kind: str, response: Payload) -> tuple[Status, str | None]:
             return "interrupted", opening
         if opening.startswith("Command was automatically cancelled"):
             return "error", opening
-        found = _TRAILER.search(content[-1000:])
+        found = re.search(_TRAILER, content[-1000:])
         # The same words may be the last that a successful command printed.
         if found and not (response.text("returnDisplay") or "").rstrip().endswith("\n" + found[1]):
             return "error", found[1]
     if kind == "agent":
-        ended = _ENDED.search(as_text(response.get("llmContent")))
+        ended = re.search(_ENDED, as_text(response.get("llmContent")))
         if ended and ended[1] != "GOAL":
             return "interrupted" if ended[1] == "ABORTED" else "error", ended[0]
     return "ok", None
