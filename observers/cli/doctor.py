@@ -1,13 +1,11 @@
 import msgspec
 import typer
 
-from observers.cli import silence
 from observers.cli.checks import CHECKS, daemon, hosts
 from observers.cli.checks.finding import Facts, Finding, HostReport
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
 from observers.daemon.layout import Layout
-from observers.hosts import HOSTS
 from observers.runtime.survey import Survey, survey
 
 _COLOURS = {"ok": None, "note": "yellow", "problem": "red"}
@@ -16,11 +14,8 @@ _COLOURS = {"ok": None, "note": "yellow", "problem": "red"}
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     """Find out why an observer is silent. Exits 1 if there is a problem."""
     found = survey(find_project(project))
-    findings: list[Finding] = []
-    reports = [hosts.examine(host, found.project, findings) for host in HOSTS.values()]
+    reports, findings = hosts.examine(found.project)
     facts = Facts(found, [report for report in reports if report.installed])
-    if not facts.installed:
-        findings.insert(0, Finding("problem", "hosts", silence.NO_HOST))
     findings += [finding for check in CHECKS for finding in check(facts)]
     if as_json:
         _print_json(found, reports, findings)

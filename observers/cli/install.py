@@ -1,19 +1,17 @@
-import difflib
 from typing import Annotated
 
 import typer
 
 from observers import events
+from observers.cli.connecting import DryRunOption, HostArgument, parse_host, show
 from observers.cli.options import ProjectOption, find_project
 from observers.cli.output import say
+from observers.errors import ObserversError
 from observers.hooks.shell import ShellHook, read_shell_hooks
-from observers.hosts import HOSTS, Host, find_host
-from observers.install.connect import Change, install
+from observers.install import programs
+from observers.install.connect import install, installed_file
 from observers.paths import Project
 from observers.runtime.survey import survey
-
-HostArgument = Annotated[str, typer.Argument(metavar="HOST", help=f"One of: {', '.join(HOSTS)}.")]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the change, and make none.")]
 
 
 def command(
@@ -29,6 +27,12 @@ def command(
 ) -> None:
     """Have a coding agent send its events to your observers."""
     chosen, here = parse_host(host), find_project(project)
+    version = programs.version_concern(chosen, here)
+    if version and version.harmful:
+        advice = f"Nothing was changed. {version.fix}"
+        if installed_file(chosen, here.folders):
+            advice += f" Until then, take our hooks out with: observers uninstall {chosen.name}"
+        raise ObserversError(f"{version.message}. {advice}")
     change = install(chosen, here, gate=gate, shell=not no_shell, dry_run=dry_run)
     if change.before == change.after:
         say(f"Already installed for {chosen.title}, in {change.path}. Nothing changed.")
@@ -37,31 +41,11 @@ def command(
     _say_what_runs(here, gate)
     if change.lifts_gate:
         say("\nWithout --gate, your shell hooks can no longer deny its tool calls.", "yellow")
+    for concern in filter(None, (version, programs.location_concern(here))):
+        say(f"\nWarning: {concern.message}. {concern.fix}", "yellow")
     if not dry_run:
         say(f"\nNext: {chosen.settings.next_step}", "bold")
         say("Then watch with `observers log --follow`. If it stays silent, run `observers doctor`.")
-
-
-def parse_host(name: str) -> Host:
-    try:
-        return find_host(name)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def show(change: Change, dry_run: bool, done: str) -> None:
-    """Print the change that would be made, or say that it was."""
-    if not dry_run:
-        say(done, "green")
-        if change.before is not None:
-            say(f"The file as it was is kept as {change.backup}.")
-        return
-    before, after = ((text or "").splitlines() for text in (change.before, change.after))
-    for line in difflib.unified_diff(
-        before, after, str(change.path), str(change.path), lineterm=""
-    ):
-        say(line, {"+": "green", "-": "red"}.get(line[0]))
-    say("This is a dry run. Nothing was written.")
 
 
 def _say_what_runs(project: Project, gate: bool) -> None:

@@ -4,6 +4,7 @@ import shlex
 
 from observers.cli.output import tell
 from observers.errors import ObserversError
+from observers.hosts import HOSTS
 from observers.journal import reader
 from observers.journal.reader import Health
 from observers.manifests.handlers import check_code
@@ -13,9 +14,10 @@ from observers.runtime.survey import SkillStatus, Survey
 from observers.trust.store import Grants
 from observers.util.text import count
 
+_FIRST, *_OTHERS = HOSTS
 NO_HOST = (
     "No host is installed, so no coding agent sends events. "
-    "Run: observers install claude-code (or codex, gemini-cli)"
+    f"Run: observers install {_FIRST} (or {', '.join(_OTHERS)})"
 )
 
 

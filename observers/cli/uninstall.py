@@ -1,4 +1,4 @@
-from observers.cli.install import DryRunOption, HostArgument, parse_host, show
+from observers.cli.connecting import DryRunOption, HostArgument, parse_host, show
 from observers.cli.output import say
 from observers.install.connect import installed_file, uninstall
 from observers.paths import Folders

@@ -1,20 +1,175 @@
-"""How a coding agent is connected to observers."""
+"""How a coding agent is connected: where our hooks go, and what can keep it from running them."""
 
-from msgspec import Struct
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from observers.hosts.payload import Payload
+from observers.util import files
+from observers.util.jsonc import Document
+
+#: Where `/etc` and `/Library` are looked for. Tests point it at a folder of their own.
+SYSTEM_ROOT = Path("/")
 
 
-class Settings(Struct, frozen=True, kw_only=True):
-    """Where a host's user settings are, and what may be written there."""
+class Hook(NamedTuple):
+    """A command that an agent is to run at one of its events, with the payload on stdin."""
 
-    #: The folder below the home folder, and the variable that moves it.
+    event: str
+    command: str
+    seconds: int
+    matcher: str | None
+
+
+class Unusable(Exception):
+    """The agent could not use this file either."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+class Way(Protocol):
+    """A way of being installed: how one file's text holds hooks. An absent file's is empty."""
+
+    def commands(self, text: str, events: Collection[str]) -> list[str]:
+        """Return every command in the file, or raise `Unusable` if `events` cannot be hooked."""
+
+    def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
+        """Return the events for which the file runs one of the commands `ours`."""
+
+    def keys(self, text: str) -> list[str]:
+        """Return what `write` must `keep` so that taking our hooks out gives back this text."""
+
+    def write(
+        self, text: str, ours: Collection[str], hooks: Sequence[Hook], keep: Collection[str] = ()
+    ) -> str:
+        """Return the text with `hooks`, which may be none, in place of the commands `ours`."""
+
+
+class OwnFile(NamedTuple):
+    """A file that is wholly ours, be it JSON or JavaScript.
+
+    `render` gives its text, in which each event and command must stand as a JSON string.
+    """
+
+    render: Callable[[Sequence[Hook]], str]
+
+    def commands(self, text: str, events: Collection[str]) -> list[str]:
+        return _strings(text)
+
+    def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
+        return _strings(text)
+
+    def keys(self, text: str) -> list[str]:
+        return []
+
+    def write(
+        self, text: str, ours: Collection[str], hooks: Sequence[Hook], keep: Collection[str] = ()
+    ) -> str:
+        if text.strip() and not ours:
+            raise Unusable("we did not write this file, and ours needs its name")
+        return self.render(hooks) if hooks else ""
+
+
+class Situation(NamedTuple):
+    """An agent that has our hooks, started in a project."""
+
+    #: The file that has them, its text, and our commands in it.
+    path: Path
+    text: str
+    ours: Collection[str]
+    root: Path
+    home: Path
+
+
+class Obstacle(NamedTuple):
+    """What keeps an agent from running our hooks. We read its settings, and never change them."""
+
+    message: str
+    fix: str
+    #: Whether they still run in some of the agent's modes.
+    partial: bool = False
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """All that `install`, `uninstall` and `doctor` know of one agent."""
+
+    #: The folder below the home folder, and the variable that moves it, if there is one.
     folder: str
-    variable: str
+    variable: str = ""
     #: What lies between the variable's value and the file.
     below_variable: str = ""
     file: str
-    comments: bool = False
-    #: Units of `timeout` in a second.
-    per_second: int = 1
+    way: Way
+    #: Whether each command must carry its event's name, because the payloads do not.
+    names_event: bool = False
+    #: Its command, which prints its version for `--version`, and the npm package that has it.
+    program: str
+    package: str = ""
+    #: The oldest version that we install for, and what an older one does.
+    minimum: str
+    too_old: str
+    obstacle: Callable[[Situation], Obstacle | None] = lambda situation: None
     #: What the user must still do after `install`, and after `uninstall`.
     next_step: str
     after_removal: str = ""
+
+
+def system_folder(usual: str, *, macos: str = "") -> Path:
+    """Return the folder of an agent's settings for the whole machine, given from the root."""
+    return SYSTEM_ROOT / (macos if macos and sys.platform == "darwin" else usual)
+
+
+def read_settings(path: Path) -> Payload:
+    """Return what an agent's TOML or JSON file says, which is nothing if it cannot be read."""
+    try:
+        text = files.read_regular(path).decode("utf-8-sig", "replace")
+        if path.suffix == ".toml":
+            return Payload(msgspec.toml.decode(text))
+        return Payload(Document(text, comments=True).data)
+    except (OSError, ValueError, RecursionError):
+        return Payload(None)
+
+
+def setting(paths: Iterable[Path], name: str) -> tuple[Any, Path]:
+    """Return the value of a dotted name in the first file that has it, and that file."""
+    *tables, key = name.split(".")
+    for path in paths:
+        table = read_settings(path)
+        for step in tables:
+            table = table[step]
+        if table.get(key) is not None:
+            return table.get(key), path
+    return None, Path(os.devnull)
+
+
+def switched_off(
+    name: str, off: bool, own: Sequence[Path], managed: Sequence[Path]
+) -> Obstacle | None:
+    """Return an obstacle if the setting is `off`. Files earlier in a list win, `managed` first."""
+    value, path = setting([*managed, *own], name)
+    if value is not off:
+        return None
+    state = "set" if off else "false"
+    return blocked_by(f"`{name}` is {state} in {path}", managed=path in managed)
+
+
+def blocked_by(cause: str, *, managed: bool) -> Obstacle:
+    fix = "Ask whoever manages that file to allow users' hooks." if managed else "Remove it there."
+    return Obstacle(f"{cause}, so our hooks do not run", fix)
+
+
+def _strings(text: str) -> list[str]:
+    found = []
+    for literal in re.findall(r'"(?:[^"\\\n]|\\.)*"', text):
+        with suppress(ValueError):
+            found.append(json.loads(literal))
+    return found

@@ -12,35 +12,20 @@ import msgspec
 
 from observers import __version__
 from observers.config import load_config
-from observers.daemon import spool
+from observers.daemon import control, spool
 from observers.daemon.environment import no_project
+from observers.daemon.installs import VERSION, Installed, read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
+from observers.hosts.setup import Hook
 from observers.install import scripts, settings
+from observers.install.settings import SettingsFile
 from observers.paths import Folders, Project, real
 from observers.util import files
 
-VERSION = 1
-# Codex allows no more at the end of a session. A gate waits for the user's own timeouts.
+# Some agents allow no more at the end of a session. A gate waits for the user's own timeouts.
 _HOOK_SECONDS, _GATE_SECONDS = 3, 600
-
-
-class Installed(msgspec.Struct):
-    """What `uninstall` cannot tell from a settings file: what was there before us."""
-
-    host: str
-    existed: bool = True
-    keys: list[str] = []
-
-
-class Installs(msgspec.Struct):
-    """The installation that the hooks run, and each settings file that has them."""
-
-    version: int = VERSION
-    release: str = ""
-    python: str = ""
-    files: dict[str, Installed] = {}
 
 
 class Change(NamedTuple):
@@ -70,61 +55,48 @@ def installed_file(host: Host, folders: Folders) -> Path | None:
     earlier = [Path(path) for path, was in recorded.items() if was.host == host.name]
     for path in (settings.locate(host, folders), *earlier):
         with suppress(ObserversError):
-            if any(settings.ours(settings.parse(host, path, settings.read(path)))):
+            if SettingsFile(host, path).ours:
                 return path
     return None
 
 
-def read_installs(layout: Layout) -> Installs:
-    try:
-        return msgspec.json.decode(files.read_regular(layout.installs), type=Installs)
-    except (OSError, ValueError):
-        return Installs()
-
-
-def wanted_hooks(
-    layout: Layout, host: Host, *, gate: bool, shell: bool
-) -> dict[str, dict[str, object]]:
-    """Return our entry for each hook event that we translate."""
-    wanted = {}
+def wanted_hooks(layout: Layout, host: Host, *, gate: bool, shell: bool) -> list[Hook]:
+    """Return our hook for each event that we translate."""
+    hooks = []
     for event in host.handlers:
         gated = gate and event == host.before_tool
-        wanted[event] = {
-            "type": "command",
-            "command": scripts.command(layout, host, gate=gated, shell=shell),
-            "timeout": (_GATE_SECONDS if gated else _HOOK_SECONDS) * host.settings.per_second,
-        }
-    return wanted
+        command = scripts.command(layout, host, gate=gated, shell=shell)
+        seconds = _GATE_SECONDS if gated else _HOOK_SECONDS
+        hooks.append(Hook(event, command, seconds, host.matchers.get(event)))
+    return hooks
 
 
 def install(
     host: Host, project: Project, *, gate: bool = False, shell: bool = True, dry_run: bool = False
 ) -> Change:
-    """Write our scripts, and merge our hooks into the host's user settings."""
+    """Write our scripts, and put our hooks in the host's user settings."""
     layout, path = Layout(project.folders), settings.locate(host, project.folders)
     shell = shell and os.path.exists(scripts.SHELL)
     _check_safe(project, layout)
-    before = settings.read(path)
-    document = settings.parse(host, path, before)
-    fresh = not any(settings.ours(document))
-    keys = ["hooks", *document.data["hooks"]] if "hooks" in document.data else []
-    settings.arrange(host, document, wanted_hooks(layout, host, gate=gate, shell=shell))
-    change = Change(path, before, document.text)
+    file = SettingsFile(host, path)
+    hooks = wanted_hooks(layout, host, gate=gate, shell=shell)
+    change = Change(path, file.text, file.with_hooks(hooks))
     if dry_run:
         return change
     _check_writable(change)
     installs = read_installs(layout)
     installs.release, installs.python = __version__, sys.executable
-    if fresh or str(path) not in installs.files:
-        installs.files[str(path)] = Installed(host.name, before is not None, keys * fresh)
+    if not file.ours or str(path) not in installs.files:
+        keys = [] if file.ours else host.settings.way.keys(file.text or "")
+        installs.files[str(path)] = Installed(host.name, file.text is not None, keys)
     needed = scripts.scripts(layout, host, gate=gate) if shell else {}
     try:
         files.make_private_dir(layout.spool)
         spool.set_limit(layout, load_config(no_project(layout.folders))[0].daemon.spool_mb)
-        make_wake_pipe(layout)
-        for file, data in {**needed, layout.installs: msgspec.json.encode(installs)}.items():
-            if not file.is_file() or file.read_bytes() != data:
-                files.write_atomic(file, data)
+        control.prepare(layout)
+        for target, data in {**needed, layout.installs: msgspec.json.encode(installs)}.items():
+            if not target.is_file() or target.read_bytes() != data:
+                files.write_atomic(target, data)
         _apply(change)
     except OSError as error:
         raise _unwritable(error) from None
@@ -134,14 +106,13 @@ def install(
 def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
     """Take our hooks, and nothing else, out of the host's user settings."""
     layout, path = Layout(folders), settings.locate(host, folders)
-    before, installs = settings.read(path), read_installs(layout)
-    document = settings.parse(host, path, before)
-    if not any(settings.ours(document)):
-        return Change(path, before, before)
+    file, installs = SettingsFile(host, path), read_installs(layout)
+    if not file.ours:
+        return Change(path, file.text, file.text)
     was = installs.files.pop(str(path), Installed(host.name))
-    settings.arrange(host, document, {}, was.keys)
-    was_ours = not was.existed and document.text == settings.EMPTY
-    change = Change(path, before, None if was_ours else document.text)
+    left = file.with_hooks([], was.keys)
+    all_ours = not left or (not was.existed and left == host.settings.way.write("", (), []))
+    change = Change(path, file.text, None if all_ours else left)
     if dry_run:
         return change
     _check_writable(change)
@@ -156,15 +127,6 @@ def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
     except OSError as error:
         raise _unwritable(error) from None
     return change
-
-
-def make_wake_pipe(layout: Layout) -> None:
-    """Create the daemon's named pipe, where there are such things. Without it the daemon polls."""
-    files.make_private_dir(layout.daemon)
-    with suppress(OSError, AttributeError):
-        if not layout.wake.is_fifo():
-            layout.wake.unlink(missing_ok=True)
-            os.mkfifo(layout.wake, 0o600)
 
 
 def _check_safe(project: Project, layout: Layout) -> None:

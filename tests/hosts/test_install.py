@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from observers.hosts import HOSTS
-from observers.install import settings
 from observers.install.connect import installed_hosts
-from observers.install.jsonc import Document
+from observers.install.settings import SettingsFile
 from observers.paths import Folders
+from observers.util.jsonc import Document
 from tests.hosts.live import Live, end_daemons
 from tests.support import cli, write, write_skill
 
@@ -37,7 +37,8 @@ COMMENTED = """\
 
 
 def our_entries(host, path):
-    return list(settings.ours(settings.parse(HOSTS[host], path, settings.read(path))))
+    file = SettingsFile(HOSTS[host], path)
+    return HOSTS[host].settings.way.entries(file.text, file.ours)
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -2,63 +2,95 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 
+from observers.cli import silence
 from observers.cli.checks.finding import Finding, HostReport, Level
 from observers.daemon import checkpoint
+from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
-from observers.hosts import Host
-from observers.install import scripts, settings
-from observers.install.connect import installed_file, read_installs, wanted_hooks
-from observers.install.readiness import readiness
+from observers.hosts import HOSTS, Host
+from observers.hosts.setup import Situation
+from observers.install import programs, scripts, settings
+from observers.install.connect import installed_file, wanted_hooks
+from observers.install.settings import SettingsFile
 from observers.paths import Project
 
+#: A finding's level, message and fix.
+_Said = tuple[Level, str, str | None]
 
-def examine(host: Host, project: Project, findings: list[Finding]) -> HostReport:
-    folders = project.folders
-    seen = checkpoint.load(Layout(folders)).hosts
-    expected = settings.locate(host, folders)
-    path = installed_file(host, folders) or expected
-    report = HostReport(name=host.name, settings=str(path))
-    report.last_event = seen[host.name].last_event if host.name in seen else None
 
-    def find(level: Level, message: str, fix: str | None = None) -> None:
-        findings.append(Finding(level, host.name, message, fix))
+def examine(project: Project) -> tuple[list[HostReport], list[Finding]]:
+    """Return a report on each host, and the findings on them and on this installation."""
+    folders, seen = project.folders, checkpoint.load(Layout(project.folders)).hosts
+    reports, findings = [], []
+    for name, host in HOSTS.items():
+        report = HostReport(
+            name=name,
+            settings=str(installed_file(host, folders) or settings.locate(host, folders)),
+            last_event=seen[name].last_event if name in seen else None,
+        )
+        reports.append(report)
+        for level, message, fix in _host(host, project, report):
+            findings.append(Finding(level, name, message, fix))
+    if not any(report.installed for report in reports):
+        findings.insert(0, Finding("problem", "hosts", silence.NO_HOST))
+    if concern := programs.location_concern(project):
+        findings.append(Finding("note", "installation", concern.message, concern.fix))
+    return reports, findings
 
+
+def _host(host: Host, project: Project, report: HostReport) -> Iterator[_Said]:
+    """Fill in `report` on the way."""
     try:
-        document = settings.parse(host, path, settings.read(path))
+        file = SettingsFile(host, Path(report.settings))
     except ObserversError as error:
-        find("problem", str(error))
-        return report
-    hooks = {event: entry["command"] for event, _, _, entry in settings.ours(document)}
-    report.installed, report.gate = bool(hooks), any(map(scripts.is_gate, hooks.values()))
-    install = f"observers install {host.name}{' --gate' * report.gate}"
-    if not hooks:
-        find("note", "not installed", install)
-        return report
-    last = report.last_event and f"last event {report.last_event.astimezone():%Y-%m-%d %H:%M:%S}"
-    find("ok", f"installed in {path}{' with the gate' * report.gate}; {last or 'no event yet'}")
-    if path != expected:
-        find("note", f"not installed in {expected}, which it reads from this shell", install)
-    if fault := _hook_fault(Layout(folders), host, hooks, report.gate):
-        find("problem", fault, install)
-    report.approved, obstacle, fix = readiness(host, path, document, project)
+        yield "problem", str(error), None
+        return
+    report.installed, report.gate = bool(file.ours), any(map(scripts.is_gate, file.ours))
+    install = f"observers install {host.name}{' --gate' if report.gate else ''}"
+    if not file.ours:
+        yield "note", "not installed", install
+        return
+    when = report.last_event
+    last = f"last event {when.astimezone():%Y-%m-%d %H:%M:%S}" if when else "no event yet"
+    yield "ok", f"installed in {file.path}{' with the gate' if report.gate else ''}; {last}", None
+    if file.path != (expected := settings.locate(host, project.folders)):
+        yield "note", f"not installed in {expected}, which it reads from this shell", install
+    if concern := programs.version_concern(host, project):
+        if concern.harmful:
+            fix = f"{concern.fix} Or run: observers uninstall {host.name}"
+            yield "problem", concern.message, fix
+        else:
+            yield "note", concern.message, concern.fix
+    if fault := _hook_fault(Layout(project.folders), host, file, report.gate):
+        yield *fault, install
+    situation = Situation(file.path, file.text or "", file.ours, project.root, project.folders.home)
+    obstacle = host.settings.obstacle(situation)
+    report.approved = obstacle is None or obstacle.partial
     if obstacle:
-        find("note" if report.approved else "problem", obstacle, fix)
-    return report
+        yield "note" if obstacle.partial else "problem", obstacle.message, obstacle.fix
 
 
-def _hook_fault(layout: Layout, host: Host, hooks: dict[str, str], gate: bool) -> str | None:
-    shell = not any(" -m observers." in c for c in hooks.values())
-    if missing := [event for event in host.handlers if event not in hooks]:
-        return f"our hook is missing from: {', '.join(missing)}"
-    wanted = wanted_hooks(layout, host, gate=gate, shell=shell)
-    if any(hooks[event] != entry["command"] for event, entry in wanted.items()):
-        return "the hook is from another installation, or writes to other folders than ours"
-    for script in scripts.scripts(layout, host, gate=gate) if shell else ():
-        if not script.is_file():
-            return f"the hook's script {script} is missing"
-    installs = read_installs(layout)
-    if os.path.dirname(installs.python) != os.path.dirname(sys.executable):
-        return f"the hook runs another installation: {installs.python or 'unknown'}"
+def _hook_fault(
+    layout: Layout, host: Host, file: SettingsFile, gate: bool
+) -> tuple[Level, str] | None:
+    hooked = host.settings.way.hooked(file.text or "", file.ours)
+    if missing := [event for event in host.handlers if event not in hooked]:
+        return "problem", f"our hook is missing from: {', '.join(missing)}"
+    shell = not any(" -m observers." in command for command in file.ours)
+    if file.ours != {hook.command for hook in wanted_hooks(layout, host, gate=gate, shell=shell)}:
+        message = "the hook is from another installation, or writes to other folders than ours"
+        return "problem", message
+    needed = scripts.scripts(layout, host, gate=gate) if shell else {}
+    for script in needed:
+        if not (os.path.isfile(script) and os.access(script, os.R_OK)):
+            return "problem", f"the hook's script {script} is missing"
+    python = read_installs(layout).python
+    if os.path.dirname(python) != os.path.dirname(sys.executable):
+        return "problem", f"the hook runs another installation: {python or 'unknown'}"
+    if any(script.read_bytes() != data for script, data in needed.items()):
+        return "note", "the hook's scripts are from an earlier release, and lack its fixes"
     return None

@@ -1,10 +1,67 @@
 """How Claude Code is connected."""
 
-from observers.hosts.setup import Settings
+import os
+
+from observers.hosts import setup
+from observers.hosts.merged import Merged
+from observers.hosts.setup import Obstacle, Settings, Situation
+
+
+def _obstacle(at: Situation) -> Obstacle | None:
+    system = setup.system_folder("etc/claude-code", macos="Library/Application Support/ClaudeCode")
+    managed = [
+        # Its copy of the settings that an organisation serves.
+        at.path.with_name("remote-settings.json"),
+        *sorted(system.glob("managed-settings.d/[!.]*.json"), reverse=True),
+        system / "managed-settings.json",
+    ]
+    own = [at.root / ".claude/settings.local.json", at.root / ".claude/settings.json", at.path]
+    return (
+        setup.switched_off("disableAllHooks", True, own, managed)
+        or setup.switched_off("allowManagedHooksOnly", True, [], managed)
+        or _plugins_only(*setup.setting(managed, "strictPluginOnlyCustomization"))
+        or _bare()
+        or _untrusted(at)
+    )
+
+
+def _plugins_only(locked: object, path: object) -> Obstacle | None:
+    if locked is True or (isinstance(locked, list) and "hooks" in locked):
+        cause = f"`strictPluginOnlyCustomization` covers hooks in {path}"
+        return setup.blocked_by(cause, managed=True)
+    return None
+
+
+def _bare() -> Obstacle | None:
+    for name in ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"):
+        if os.environ.get(name, "").lower() in ("1", "true", "yes", "on"):
+            return setup.blocked_by(f"`{name}` is set in the environment", managed=False)
+    return None
+
+
+def _untrusted(at: Situation) -> Obstacle | None:
+    state = at.path.with_name(".claude.json")
+    known = setup.read_settings(state if os.path.exists(state) else at.home / state.name)
+    folders = (at.root, *at.root.parents)
+    if any(known["projects"][str(folder)].get("hasTrustDialogAccepted") for folder in folders):
+        return None
+    return Obstacle(
+        "it has not been told to trust this folder, so only `claude -p` runs hooks here",
+        "Start `claude` here and accept its question.",
+        partial=True,
+    )
+
 
 SETTINGS = Settings(
     folder=".claude",
     variable="CLAUDE_CONFIG_DIR",
     file="settings.json",
+    way=Merged("Claude Code"),
+    program="claude",
+    package="@anthropic-ai/claude-code",
+    minimum="2.1.101",
+    too_old="ignores its whole settings file, your permission rules included, once our hooks "
+    "are in it",
+    obstacle=_obstacle,
     next_step="Start a new Claude Code session. It runs hooks once you trust the folder in it.",
 )

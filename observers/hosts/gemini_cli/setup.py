@@ -1,13 +1,63 @@
 """How Gemini CLI is connected."""
 
-from observers.hosts.setup import Settings
+import os
+from pathlib import Path
+
+from observers.hosts import setup
+from observers.hosts.merged import Merged
+from observers.hosts.setup import Obstacle, Settings, Situation
+
+
+def _obstacle(at: Situation) -> Obstacle | None:
+    folder = setup.system_folder("etc/gemini-cli", macos="Library/Application Support/GeminiCli")
+    system = _named_by("GEMINI_CLI_SYSTEM_SETTINGS_PATH", folder / "settings.json")
+    defaults = _named_by("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", system.parent / "system-defaults.json")
+    own = [at.path, defaults]
+    if trusted := _is_trusted(at, [system, *own]):
+        own.insert(0, at.root / ".gemini/settings.json")
+    if obstacle := setup.switched_off("hooksConfig.enabled", False, own, [system]):
+        return obstacle
+    for path in (system, *own):
+        disabled, _ = setup.setting([path], "hooksConfig.disabled")
+        if isinstance(disabled, list) and any(command in disabled for command in at.ours):
+            cause = f"`hooksConfig.disabled` names our hook in {path}"
+            return setup.blocked_by(cause, managed=path == system)
+    if trusted:
+        return None
+    return Obstacle(
+        "Gemini CLI does not trust this folder, and runs no hook in it",
+        "Start `gemini` here and trust the folder, or use /permissions.",
+    )
+
+
+def _is_trusted(at: Situation, settings: list[Path]) -> bool:
+    if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
+        return True
+    if setup.setting(settings, "security.folderTrust.enabled")[0] is False:
+        return True
+    file = _named_by("GEMINI_CLI_TRUSTED_FOLDERS_PATH", at.path.with_name("trustedFolders.json"))
+    rules = setup.read_settings(file)
+    for folder in sorted((key for key in rules.data if "\0" not in key), key=len, reverse=True):
+        scope = Path(os.path.realpath(folder))
+        if at.root.is_relative_to(scope.parent if rules.get(folder) == "TRUST_PARENT" else scope):
+            return bool(rules.get(folder) != "DO_NOT_TRUST")
+    return False
+
+
+def _named_by(variable: str, usual: Path) -> Path:
+    return Path(os.environ.get(variable) or usual)
+
 
 SETTINGS = Settings(
     folder=".gemini",
     variable="GEMINI_CLI_HOME",
     below_variable=".gemini",
     file="settings.json",
-    comments=True,
-    per_second=1000,
+    way=Merged("Gemini CLI", comments=True, per_second=1000),
+    program="gemini",
+    package="@google/gemini-cli",
+    minimum="0.26.0",
+    too_old="does not run our hooks",
+    obstacle=_obstacle,
     next_step="Start a new Gemini CLI session. It runs hooks only in folders that it trusts.",
 )

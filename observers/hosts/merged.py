@@ -1,0 +1,113 @@
+"""Hooks merged into an agent's own JSON settings, of which every other byte stays.
+
+{"hooks": {EVENT: [{"matcher": ..., "hooks": [{"type": "command", "command": ...}]}]}}
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from observers.hosts.setup import Hook, Unusable
+from observers.util.jsonc import Document
+
+_EMPTY = "{}\n"
+
+
+class Entry(NamedTuple):
+    event: str
+    #: Its group's position among the event's, and its own in that group.
+    group: int
+    position: int
+    fields: dict[str, Any]
+
+
+class Merged(NamedTuple):
+    """A `Way`, for the agent called `title`."""
+
+    title: str
+    comments: bool = False
+    #: Units of `timeout` in a second.
+    per_second: int = 1
+
+    def entries(self, text: str, ours: Collection[str]) -> list[Entry]:
+        return [e for e in _entries(self._parse(text)) if e.fields["command"] in ours]
+
+    def commands(self, text: str, events: Collection[str]) -> list[str]:
+        document = self._parse(text)
+        for event in events:
+            if not isinstance(document.data.get("hooks", {}).get(event, []), list):
+                raise Unusable(f"`hooks.{event}` must be a list")
+        return [entry.fields["command"] for entry in _entries(document)]
+
+    def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
+        return {entry.event for entry in self.entries(text, ours)}
+
+    def keys(self, text: str) -> list[str]:
+        data = self._parse(text).data
+        return ["hooks", *data["hooks"]] if "hooks" in data else []
+
+    def write(
+        self, text: str, ours: Collection[str], hooks: Sequence[Hook], keep: Collection[str] = ()
+    ) -> str:
+        """Ours go last and are then changed in place, because approval may be tied to a position.
+
+        A list or `hooks` itself that this leaves empty goes too, unless it is named in `keep`.
+        """
+        document, found = self._parse(text), self.entries(text, ours)
+        wanted = {hook.event: self._entry(hook) for hook in hooks}
+        first = {entry.event: entry for entry in reversed(found)}
+        for entry in reversed(found):
+            event, groups = entry.event, document.data["hooks"][entry.event]
+            place = ("hooks", event, entry.group, "hooks", entry.position)
+            if event in wanted and first[event] is entry:
+                if entry.fields != wanted[event]:
+                    document.replace(place, wanted[event])
+            elif len(groups[entry.group]["hooks"]) > 1:
+                document.remove(place)
+            else:
+                document.remove(place[:3] if len(groups) > 1 or event in keep else place[:2])
+        if wanted and "hooks" not in document.data:
+            document.append((), {}, "hooks")
+        for hook in (hook for hook in hooks if hook.event not in first):
+            matcher = {"matcher": hook.matcher} if hook.matcher else {}
+            group = {**matcher, "hooks": [wanted[hook.event]]}
+            if hook.event in document.data["hooks"]:
+                document.append(("hooks", hook.event), group)
+            else:
+                document.append(("hooks",), [group], hook.event)
+        if found and not document.data["hooks"] and "hooks" not in keep:
+            document.remove(("hooks",))
+        return document.text
+
+    def _entry(self, hook: Hook) -> dict[str, object]:
+        timeout = hook.seconds * self.per_second
+        return {"type": "command", "command": hook.command, "timeout": timeout}
+
+    def _parse(self, text: str) -> Document:
+        text = text if text.strip("\ufeff \t\r\n") else _EMPTY
+        try:
+            document = Document(text, comments=self.comments)
+        except json.JSONDecodeError as error:
+            cause = f"not valid JSON: {error.msg}"
+            if text[error.pos : error.pos + 2] in ("//", "/*") and not self.comments:
+                cause = f"{self.title} allows no comments here"
+            elif re.match(r",\s*[}\]]", text[text.rfind(",", 0, error.pos + 1) :]):
+                # Python 3.13 points at the comma, and earlier versions at the bracket.
+                cause = "not valid JSON: a comma before the closing bracket"
+            raise Unusable(cause, error.lineno) from None
+        except (RecursionError, ValueError):
+            raise Unusable("it is nested too deeply or a number is too long") from None
+        data = document.data
+        if not isinstance(data, dict) or not isinstance(data.get("hooks", {}), dict):
+            raise Unusable('expected an object like {"hooks": {...}}')
+        return document
+
+
+def _entries(document: Document) -> Iterator[Entry]:
+    for event, groups in document.data.get("hooks", {}).items():
+        for number, group in enumerate(groups if isinstance(groups, list) else ()):
+            entries = group.get("hooks") if isinstance(group, dict) else None
+            for position, fields in enumerate(entries if isinstance(entries, list) else ()):
+                if isinstance(fields, dict) and isinstance(fields.get("command"), str):
+                    yield Entry(event, number, position, fields)
