@@ -31,6 +31,7 @@ RUNTIME = {
     "emit": "event",
     "observe": "event fn",
     "unobserve": "event fn",
+    "signal": "event",
     "check": "event",
     "acheck": "event",
     "tool": "name arguments fields",
