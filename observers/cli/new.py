@@ -63,7 +63,10 @@ def command(
     names = ", ".join(kind.__name__ for kind in kinds)
     manifest.write_text(_MANIFEST.format(name=quoted, plain=name, hooks=names))
     (folder / "observer.py").write_text("\n\n".join(map(_handler, kinds)))
-    say(f"Created {manifest}\n        {folder / 'observer.py'}\n\nNext:")
+    say(f"Created {manifest}")
+    say(f"        {folder / 'observer.py'}")
+    say()
+    say("Next:")
     if not user:
         say(f"  observers trust --follow-edits {shlex.quote(str(here.root))}")
     say(f"  observers try {name}")

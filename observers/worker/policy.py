@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from observers.config import WorkersConfig
-from observers.paths import Folders, Project, account_home, real
+from observers.paths import Folders, Project, account_home, bundled_skills, real
 from observers.trust.store import Grants
 from observers.worker.protocol import Policy
 
@@ -30,7 +30,12 @@ def make_policy(
         max_threads=config.max_threads,
         state_dir=str(state),
         project=str(project.root),
-        read=[str(own), str(project.root), str(real(__file__).parent.parent)],
+        read=[
+            str(own),
+            str(project.root),
+            str(real(__file__).parent.parent),
+            str(bundled_skills()),
+        ],
         hidden=[str(folder) for folder in private_folders(project.folders)],
         ours=[str(project.folders.state), str(project.folders.config)],
         # A granted path that has since become a link to somewhere else is no longer granted.

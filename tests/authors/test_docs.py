@@ -7,22 +7,28 @@ import shutil
 import subprocess
 import sys
 
-from tests.support import FIXTURES, ROOT, write, write_skill
+from tests.support import FIXTURES, ROOT, cli, write, write_skill
 
 BLOCK = re.compile(r"(?m)(?:`(\S+)`:\n\n)?^```(\w+)\n((?s:.*?))```")
 TIMES = re.compile(r" +[\d.]+ ms$| in [\d.]+s$|^\d\d-\d\d [\d:]{8}", re.MULTILINE)
 
 
-def run(command):
-    return subprocess.run(
-        [sys.executable, "-m", *shlex.split(command)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
-        text=True,
-        timeout=120,
-    )
+def run(command, **variables):
+    """Return the exit code and the output of `observers ...` or `pytest ...`."""
+    program, *arguments = shlex.split(command)
+    if program == "observers":
+        done = cli(*arguments, code=None)
+    else:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        done = subprocess.run(
+            [sys.executable, "-m", program, *arguments],
+            input="",
+            capture_output=True,
+            env=env | variables,
+            text=True,
+            timeout=120,
+        )
+    return done.returncode, done.stderr + done.stdout
 
 
 def fits(shown, printed):
@@ -40,7 +46,7 @@ def test_the_tutorial_prints_what_it_shows(project):
             continue
         for step in re.split(r"(?m)^\$ ", body)[1:]:
             command, _, shown = step.partition("\n")
-            printed = run(command).stdout.replace(str(project), "~/app")
+            printed = run(command)[1].replace(str(project), "~/app")
             assert fits(shown, printed), f"$ {command}\n{printed}"
             commands += 1
     assert commands == page.count("\n$ ")
@@ -53,5 +59,6 @@ def test_the_examples_of_testing_pass(project):
     write_skill(project, "slow-tools", "AfterToolExecution", examples("tutorial.md")[-1])
     write(project / "tests/test_examples.py", "\n".join(examples("testing.md")))
     shutil.copy(FIXTURES / "hosts/claude-code/tools.jsonl", project / "tests/session.jsonl")
-    done = run("pytest -q")
-    assert (done.returncode, "2 passed" in done.stdout) == (0, True), done.stdout
+    # The tutorial shows that pytest finds our plugin. Loading all the others takes seconds.
+    code, printed = run("pytest -q -p observers.testing.plugin", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert (code, "2 passed" in printed) == (0, True), printed

@@ -151,7 +151,8 @@ def test_a_test_that_could_only_pass_in_silence_is_an_error(skill, project):
         Harness(skill(SLOW), write="out")
 
 
-def test_the_fixture_fails_a_test_that_asserts_nothing(skill, project):
+def test_the_fixture_fails_a_test_that_asserts_nothing(skill, project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # The others are slow to import.
     skill("def observe(event):\n    raise ValueError('swallowed?')", "SessionEnd, AfterSkillUnload")
     write(
         project / "test_probe.py",
@@ -160,7 +161,7 @@ def test_the_fixture_fails_a_test_that_asserts_nothing(skill, project):
             skill_harness(".agents/skills/probe").emit("SessionEnd")
         """,
     )
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "observers.testing.plugin"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert "1 failed, 1 error" in done.stdout
     assert "ValueError: swallowed?" in done.stdout

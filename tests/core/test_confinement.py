@@ -265,10 +265,10 @@ def test_no_grant_opens_our_own_folders_or_follows_a_swapped_link(world):
     assert not attempt(f"open('{world.out}/id').read()")[0]
 
 
-def on_a_lesser_kernel(missing, *arguments):
-    """Run the command under a filter that answers as a kernel without `missing` would."""
+def on_a_lesser_kernel(missing, *commands):
+    """Run commands under a filter that answers as a kernel without `missing` would."""
     script = """
-        import errno, sys, pyseccomp as seccomp
+        import errno, json, sys, pyseccomp as seccomp
         rules = seccomp.SyscallFilter(seccomp.ALLOW)
         missing = seccomp.ERRNO(errno.ENOSYS)
         names = sys.argv.pop(1)
@@ -279,9 +279,13 @@ def on_a_lesser_kernel(missing, *arguments):
             rules.add_rule(missing, "prctl", seccomp.Arg(0, seccomp.EQ, 22))
         rules.load()
         from observers.cli import main
-        main()
+        for sys.argv[1:] in json.loads(sys.argv[1]):
+            try:
+                main()
+            except SystemExit as end:
+                assert not end.code
     """
-    result = python(script, missing, *arguments)
+    result = python(script, missing, json.dumps(commands))
     assert result.returncode == 0, result.stderr
     return result
 
@@ -297,11 +301,12 @@ def on_a_lesser_kernel(missing, *arguments):
 )
 def test_what_the_system_offers_is_used_and_reported(world, missing, level, writes, chmods):
     write_skill(world.home, "actor", HOOK, ACTOR)
-    listing = json.loads(on_a_lesser_kernel(missing, "list", "--json").stdout)
+    actions = (f"open('{world.out}/new', 'x')", f"os.chmod('{world.file}', 0o700)", "pass")
+    emits = (["emit", HOOK, "tool_name=x", f"arguments.action={action}"] for action in actions)
+    printed = on_a_lesser_kernel(missing, ["list", "--json"], *emits).stdout
+    listing, _ = json.JSONDecoder().raw_decode(printed)
     assert [s["confinement"] for s in listing["skills"] if s["name"] == "actor"] == [level]
     assert bool(listing["warnings"]) == (level != "kernel")
-    for action in (f"open('{world.out}/new', 'x')", f"os.chmod('{world.file}', 0o700)", "pass"):
-        on_a_lesser_kernel(missing, "emit", HOOK, "tool_name=x", f"arguments.action={action}")
     assert (world.out / "new").exists() == writes
     assert (world.file.stat().st_mode & 0o777 == 0o700) == chmods
     assert len(noted("actor", "done")) == 1 + writes + chmods
@@ -310,7 +315,7 @@ def test_what_the_system_offers_is_used_and_reported(world, missing, level, writ
 def test_code_is_not_run_below_the_level_that_the_user_chose(world):
     write_config(world.home, '[workers]\nmin_confinement = "kernel"')
     write_skill(world.home, "actor", HOOK, f"open('{world.out}/imported', 'x')")
-    on_a_lesser_kernel("landlock", "emit", HOOK, "tool_name=x")
+    on_a_lesser_kernel("landlock", ["emit", HOOK, "tool_name=x"])
     assert list(world.out.iterdir()) == []
     assert "asks for kernel, and this system gives partial" in noted("actor", "failure")[0]["error"]
-    assert "its code is not run" in on_a_lesser_kernel("landlock", "list").stderr
+    assert "its code is not run" in on_a_lesser_kernel("landlock", ["list"]).stderr
