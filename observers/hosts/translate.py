@@ -38,7 +38,7 @@ class Translator:
             raise ValueError(f"expected a JSON object from {self.host.title}'s hooks")
         fields = Payload(freeze(payload))
         try:
-            said = self.host.envelope(fields, event)
+            said = self.host.envelope(fields, event or None)
         except ValueError as error:
             raise ValueError(f"not a payload of {self.host.title}: {error}") from None
         if said.event not in self.host.handlers and said.event not in self.host.ignored:
