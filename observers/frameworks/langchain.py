@@ -12,7 +12,7 @@ from observers.frameworks import shapes
 from observers.frameworks.extra import needs
 from observers.frameworks.run import Run, caller
 from observers.frameworks.session import find_session
-from observers.frameworks.shapes import OK, Call, Message, Outcome
+from observers.frameworks.shapes import OK, Message, Outcome, ToolRequest
 from observers.frameworks.steps import Abandoned, Refused, Steps, adrive, drive
 
 with needs("langchain"):
@@ -106,7 +106,7 @@ class _Tree:
         node, inputs = self._enter(details), details.get("inputs")
         node.in_tool = True
         arguments = {"input": text} if inputs is None else shapes.arguments_of(inputs)
-        call = Call(details.get("tool_call_id"), serialized["name"], arguments)
+        call = ToolRequest(details.get("tool_call_id"), serialized["name"], arguments)
         if node.owns:
             yield from self._begin(node, details, None)
         yield from self._guarded(node, details, node.run.begin_tool(details["run_id"], call))

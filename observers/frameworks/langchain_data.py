@@ -8,7 +8,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.types import Command
 
 from observers.frameworks import shapes
-from observers.frameworks.shapes import OK, Call, Message, Outcome, Reply
+from observers.frameworks.shapes import OK, Message, Outcome, Reply, ToolRequest
 from observers.util.values import as_text
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
@@ -21,9 +21,11 @@ def message(original: BaseMessage) -> Iterator[Message]:
     yield shapes.message(role, content, _calls(original), getattr(original, "tool_call_id", None))
 
 
-def _calls(original: BaseMessage) -> list[Call]:
+def _calls(original: BaseMessage) -> list[ToolRequest]:
     asked = original.tool_calls if isinstance(original, AIMessage) else []
-    return [Call(call["id"], call["name"], shapes.arguments_of(call["args"])) for call in asked]
+    return [
+        ToolRequest(call["id"], call["name"], shapes.arguments_of(call["args"])) for call in asked
+    ]
 
 
 def gist(value: object) -> Any:
@@ -96,19 +98,23 @@ def tool_result(output: object) -> tuple[Outcome, Any]:
     return Outcome("error", shapes.text_of(output.content)) if failed else OK, output.content
 
 
-def questions(value: Any, pending: list[Call]) -> list[tuple[Call | None, str | None]]:
+def questions(
+    value: Any, pending: list[ToolRequest]
+) -> list[tuple[ToolRequest | None, str | None]]:
     """Return the calls that an interrupt asks about, each with the reason given.
 
     A batch of requests names no call ids, so each is matched with, and removed from, `pending`.
     """
     if isinstance(value, Mapping) and value.get("type") == "tool_approval":
-        asked = Call(value["tool_call_id"], value["name"], shapes.arguments_of(value["args"]))
+        asked = ToolRequest(
+            value["tool_call_id"], value["name"], shapes.arguments_of(value["args"])
+        )
         return [(asked, value.get("description"))]
     if not isinstance(value, Mapping) or "action_requests" not in value:
         return [(None, as_text(value))]
-    found: list[tuple[Call | None, str | None]] = []
+    found: list[tuple[ToolRequest | None, str | None]] = []
     for request in value["action_requests"]:
-        call = Call(None, request["name"], shapes.arguments_of(request["args"]))
+        call = ToolRequest(None, request["name"], shapes.arguments_of(request["args"]))
         for index, other in enumerate(pending):
             if (other.name, other.arguments) == (call.name, call.arguments):
                 call = pending.pop(index)

@@ -14,7 +14,7 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from observers.frameworks import shapes
-from observers.frameworks.shapes import OK, Call, Message, Outcome, Reply
+from observers.frameworks.shapes import OK, Message, Outcome, Reply, ToolRequest
 
 #: The SDK's own local tools: the item that calls each, and our kind for it.
 _BUILT_IN: dict[type, tuple[str, str]] = {
@@ -28,13 +28,13 @@ _CALLS = {
 }
 
 
-def _call(item: Mapping[str, Any]) -> Call:
+def _call(item: Mapping[str, Any]) -> ToolRequest:
     given = next(filter(None, map(item.get, ("arguments", "input", "action", "operation"))), None)
     name = item.get("name") or item["type"].removesuffix("_call")
-    return Call(item.get("call_id"), name, shapes.arguments_of(given or item.get("actions")))
+    return ToolRequest(item.get("call_id"), name, shapes.arguments_of(given or item.get("actions")))
 
 
-def calls(items: list[Any]) -> list[Call]:
+def calls(items: list[Any]) -> list[ToolRequest]:
     return [_call(item) for item in map(shapes.plain, items) if item.get("type") in _CALLS]
 
 
@@ -101,17 +101,17 @@ def key(context: RunContextWrapper[Any], tool: Tool | None) -> object:
 
 
 def tool_call(
-    context: RunContextWrapper[Any], tool: Tool | None, pending: Iterable[Call]
-) -> tuple[Call, str]:
+    context: RunContextWrapper[Any], tool: Tool | None, pending: Iterable[ToolRequest]
+) -> tuple[ToolRequest, str]:
     """Return the call that is starting, and its kind. A built-in tool's is only in the reply."""
     if isinstance(context, ToolContext) and not _built_in(tool):
         origin = get_function_tool_origin(tool) if isinstance(tool, FunctionTool) else None
         served = tool is None or (origin and origin.mcp_server_name)
         arguments = shapes.arguments_of(context.tool_arguments)
         kind = "mcp" if served else "agent" if agent_name(tool) else "other"
-        return Call(context.tool_call_id, context.tool_name, arguments), kind
+        return ToolRequest(context.tool_call_id, context.tool_name, arguments), kind
     name, kind = _built_in(tool) or (tool.name if tool else "unknown", "other")
-    return next((call for call in pending if call.name == name), Call(None, name, {})), kind
+    return next((call for call in pending if call.name == name), ToolRequest(None, name, {})), kind
 
 
 def agent_name(tool: Tool | None) -> str | None:

@@ -10,7 +10,7 @@ from observers import events
 from observers.frameworks import openai_data as data
 from observers.frameworks import shapes
 from observers.frameworks.run import Run
-from observers.frameworks.shapes import OK, Call, Outcome
+from observers.frameworks.shapes import OK, Outcome, ToolRequest
 from observers.frameworks.steps import Refused, Steps
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Tracked:
 
     def begin_tool(self, context: Context, tool: Tool | None) -> Steps:
         key, run = data.key(context, tool), self.current
-        if key in run.spans:  # Our guardrail began it.
+        if key in run.starts:  # Our guardrail began it.
             return
         call, kind = data.tool_call(context, tool, run.pending.values())
         if call.id and context.is_tool_approved(call.name, call.id):
@@ -138,8 +138,8 @@ class Tracked:
         error = outcome.exception
         # An input guardrail trips beside the model call, which is cut short and has not failed.
         if outcome.status == "error" and not isinstance(error, InputGuardrailTripwireTriggered):
-            yield from self.current.spans.close(_MODEL, outcome)
-            tools = self.current.spans.starts(events.BeforeToolExecution)
+            yield from self.current.starts.close(_MODEL, outcome)
+            tools = self.current.starts.of(events.BeforeToolExecution)
             named = [k for k, tool in tools.items() if data.blames(outcome.error, tool.tool_name)]
             if len(culprits := named or list(tools)) == 1:
                 cause = error.__cause__ if named and error else None
@@ -160,8 +160,8 @@ class Tracked:
             yield from run.ask(call, inferred=True)
         yield from self.end(Outcome("interrupted" if waiting else "unknown", inferred=True))
 
-    def _waiting(self) -> list[tuple[Run, Call]]:
-        if self._agent is None or _MODEL in self.current.spans or not self.run.is_open:
+    def _waiting(self) -> list[tuple[Run, ToolRequest]]:
+        if self._agent is None or _MODEL in self.current.starts or not self.run.is_open:
             return []
         asks = {tool.name: getattr(tool, "needs_approval", False) for tool in self._agent.tools}
         from_server = bool(self._agent.mcp_servers)
@@ -172,7 +172,7 @@ class Tracked:
     def _forget(self) -> None:
         if not self.ended:
             # A stream's task may still be waiting for a hook, and will report nothing more.
-            self.ended = self.run.spans.sealed = self.current.spans.sealed = True
+            self.ended = self.run.starts.sealed = self.current.starts.sealed = True
             _live.pop(id(self._identity), None)
         for delegate in self.delegates.values():
             delegate._forget()

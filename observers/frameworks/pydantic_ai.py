@@ -9,7 +9,7 @@ from observers.frameworks import shapes
 from observers.frameworks.extra import needs
 from observers.frameworks.run import CALLER, Run, caller
 from observers.frameworks.session import find_session
-from observers.frameworks.shapes import OK, Call, Outcome
+from observers.frameworks.shapes import OK, Outcome, ToolRequest
 from observers.frameworks.steps import Refused, Steps, adrive
 from observers.util.values import as_text
 
@@ -97,7 +97,7 @@ class _Observing(AbstractCapability[Any]):
         try:
             response = await handler(request_context)
         except BaseException as error:
-            await self._drive(self.run.spans.close(_MODEL, Outcome.of(error, _PAUSES)))
+            await self._drive(self.run.starts.close(_MODEL, Outcome.of(error, _PAUSES)))
             raise
         await self._drive(self._end_model(response))
         return response
@@ -122,7 +122,7 @@ class _Observing(AbstractCapability[Any]):
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> m.ModelResponse:
-        await self._drive(self.run.spans.close(_MODEL, Outcome.of(error, _PAUSES)))
+        await self._drive(self.run.starts.close(_MODEL, Outcome.of(error, _PAUSES)))
         raise error
 
     async def wrap_tool_execute(
@@ -175,7 +175,7 @@ class _Observing(AbstractCapability[Any]):
                 event.cancel(refusal.reason)
         elif isinstance(event, m.CompactionEndEvent):
             # It may arrive only after the model's reply, so it does not time the compaction.
-            await self._drive(self.run.spans.close(_COMPACTION, OK, duration_ms=None))
+            await self._drive(self.run.starts.close(_COMPACTION, OK, duration_ms=None))
         elif isinstance(event, m.DeferredToolRequestsEvent):
             await self._drive(self._ask(event.requests))
 
@@ -204,7 +204,7 @@ class _Observing(AbstractCapability[Any]):
 
     def _begin_model(self, request: ModelRequestContext) -> Steps:
         # An attempt that is still open was failed or rejected by a capability ahead of us.
-        yield from self.run.spans.close(_MODEL, Outcome("error", inferred=True))
+        yield from self.run.starts.close(_MODEL, Outcome("error", inferred=True))
         yield from self.run.abandon(Outcome("unknown"))
         for part in request.messages[-1].parts if request.messages else ():
             if isinstance(part, m.ToolReturnPart | m.RetryPromptPart):
@@ -240,7 +240,7 @@ class _Observing(AbstractCapability[Any]):
         self, key: object, part: m.ToolCallPart, args: dict[str, Any], approved: bool
     ) -> Steps:
         validated = {name: shapes.plain(value) for name, value in args.items()}
-        call = Call(part.tool_call_id, part.tool_name, shapes.arguments_of(validated))
+        call = ToolRequest(part.tool_call_id, part.tool_name, shapes.arguments_of(validated))
         if approved:
             yield from self.run.resolve(call, "allowed")
         yield from self.run.begin_tool(key, call)
@@ -249,4 +249,4 @@ class _Observing(AbstractCapability[Any]):
         start = events.BeforeCompaction(
             trigger=event.reason, tokens_before=event.tokens_before, **self.run.ids
         )
-        yield from self.run.spans.open(_COMPACTION, start)
+        yield from self.run.starts.open(_COMPACTION, start)

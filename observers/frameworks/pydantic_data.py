@@ -6,7 +6,7 @@ from pydantic_ai import exceptions
 from pydantic_ai import messages as m
 
 from observers.frameworks import shapes
-from observers.frameworks.shapes import Call, Message, Reply
+from observers.frameworks.shapes import Message, Reply, ToolRequest
 from observers.util.values import as_text
 
 
@@ -16,11 +16,11 @@ def cause(error: BaseException) -> BaseException:
     return error.__cause__ if wrapped and error.__cause__ else error
 
 
-def call(part: m.ToolCallPart) -> Call:
-    return Call(part.tool_call_id, part.tool_name, shapes.arguments_of(part.args))
+def call(part: m.ToolCallPart) -> ToolRequest:
+    return ToolRequest(part.tool_call_id, part.tool_name, shapes.arguments_of(part.args))
 
 
-def calls(response: m.ModelResponse) -> list[Call]:
+def calls(response: m.ModelResponse) -> list[ToolRequest]:
     return [call(part) for part in response.tool_calls]
 
 

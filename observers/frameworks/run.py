@@ -10,9 +10,9 @@ from msgspec.structs import asdict, replace
 
 from observers import events
 from observers.events import Event
-from observers.frameworks.session import Models, Session, new_id
-from observers.frameworks.shapes import OK, Call, Message, Outcome, Reply, plain
-from observers.frameworks.spans import Spans, failure
+from observers.frameworks.session import Models, SessionMemory, new_id
+from observers.frameworks.shapes import OK, Message, Outcome, Reply, ToolRequest, plain
+from observers.frameworks.starts import Starts, failure
 from observers.frameworks.steps import Steps
 
 if TYPE_CHECKING:
@@ -35,16 +35,16 @@ class Run:
     def __init__(
         self,
         runtime: "Runtime",
-        session: Session,
+        session: SessionMemory,
         id: str | None = None,
         parent: "Run | None" = None,
         takes_over: bool = False,
     ) -> None:
         self.runtime, self.session, self.parent = runtime, session, parent
         self.id = id or new_id()
-        self.spans = Spans(self._emit)
+        self.starts = Starts(self._emit)
         #: The calls in the latest reply that have not begun, by id.
-        self.pending: dict[str | None, Call] = {}
+        self.pending: dict[str | None, ToolRequest] = {}
         #: Set to run the hooks and emit nothing.
         self.silent = False
         self._top: Run = parent._top if parent else self
@@ -65,14 +65,14 @@ class Run:
 
     @property
     def is_open(self) -> bool:
-        return _RUN in self.spans
+        return _RUN in self.starts
 
     def child(self, id: str | None = None, takes_over: bool = False) -> "Run":
         child = Run(self.runtime, self.session, id, self, takes_over)
         self._children.append(child)
         return child
 
-    def unanswered(self) -> list[Call]:
+    def unanswered(self) -> list[ToolRequest]:
         """Return the pending calls of this agent and of its sub-agents."""
         return [*self.pending.values(), *(c for run in self._children for c in run.unanswered())]
 
@@ -94,7 +94,7 @@ class Run:
         if not self.parent:
             self.session.turns[self] = give_up or partial(self.end, _NEVER_TOLD)
         try:
-            yield from self.spans.open(_RUN, start)
+            yield from self.starts.open(_RUN, start)
         finally:
             if not self.is_open:
                 self.session.turns.pop(self, None)
@@ -119,16 +119,16 @@ class Run:
             totals["input_tokens"], totals["output_tokens"] = map(
                 sum, zip(*self._usage, strict=True)
             )
-        yield from self.spans.close(_RUN, outcome, response=plain(response), **totals)
+        yield from self.starts.close(_RUN, outcome, response=plain(response), **totals)
 
     def fail(self, outcome: Outcome) -> Steps:
         about: dict[str, Any] = failure(outcome) | self.ids
-        yield from self.spans.tell(events.AgentError(iteration=self._iteration or None, **about))
+        yield from self.starts.tell(events.AgentError(iteration=self._iteration or None, **about))
 
     def abandon(self, outcome: Outcome) -> Steps:
         """Complete the calls whose end the framework will never report."""
-        for key in self.spans.starts(*_CALLS):
-            yield from self.spans.close(key, outcome._replace(inferred=True))
+        for key in self.starts.of(*_CALLS):
+            yield from self.starts.close(key, outcome._replace(inferred=True))
 
     def begin_model(
         self,
@@ -143,12 +143,12 @@ class Run:
         yield from self._announce(tools)
         if step:
             # A second try after a failure, or a parallel branch, is part of the same iteration.
-            if self._reply is not None and not self.spans.starts(*_CALLS):
+            if self._reply is not None and not self.starts.of(*_CALLS):
                 yield from self.end_iteration(OK)
-            if _ITERATION not in self.spans:
+            if _ITERATION not in self.starts:
                 number = self._line._iteration = self._iteration = next(self._line._numbers)
                 iteration = events.BeforeIteration(iteration=number, messages=messages, **self.ids)
-                yield from self.spans.open(_ITERATION, iteration)
+                yield from self.starts.open(_ITERATION, iteration)
             models = self._line._models
             if (previous := models.asked) != model:
                 models.asked, models.answered = model, None
@@ -156,32 +156,32 @@ class Run:
         start = events.BeforeModelCall(
             model=model, provider=provider, call_id=new_id(), messages=messages, **self.ids
         )
-        yield from self.spans.open(key, start)
+        yield from self.starts.open(key, start)
 
     def end_model(
         self, key: Hashable, reply: Reply, outcome: Outcome = OK, step: bool = True
     ) -> Steps:
-        if key not in self.spans:
+        if key not in self.starts:
             return
         if reply.input_tokens is not None:
             self._line._usage.append((reply.input_tokens, reply.output_tokens or 0))
         if step:
             self._reply, self.pending = reply, {call.id: call for call in reply.calls}
         told = {name: value for name, value in asdict(reply).items() if value is not None}
-        yield from self.spans.close(key, outcome, response=reply.text, **told)
+        yield from self.starts.close(key, outcome, response=reply.text, **told)
         if step and reply.model:  # A router or a fallback answers with a model of its choice.
             models = self._line._models
             previous, models.answered = models.answered, reply.model
             yield from self._switch(reply.model, previous)
 
-    def begin_tool(self, key: Hashable, call: Call, kind: str = "other") -> Steps:
+    def begin_tool(self, key: Hashable, call: ToolRequest, kind: str = "other") -> Steps:
         yield from self._announce(())
         self.pending.pop(call.id, None)
-        yield from self.spans.open(key, self._tool_start(call, kind))
+        yield from self.starts.open(key, self._tool_start(call, kind))
 
     def end_tool(self, key: Hashable, outcome: Outcome, result: object = None) -> Steps:
         iteration = self._iteration or None
-        yield from self.spans.close(key, outcome, result=plain(result), iteration=iteration)
+        yield from self.starts.close(key, outcome, result=plain(result), iteration=iteration)
 
     def refuse_call(self, call_id: str | None, error: str | None) -> Steps:
         """Tell of a call that the framework failed without running it, if we have not yet."""
@@ -189,16 +189,18 @@ class Run:
             start = self._tool_start(call, "other", inferred=True)
             self._emit(start)
             failed = Outcome("error", error)
-            yield from self.spans.complete(start, failed, iteration=self._iteration)
+            yield from self.starts.complete(start, failed, iteration=self._iteration)
 
-    def ask(self, call: Call | None, reason: str | None = None, inferred: bool = False) -> Steps:
+    def ask(
+        self, call: ToolRequest | None, reason: str | None = None, inferred: bool = False
+    ) -> Steps:
         """Tell that a person must decide on a call, or with no call, on how the run goes on."""
         about = _about(call) | self.ids
-        yield from self.spans.tell(
+        yield from self.starts.tell(
             events.PermissionRequested(reason=reason, inferred=inferred, **about)
         )
 
-    def resolve(self, call: Call | None, decision: str, reason: str | None = None) -> Steps:
+    def resolve(self, call: ToolRequest | None, decision: str, reason: str | None = None) -> Steps:
         """Tell what a person decided, once for each call."""
         if call is not None and call.id is not None:
             if call.id in self._settled:
@@ -207,22 +209,22 @@ class Run:
             if decision == "denied":
                 self.pending.pop(call.id, None)
         about = _about(call) | self.ids
-        yield from self.spans.tell(
+        yield from self.starts.tell(
             events.PermissionResolved(decision=decision, reason=reason, **about)
         )
 
-    def _tool_start(self, call: Call, kind: str, inferred: bool = False) -> Event:
+    def _tool_start(self, call: ToolRequest, kind: str, inferred: bool = False) -> Event:
         about = {**_about(call), "call_id": call.id or new_id(), **self.ids}
         return events.BeforeToolExecution(tool_kind=kind, inferred=inferred, **about)
 
     def end_iteration(self, outcome: Outcome) -> Steps:
         reply, self._reply = self._reply or Reply(), None
         calls = [asdict(call) for call in reply.calls]
-        yield from self.spans.close(_ITERATION, outcome, response=reply.text, tool_calls=calls)
+        yield from self.starts.close(_ITERATION, outcome, response=reply.text, tool_calls=calls)
 
     def _switch(self, model: str, previous: str | None) -> Steps:
         if previous not in (None, model):
-            yield from self.spans.tell(
+            yield from self.starts.tell(
                 events.ModelSwitch(model=model, previous_model=previous, inferred=True, **self.ids)
             )
 
@@ -256,5 +258,5 @@ def caller(runtime: "Runtime") -> Run | None:
     return run if run and run.runtime is runtime and run.is_open else None
 
 
-def _about(call: Call | None) -> dict[str, Any]:
+def _about(call: ToolRequest | None) -> dict[str, Any]:
     return {"tool_name": call.name, "call_id": call.id, "arguments": call.arguments} if call else {}

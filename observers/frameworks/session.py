@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from observers import events
-from observers.frameworks.shapes import Call
+from observers.frameworks.shapes import ToolRequest
 from observers.frameworks.steps import Steps, finish
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Models:
 
 
 @dataclass
-class Session:
+class SessionMemory:
     host: str
     id: str
     started: bool = False
@@ -38,7 +38,7 @@ class Session:
     #: For each turn that is still open, the way to complete it if its framework never does.
     turns: dict[object, Callable[[], Steps]] = field(default_factory=dict)
     #: The calls that wait for a person's decision, under the framework's id for the question.
-    waiting: dict[str, list[Call | None]] = field(default_factory=dict)
+    waiting: dict[str, list[ToolRequest | None]] = field(default_factory=dict)
 
 
 class _Sessions:
@@ -47,12 +47,12 @@ class _Sessions:
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
         #: By host and id, the longest idle first. Threads share it, by single operations.
-        self._known: OrderedDict[tuple[str, str], Session] = OrderedDict()
+        self._known: OrderedDict[tuple[str, str], SessionMemory] = OrderedDict()
         self._hosts: set[str] = set()
 
-    def find(self, host: str, session_id: str) -> Session:
+    def find(self, host: str, session_id: str) -> SessionMemory:
         self._hosts.add(host)
-        session = self._known.setdefault((host, session_id), Session(host, session_id))
+        session = self._known.setdefault((host, session_id), SessionMemory(host, session_id))
         with suppress(KeyError):  # Another thread may have forgotten it just now.
             self._known.move_to_end((host, session_id))
         if len(self._known) > REMEMBERED:
@@ -75,7 +75,7 @@ class _Sessions:
                 if session and session.last and session.last <= event.timestamp:
                     self._known.pop((host, event.session_id), None)
 
-    def _end(self, session: Session, reason: str | None) -> None:
+    def _end(self, session: SessionMemory, reason: str | None) -> None:
         for give_up in session.turns.copy().values():
             finish(give_up())
         if session.last is not None:
@@ -90,7 +90,7 @@ class _Sessions:
 _sessions: dict["Runtime", _Sessions] = {}
 
 
-def find_session(runtime: "Runtime", host: str, session_id: object) -> Session:
+def find_session(runtime: "Runtime", host: str, session_id: object) -> SessionMemory:
     """Return the session with that id, or a new one for a run that has none."""
     if (sessions := _sessions.get(runtime)) is None:
         sessions = _sessions.setdefault(runtime, _Sessions(runtime))

@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 OK = Outcome()
 
 
-class Call(msgspec.Struct, frozen=True):
+class ToolRequest(msgspec.Struct, frozen=True):
     """A tool call that a model asked for."""
 
     id: str | None
@@ -47,7 +47,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     """A model's answer. `model` and `provider` are set if it says who gave it."""
 
     text: str | None = None
-    calls: Sequence[Call] = ()
+    calls: Sequence[ToolRequest] = ()
     model: str | None = None
     provider: str | None = None
     input_tokens: int | None = None
@@ -57,7 +57,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def message(
-    role: str, content: object, calls: Sequence[Call] = (), call_id: str | None = None
+    role: str, content: object, calls: Sequence[ToolRequest] = (), call_id: str | None = None
 ) -> Message:
     shaped: Message = {"role": role, "content": text_of(content)}
     if calls:
@@ -116,7 +116,7 @@ def plain(value: Any) -> Any:
         return value
 
 
-def just_answered(history: Sequence[Message]) -> list[tuple[Call, str | None]]:
+def just_answered(history: Sequence[Message]) -> list[tuple[ToolRequest, str | None]]:
     """Return each call whose answer ends a converted history, with that answer."""
     answers: dict[str, str | None] = {}
     for item in reversed(history):
@@ -124,5 +124,5 @@ def just_answered(history: Sequence[Message]) -> list[tuple[Call, str | None]]:
             break
         answers[item["tool_call_id"]] = item["content"]
     asked = (call for item in history for call in item.get("tool_calls", ())) if answers else ()
-    found = {call["id"]: Call(**call) for call in asked if call["id"] in answers}
+    found = {call["id"]: ToolRequest(**call) for call in asked if call["id"] in answers}
     return [(call, answers[id]) for id, call in found.items()]

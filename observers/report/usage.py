@@ -8,7 +8,7 @@ import msgspec
 
 from observers import events
 from observers.config import Price
-from observers.report.prices import Prices, Tokens
+from observers.prices import Prices, Tokens
 
 #: The model of the tokens that only a turn has counted.
 UNKNOWN_MODEL = "unknown"

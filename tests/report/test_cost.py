@@ -5,8 +5,8 @@ from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
 from observers import events as e
+from observers.prices import Prices, Tokens
 from observers.report import summarize
-from observers.report.prices import Prices, Tokens
 from tests.report.story import SONNET, START, journal
 from tests.support import cli, python, write_config
 

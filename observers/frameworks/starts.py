@@ -7,19 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from observers import events
 from observers.errors import error_fields
-from observers.events import Event
-from observers.events.taxonomy import COMPLETION
+from observers.events import BeforeToolExecution, Event, build
 from observers.frameworks.shapes import Outcome
 from observers.frameworks.steps import Abandoned, Refused, Steps
-from observers.runtime.operations import following
 from observers.util import log
 
 _once = log.Once()
 
 
-class Spans:
+class Starts:
     """What one agent has begun and not yet finished.
 
     It takes no lock. Whoever pops a start completes it, and that is atomic.
@@ -34,7 +31,7 @@ class Spans:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._open
 
-    def starts(self, *kinds: type[Event]) -> dict[Hashable, Any]:
+    def of(self, *kinds: type[Event]) -> dict[Hashable, Any]:
         """Return the open starts of these kinds by key, oldest first."""
         return {key: start for key, (start, _) in self._open.copy().items() if type(start) in kinds}
 
@@ -58,17 +55,14 @@ class Spans:
             self._open[key] = start, time.perf_counter()
             self._emit(start)
         if decision.reason is not None:
-            denial = following(
-                start, events.PermissionResolved, decision="denied", reason=decision.reason
-            )
-            yield from self.tell(denial)
+            yield from self.tell(build.resolution(start, "denied", decision.reason))
             yield from self.close(key, Outcome("denied", decision.reason))
             raise Refused(decision.reason)
 
     def close(self, key: Hashable, outcome: Outcome, **fields: Any) -> Steps:
         """Complete the start under `key`, if it is still open."""
-        if span := self._open.pop(key, None):
-            start, began = span
+        if opened := self._open.pop(key, None):
+            start, began = opened
             # What we lost sight of may have ended long before we noticed.
             known = outcome.status != "unknown"
             milliseconds = (time.perf_counter() - began) * 1000 if known else None
@@ -76,14 +70,11 @@ class Spans:
 
     def complete(self, start: Event, outcome: Outcome, **fields: Any) -> Steps:
         """Emit the completion of `start` with those `fields` that it has, and any `ToolError`."""
-        fields |= {"status": outcome.status, "inferred": outcome.inferred or start.inferred}
-        kinds = [COMPLETION[type(start)]]
-        if outcome.status == "error" and type(start) is events.BeforeToolExecution:
-            kinds.append(events.ToolError)
-        fields |= failure(outcome) if events.ToolError in kinds else {"error": outcome.error}
-        for kind in kinds:
-            fitting = {name: fields[name] for name in kind.__struct_fields__ if name in fields}
-            yield from self.tell(following(start, kind, **fitting))
+        fields |= {"error": outcome.error, "inferred": outcome.inferred or start.inferred}
+        if outcome.status == "error" and type(start) is BeforeToolExecution:
+            fields |= failure(outcome)
+        for event in build.completion(start, outcome.status, **fields):
+            yield from self.tell(event)
 
 
 def failure(outcome: Outcome) -> dict[str, Any]:
