@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +17,7 @@ from observers.errors import ObserversError
 from observers.journal import reader
 from observers.paths import Project, is_within, real
 from observers.runtime.survey import survey
+from observers.util import files
 from observers.util.text import count
 
 
@@ -81,7 +81,7 @@ def _opened(project: Project, output: Path | None) -> AbstractContextManager[Tex
         raise ObserversError(f"{output} is in the folder of the journal. Write it elsewhere.")
     try:
         # What the agent did is as private here as it is in the journal.
-        return open(output, "w", opener=lambda name, flags: os.open(name, flags, 0o600))
+        return open(output, "w", opener=files.private)
     except OSError as error:
         raise ObserversError(f"{output} cannot be written: {error.strerror}.") from None
 

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,22 +7,26 @@ from msgspec.structs import replace
 from observers.cli import options, silence
 from observers.cli.output import say, say_json, table, tell
 from observers.errors import ObserversError
+from observers.hosts import HOSTS
 from observers.journal.reader import Query
 from observers.paths import Project
 from observers.report import tables
 from observers.report.source import latest_session
 from observers.report.summary import read_summary
 from observers.runtime.survey import survey
+from observers.util import files
 
 _COLOURS = {
     **dict.fromkeys(("error", "denied", "unresolved", "declining", "invalid"), "red"),
     **dict.fromkeys(("allowed", "resolved", "improving", "active"), "green"),
     **dict.fromkeys(("unknown", "interrupted", "untrusted", "changed"), "yellow"),
 }
-_HOW_TO_FILL = """The journal is empty. To fill it, do one of these:
-  observers install claude-code      then use the agent (or codex, gemini-cli)
-  observers replay FILE --record     for a recording
-  Runtime.load()                     in your own Python host"""
+_HOW_TO_FILL = (
+    "The journal is empty. To fill it, do one of these:",
+    f"  observers install AGENT            then use the agent: {', '.join(HOSTS)}",
+    "  observers replay FILE --record     for a recording",
+    "  Runtime.load()                     in your own Python host",
+)
 
 
 def command(
@@ -73,7 +76,7 @@ def _write_page(here: Project, query: Query, file: Path) -> dict[str, Any]:
     page, summary = read_page(here, query)
     try:
         # It holds what the journal does, so a new file is as private as the journal.
-        with open(file, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
+        with open(file, "wb", opener=files.private) as stream:
             stream.write(page.encode())
     except OSError as error:
         raise ObserversError(
@@ -106,7 +109,8 @@ def _print(shown: tables.Table) -> None:
 
 def _explain_nothing(here: Project, query: Query) -> None:
     if query == Query() or not here.folders.journal_file.exists():
-        tell(_HOW_TO_FILL)
+        for line in _HOW_TO_FILL:
+            tell(line)
     else:
         tell("Nothing in the journal matches. `observers report --sessions` shows what it has.")
     for status in survey(here).statuses:

@@ -1,6 +1,6 @@
 """Events as OpenTelemetry traces, sent to the collector that the user's `config.toml` names.
 
-events -> traces (ids, parents, times) -> conventions (names) -> sender -> collector -> wire
+spans -> traces (ids, times) -> conventions (names) -> sender -> collector -> wire
 
 Only `wire` imports OpenTelemetry, and nothing here touches its global state.
 """

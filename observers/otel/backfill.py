@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from observers.errors import ObserversError
 from observers.events import Event
 from observers.otel.collector import Collector
-from observers.otel.conventions import Span
+from observers.otel.conventions import OtlpSpan
 from observers.otel.sender import Sender
 from observers.otel.traces import Traces
 from observers.paths import Folders
@@ -21,7 +21,7 @@ def backfill(events: Iterable[Event], collector: Collector, folders: Folders) ->
         if sender.fault:
             raise ObserversError(sender.fault)
 
-    def send(span: Span) -> None:
+    def send(span: OtlpSpan) -> None:
         nonlocal sent
         sender.send(span)
         sent += 1

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from observers.config import OtelConfig
 from observers.errors import ObserversError, describe
-from observers.otel.conventions import Span
+from observers.otel.conventions import OtlpSpan
 
 TIMEOUT = 10.0
 MAX_BATCH = 512
@@ -68,7 +68,7 @@ class Collector:
         self._headers["content-type"] = "application/x-protobuf"
         self.content = config.content
 
-    def post(self, spans: Sequence[Span], timeout: float = TIMEOUT) -> None:
+    def post(self, spans: Sequence[OtlpSpan], timeout: float = TIMEOUT) -> None:
         """Send spans once, or raise `Undelivered`."""
         from observers.otel import wire
 

@@ -11,6 +11,7 @@ import msgspec
 
 from observers import events as e
 from observers.events import Event
+from observers.spans.match import PAIRS
 from observers.util.values import as_text, fit
 
 MAX_CONTENT_BYTES = 64 << 10
@@ -20,39 +21,27 @@ Attributes = dict[str, str | int | float | bool]
 
 
 class Operation(NamedTuple):
-    """A pair of events that makes a span. `subject` is the field that says what it is of."""
+    """What a kind of span is called. `subject` is the field that says what it is of."""
 
-    before: type[Event]
-    after: type[Event]
     name: str
     subject: str
-    #: The field that the two events of one operation share.
-    pairing: str
 
 
-TURN = Operation(
-    e.BeforeConversationTurn, e.AfterConversationTurn, "invoke_agent", "host", "turn_id"
-)
-SUB_AGENT = Operation(
-    e.BeforeSubAgentExecution, e.AfterSubAgentExecution, "invoke_agent", "name", "agent_id"
-)
-MODEL = Operation(e.BeforeModelCall, e.AfterModelCall, "chat", "model", "call_id")
-TOOL = Operation(
-    e.BeforeToolExecution, e.AfterToolExecution, "execute_tool", "tool_name", "call_id"
-)
-COMPACTION = Operation(e.BeforeCompaction, e.AfterCompaction, "compact", "", "agent_id")
-OPERATIONS = {
-    kind: operation
-    for operation in (TURN, SUB_AGENT, MODEL, TOOL, COMPACTION)
-    for kind in (operation.before, operation.after)
-}
+TURN = Operation("invoke_agent", "host")
+SUB_AGENT = Operation("invoke_agent", "name")
+MODEL = Operation("chat", "model")
+TOOL = Operation("execute_tool", "tool_name")
+COMPACTION = Operation("compact", "")
+_KINDS = {"turn": TURN, "agent": SUB_AGENT, "model": MODEL, "tool": TOOL, "compaction": COMPACTION}
+OPERATIONS = {event: _KINDS[kind] for kind, pair in PAIRS.items() for event in pair}
+OPERATIONS[e.ToolError] = TOOL
 #: Moments, which become events on the span that they happened in.
 MOMENTS: tuple[type[Event], ...] = (
     *(e.PermissionRequested, e.PermissionResolved, e.AfterFileEdit, e.SkillInvoked, e.ModelSwitch),
     *(e.AfterCheckpoint, e.AfterReflectionStore, e.SessionRollback, e.AgentError, e.AppCrash),
 )
 #: All the events that a trace is made from.
-EXPORTED: tuple[type[Event], ...] = (*OPERATIONS, *MOMENTS, e.ToolError)
+EXPORTED: tuple[type[Event], ...] = (*OPERATIONS, *MOMENTS)
 
 _FIELDS = {
     # Back ends that group traces into sessions mostly read the general name.
@@ -174,7 +163,7 @@ class Moment(msgspec.Struct):
     content: Attributes
 
 
-class Span(msgspec.Struct, kw_only=True):
+class OtlpSpan(msgspec.Struct):
     """A span as plain data. `content` is kept apart, so that it can be left out at the last."""
 
     name: str
@@ -190,5 +179,5 @@ class Span(msgspec.Struct, kw_only=True):
     @property
     def size(self) -> int:
         """About how many bytes it takes."""
-        parts: list[Span | Moment] = [self, *self.moments]
+        parts: list[OtlpSpan | Moment] = [self, *self.moments]
         return sum(600 + sum(len(str(text)) for text in part.content.values()) for part in parts)

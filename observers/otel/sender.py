@@ -9,18 +9,18 @@ from observers.dispatch.lane import Lane
 from observers.errors import describe
 from observers.otel import status
 from observers.otel.collector import MAX_BATCH, TIMEOUT, Collector, Undelivered
-from observers.otel.conventions import Span
+from observers.otel.conventions import OtlpSpan
 from observers.paths import Folders
 from observers.util import log
 
 #: Seconds before each new try, unless the collector asks for more.
 BACKOFF = (0.5, 1.0, 2.0)
 _LONGEST_WAIT = 30.0
-# A pause after a small batch lets the next one gather, in place of a request for each span.
-_GATHER = 0.2
+#: A pause after a small batch lets the next one gather, in place of a request for each span.
+GATHER = 0.2
 
 
-class Sender(Lane[Span]):
+class Sender(Lane[OtlpSpan]):
     """Sends spans in batches. What cannot be sent is counted, and kept for `doctor`.
 
     If it is `live`, a loss is logged and the next batch is tried. If not, a loss ends it.
@@ -44,13 +44,13 @@ class Sender(Lane[Span]):
         self._closing = threading.Event()
         self._overflow = self._in_hand = 0
 
-    def send(self, span: Span) -> None:
+    def send(self, span: OtlpSpan) -> None:
         """Queue a span. Never waits."""
         if not self.put(span, span.size):
             with self._changed:
                 self._overflow += 1
 
-    def consume(self, batch: list[Span]) -> None:
+    def consume(self, batch: list[OtlpSpan]) -> None:
         self._in_hand = len(batch)
         self._deliver(batch)
         self._in_hand = 0
@@ -59,7 +59,7 @@ class Sender(Lane[Span]):
         if overflow:
             self._fail("it is too slow, and the queue was full", overflow)
         if self._live and self.backlog < MAX_BATCH:
-            self._closing.wait(_GATHER)
+            self._closing.wait(GATHER)
 
     def close(self) -> None:
         """Take nothing more, and try what is queued once each."""
@@ -77,7 +77,7 @@ class Sender(Lane[Span]):
             self._fail("it had not answered when the host closed", lost + self._overflow)
         self._given_up = True
 
-    def _deliver(self, batch: list[Span]) -> None:
+    def _deliver(self, batch: list[OtlpSpan]) -> None:
         for backoff in (*BACKOFF, None):
             try:
                 timeout = min(TIMEOUT, max(self._deadline - time.monotonic(), 0.01))

@@ -1,11 +1,11 @@
-"""From events to spans. A turn is a trace, with its model calls, tools and sub-agents below it.
+"""From the tree of spans to traces. A turn is a trace, with all that it holds.
 
 Ids are hashes of the events' own, so the same events give the same spans in any process: live,
 after a restart, or from the journal.
 """
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -14,31 +14,31 @@ import msgspec
 from observers import events as e
 from observers.events import Event
 from observers.otel import conventions
-from observers.otel.conventions import SUB_AGENT, TOOL, TURN, Attributes, Moment, Operation, Span
+from observers.otel.conventions import Attributes, Moment, OtlpSpan
+from observers.spans import Span, Tree
 
 MAX_OPEN = 2000
 MAX_MOMENTS = 128
-_MAX_FAILED = 128
 # How long, in the events' own time, a failed tool's span waits for its `ToolError`.
-_ERROR_PATIENCE = 10**9
-#: The kinds of tool that may start a sub-agent.
-_SPAWNING = ("agent", "skill", "other", None)
+_ERROR_PATIENCE = timedelta(seconds=1)
 _ASKED = "gen_ai.request.model"
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_END_OF_TIME = 2**63 - 1
 
 
-class _Place(NamedTuple):
-    """A span that others lie below. It may have ended, or have begun in another process."""
-
+class _Ids(NamedTuple):
     trace_id: int
     span_id: int
+    parent_id: int | None
 
 
-class _Open(NamedTuple):
-    key: Hashable
-    span: Span
-    parent: _Place | None
-    began: Event
+class _Note(msgspec.Struct):
+    """What is kept with a span of the tree. Its ids are fixed when they are first needed."""
+
+    ids: _Ids | None = None
+    #: When the earliest of the spans below it began.
+    earliest: int = _END_OF_TIME
+    moments: list[Moment] = []
 
 
 class Traces:
@@ -47,214 +47,126 @@ class Traces:
     At most `MAX_OPEN` spans are open. Past that, the oldest is ended with the status `unknown`.
     """
 
-    def __init__(self, send: Callable[[Span], object], *, content: bool) -> None:
+    def __init__(self, send: Callable[[OtlpSpan], object], *, content: bool) -> None:
         self._send = send
         self.content = content
-        #: By span id, oldest first.
-        self._open: dict[int, _Open] = {}
-        self._by_key: dict[Hashable, list[_Open]] = {}
-        #: The latest turns and sub-agents, open or not: a sub-agent may outlive its turn.
-        self._places: dict[Hashable, _Place] = {}
-        self._failed: dict[Hashable, Span] = {}
-        #: The open tool calls that have a sub-agent below them, and when their first one began.
-        self._spawned: dict[int, int] = {}
-        self._now = 0
+        self._tree = Tree(MAX_OPEN)
+        self._now = _EPOCH
 
     def feed(self, event: Event) -> None:
-        time = _nanoseconds(event.timestamp)
-        self._now = max(self._now, time)
-        operation = conventions.OPERATIONS.get(type(event))
-        if isinstance(event, e.ToolError):
-            self._name_error(event)
-        elif operation is None:
-            if isinstance(event, conventions.MOMENTS):
-                self._note(event, time)
-        elif isinstance(event, operation.before):
-            self._begin(operation, event, time)
-        else:
-            self._end(operation, event, time)
-        for key, span in list(self._failed.items()):
-            if time - span.end < _ERROR_PATIENCE and len(self._failed) <= _MAX_FAILED:
-                break
-            self._send(self._failed.pop(key))
+        self._now = max(self._now, event.timestamp)
+        span = self._tree.add(event)
+        if isinstance(event, conventions.MOMENTS):
+            self._add_moment(event, _exported(span))
+        elif span and span.kind == "agent" and event is span.first:
+            _ids(span)  # The call that started it may end first, and must keep the id it has now.
+            _cover(span, _nanoseconds(event.timestamp))
+        self._tree.settle(max(event.timestamp, _EPOCH) - _ERROR_PATIENCE)
+        self._send_ended()
 
     def settle(self) -> None:
         """Stop waiting for the `ToolError` of calls that failed."""
-        while self._failed:
-            self._send(self._failed.popitem()[1])
+        self._tree.settle()
+        self._send_ended()
 
     def finish(self) -> None:
         """End all that is open at the time of the latest event, with the status `unknown`."""
-        self.settle()
-        for opened in reversed(list(self._open.values())):
-            self._abandon(opened)
+        self._tree.finish()
+        self._send_ended()
 
-    def _begin(self, operation: Operation, event: Event, time: int) -> None:
-        opened = self._make(operation, event, time)
-        if opened.span.span_id in self._open:
-            return  # The same event, twice.
-        self._open[opened.span.span_id] = opened
-        self._by_key.setdefault(opened.key, []).append(opened)
-        if len(self._open) > MAX_OPEN:
-            self._abandon(next(iter(self._open.values())))
+    def _send_ended(self) -> None:
+        for span in self._tree.ended():
+            made = self._make(span.first, _ids(span))
+            made.moments, span.note.moments = span.note.moments, []
+            self._describe(made, span)
+            self._time(made, span)
+            self._send(made)
 
-    def _end(self, operation: Operation, event: Event, time: int) -> None:
-        spawned = None
-        if waiting := self._by_key.get(_key(operation, event)):
-            spawned = self._spawned.get(waiting[0].span.span_id)
-            opened = self._take(waiting[0])
-        else:
-            opened = self._make(operation, event, time)
-        span = opened.span
-        if operation not in (TURN, SUB_AGENT) and spawned is None:
-            # The journal may have only the second event of the pair.
-            span.span_id = _hash(64, event.event_id)
-            span.trace_id = span.trace_id if opened.parent else _hash(128, event.event_id)
-        asked = span.facts.get(_ASKED)
-        span.facts |= conventions.facts(event)
-        if asked is not None and asked != span.facts[_ASKED]:
-            span.facts |= {_ASKED: asked, "gen_ai.response.model": span.facts[_ASKED]}
-        span.content |= self._content(event)
-        duration = getattr(event, "duration_ms", None)
-        if duration is not None and 0 <= duration * 1e6 <= time:
-            measured = time - round(duration * 1e6)
+    def _make(self, event: Event, ids: _Ids) -> OtlpSpan:
+        time = _nanoseconds(event.timestamp)
+        name, facts = conventions.span_name(event), conventions.facts(event)
+        return OtlpSpan(name, *ids, time, time, facts, self._content(event))
+
+    def _describe(self, made: OtlpSpan, span: Span) -> None:
+        asked = made.facts.get(_ASKED)
+        for event in (span.end, span.error):
+            if event and event is not span.first:
+                made.facts |= conventions.facts(event)
+                made.content |= self._content(event)
+        if asked is not None and asked != made.facts[_ASKED]:
+            made.facts |= {_ASKED: asked, "gen_ai.response.model": made.facts[_ASKED]}
+        made.facts["observers.status"] = status = span.status
+        if status == "unfinished":
+            made.facts |= {"observers.status": "unknown", "observers.inferred": True}
+        elif status in ("error", "denied"):
+            made.facts.setdefault("error.type", status if status == "denied" else _error_type(made))
+
+    def _time(self, made: OtlpSpan, span: Span) -> None:
+        made.end = _nanoseconds(self._now if span.last is span.start else span.last.timestamp)
+        if (took := span.duration_ms) is not None:
+            measured = max(made.end - round(took * 1e6), 0)
             # An agent's span covers what it did. A call's leaves out the wait for permission.
-            span.start = min(span.start, measured) if operation in (TURN, SUB_AGENT) else measured
-        span.start, span.end = min(span.start, spawned or time, time), time
-        status = getattr(event, "status", None)
-        if status in ("error", "denied"):
-            span.facts["error.type"] = "denied" if status == "denied" else _error_type(span)
-        if opened.parent and (above := self._open.get(opened.parent.span_id)):
-            above.span.start = min(above.span.start, span.start)
-        if operation is TOOL and status == "error" and opened.key not in self._failed:
-            self._failed[opened.key] = span
-        else:
-            self._send(span)
+            made.start = min(made.start, measured) if span.kind in ("turn", "agent") else measured
+        made.start = min(made.start, span.note.earliest, made.end)
+        _cover(span, made.start)
 
-    def _make(self, operation: Operation, event: Event, time: int) -> _Open:
-        key, session = _key(operation, event), event.session_id
-        parent = None if operation is TURN else self._parent(event)
-        if isinstance(event, e.BeforeSubAgentExecution) and (call := self._spawner(event, parent)):
-            parent = _Place(call.trace_id, call.span_id)
-            self._spawned.setdefault(call.span_id, time)
-        name: tuple[object, ...] = (event.event_id,)
-        if operation in (TURN, SUB_AGENT) and session and getattr(event, operation.pairing):
-            # What lies below can then work out its parent from its own fields.
-            shared = (session, event.turn_id, event.agent_id if operation is SUB_AGENT else None)
-            known = self._places.get(key)
-            reused = known and (parent is None or parent.trace_id == known.trace_id)
-            name = name if reused else shared
-        span = self._span(event, time, name, parent)
-        if operation in (TURN, SUB_AGENT):
-            place = _Place(span.trace_id, span.span_id)
-            self._remember(key, place)
-            if operation is TURN:
-                self._remember(("latest", session), place)
-        return _Open(key, span, parent, event)
-
-    def _spawner(self, agent: e.BeforeSubAgentExecution, parent: _Place | None) -> Span | None:
-        """Return the open call of its turn that fits `agent` best, or `None` at a tie.
-
-        No event says which call started a sub-agent.
-        """
-        place = parent, agent.session_id, agent.turn_id
-        fits: dict[tuple[bool, ...], list[Span]] = {}
-        for opened in self._open.values():
-            call = opened.began
-            beside = (opened.parent, call.session_id, call.turn_id) == place
-            if beside and isinstance(call, e.BeforeToolExecution) and call.tool_kind in _SPAWNING:
-                said = (call.tool_name, *call.arguments.values())
-                signs = (
-                    bool(agent.prompt) and agent.prompt in said,
-                    agent.name in said,
-                    call.tool_kind == "agent",
-                )
-                fits.setdefault(signs, []).append(opened.span)
-        best = fits[max(fits)] if fits else []
-        return best[0] if len(best) == 1 else None
-
-    def _span(
-        self, event: Event, time: int, name: tuple[object, ...], parent: _Place | None
-    ) -> Span:
-        return Span(
-            name=conventions.span_name(event),
-            trace_id=parent.trace_id if parent else _hash(128, *name),
-            span_id=_hash(64, *name),
-            parent_id=parent.span_id if parent else None,
-            start=time,
-            end=time,
-            facts=conventions.facts(event),
-            content=self._content(event),
-        )
-
-    def _parent(self, event: Event) -> _Place | None:
-        """Return the sub-agent or else the turn that `event` happened in."""
-        session, turn_id = event.session_id, event.turn_id
-        agent_id = getattr(event, "parent_agent_id", event.agent_id)
-        if agent_id and (agent := self._places.get((SUB_AGENT, session, agent_id))):
-            return agent
-        latest = self._places.get(("latest", session))
-        if not turn_id:
-            return latest if latest and latest.span_id in self._open else None
-        if turn := self._places.get((TURN, session, turn_id)):
-            return turn
-        if latest and event.agent_id:
-            return latest  # Codex gives a sub-agent a turn id of its own.
-        shared = (session, turn_id, None)
-        return _Place(_hash(128, *shared), _hash(64, *shared)) if session else None
-
-    def _note(self, event: Event, time: int) -> None:
-        calls = self._by_key.get(_key(TOOL, event)) if hasattr(event, "tool_name") else None
-        parent = self._parent(event)
-        holder = calls[0] if calls else parent and self._open.get(parent.span_id)
-        if holder and len(holder.span.moments) < MAX_MOMENTS:
-            own = dict(conventions.facts(event).items() - holder.span.facts.items())
-            moment = Moment(type(event).__name__, time, own, self._content(event))
-            holder.span.moments.append(moment)
+    def _add_moment(self, event: Event, span: Span | None) -> None:
+        if span and self._tree.is_open(span) and len(_note(span).moments) < MAX_MOMENTS:
+            own = dict(conventions.facts(event).items() - conventions.facts(span.start).items())
+            time = _nanoseconds(event.timestamp)
+            span.note.moments.append(Moment(type(event).__name__, time, own, self._content(event)))
         elif isinstance(event, e.AgentError | e.AppCrash):
-            span = self._span(event, time, (event.event_id,), parent)
-            span.facts.setdefault("error.type", "_OTHER")
-            self._send(span)
-
-    def _name_error(self, event: e.ToolError) -> None:
-        if span := self._failed.pop(_key(TOOL, event), None):
-            span.facts["error.type"] = conventions.facts(event).get("error.type", "_OTHER")
-            span.content |= self._content(event)
-            self._send(span)
-
-    def _abandon(self, opened: _Open) -> None:
-        span = self._take(opened).span
-        span.end = self._now
-        span.facts |= {"observers.status": "unknown", "observers.inferred": True}
-        self._send(span)
-
-    def _take(self, opened: _Open) -> _Open:
-        del self._open[opened.span.span_id]
-        self._spawned.pop(opened.span.span_id, None)
-        self._by_key[opened.key].remove(opened)
-        if not self._by_key[opened.key]:
-            del self._by_key[opened.key]
-        return opened
-
-    def _remember(self, key: Hashable, place: _Place) -> None:
-        self._places.pop(key, None)
-        self._places[key] = place
-        if len(self._places) > 4 * MAX_OPEN:
-            del self._places[next(iter(self._places))]
+            made = self._make(event, _ids_below(span, event.event_id))
+            made.facts.setdefault("error.type", "_OTHER")
+            self._send(made)
 
     def _content(self, event: Event) -> Attributes:
         return conventions.content(event) if self.content else {}
 
 
-def _key(operation: Operation, event: Event) -> Hashable:
-    """Return what the two events of a pair share. Calls without an id pair up in order."""
-    shared = getattr(event, operation.pairing, None)
-    if shared is None and operation is not TURN:
-        shared = event.agent_id, getattr(event, operation.subject, None)
-    return operation, event.session_id, shared
+def _note(span: Span) -> _Note:
+    note: _Note = span.note or _Note()
+    span.note = note
+    return note
 
 
-def _error_type(span: Span) -> str:
+def _exported(span: Span | None) -> Span | None:
+    """Return `span` or the nearest above it that is sent, if only by another process."""
+    while span and not (span.first or (span.kind == "turn" and span.key[1])):
+        span = span.parent
+    return span
+
+
+def _cover(span: Span, start: int) -> None:
+    if parent := _exported(span.parent):
+        _note(parent).earliest = min(_note(parent).earliest, start)
+
+
+def _ids(span: Span) -> _Ids:
+    note = _note(span)
+    if note.ids is None:
+        kind, session, own = span.key
+        name: tuple[object, ...]
+        if kind not in ("turn", "agent"):
+            # The journal may have only the second event of the pair.
+            name = ((span.end or span.first).event_id,)
+        elif session and own and isinstance(own, str) and not span.repeat:
+            # What lies below can then work out its parent from its own fields.
+            name = (session, own, None) if kind == "turn" else (session, span.first.turn_id, own)
+        else:
+            name = (span.first.event_id,)
+        note.ids = _ids_below(_exported(span.parent), *name)
+    return note.ids
+
+
+def _ids_below(parent: Span | None, *name: object) -> _Ids:
+    if parent is None:
+        return _Ids(_hash(128, *name), _hash(64, *name), None)
+    above = _ids(parent)
+    return _Ids(above.trace_id, _hash(64, *name), above.span_id)
+
+
+def _error_type(span: OtlpSpan) -> str:
     """Return the type of the last error within a span, or the conventions' word for unknown."""
     named = [moment.facts["error.type"] for moment in span.moments if "error.type" in moment.facts]
     return str(named[-1]) if named else "_OTHER"
@@ -267,4 +179,4 @@ def _hash(bits: int, *parts: object) -> int:
 
 def _nanoseconds(moment: datetime) -> int:
     """Return a time as OTLP has it, which is unsigned."""
-    return min(max((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 0), 2**63 - 1)
+    return min(max((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 0), _END_OF_TIME)

@@ -14,13 +14,13 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 import observers
-from observers.otel.conventions import MODEL, Attributes, Moment, Span
+from observers.otel.conventions import MODEL, Attributes, Moment, OtlpSpan
 
 _RESOURCE = Resource({"service.name": "skill-observers"})
 _SCOPE = InstrumentationScope("observers", observers.__version__)
 
 
-def encode(spans: Sequence[Span], *, content: bool) -> bytes:
+def encode(spans: Sequence[OtlpSpan], *, content: bool) -> bytes:
     """Return the body of an export request."""
     body: bytes = encode_spans([_readable(span, content) for span in spans]).SerializeToString()
     return body
@@ -35,8 +35,8 @@ def rejected(answer: bytes) -> tuple[int, str]:
     return partial.rejected_spans, partial.error_message
 
 
-def _readable(span: Span, content: bool) -> ReadableSpan:
-    def attributes(part: Span | Moment) -> Attributes:
+def _readable(span: OtlpSpan, content: bool) -> ReadableSpan:
+    def attributes(part: OtlpSpan | Moment) -> Attributes:
         return dict(sorted((part.facts | part.content if content else part.facts).items()))
 
     def context(span_id: int) -> SpanContext:

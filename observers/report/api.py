@@ -55,6 +55,13 @@ def _select(
     return here, Query(
         session=session,
         project=None if project is None else str(here.root if exists else real(project)),
-        since=since and since.astimezone(UTC),
-        before=until and until.astimezone(UTC),
+        since=since and _in_utc(since),
+        before=until and _in_utc(until),
     )
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except (OverflowError, ValueError):  # The first or last day of the calendar.
+        return moment.replace(tzinfo=UTC)

@@ -7,7 +7,8 @@ from typing import Any
 
 from observers import events
 from observers.events import Event
-from observers.report.system import Rerun, trend_of
+from observers.events.meaning import trend_of
+from observers.report.system import Rerun
 
 MAX_NAMES = 20
 
@@ -70,7 +71,7 @@ class Checkpoints:
             "session_id": session,
             "checkpoints": len(made),
             "scores": scores,
-            "trend": trend_of(scores),
+            "trend": trend_of(scores[0], scores[-1]) if scores[1:] else None,
             "commits": commits,
             # In less than a minute, as in a replay, a rate by the hour means nothing.
             "commits_per_hour": round(commits * 3.6e6 / length, 2) if length >= 60_000 else None,

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict, deque
 from typing import Any
 
 from observers import events
+from observers.events.meaning import target_of
 from observers.report.formats import iso
-from observers.report.system import target_of
 
 LATEST = 100
 _COUNTS = ("requested", "allowed", "denied", "unknown")

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 from observers import events
 from observers.events import Event
 from observers.report.formats import iso
-from observers.report.spans import Span
+from observers.spans import SessionSpan, Span
 
 _SPANS = {
     "turn": "turns",
@@ -30,17 +29,9 @@ _TIMES = {kind: f"{kind}_ms" for kind in _SPANS} | {"agent": "sub_agent_ms"}
 
 
 @dataclass(slots=True)
-class Session:
-    first: datetime
-    last: datetime
-    host: str | None
-    project: str | None
+class SessionTotals:
     counts: Counter[str] = field(default_factory=Counter)
     times: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_SPANS, 0.0))
-
-    @property
-    def duration_ms(self) -> float:
-        return round((self.last - self.first).total_seconds() * 1000, 3)
 
     def add(self, span: Span) -> None:
         status = span.status
@@ -51,18 +42,18 @@ class Session:
         if status == "error" and span.kind == "tool":
             self.counts["tool_errors"] += 1
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, session: SessionSpan) -> dict[str, Any]:
         return {
-            "host": self.host,
-            "project": self.project,
-            "first": iso(self.first),
-            "last": iso(self.last),
-            "duration_ms": self.duration_ms,
+            "host": session.host,
+            "project": session.project,
+            "first": iso(session.first),
+            "last": iso(session.last),
+            "duration_ms": session.duration_ms,
             **totals_of([self]),
         }
 
 
-def totals_of(sessions: list[Session]) -> dict[str, Any]:
+def totals_of(sessions: list[SessionTotals]) -> dict[str, Any]:
     counts = {name: sum(session.counts[name] for session in sessions) for name in _COUNTS}
     times = {key: round(sum(s.times[kind] for s in sessions), 3) for kind, key in _TIMES.items()}
     return counts | times

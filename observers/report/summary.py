@@ -14,12 +14,12 @@ from observers.report.chains import Chains
 from observers.report.checkpoints import Checkpoints
 from observers.report.formats import iso
 from observers.report.permissions import Permissions
-from observers.report.sessions import COUNTED, Session, totals_of
+from observers.report.sessions import COUNTED, SessionTotals, totals_of
 from observers.report.skills import SkillUse, observers_of
 from observers.report.source import read_entries
-from observers.report.spans import SPAN_EVENTS, Pairing, Span
 from observers.report.tools import Tools
 from observers.report.usage import Usage
+from observers.spans import Span, Tree
 
 if TYPE_CHECKING:
     from observers.report.timeline import Timeline
@@ -53,7 +53,7 @@ class _Tally:
 
     def __init__(self, prices: Mapping[str, Price], timeline: "Timeline | None") -> None:
         self._timeline = timeline
-        self._pairing = Pairing()
+        self._tree = Tree()
         self._tools = Tools()
         self._usage = Usage(prices)
         self._permissions = Permissions()
@@ -62,7 +62,7 @@ class _Tally:
         reruns = self._chains.rerun, self._checkpoints.rerun
         self._reruns = {kind: [r for r in reruns if kind in r.kinds] for kind in events.ALL}
         self._skill_use = SkillUse()
-        self._sessions: dict[str | None, Session] = {}
+        self._totals: defaultdict[str | None, SessionTotals] = defaultdict(SessionTotals)
         self._projects: set[str | None] = set()
         self._seen: defaultdict[str, int] = defaultdict(int)
         self._recorded: Counter[str] = Counter()
@@ -78,20 +78,15 @@ class _Tally:
     def add_event(self, event: Event, skills: str) -> None:
         self._seen[skills] += 1
         self._projects.add(event.project)
-        if (session := self._sessions.get(event.session_id)) is None:
-            session = Session(event.timestamp, event.timestamp, event.host, event.project)
-            self._sessions[event.session_id] = session
-        session.last = event.timestamp
         for rerun in self._reruns[type(event)]:
             rerun.add(event, skills)
-        if type(event) in SPAN_EVENTS:
-            if span := self._pairing.add(event, skills):
-                self._add_span(span)
-            return
         if handler := self._handlers.get(type(event)):
             handler(event)
+        span = self._tree.add(event)
         if self._timeline is not None:
-            self._timeline.add_entry(event, skills)
+            self._timeline.add_event(event, skills, span)
+        for span in self._tree.ended():
+            self._add_span(span)
 
     def add_record(self, record: Record, skills: str) -> None:
         if record.kind not in ("failure", "dropped"):
@@ -102,19 +97,23 @@ class _Tally:
             elif (record.skill, record.kind) == ("checkpoints", "commit"):
                 self._checkpoints.commits[record.session_id].add(record.event_id)
         if self._timeline is not None:
-            self._timeline.add_entry(record, skills)
+            turn = self._tree.turn_at(record.session_id, record.timestamp)
+            self._timeline.add_record(record, skills, turn)
 
     def finish(self, here: Project, query: Query) -> dict[str, Any]:
-        for span in self._pairing.rest():
+        self._tree.finish()
+        for span in self._tree.ended():
             self._add_span(span)
         usage = self._usage.finish()
-        everything = list(self._sessions.values())
+        everything = self._tree.sessions.values()
         sessions = [
-            {"session_id": name, **session.to_dict(), **self._usage.sessions[name].to_dict()}
-            for name, session in self._sessions.items()
+            {"session_id": name}
+            | self._totals[name].to_dict(session)
+            | self._usage.sessions[name].to_dict()
+            for name, session in self._tree.sessions.items()
             if name is not None
         ]
-        lengths = {name: session.duration_ms for name, session in self._sessions.items()}
+        lengths = {name: session.duration_ms for name, session in self._tree.sessions.items()}
         narrowed = query.session is not None or query.project is not None
         roots = self._projects | {query.project if narrowed else str(here.root)}
         return {
@@ -129,7 +128,7 @@ class _Tally:
                 "sessions": len(sessions),
                 "first": iso(min(s.first for s in everything)) if everything else None,
                 "last": iso(max(s.last for s in everything)) if everything else None,
-                **totals_of(everything),
+                **totals_of(list(self._totals.values())),
                 **self._usage.total.to_dict(),
             },
             "sessions": sessions,
@@ -144,10 +143,10 @@ class _Tally:
         }
 
     def _count(self, event: Event) -> None:
-        self._sessions[event.session_id].counts[COUNTED[type(event)]] += 1
+        self._totals[event.session_id].counts[COUNTED[type(event)]] += 1
 
     def _add_span(self, span: Span) -> None:
-        self._sessions[span.last.session_id].add(span)
+        self._totals[span.last.session_id].add(span)
         cost = None
         if span.kind == "tool":
             self._tools.add(span)

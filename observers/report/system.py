@@ -4,8 +4,7 @@ A live skill forgets when its process ends, which under `observers emit` is afte
 Run again over the events that it saw, it links what no single process could.
 """
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,24 +40,11 @@ class Rerun:
             self._unload(events.BeforeSkillUnload(name=self._name))
 
 
-def target_of(arguments: Mapping[str, Any]) -> str:
-    """Return what a call acts on, as `error-chains` sees it."""
-    return str(_shared("error-chains").target_of(arguments))
-
-
-def trend_of(scores: list[float]) -> str | None:
-    """Return where a session's scores are going, as `checkpoints` sees it."""
-    return str(_shared("checkpoints").trend_of(scores[0], scores[-1])) if scores[1:] else None
-
-
 def _load(name: str) -> ModuleType:
     path = bundled_skills() / name / ENTRY_POINT
     module = ModuleType(__name__)
     exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     return module
-
-
-_shared = cache(_load)
 
 
 def _no_state() -> Path:

@@ -9,12 +9,13 @@ import msgspec
 from observers import events as e
 from observers.entries import Record
 from observers.events import Event
+from observers.events.meaning import target_of
 from observers.events.taxonomy import CONTENT_FIELDS
 from observers.report.formats import brief, iso
 from observers.report.permissions import verdict_of
 from observers.report.source import labels_in
-from observers.report.spans import Span
-from observers.report.system import target_of
+from observers.spans import Span
+from observers.spans.tree import SPAN_EVENTS
 from observers.util.values import cut
 
 #: Of a larger selection the page shows the latest rows, so that a browser can still open it.
@@ -27,7 +28,6 @@ _TOLD = ("tool_name", "name", "model", "decision", "quality_score", "error", "re
 # This skill watches unloads only to end its chains, which is nothing that the agent did.
 _HOUSEKEEPING = "\nsystem:error-chains\n"
 _LONG = CONTENT_FIELDS | {"data", "tools", "tags", "reason"}
-_Key = tuple[str, str | None, str | None]
 
 
 class Row(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -51,8 +51,8 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 class Timeline:
     def __init__(self) -> None:
-        #: Each row, what other rows know it by, and what it may be part of, the nearest first.
-        self._rows: deque[tuple[Row, _Key | None, list[_Key]]] = deque(maxlen=MAX_ROWS)
+        #: Each row, and the span that it shows or else happened in.
+        self._rows: deque[tuple[Row, Span | None]] = deque(maxlen=MAX_ROWS)
         self.added = 0
 
     @property
@@ -78,93 +78,64 @@ class Timeline:
             events=[type(part).__name__ for part in parts],
             details=details,
         )
-        session = last.session_id
-        if span.kind == "agent":
-            above = _above(session, last.parent_agent_id, last.turn_id)
-            self._add(row, span.skills, session, ("agent", session, last.agent_id), above)
-        elif span.kind == "turn":
-            above = _above(session, last.agent_id, None)[:-1]
-            self._add(row, span.skills, session, ("turn", session, last.turn_id), above)
-        else:
-            above = _above(session, last.agent_id, last.turn_id)
-            self._add(row, span.skills, session, None, above)
+        self._add(row, span.note, last.session_id, span)
 
-    def add_entry(self, entry: Event | Record, skills: str) -> None:
-        """Add a record, or an event that is no part of a span."""
-        if isinstance(entry, Record):
-            details = {"record": entry.kind, "skill": entry.skill, "event_id": entry.event_id}
-            facts = ((key, value) for key, value in entry.data.items() if value is not None)
-            said = (f"{key}={value}" for key, value in facts if not key.endswith(("_id", "_ids")))
-            row = Row(
-                kind="record",
-                name=f"{entry.skill}: {entry.kind}",
-                note=brief(" ".join(said), 200),
-                start=_ms(entry),
-                status="error" if entry.kind in ("failure", "dropped") else "ok",
-                details={**details, "timestamp": iso(entry.timestamp), "data": entry.data},
-            )
-            self._add(row, skills, entry.session_id, None, _above(entry.session_id, None, None))
-        elif not (isinstance(entry, e.BeforeSkillUnload) and skills == _HOUSEKEEPING):
-            details, name = _fields(entry), type(entry).__name__
+    def add_event(self, event: Event, skills: str, span: Span | None) -> None:
+        """Add an event, with the span that the tree gave for it."""
+        if span and type(event) in SPAN_EVENTS:
+            span.note = (span.note or "") + skills
+        elif not (isinstance(event, e.BeforeSkillUnload) and skills == _HOUSEKEEPING):
+            details, name = _fields(event), type(event).__name__
             told = " · ".join(str(details[key]) for key in _TOLD if key in details)
-            told = entry.path if isinstance(entry, e.AfterFileEdit) else told
+            told = event.path if isinstance(event, e.AfterFileEdit) else told
             row = Row(
                 kind="event",
                 name=name,
                 note=brief(told, 200),
-                start=_ms(entry),
-                status=_status(entry),
+                start=_ms(event),
+                status=_status(event),
                 events=[name],
                 details=details,
             )
-            above = _above(entry.session_id, entry.agent_id, entry.turn_id)
-            self._add(row, skills, entry.session_id, None, above)
+            self._add(row, skills, event.session_id, span)
+
+    def add_record(self, record: Record, skills: str, turn: Span | None) -> None:
+        details = {"record": record.kind, "skill": record.skill, "event_id": record.event_id}
+        facts = ((key, value) for key, value in record.data.items() if value is not None)
+        said = (f"{key}={value}" for key, value in facts if not key.endswith(("_id", "_ids")))
+        row = Row(
+            kind="record",
+            name=f"{record.skill}: {record.kind}",
+            note=brief(" ".join(said), 200),
+            start=_ms(record),
+            status="error" if record.kind in ("failure", "dropped") else "ok",
+            details={**details, "timestamp": iso(record.timestamp), "data": record.data},
+        )
+        self._add(row, skills, record.session_id, turn)
 
     def rows(self) -> list[Row]:
         """Return the rows in the order of the tree: each one, then what it holds, by time."""
-        by_time = sorted(self._rows, key=lambda item: (item[0].start, item[1] is None))
+        of_span = {span: row for row, span in self._rows if row.kind == (span and span.kind)}
         sessions: dict[str | None, Row] = {}
-        # Hosts may reuse an id: it means the latest to have begun, or else the first to come.
-        begun = {key: row for row, key, _ in reversed(by_time) if key and key[2] is not None}
         held: defaultdict[int, list[Row]] = defaultdict(list)
-        for row, key, above in by_time:
+        for row, span in sorted(self._rows, key=lambda item: item[0].start):
             if row.session not in sessions:
                 name = row.session or "No session"
                 sessions[row.session] = Row(
                     kind="session", name=name, start=row.start, session=row.session
                 )
-            holders = (begun[k] for k in above if k in begun and _holds(begun[k], row, k, key))
+            lineage = map(of_span.get, span.lineage()) if span else ()
+            holders = (holder for holder in lineage if holder and holder is not row)
             held[id(next(holders, sessions[row.session]))].append(row)
-            if key:
-                begun[key] = row
-                if key[0] == "turn" and not above:
-                    begun["turn", row.session, None] = row
         return list(_flatten(list(sessions.values()), held))
 
-    def _add(
-        self, row: Row, skills: str, session: str | None, key: _Key | None, above: list[_Key]
-    ) -> None:
+    def _add(self, row: Row, skills: str, session: str | None, span: Span | None) -> None:
         row.session = session
         row.skills = sorted(set(filter(None, labels_in(skills))))
         for name in row.details.keys() & _LONG:
             row.details[name] = cut(row.details[name], MAX_CHARS, MAX_ITEMS)
-        self._rows.append((row, key, above))
+        self._rows.append((row, span))
         self.added += 1
-
-
-def _above(session: str | None, agent: str | None, turn: str | None) -> list[_Key]:
-    agents: list[_Key] = [("agent", session, agent)] if agent else []
-    return [*agents, ("turn", session, turn)]
-
-
-def _holds(holder: Row, row: Row, by: _Key, own: _Key | None) -> bool:
-    """`by` is the key that led to `holder`, and `own` is that of a row which may hold others."""
-    if own is not None and holder.start >= row.start:
-        # Ids alone could make a ring. So the earlier holds the later, and at a tie a turn does.
-        return holder.start == row.start and (holder.kind, row.kind) == ("turn", "agent")
-    # With no id to go by, a turn holds what happens while it lasts.
-    over = holder.duration is not None and row.start > holder.start + holder.duration
-    return by[2] is not None or not over
 
 
 def _flatten(roots: list[Row], held: dict[int, list[Row]]) -> Iterator[Row]:

@@ -7,9 +7,9 @@ from array import array
 from collections import Counter, defaultdict
 from typing import Any
 
+from observers.events.meaning import target_of
 from observers.report.formats import iso
-from observers.report.spans import Span
-from observers.report.system import target_of
+from observers.spans import Span
 
 SLOWEST = 10
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from observers import SkillContext, events
+from observers.events.meaning import trend_of
 
 HIGH_SCORE = 80
-#: A score that is within this many points of the session's first is steady.
-NOISE = 2
 GIT_COMMIT = re.compile(r"(?:^|[;&|(\n]|sh -l?c) *+git(?: +-[Cc] +\S++)* +commit(?![\w-])")
 #: The daemon lives long, and not every session is seen to end.
 MAX_SESSIONS = 1000
@@ -17,7 +16,7 @@ MAX_NAMES = 50
 
 
 @dataclass
-class Session:
+class Progress:
     started: datetime
     commits: int = 0
     first_score: float | None = None
@@ -30,7 +29,7 @@ class Session:
             names.append(name)
 
 
-sessions: OrderedDict[tuple[str | None, str | None], Session] = OrderedDict()
+sessions: OrderedDict[tuple[str | None, str | None], Progress] = OrderedDict()
 
 
 def on_session_start(event: events.SessionStart) -> None:
@@ -84,21 +83,15 @@ def on_after_checkpoint(event: events.AfterCheckpoint, skill: SkillContext) -> N
         skill.record("pattern", quality_score=score, **used)
 
 
-def commit(session: Session, skill: SkillContext) -> None:
+def commit(session: Progress, skill: SkillContext) -> None:
     session.commits += 1
     skill.record("commit")
 
 
-def trend_of(first: float | None, last: float | None) -> str | None:
-    if first is None or last is None:
-        return None
-    return "steady" if abs(last - first) <= NOISE else "improving" if last > first else "declining"
-
-
-def session_of(event: events.Event) -> Session:
+def session_of(event: events.Event) -> Progress:
     key = event.project, event.session_id
     if key not in sessions:
-        sessions[key] = Session(event.timestamp)
+        sessions[key] = Progress(event.timestamp)
         if len(sessions) > MAX_SESSIONS:
             sessions.popitem(last=False)
     sessions.move_to_end(key)

@@ -2,20 +2,15 @@
 
 import hashlib
 import json
-import re
 import time
 from collections import OrderedDict
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from typing import Any
 
 from observers import SkillContext, events
+from observers.events.meaning import target_of
 
-#: The arguments that say what a call acts on, the most telling first.
-TARGETS = ("file_path", "notebook_path", "command", "cmd", "url", "pattern", "path", "query")
-PATCHED_FILE = re.compile(r"\*\*\* Begin Patch\n\*\*\* \w+ File: (.+)")
 #: The daemon lives long, and not every session is seen to end.
 MAX_OPEN = 2000
 MAX_LINKS = 50
@@ -174,12 +169,3 @@ def key_of(event: Error | Outcome) -> Key:
     if isinstance(event, events.AgentError | events.AfterConversationTurn):
         return event.project, event.session_id, None, None
     return event.project, event.session_id, event.tool_name, target_of(event.arguments)
-
-
-def target_of(arguments: Mapping[str, Any]) -> str:
-    """Return the file, command or address that a call acts on, or else all its arguments."""
-    for name in TARGETS:
-        if isinstance(value := arguments.get(name), str):
-            patched = PATCHED_FILE.match(value)
-            return (patched[1] if patched else value.strip())[:MAX_CHARS]
-    return json.dumps(arguments, sort_keys=True, ensure_ascii=False)[:MAX_CHARS] * bool(arguments)

@@ -471,8 +471,15 @@ def test_a_modification_is_not_applied_and_says_so(rig, runtime, seen, caplog):
     assert "an adapter can only deny or delay" in caplog.text
 
 
-def test_a_fault_in_the_adapter_stays_out_of_the_run(rig, seen, monkeypatch, caplog):
-    monkeypatch.setattr("observers.frameworks.run.Run.end_model", lambda *_, **__: 1 / 0)
+def test_a_fault_in_the_adapter_stays_out_of_the_run(rig, runtime, monkeypatch, caplog):
+    emit = runtime.emit
+
+    def faulty(event):
+        emit(event)
+        if isinstance(event, events.AfterModelCall):
+            raise RuntimeError("a fault")
+
+    monkeypatch.setattr(runtime, "emit", faulty)
     assert play(rig, Script([SHOUT, "done"], [shout])) == "done"
-    assert "an adapter lost some detail: division by zero" in caplog.text
+    assert "an adapter lost some detail: a fault" in caplog.text
     caplog.clear()

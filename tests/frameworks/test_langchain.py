@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import threading
 
 import pytest
@@ -16,6 +17,7 @@ from langgraph.types import Command, interrupt
 
 from observers import Denied
 from observers.frameworks.langchain import callback
+from observers.frameworks.run import Run
 from observers.hooks import HookResult, rate_limit
 from tests.frameworks.rigs import LangChain
 from tests.frameworks.script import Script
@@ -169,9 +171,13 @@ def test_approvals_that_are_asked_one_by_one_keep_their_calls(config, seen):
 
 
 def test_the_handler_keeps_nothing_of_a_finished_run(runtime, config):
+    def runs():
+        gc.collect()
+        return [run for run in gc.get_objects() if type(run) is Run and run.runtime is runtime]
+
     agent = create_agent(fake(calling("shout", text="x"), "done", "again"), [shout])
     agent.invoke(GO, config)
     runtime.hooks.on("llm:before", lambda event: HookResult.deny("no"))
     with pytest.raises(Denied):
         agent.invoke(GO, config)
-    assert config["callbacks"][0].tree._nodes == {}
+    assert runs() == []

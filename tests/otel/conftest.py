@@ -6,6 +6,12 @@ from tests.otel.receiver import Receiver
 from tests.support import write_config
 
 
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr("observers.otel.sender.BACKOFF", (0.01, 0.01, 0.01))
+    monkeypatch.setattr("observers.otel.sender.GATHER", 0.01)
+
+
 @pytest.fixture
 def receiver(home, project):
     """A collector that the user's config names."""

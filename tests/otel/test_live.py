@@ -206,7 +206,8 @@ def test_settings_that_cannot_work_are_explained(receiver, home, caplog, setting
     assert "hunter2" not in problem
 
 
-def test_a_stalled_collector_holds_up_neither_flush_nor_close(receiver):
+def test_a_stalled_collector_holds_up_neither_flush_nor_close(receiver, monkeypatch):
+    monkeypatch.setattr("observers.runtime.export.LONGEST_CLOSE", 0.1)
     receiver.awake.clear()
     with Runtime.load() as runtime:
         call(runtime)
@@ -221,7 +222,8 @@ def test_a_stalled_collector_holds_up_neither_flush_nor_close(receiver):
 
 def test_a_stalled_collector_does_not_keep_the_host_from_exiting(receiver):
     receiver.awake.clear()
-    done = python(ONE_CALL)
+    impatient = "\n    from observers.runtime import export; export.LONGEST_CLOSE = 0.1"
+    done = python(impatient + ONE_CALL)
     assert done.returncode == 0
     assert "Spans did not reach the OTLP collector" in done.stderr
 

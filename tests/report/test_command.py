@@ -71,7 +71,8 @@ def test_sessions_are_listed_and_last_is_the_latest(project):
 def test_an_empty_journal_says_how_to_fill_it_and_is_not_created(project):
     result = cli("report")
     assert result.stdout == ""
-    assert "observers install claude-code" in result.stderr
+    assert "observers install AGENT" in result.stderr
+    assert "claude-code, codex, gemini-cli" in result.stderr
     empty = json.loads(cli("report", "--json").stdout)
     assert (empty["tools"], empty["usage"]) == ([], [])
     assert not Folders.find().journal_file.exists()

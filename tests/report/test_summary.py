@@ -1,7 +1,9 @@
 """The figures of a report, through the function that embedders call."""
 
+import os
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from observers import events as e
 from observers.paths import Folders
 from observers.report import summarize
 from tests.report.story import at, call, journal, working_session
-from tests.support import FIXTURES, cli, write, write_config, write_skill
+from tests.support import FIXTURES, cli, python, write, write_config, write_skill
 
 
 def columns(rows, *keys):
@@ -239,3 +241,19 @@ def test_one_sessions_report_reads_none_of_the_other_sessions(project, monkeypat
     alone = steps_of_a_report()
     journal(project, [event for n in range(30) for event in working_session(f"s{n}")])
     assert steps_of_a_report() < alone * 1.1
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
+def test_the_first_and_last_days_of_the_calendar_are_reported_in_any_zone(project, zone):
+    ends = [moment.replace(tzinfo=UTC) for moment in (datetime.min, datetime.max)]
+    journal(
+        project, [e.AfterToolExecution(tool_name="Bash", timestamp=t, session_id="s") for t in ends]
+    )
+    script = """
+        from datetime import datetime
+        from observers.report import render_page, summarize
+        whole = {"since": datetime.min, "until": datetime.max}
+        print(summarize()["totals"]["tool_calls"], "Bash" in render_page(**whole))
+    """
+    done = python(script, env=os.environ | {"TZ": zone})
+    assert (done.stdout, done.stderr) == ("2 True\n", "")

@@ -54,7 +54,7 @@ def test_agents_that_name_each_other_as_parents_are_all_shown(project):
 def test_a_real_sub_agents_calls_are_under_it(project):
     recording = FIXTURES / "hosts/claude-code/subagent.jsonl"
     cli("replay", "--host", "claude-code", recording, "--record")
-    assert "..general-purpose\n...Bash" in "\n".join(outline())
+    assert "\n..Agent\n...general-purpose\n....Bash" in "\n".join(outline())
 
 
 def test_a_call_starts_when_its_work_did_and_not_when_it_began_to_wait(project):

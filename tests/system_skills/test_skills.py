@@ -1,6 +1,5 @@
 """`diagnostics`, `audit`, `usage` and `checkpoints`, and what holds for all five."""
 
-import runpy
 import shutil
 
 import pytest
@@ -102,9 +101,15 @@ def test_diagnostics_times_what_the_host_did_not(project):
     ]
 
 
-def test_diagnostics_knows_every_coding_agent():
-    module = runpy.run_path(str(ROOT / "skills/diagnostics/observer.py"))
-    assert module["CODING_AGENTS"] == set(HOSTS)
+def test_diagnostics_invents_no_times_for_any_coding_agent(project):
+    kinds = (e.BeforeConversationTurn, e.AfterConversationTurn)
+    turns = [
+        kind(host=host, timestamp=at(n))
+        for host in (*HOSTS, "mine")
+        for n, kind in enumerate(kinds)
+    ]
+    journal(project, turns)
+    assert records("diagnostics") == [{"of": "turn", "name": None, "duration_ms": 1000}]
 
 
 def test_diagnostics_totals_a_session_only_if_it_saw_the_start(project):

@@ -1,0 +1,31 @@
+"""What some fields of events come to, in the words that system skills and reports share."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+#: The arguments that say what a call acts on, the most telling first.
+_TARGETS = ("file_path", "notebook_path", "command", "cmd", "url", "pattern", "path", "query")
+_PATCHED_FILE = re.compile(r"\*\*\* Begin Patch\n\*\*\* \w+ File: (.+)")
+_MAX_CHARS = 1000
+#: A score that is within this many points of the session's first is steady.
+_NOISE = 2
+
+
+def target_of(arguments: Mapping[str, Any]) -> str:
+    """Return the file, command or address that a call acts on, or else all its arguments."""
+    for name in _TARGETS:
+        if isinstance(value := arguments.get(name), str):
+            patched = _PATCHED_FILE.match(value)
+            return (patched[1] if patched else value.strip())[:_MAX_CHARS]
+    if not arguments:
+        return ""
+    return json.dumps(arguments, sort_keys=True, ensure_ascii=False)[:_MAX_CHARS]
+
+
+def trend_of(first: float | None, last: float | None) -> str | None:
+    """Return where a session's quality scores are going."""
+    if first is None or last is None:
+        return None
+    return "steady" if abs(last - first) <= _NOISE else "improving" if last > first else "declining"

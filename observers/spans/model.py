@@ -1,0 +1,129 @@
+"""What the tree is made of, and how long each part took."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from observers import events as e
+from observers.events import Event
+
+#: A longer duration, of over thirty years, is a host's mistake.
+_MAX_MS = 1e12
+
+#: A kind, a session, and the id or else the name by which a span's events find each other.
+Key = tuple[str, str | None, object]
+
+
+class Wait(msgspec.Struct):
+    """A request for permission, and its answer once there is one."""
+
+    asked: e.PermissionRequested
+    answered: e.PermissionResolved | None = None
+
+
+class Span(msgspec.Struct, eq=False):
+    """A `turn`, `agent`, `model`, `tool` or `compaction`, with those of its events that came.
+
+    A turn or sub-agent has no events while it is known only from the ids of what it holds.
+    """
+
+    kind: str
+    key: Key
+    #: `None` directly below the session.
+    parent: "Span | None" = None
+    start: Any = None
+    end: Any = None
+    error: e.ToolError | None = None
+    waits: tuple[Wait, ...] = ()
+    #: Whether an earlier turn of its session, or sub-agent of its turn, had the same id.
+    repeat: bool = False
+    #: For whatever the tree's reader keeps with it.
+    note: Any = None
+
+    @property
+    def first(self) -> Any:
+        return self.start or self.end or self.error
+
+    @property
+    def last(self) -> Any:
+        """The event that says the most about it."""
+        return self.end or self.error or self.start
+
+    @property
+    def status(self) -> str:
+        """That of its end, or `unfinished` if it has none."""
+        status: str = self.end.status if self.end else "error" if self.error else "unfinished"
+        return status
+
+    @property
+    def duration_ms(self) -> float | None:
+        """The host's figure or, failing that, the time between events that the host stamped."""
+        start, last = self.start, self.last
+        took: float | None = self.end.duration_ms if self.end else None
+        untimed = took is None and start and last is not start
+        if untimed and not (start.inferred or last.inferred or _is_translated(last.host)):
+            took = _between(start, last)
+        return took if took is not None and 0 <= took <= _MAX_MS else None
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it has asked for permission, and no answer has been reported."""
+        return not self.end and any(wait.answered is None for wait in self.waits)
+
+    @property
+    def waited_ms(self) -> float | None:
+        """The time spent waiting for permission, or `None` if any of it is not known."""
+        total = 0.0
+        for wait in self.waits:
+            answer = wait.answered
+            if answer and (not answer.inferred or answer.decision == "denied"):
+                total += max(0.0, _between(wait.asked, answer))
+                continue
+            # Agents do not say when a call was allowed, but may say how long it then ran.
+            ran = self.duration_ms if self.kind == "tool" else None
+            if ran is None or (waited := _between(wait.asked, self.last) - ran) <= 0:
+                return None
+            total += waited
+        return total
+
+    def lineage(self) -> Iterator["Span"]:
+        """Yield it, and then each span that holds it, the nearest first."""
+        span: Span | None = self
+        while span is not None:
+            yield span
+            span = span.parent
+
+
+class SessionSpan(msgspec.Struct, eq=False):
+    """`first` and `last` are the times of its earliest and latest events."""
+
+    first: datetime
+    last: datetime
+    host: str | None
+    project: str | None
+    #: Its latest `SessionStart` or `SessionRestore`, and any `SessionEnd` since.
+    start: Event | None = None
+    end: Event | None = None
+    #: Its latest turn, open or not.
+    turn: Span | None = None
+    #: For whatever the tree's reader keeps with it.
+    note: Any = None
+
+    @property
+    def duration_ms(self) -> float:
+        return round((self.last - self.first).total_seconds() * 1000, 3)
+
+
+def _between(earlier: Event, later: Event) -> float:
+    return (later.timestamp - earlier.timestamp).total_seconds() * 1000
+
+
+@cache
+def _is_translated(host: str | None) -> bool:
+    """Translation times a coding agent's work whenever the timestamps are the agent's own."""
+    from observers.hosts import HOSTS  # Late, as few programs that embed us ever need it.
+
+    return host in HOSTS
