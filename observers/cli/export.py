@@ -94,10 +94,11 @@ def _send(project: Project, rows: Iterator[reader.Row], as_json: bool) -> None:
     for warning in warnings:
         tell(warning)
     if not config.otel.endpoint:
-        raise ObserversError(
-            f"No collector is set. Add this to {project.folders.config_file}:\n"
-            '[otel]\nendpoint = "http://localhost:4318"'
-        )
+        tell(f"error: No collector is set. Add this to {project.folders.config_file}:", "red")
+        # A line each, with no mark before it, so that they can be pasted.
+        tell("[otel]", "red")
+        tell('endpoint = "http://localhost:4318"', "red")
+        raise typer.Exit(1)
     try:
         collector = Collector(config.otel)
     except ObserversError as error:

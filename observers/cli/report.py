@@ -8,10 +8,9 @@ from observers.cli import options, silence
 from observers.cli.output import say, say_json, table, tell
 from observers.errors import ObserversError
 from observers.hosts import HOSTS
-from observers.journal.reader import Query
+from observers.journal.reader import Query, latest_session
 from observers.paths import Project
 from observers.report import tables
-from observers.report.source import latest_session
 from observers.report.summary import read_summary
 from observers.runtime.survey import survey
 from observers.util import files

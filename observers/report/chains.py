@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from observers.entries import Record
 from observers.events import Event
 from observers.journal.content import WITHHELD
-from observers.report.system import Rerun
+from observers.journal.entries import Record
+from observers.report.rerun import Rerun
 
 
 class Chain(msgspec.Struct, kw_only=True):

@@ -8,7 +8,7 @@ from typing import Any
 from observers import events
 from observers.events import Event
 from observers.events.meaning import trend_of
-from observers.report.system import Rerun
+from observers.report.rerun import Rerun
 
 MAX_NAMES = 20
 

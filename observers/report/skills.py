@@ -9,11 +9,11 @@ import msgspec
 
 from observers import events
 from observers.journal import reader
+from observers.journal.reader import labels_in
 from observers.manifests.discover import Discovery
 from observers.manifests.model import Scope, Skill
 from observers.paths import Project, real
 from observers.report.formats import iso
-from observers.report.source import labels_in
 from observers.runtime.survey import survey
 
 

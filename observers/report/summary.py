@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from observers import events
 from observers.config import Price, load_config
-from observers.entries import Record
 from observers.events import Event
-from observers.journal.reader import Query
+from observers.journal.entries import Record
+from observers.journal.reader import Query, read_entries
 from observers.paths import Project
 from observers.report.chains import Chains
 from observers.report.checkpoints import Checkpoints
@@ -16,7 +16,6 @@ from observers.report.formats import iso
 from observers.report.permissions import Permissions
 from observers.report.sessions import COUNTED, SessionTotals, totals_of
 from observers.report.skills import SkillUse, observers_of
-from observers.report.source import read_entries
 from observers.report.tools import Tools
 from observers.report.usage import Usage
 from observers.spans import Span, Tree

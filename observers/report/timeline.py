@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from observers import events as e
-from observers.entries import Record
 from observers.events import Event
 from observers.events.meaning import target_of
 from observers.events.taxonomy import CONTENT_FIELDS
+from observers.journal.entries import Record
+from observers.journal.reader import labels_in
 from observers.report.formats import brief, iso
 from observers.report.permissions import verdict_of
-from observers.report.source import labels_in
 from observers.spans import Span
 from observers.spans.tree import SPAN_EVENTS
 from observers.util.values import cut

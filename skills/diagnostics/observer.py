@@ -18,7 +18,7 @@ def observe(event: events.Event, skill: SkillContext) -> None:
     tree.settle()
     session = tree.sessions[event.session_id]
     for span in tree.ended():
-        if span.end is not event:
+        if span.end is None:
             continue
         if span.end.duration_ms is None and (took := span.duration_ms) is not None:
             name = getattr(event, "tool_name", getattr(event, "name", None))

@@ -47,7 +47,8 @@ def test_spans_go_out_while_the_host_runs(receiver, home):
     assert problems() == []
 
 
-def test_a_failed_tool_goes_out_even_if_no_tool_error_follows(receiver):
+def test_a_failed_tool_goes_out_even_if_no_tool_error_follows(receiver, monkeypatch):
+    monkeypatch.setattr("observers.dispatch.lane.LINGER", 0.05)
     with Runtime.load() as runtime:
         runtime.emit(e.AfterToolExecution(tool_name="Bash", status="error"))
         assert wait_until(lambda: receiver.names) == ["execute_tool Bash"]

@@ -6,14 +6,14 @@ Run again over the events that it saw, it links what no single process could.
 
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from observers import events
 from observers.events import Event
 from observers.manifests.model import ENTRY_POINT
 from observers.paths import bundled_skills
-from observers.worker.context import SkillContext, bind_handlers
+from observers.worker.context import SkillContext
+from observers.worker.runner import Runner
 
 
 class Rerun:
@@ -24,7 +24,13 @@ class Rerun:
         self._mark = f"\nsystem:{name}\n"
         self._event: Event = events.AppStartup()
         skill = SkillContext(name, _no_state, lambda kind, data: record(kind, data, self._event))
-        self._handlers = bind_handlers(_load(name), events.ALL, skill)
+        folder = bundled_skills() / name
+        sources = {ENTRY_POINT: (folder / ENTRY_POINT).read_bytes()}
+        runner = Runner(sources, str(folder), events.ALL, skill)
+        if failure := runner.load():
+            raise RuntimeError(f"the system skill {name} did not load:\n{failure['traceback']}")
+        # Called directly, so that a fault of ours or a Ctrl-C ends the report.
+        self._handlers = runner.handlers
         # In the journal, an unload is only the end of one process among many.
         self._unload = self._handlers.pop(events.BeforeSkillUnload, None)
         self.kinds = frozenset(self._handlers)
@@ -38,13 +44,6 @@ class Rerun:
     def finish(self) -> None:
         if self._unload is not None:
             self._unload(events.BeforeSkillUnload(name=self._name))
-
-
-def _load(name: str) -> ModuleType:
-    path = bundled_skills() / name / ENTRY_POINT
-    module = ModuleType(__name__)
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-    return module
 
 
 def _no_state() -> Path:
