@@ -8,7 +8,7 @@ import typer
 
 from observers import recording
 from observers.cli import silence
-from observers.cli.install import parse_host
+from observers.cli.connecting import parse_host
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say_entry, tell
 from observers.errors import ObserversError
