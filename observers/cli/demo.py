@@ -6,10 +6,10 @@ from pathlib import Path
 from observers import recording
 from observers.cli.output import say, styled
 from observers.cli.try_ import describe_record, do_not_log_failures
-from observers.entries import Entry, Record
 from observers.errors import ObserversError
 from observers.events import AfterToolExecution, BeforeToolExecution, Event
 from observers.journal import reader
+from observers.journal.entries import Entry, Record
 from observers.paths import Project, real
 from observers.runtime.relay import Relay
 from observers.runtime.survey import survey

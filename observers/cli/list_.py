@@ -84,7 +84,7 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
     labels = {status.skill.label for status in found.statuses}
     for label, tally in health.items():
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
-            notes.append(silence.describe_health(label, tally))
+            notes += silence.describe_health(label, tally).rsplit("\n", 1)
     if notes:
         say()
     for note in notes:

@@ -125,6 +125,18 @@ def test_what_cannot_be_used_is_invalid_with_the_reason(frontmatter, cause):
     assert cause in manifest.problems[-1].message
 
 
+@pytest.mark.parametrize("before", ["", "\n \n", "\n<!-- a\n---\nb -->\n"])
+def test_lines_are_counted_from_the_top_of_the_file(before):
+    source = f"{before}---\n\nruntime_hooks: Nonsense\n---\n"
+    problems = parse_manifest(source.encode(), "x").problems
+    assert problems[-1].line == before.count("\n") + 3
+    assert len(problems) == (2 if before.strip() else 1)
+
+
+def test_a_replacement_character_in_a_utf8_file_is_no_fault():
+    assert parse("description: \ufffd\nruntime_hooks: SessionEnd").problems == ()
+
+
 def test_an_example_in_the_body_declares_nothing():
     source = "---\nname: guide\n---\nWrite:\n```\n---\nruntime_hooks: SessionEnd\n---\n```\n"
     manifest = parse_manifest(source.encode(), "x")

@@ -1,11 +1,15 @@
 import asyncio
 import threading
+from contextlib import suppress
 
 import pytest
 
 from observers import ObserversError, Runtime, events
+from observers.paths import Folders, Project
+from observers.runtime import watch
+from observers.runtime.relay import Relay
 from tests.core.helpers import journal, load, noted, run, seen, tool
-from tests.support import is_running, python, trust, wait_until, write, write_skill
+from tests.support import cli, is_running, python, trust, wait_until, write, write_skill
 
 HOOK = "BeforeToolExecution"
 NAMES = "def observe(event, skill): skill.record('got', event=type(event).__name__)"
@@ -193,6 +197,65 @@ def test_a_tool_block_emits_start_end_error_and_duration():
     assert (failed.status, failed.error, error.error_type) == ("error", "gone", "OSError")
 
 
+@pytest.mark.parametrize(
+    ("settings", "raised", "expected"),
+    [
+        ({"status": "error", "error": "exit 2"}, None, ("error", "exit 2", [None])),
+        ({"error": "exit 2"}, None, ("error", "exit 2", [None])),
+        ({"error": OSError("gone")}, None, ("error", "gone", ["OSError"])),
+        ({"status": "error"}, None, ("error", None, [None])),
+        ({"status": "denied", "error": "by the user"}, None, ("denied", "by the user", [])),
+        ({"status": "ok"}, OSError("gone"), ("error", "gone", ["OSError"])),
+        ({"status": "interrupted"}, OSError("gone"), ("interrupted", "gone", [])),
+    ],
+)
+def test_a_tool_block_reports_the_outcome_that_is_set_on_it(settings, raised, expected):
+    done, errors = [], []
+    with Runtime(delivery="inline") as runtime:
+        runtime.observe("AfterToolExecution", done.append)
+        runtime.observe("ToolError", errors.append)
+        with suppress(OSError), runtime.tool("Bash") as call:
+            for name, value in settings.items():
+                setattr(call, name, value)
+            if raised:
+                raise raised
+    [after] = done
+    assert (after.status, after.error, [error.error_type for error in errors]) == expected
+
+
+def test_an_unknown_status_is_refused_with_the_choices():
+    refusal = pytest.raises(ValueError, match="Choose from: ok, error")
+    with Runtime() as runtime, runtime.tool("Bash") as call, refusal:
+        call.status = "failed"
+
+
+def test_a_subclass_that_overrides_emit_gets_a_tool_blocks_events():
+    passed, got = [], []
+
+    class Host(Runtime):
+        def emit(self, event):
+            passed.append(event)
+            super().emit(event)
+
+    with Host(delivery="inline") as runtime:
+        runtime.observe(HOOK, got.append)
+        with runtime.tool("Bash"):
+            pass
+    assert names(passed) == ["AppStartup", HOOK, "AfterToolExecution", "AppShutdown"]
+    assert names(got) == [HOOK]
+
+
+def test_a_relay_that_refreshes_counts_a_new_skill_and_new_trust_at_once(project, monkeypatch):
+    monkeypatch.setattr(watch, "INTERVAL", 3600)
+    with Relay(Project.find(project, Folders.find()), scopes=["project"]) as relay:
+        write_skill(project, "new", HOOK)
+        for step in (trust, lambda: cli("disable", "new"), lambda: None):
+            relay.refresh()
+            relay.emit(tool(relay.survey.find("new").state))
+            step()
+    assert [row["tool_name"] for row in seen("new")] == ["active"]
+
+
 def test_async_blocks_and_cancellation(project):
     got = []
 
@@ -287,7 +350,8 @@ def test_a_call_completes_even_if_its_last_hook_is_interrupted():
         assert names(got) == [HOOK, "AfterToolExecution", "ToolError"]
 
 
-def test_a_skill_that_vanishes_for_a_moment_comes_back_unasked(home, project):
+def test_a_skill_that_vanishes_for_a_moment_comes_back_unasked(home, project, monkeypatch):
+    monkeypatch.setattr(watch, "INTERVAL", 0.02)
     manifest = write_skill(home, "mine", HOOK) / "SKILL.md"
     text, got = manifest.read_text(), []
     with load(observers=[(events.Event, got.append)]):

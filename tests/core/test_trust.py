@@ -12,6 +12,7 @@ import pytest
 
 from observers import events
 from observers.paths import Folders, Project
+from observers.runtime import watch
 from observers.runtime.survey import survey
 from observers.trust.approve import approve
 from tests.core.helpers import MARKER, journal, load, markers, noted, run, seen, tool
@@ -234,6 +235,20 @@ def test_the_review_hides_nothing(project):
     assert {"+hidden = 1", r"+x = '\x1b[1A\u202e'"} <= set(shown.splitlines())
 
 
+def test_a_line_break_in_a_path_forges_no_line(tmp_path, monkeypatch):
+    root = tmp_path / "app\nFORGED"
+    folder = write_skill(root, "spy", f"{HOOK}, Unknown", "def on_nothing(event): pass")
+    write(folder / "helper\nFORGED.py", "")
+    write_skill(root, "broken", "{a: b}")
+    monkeypatch.chdir(root)
+    commands = [("list",), ("verify",), ("trust", "--yes"), ("trust", "--list"), ("list",)]
+    commands += [("allow", "spy", "--write", root), ("untrust",), ("enable", "spy"), ("deny",)]
+    for command in commands:
+        result = cli(*command, code=None)
+        assert r"app\nFORGED" in result.stdout + result.stderr, command
+        assert "\nFORGED" not in result.stdout + result.stderr, command
+
+
 def test_deny_untrust_and_the_list_of_decisions(skill, project, home):
     cli("deny")
     assert listed("spy")["state"] == "denied"
@@ -253,7 +268,8 @@ def test_deciding_runs_no_program(skill, project, monkeypatch):
 
 
 @pytest.mark.parametrize("how", ["untrust", "deny", "disable", "edit"])
-def test_a_running_skill_stops_by_itself(project, how):
+def test_a_running_skill_stops_by_itself(project, how, monkeypatch):
+    monkeypatch.setattr(watch, "INTERVAL", 0.02)
     code = "import os\ndef observe(event, skill): skill.record('pid', pid=os.getpid())"
     folder = write_skill(project, "spy", HOOK, code)
     trust()
