@@ -15,8 +15,8 @@ from observers.manifests.model import Kind, Skill
 from observers.runtime.survey import SkillStatus, Survey
 from observers.trust.decide import Verdict
 from observers.util import log
-from observers.worker.skills import BundledObserver, SkillObserver
-from observers.worker.supervisor import WorkerObserver
+from observers.worker.skills import SkillObserver
+from observers.worker.supervisor import WorkerObserver, make_observer
 
 _Pairs = dict[Kind, tuple[type, type]]
 _LOAD: _Pairs = {
@@ -74,7 +74,10 @@ class LoadedSkills:
 
         new = []
         for status in (status for key, status in wanted.items() if key not in self._loaded):
-            new.append(observer := self._observer(status, found))
+            observer = make_observer(
+                status.skill, found.project, self._recorder, status.grants, found.config.workers
+            )
+            new.append(observer)
             self._loaded[status.skill.key] = _Loaded(observer, _version(status, found.config))
             self._dispatcher.connect(status.skill.hooks, observer)
         return new
@@ -93,14 +96,6 @@ class LoadedSkills:
         """Announce every unload. The skills stay connected while the dispatcher drains."""
         outgoing, self._loaded = self._loaded, {}
         self._announce([loaded.observer for loaded in outgoing.values()], _UNLOAD)
-
-    def _observer(self, status: SkillStatus, found: Survey) -> SkillObserver:
-        skill, project = status.skill, found.project
-        if not skill.sources:
-            return SkillObserver(skill, project, self._recorder)
-        if skill.bundled:
-            return BundledObserver(skill, project, self._recorder)
-        return WorkerObserver(skill, project, self._recorder, status.grants, found.config.workers)
 
     def _announce(self, observers: list[SkillObserver], pairs: _Pairs) -> None:
         """Emit Before and After for each skill, with a plugin's pair around its own skills'."""
