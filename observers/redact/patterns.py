@@ -52,8 +52,6 @@ SHAPES = _searching(
     [
         *((s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for s, rest in _TOKENS.items()),
         ("eyj", r"(?<![\w-]eyj)[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?"),
-        # A key that was cut short has no last line.
-        ("-----begin", r"[a-z0-9 ]{0,30}private key[a-z ]{0,10}-(?s:.*?-----end[\w ]*+-+|.*)"),
         ("://", r"""[^\s/:@"']{0,256}+:(?!\d{1,5}/|/)((?:(?!://)[^\s"']){1,200})@"""),
         ("://", r"([\w-]{20,512}+)@"),
         ("hooks.slack.com/services/", r"([\w/]{20,}+)"),
@@ -91,16 +89,16 @@ OPTIONS = [
     for start, pattern in _searching([rule])
 ]
 
-#: The end of a name that may be given a value. Few words of prose or code get past these.
-NAMES = _searching(
-    (needle, r"""[\w-]{0,24}+(?=[\\"'\]>]|[ \t]{0,40}+[:=]|\s++(?:value|\S++(?:\n|$)))""")
-    for needle in NEEDLES
+_AFTER_NAME = (
+    r"""[\\"'\]>]|[ \t]{0,40}+[:="']|\(\s{0,80}+\S{0,2}["']|\s++(?:value|\S++(?:\r?\n|$| +/[/*]))"""
 )
+#: The end of a name that may be given a value. Few words of prose or code get past these.
+NAMES = _searching((needle, rf"[\w-]{{0,24}}+(?={_AFTER_NAME})") for needle in NEEDLES)
 FLAGS = _searching([("--", r"[a-z][\w-]{2,60}+(?=\s)")])
 
 _QUOTE = r"""\\?["']"""
 _QUOTED = (
-    r"""[bfru$]{0,2}(?:"{3}((?s:.){1,8000}?)"{3}|'{3}((?s:.){1,8000}?)'{3}"""
+    r"""[bfru$@]{0,2}(?:"{3}((?s:.){1,8000}?)"{3}|'{3}((?s:.){1,8000}?)'{3}"""
     r"""|\\"([^"\\\n]++)|"((?:[^"\\\n]|\\.)++)|'([^'\n]++))"""
     r"""|[\[({](\s{0,80}+["'][^\])}]{1,8000}+)"""
 )
@@ -109,10 +107,16 @@ _BARE = r"""([^\s"'&;=\\](?:[^\s"'&;]|[&;](?![\s&"']|$|[\w -]{1,30}=))*+)"""
 _VALUE = f"(?:{_QUOTED}|{_BARE})"
 _TYPE = r":[ ]?[\w\[\]|.& ]{1,40}+=(?=[ \t]?[bfru]{0,2}[\"'])"
 _BLOCK = r"[|>][+-]?[ \t]*+\r?\n(?=([ \t]++))(\1[^\n]*+(?:\n\1[^\n]*+)*+)"
+# On a line of its own, a value is quoted, or is one word with a digit: anything else is code.
+_NEXT_LINE = (
+    r"\\?\r?\n(?: {0,8}\d{1,7}[\t?])?[ \t]{0,80}+(?!\x22{3})"
+    rf"(?:(?:{_QUOTED})(?!{_QUOTE} ?:)|((?=[^\s\d]{{0,80}}\d)[\w+/@!.-]{{8,}}+=*+)(?=\r?\n|$))"
+)
 
 # What follows a secret name.
 ASSIGNED = _compiled(
-    rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?:{_TYPE}|:=|=>|=|:(?!:))[ \t]{{0,40}}(?:{_BLOCK}|{_VALUE})"
+    rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?:{_TYPE}|:=|=>|=|:(?!:))[ \t]{{0,40}}"
+    rf"(?:{_BLOCK}|{_NEXT_LINE}|{_VALUE})"
 )
 REST_OF_LINE = _compiled(r"""[ \t]{0,40}:[ \t]{1,40}(?![|>\[({]|\S{1,60}+ =)([^\s"'][^\r\n"']*+)""")
 HEADER = _compiled(r"""[ \t]{0,40}:[ \t]{0,40}([^\s"'][^\r\n"']*+)""")
@@ -120,5 +124,15 @@ PAIRED = _compiled(
     rf"(?:{_QUOTE})?,?\s{{0,60}}(?:{_QUOTE})?value(?:{_QUOTE})? ?[:=] ?{_VALUE}"
     r"|>([^<\n]{1,2000}+)</"
 )
-NEXT_ARGUMENT = _compiled(rf"""["'], ?(?:{_QUOTED})""")
+NEXT_ARGUMENT = _compiled(rf"""["'],\s{{0,80}}+(?:{_QUOTED})""")
+FIRST_ARGUMENT = _compiled(rf"\(\s{{0,80}}+(?:{_QUOTED})")
+NEXT_STRING = _compiled(rf"[ \t]{{1,40}}+(?:{_QUOTED})(?={_QUOTE};?[ \t\r]*+(?:\n|$))")
+DEFINITION = _compiled(rf"[ \t]{{1,40}}+(?:{_NEXT_LINE}|(?![01]\b){_VALUE})")
 NEXT_WORD = _compiled(rf"\s{{1,40}}(?!-){_VALUE}")
+
+#: What may stand before the first word of a line: a bullet, a patch's sign, a line number.
+MARGIN = _compiled(r"(?:\S{1,80}:\d+:)?[\s\d?|+-]*+")
+#: A method that takes a secret, such as `setPassword` or a builder's `apiKey`, unlike `getpass`.
+SETTER = re.compile(
+    r"(?:set|with).*|(?:api|access|secret|client|auth|bearer)?_?(?:password|token|secret|key)", re.I
+)

@@ -8,10 +8,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from observers.redact import patterns
+from observers.redact import escapes, keys, patterns
+from observers.redact.keys import Span
 from observers.redact.names import is_secret_name
-
-Span = tuple[int, int]
 
 _WINDOW = 1 << 14
 _SHORT = 200
@@ -19,16 +18,29 @@ _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _STARTS = {
     rule[0] for rules in (patterns.SHAPES, patterns.OPTIONS, patterns.NAMES) for rule in rules
 }
-_ANY_START = re.compile("|".join(re.escape(start.decode()) for start in sorted(_STARTS)))
+_ANY_START = re.compile(b"|".join(map(re.escape, sorted({*_STARTS, b"-----begin"}))))
 
 
 def find_secrets(text: str) -> list[Span]:
     """Return the start and end of each secret, in order and without overlaps."""
-    if len(text) < 6 or (len(text) < _SHORT and not _may_hold_secret(text)):
+    if len(text) < 6:
         return []
+    return list(_search_short(text)) if len(text) < _SHORT else _search(text)
+
+
+@lru_cache(maxsize=4096)
+def _search_short(text: str) -> tuple[Span, ...]:
+    return tuple(_search(text))
+
+
+def _search(text: str) -> list[Span]:
     original = text.encode("ascii", "replace")
+    found = list(_candidates(original))
+    if "\\" in text or "\x1b" in text or "%" in text:
+        for line in escapes.plain_lines(original):
+            found += (line.origin(*span) for span in _candidates(line.text))
     spans: list[Span] = []
-    for start, end in sorted(_candidates(original, original.lower())):
+    for start, end in sorted(found):
         if spans and start <= spans[-1][1]:
             spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
         else:
@@ -36,12 +48,13 @@ def find_secrets(text: str) -> list[Span]:
     return spans
 
 
-@lru_cache(maxsize=4096)
-def _may_hold_secret(short: str) -> bool:
-    return _ANY_START.search(short.lower()) is not None
-
-
-def _candidates(original: bytes, shadow: bytes) -> Iterator[Span]:
+def _candidates(original: bytes) -> Iterator[Span]:
+    if len(original) >= keys.SHORTEST_TOKEN:
+        yield from keys.prefixed_tokens(original)
+    shadow = original.lower()
+    if len(shadow) < _SHORT and not _ANY_START.search(shadow):
+        return
+    yield from keys.private_keys(original, shadow)
     for start, pattern in patterns.SHAPES:
         if start in shadow:
             yield from map(_secret, _matches(pattern, shadow))
@@ -90,10 +103,14 @@ def _value(found: re.Match[bytes], original: bytes, shadow: bytes) -> re.Match[b
     ways = [patterns.ASSIGNED, patterns.PAIRED]
     if name.lower().endswith(("authorization", "cookie")):
         ways.insert(0, patterns.HEADER)
-    elif not before.rpartition(b"\n")[2].strip(b" \t+-"):
-        ways.insert(0, patterns.REST_OF_LINE)
+    elif patterns.MARGIN.fullmatch(before.rpartition(b"\n")[2]):
+        ways = [patterns.REST_OF_LINE, *ways, patterns.NEXT_STRING]
     if name.startswith("--") or before.endswith((b"env ", b" set ")):
         ways.append(patterns.NEXT_WORD)
+    elif before.rstrip(b" \t").endswith(b"define"):
+        ways.append(patterns.DEFINITION)
     elif before.endswith((b'("', b"('")):
         ways.append(patterns.NEXT_ARGUMENT)
+    elif patterns.SETTER.fullmatch(name):
+        ways.append(patterns.FIRST_ARGUMENT)
     return next(filter(None, (way.match(shadow, end) for way in ways)), None)

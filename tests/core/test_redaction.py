@@ -1,4 +1,5 @@
 import json
+import random
 import string
 
 import pytest
@@ -21,6 +22,25 @@ PEM = f"-----BEGIN RSA {'PRIVATE'} KEY-----\n{BODY}\n-----END RSA {'PRIVATE'} KE
 @pytest.mark.parametrize("secret", [*TOKENS, PEM])
 def test_well_known_formats_are_removed_whole(secret):
     assert redact_text(f"before {secret} after") == f"before {MARK} after"
+
+
+@pytest.mark.parametrize(
+    "before", ["a\\n", "a\\\\n", "\\t", "\x1b[32m", "\\033[1;32m", "\\u001b[0m", "%20", "\\u0022"]
+)
+def test_an_escape_or_a_colour_before_a_token_does_not_shield_it(before):
+    for token in TOKENS:
+        assert redact_text(f"{before}{token}\x1b[0m") == f"{before}{MARK}\x1b[0m"
+
+
+@pytest.mark.parametrize("prefix", ["acme_", "zq-", "nv2_live_", "pplx-", "ACME_"])
+def test_a_token_of_a_provider_that_has_no_rule_goes(prefix):
+    choices = random.Random(prefix).choices
+    bodies = ("".join(choices(string.ascii_letters + string.digits, k=40)) for _ in range(200))
+    assert sum(redact_text(f"use {prefix}{body}.") == f"use {MARK}." for body in bodies) >= 196
+
+
+def test_a_body_in_hexadecimal_goes_if_its_prefix_says_that_it_is_a_key():
+    assert redact_text("shpat_" + "9fceb02d" * 4) == MARK
 
 
 def test_a_private_key_that_was_cut_short_is_removed():
@@ -75,6 +95,24 @@ def test_a_private_key_that_was_cut_short_is_removed():
         "docker login -u ann -p {} registry",
         "aws configure set aws_secret_access_key {}",
         "curl host \\\n  -u ann:{}",
+        'const apiKey =\n  "{}";',
+        'API_KEY = \\\r\n    "{}"',
+        '    11\tconst apiKey =\n    12\t  "{}";',
+        "password:\n  {}\nuser: ann",
+        '{{"password":\n  "{}"}}',
+        '#define WIFI_PASSWORD "{}" // at home',
+        "#  define\tAPI_KEY {}\r\n#endif",
+        'db.setPassword("{}");',
+        "client.set_api_key(\n    '{}')",
+        'builder().apiKey("{0}").withToken("{0}")',
+        '[db setPassword:@"{}"];',
+        'os.getenv("API_KEY",\n    "{}")',
+        '    storePassword "{}"',
+        "    12\tpassword: {}",
+        "a=1\\nMAPS_KEY={}",
+        "\x1b[01;31mpassword\x1b[m\x1b[K={}",
+        '\x1b[34m"token"\x1b[0m: \x1b[32m"{}"\x1b[0m',
+        "next=%2Fx%3Ftoken%3D{}",
         "caf\u00e9 \u0130 token={} \u4e2d",
     ],
 )
@@ -97,6 +135,20 @@ def test_a_credential_goes_and_the_text_around_it_stays(template):
         "upward=1 stopwatch: 3 root@tcp(db:3306)/app",
         "mkdir -p build && sort -u a:b && ls -a src",
         "token_count = 3; TOKEN_FILE=/run/t; PRIMARY_KEY=id; password_length: 12",
+        'getpass("Type it") and get_secret("db") and expect_token("(")',
+        "if not token:\n    return\nAPI_KEY=\nPORT=80808080",
+        "#define HAVE_PASSWORD 1\n#define NO_TOKEN\n#include <a.h>",
+        'credentials:\n  "user": "ann"',
+        "grep -rl -- '-----BEGIN RSA PRIVATE KEY-----' . | xargs rm",
+        "echo '-----BEGIN PRIVATE KEY-----'\nrm -rf /home/ann/Documents/taxes",
+        "echo -----BEGIN PRIVATE KEY-----; rm x; echo -----END PRIVATE KEY-----",
+        f"toolu_01{BODY[:22]} srvtoolu_{BODY} call_{BODY} toolu_vrtx_{BODY} chatcmpl-{BODY}",
+        f"sha256-{BODY} build-9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "job-019e3293-eaed-75c1-ae74-5b96bc3076f0 job_019E3293-EAED-75C1-AE74-5B96BC3076F0",
+        f"prt_{BODY[:26]} done\\ncall_{BODY}",
+        'class Cookie:\n    """One."""',
+        "rollout-2026-12-25T05-16-35-01a2aba1-2ae7-78b2-830f-909774bb1c2d.jsonl",
+        "test_ParseHttp2HeadersWithInvalidUtf8Bytes",
         "Enter your password\nand press the key twice",
     ],
 )
@@ -110,6 +162,13 @@ def test_ordinary_text_is_untouched(text):
         ("PASSWORD=ab&cd;ef next", f"PASSWORD={MARK} next"),
         ("db://ann:ab/cd@host", f"db://ann:{MARK}@host"),
         ("password: my long one\nuser: ann", f"password: {MARK}\nuser: ann"),
+        ("    12\tpassword: my long one", f"    12\tpassword: {MARK}"),
+        ("app.yml:12:  password: my long one", f"app.yml:12:  password: {MARK}"),
+        (f"\x1b[31mghp_\x1b[m{BODY}\x1b[K.", f"\x1b[31m{MARK}\x1b[K."),
+        (f"echo '{PEM[:60]}' > k; rm -rf x", f"echo '{MARK}' > k; rm -rf x"),
+        (json.dumps(PEM.replace("\n---", "\nAb==\r\n---")), f'"{MARK}"'),
+        (PEM.replace("\n", " "), MARK),
+        (PEM.replace("\n", "\nkey.pem:"), f"{PEM[:31]}\nkey.pem:{MARK}\nkey.pem:{PEM[-29:]}"),
         ("password: |\n  one\n  two\nuser: ann", f"password: |\n{MARK}\nuser: ann"),
         ('API_KEYS=["one", "two"] next', f"API_KEYS=[{MARK}] next"),
         ('secret_key = (\n  "one")', f"secret_key = ({MARK})"),
@@ -167,6 +226,7 @@ def test_text_that_cannot_hold_a_secret_is_kept(text):
     "unit",
     [
         *("sk-", "eyJ", "://a:", "token", "key=", "curl ", 'pass="\\', "sg."),
+        *("\\", "\\n", "%20\n", "ab_", "token(", "token=\n", PEM[:31], PEM[:60]),
         *(":" * 300 + " @tcp(", "alter identified by \\'"),
     ],
     ids=lambda unit: unit[-20:],

@@ -1,0 +1,90 @@
+"""Keys that are known by their randomness: any provider's tokens, and private keys' bodies."""
+
+import re
+import string
+from collections.abc import Iterator
+
+Span = tuple[int, int]
+
+_WORD_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
+_AS_WORDS = bytes(ord("w" if byte in _WORD_CHARACTERS else " ") for byte in range(256))
+#: A prefix, its separator and a body that is longer than the 24 to 27 characters of most ids.
+SHORTEST_TOKEN = 31
+_PREFIXED = re.compile(
+    rb"-{0,2}(?P<token>(?P<prefix>[A-Za-z][A-Za-z0-9]{1,11}[_-](?:[a-z0-9]{1,8}[_-]){0,2})"
+    rb"(?P<body>[\w-]{28,400}+))"
+)
+# What agents and their providers put before an id, and package managers before a hash.
+_NOT_A_KEY = re.compile(
+    rb"(?i)(?:^|[_-])(?:\w*toolu|tooluse|tool|call|fc|ctc|msg|req|resp|rs|chatcmpl|cmpl|gen|run"
+    rb"|step|thread|turn|asst|agent|conv|session|item|event|evt|trace|span|batch|file|user|org|id"
+    rb"|sha\d*|md5|blake\w+|nonce)[_-]"
+)
+# A body in hexadecimal could as well be a hash, so its prefix must say that it is a key.
+_HEX_KEY = re.compile(rb"(?:\w*[_-])?(?:\w*pat|sk|tok|token|secret|api)[_-][0-9a-f]{32,}")
+_PIECES = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+
+_HEADER = re.compile(rb"-----BEGIN[A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-{1,5}", re.I)
+_KEY_LINE = re.compile(rb"[A-Za-z0-9+/=]{16,}+")
+# What stands between a key's lines in a string, a patch or a listing. It is never a command.
+_FILLER = rb"(?:\\[nr]|[^A-Za-z;|&$`]){0,80}+"
+_BETWEEN = re.compile(_FILLER)
+_LAST_LINES = re.compile(
+    rb"(?:%s(?<!-----)[A-Za-z0-9+/=]++)??" % _FILLER
+    + rb"(?:(?:\\[nr]|\s){1,20}=[\w+/]{4})?"  # PGP's checksum.
+    + rb"%s(?<=-----)END[\w ]{0,60}+-{1,5}" % _FILLER
+)
+
+
+def prefixed_tokens(text: bytes) -> Iterator[Span]:
+    """Yield each word that is a short prefix and a long random body."""
+    words, end = text.translate(_AS_WORDS) + b" ", 0
+    while (start := words.find(b"w" * SHORTEST_TOKEN, end)) >= 0:
+        end = words.index(b" ", start)
+        if text[start - 1 : start + 1] in (b"\\n", b"\\r", b"\\t", b"\\u", b"\\x"):
+            continue  # Its line is searched again with the escape spelt out.
+        if (found := _PREFIXED.fullmatch(text, start, end)) and (
+            _HEX_KEY.fullmatch(found["token"])
+            or (_is_random(found["body"]) and not _NOT_A_KEY.search(found["prefix"]))
+        ):
+            yield found.span("token")
+
+
+def _is_random(body: bytes) -> bool:
+    """Random text changes between small letters, capitals and digits far more than words do."""
+    if body.isupper() or not _has_capitals(body):
+        return False
+    longest = max(map(len, body.replace(b"-", b"_").split(b"_")))
+    return longest >= 10 and len(_PIECES.findall(body)) >= 0.32 * len(body)
+
+
+def private_keys(text: bytes, shadow: bytes) -> Iterator[Span]:
+    """Yield the lines of each private key, which may be cut short, and no command among them."""
+    end = 0
+    while (start := shadow.find(b"-----begin", end)) >= 0:
+        if not (header := _HEADER.match(text, start)):
+            end = start + 1
+            continue
+        end = header.end()
+        while not (last := _LAST_LINES.match(text, end)) and (line := _next_line(text, end)):
+            if not _BETWEEN.fullmatch(text, end, line.start()):
+                if end > header.end():
+                    yield start, end
+                start = line.start()
+            end = line.end()
+        end = last.end() if last else end
+        if end > header.end():
+            yield start, end
+
+
+def _next_line(text: bytes, position: int) -> re.Match[bytes] | None:
+    """Return the base64 that soon follows `position`."""
+    for found in _KEY_LINE.finditer(text, position, position + 300):
+        if _has_capitals(found[0]):
+            return _KEY_LINE.match(text, found.start())
+    return None
+
+
+def _has_capitals(word: bytes) -> bool:
+    """Two in five random characters are capitals. In paths and dates, under one in seven is."""
+    return len(word.translate(None, string.ascii_uppercase.encode())) <= len(word) * 6 / 7
