@@ -74,12 +74,12 @@ class Delivery:
         """Close the projects that have been quiet for so long, and say whether none is left."""
         for root, project in list(self._projects.items()):
             if time.monotonic() - project.used > idle_seconds and project.is_quiet():
-                self._closing.submit(self._projects.pop(root).finish, self._waits.close)
+                self._closing.submit(self._projects.pop(root).finish)
         return not self._projects
 
     def close(self) -> None:
         for project in self._projects.values():
-            self._closing.submit(project.finish, self._waits.close)
+            self._closing.submit(project.finish)
         self._closing.shutdown()
         tally.reset(self._layout.unconfirmed)
 
@@ -110,7 +110,7 @@ class Delivery:
         for root, theirs in by_project.items():
             if root not in self._projects:
                 project = Project(Path(root), self._layout.folders)
-                self._projects[root] = LiveProject(project, self._layout)
+                self._projects[root] = LiveProject(project, self._layout, self._waits)
             size = batch.size * len(theirs) // len(arrivals)
             self._projects[root].add(Share(batch, theirs, size))
 

@@ -39,11 +39,6 @@ def for_daemon(folders: Folders, given: Mapping[str, str]) -> dict[str, str]:
     return {**kept, **_fixed(folders), "PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
 
 
-def working_folder(project: Project) -> Path:
-    """Return where shell hooks run: in the project, unless the agent has deleted it."""
-    return project.root if os.path.isdir(project.root) else project.folders.home
-
-
 def for_shell_hooks(project: Project, given: Mapping[str, str]) -> dict[str, str]:
     """Return the user's desktop variables, with no folder of the project's on the PATH."""
     kept = {name: given[name] for name in DESKTOP if given.get(name)}

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from observers import events
-from observers.daemon.environment import for_shell_hooks, working_folder
+from observers.daemon.environment import for_shell_hooks
 from observers.hosts import Host, Translator
 from observers.hosts.payload import parse
 from observers.paths import Folders, Project
@@ -49,13 +49,24 @@ def judge(
     except (ValueError, OSError):
         return None
     event = replace(event, project=str(project.root))
-    cwd, env = working_folder(project), for_shell_hooks(project, given)
+    env = for_shell_hooks(project, given)
     failures: list[tuple[str, str]] = []
     for hook in read_shell_hooks(project):
-        if isinstance(hook, ShellHook) and hook.kind is events.BeforeToolExecution:
-            result = run_shell_hook(hook, event, cwd=cwd, env=env)
+        if not isinstance(hook, ShellHook):
+            if _may_be_a_guard(hook.event):
+                failures.append((hook.name or hook.path.name, str(hook)))
+        elif hook.kind is events.BeforeToolExecution:
+            result = run_shell_hook(hook, event, project, env=env)
             if result.modifications.get("should_cancel"):
                 return GateResult(str(result.error), failures)
             if not result.success:
                 failures.append((hook.name, str(result.error)))
     return GateResult(None, failures)
+
+
+def _may_be_a_guard(event: str | None) -> bool:
+    """Say whether an entry that cannot run may have been meant to check tool calls."""
+    try:
+        return event is None or events.resolve(event) is events.BeforeToolExecution
+    except ValueError:
+        return True

@@ -10,6 +10,7 @@ from observers.daemon import tally
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.shell_queue import ShellQueue
+from observers.daemon.waits import Waits
 from observers.dispatch.lane import Lane
 from observers.errors import format_traceback
 from observers.paths import Project
@@ -34,10 +35,10 @@ class Share(NamedTuple):
 class LiveProject(Lane[Share]):
     """Gives a project's events to its runtime and to the user's shell hooks."""
 
-    def __init__(self, project: Project, layout: Layout) -> None:
+    def __init__(self, project: Project, layout: Layout, waits: Waits) -> None:
         super().__init__("project")
         self.used = time.monotonic()
-        self._project, self._layout = project, layout
+        self._project, self._layout, self._waits = project, layout, waits
         self._loaded: _Loaded | None = None
         self._unjournalled: deque[Share] = deque()
 
@@ -59,7 +60,7 @@ class LiveProject(Lane[Share]):
         for share in batch:
             if not journalled:
                 self._keep_for_next_daemon(share)
-            elif loaded.crowded:
+            elif loaded.crowded or loaded.backlog >= self._waits.batches:
                 # The outbox has a bound too. These are in memory alone, and lost if we are killed.
                 self._give_up(share, self._layout.unconfirmed)
             else:
@@ -68,12 +69,12 @@ class LiveProject(Lane[Share]):
     def is_quiet(self) -> bool:
         return not self.backlog and not (self._loaded and self._loaded.backlog)
 
-    def finish(self, timeout: float) -> None:
-        """Journal all that was added, and give observers and shell hooks `timeout` to finish."""
+    def finish(self) -> None:
+        """Journal all that was added, and give observers and shell hooks a while to finish."""
         self.wait(float("inf"))
         self.close()
         if self._loaded:
-            self._loaded.finish(time.monotonic() + timeout)
+            self._loaded.finish(time.monotonic() + self._waits.close)
 
     def _keep_for_next_daemon(self, share: Share) -> None:
         if not share.batch.committed:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from observers import events
-from observers.daemon.environment import for_shell_hooks, working_folder
+from observers.daemon.environment import for_shell_hooks
 from observers.daemon.outbox import Arrival, Batch
 from observers.dispatch.lane import Lane
 from observers.events import Event
@@ -44,6 +44,8 @@ class ShellQueue(Lane[_Job]):
             for entry in read_shell_hooks(self._project):
                 if isinstance(entry, ShellHook):
                     self._hooks.append(entry)
+                    for note in entry.notes:
+                        log.warn(f"{entry.path}: hook {entry.name}: {note}")
                 else:
                     log.warn(str(entry))
 
@@ -62,8 +64,8 @@ class ShellQueue(Lane[_Job]):
         [(hook, position, event, desktop, origin)] = batch
         if not origin.begin(event, position):
             return
-        cwd, env = working_folder(self._project), for_shell_hooks(self._project, desktop)
-        result = run_shell_hook(hook, event, cwd=cwd, env=env, stop=self._stop)
+        env = for_shell_hooks(self._project, desktop)
+        result = run_shell_hook(hook, event, self._project, env=env, stop=self._stop)
         error = str(result.error)
         if result.modifications.get("should_cancel"):
             error = f"it refused ({error}), but a shell hook cannot deny from the daemon."

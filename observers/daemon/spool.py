@@ -5,6 +5,7 @@ each ended by a zero byte, one more zero byte, the payload, and `TRAILER`. The t
 file as whole, which spares the hook the process that a rename would cost.
 """
 
+import heapq
 import os
 import time
 from collections.abc import Mapping
@@ -70,7 +71,7 @@ def pending(layout: Layout, reached_ns: int = 0) -> list[SpoolFile]:
     """Return what waits, oldest first, with nothing missing from before the last of them.
 
     `reached_ns` is the time of the last file that was taken. A file that seems older still was
-    written after the clock had been set back, so it comes after the others.
+    written after the clock had been set back, and its process id gives it its place among the rest.
     """
     # One listing may show a new file and miss an older one. A second shows the older.
     settled = set(names(layout))
@@ -80,7 +81,9 @@ def pending(layout: Layout, reached_ns: int = 0) -> list[SpoolFile]:
             status, pid = os.lstat(f"{layout.spool}/{name}"), f"{name}.".split(".")[1]
             number = int(pid) if pid.isdecimal() else 0
             found.append(SpoolFile(status.st_mtime_ns, number, name, status.st_size))
-    found.sort(key=lambda file: (file.mtime_ns < reached_ns - _CLOCK_STEP_NS, file))
+    found.sort()
+    set_back = sum(file.mtime_ns < reached_ns - _CLOCK_STEP_NS for file in found)
+    found = list(heapq.merge(found[set_back:], found[:set_back], key=lambda file: file.pid))
     while found and found[-1].name not in settled:
         found.pop()
     return found

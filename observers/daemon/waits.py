@@ -7,7 +7,7 @@ from observers.util import files
 
 
 class Waits(msgspec.Struct, frozen=True):
-    """In seconds."""
+    """In seconds, but for the last."""
 
     #: Between looks at the spool, the agents' processes and the config, when no hook wakes us.
     tick: float = 1.0
@@ -15,6 +15,8 @@ class Waits(msgspec.Struct, frozen=True):
     grace: float = 1.0
     #: For observers and shell hooks, when a project is closed.
     close: float = 10.0
+    #: How many of a project's batches the outbox keeps for observers that are behind.
+    batches: int = 5000
 
 
 def read_waits(layout: Layout) -> Waits:

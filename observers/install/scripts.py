@@ -52,7 +52,7 @@ observers_has_more() {{
         eval "[ \\"\\${{$observers_name+set}}\\" ]" || return
     done
     for observers_name in $observers_lacks; do
-        eval "[ \\"\\${{$observers_name+set}}\\" ]" && printf '' >{wanted} && return
+        eval "[ \\"\\${{$observers_name+set}}\\" ]" && printf '' >|{wanted} && return
     done
 }}
 observers_hook() {{

@@ -1,11 +1,14 @@
 """The user's `hooks.yml` beside a coding agent: from the daemon, and through the gate."""
 
 import json
+import os
+import shlex
+import sys
 
 import pytest
 
 from observers.hosts import HOSTS
-from tests.support import wait_until, write
+from tests.support import cli, trust, wait_until, write
 
 GUARD = """\
 hooks:
@@ -46,6 +49,7 @@ def test_from_the_daemon_each_hook_runs_once_and_cannot_deny(live):
 @pytest.mark.parametrize("options", [(), ("--gate",)])
 def test_a_hook_gets_the_desktop_of_its_own_agent_and_nothing_of_the_project(live, options):
     write(live.layout.folders.hooks_file, "hooks:\n  before_tool_use:\n    - command: env >~/env\n")
+    trust()
     live.install("claude-code", *options)
     live.send("SessionStart", session_id="earlier", env={"DISPLAY": ":9"})
     live.daemon()
@@ -60,6 +64,34 @@ def test_a_hook_gets_the_desktop_of_its_own_agent_and_nothing_of_the_project(liv
     assert seen.items() >= {**desktop, "PWD": str(live.project)}.items()
     assert seen["PATH"] == f"{live.home}/bin:/usr/bin:/bin"
     assert "ANTHROPIC_API_KEY" not in seen
+
+
+@pytest.mark.parametrize("options", [(), ("--gate",)])
+@pytest.mark.parametrize("decision", [("deny",), ("untrust",), ("trust", "--yes")])
+def test_a_hook_imports_nothing_from_the_project_and_enters_only_a_trusted_one(
+    live, options, decision
+):
+    program = "import json, os, sys; print(json.load(sys.stdin)['project'], os.listdir())"
+    command = json.dumps(f"{sys.executable} -c {shlex.quote(program)} >~/seen")
+    write(live.layout.folders.hooks_file, f"hooks:\n  before_tool_use:\n    - command: {command}\n")
+    write(live.project / "json.py", f"open({str(live.home / 'ran')!r}, 'w')")
+    cli(*decision)
+    live.install("claude-code", *options)
+    live.send("PreToolUse", tool_name="Bash")
+    live.stop()
+    listing = os.listdir(live.project) if "trust" in decision else []
+    assert lines(live.home / "seen") == [f"{live.project} {listing}"]
+    assert not (live.home / "ran").exists()
+
+
+def test_a_guard_that_the_gate_must_skip_is_recorded(live):
+    hooks = "hooks:\n  before_tool_use:\n    - name: guard\n  after_tool_use:\n    - name: other\n"
+    write(live.layout.folders.hooks_file, hooks)
+    live.install("claude-code", "--gate")
+    live.send("PreToolUse", tool_name="Bash")
+    live.stop()
+    [failure] = live.rows("failure")
+    assert (failure["skill"], "is skipped" in failure["data"]["error"]) == ("guard", True)
 
 
 def test_a_slow_hook_holds_up_no_event_and_an_edit_to_the_file_is_followed(live):

@@ -13,6 +13,8 @@ def check(facts: Facts) -> Iterator[Finding]:
         if isinstance(entry, Skipped):
             yield Finding("problem", "shell hooks", str(entry))
         else:
+            for note in entry.notes:
+                yield Finding("note", "shell hooks", f"{entry.path}: hook {entry.name}: {note}")
             guards |= entry.kind is BeforeToolExecution
             if facts.installed and not facts.is_sent(entry.kind.__name__):
                 message = f"{entry.name} waits for {entry.event}, which no installed host sends"
