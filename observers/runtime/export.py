@@ -15,7 +15,7 @@ from observers.paths import Folders
 from observers.util import log
 
 if TYPE_CHECKING:
-    from observers.otel.conventions import Span
+    from observers.otel.conventions import OtlpSpan
     from observers.otel.sender import Sender
 
 #: The most and the least that closing gives the collector, in seconds.
@@ -109,6 +109,6 @@ class _Exporter(FunctionObserver):
         with self._lock:
             self._traces.feed(event)
 
-    def _send(self, span: Span) -> None:
+    def _send(self, span: OtlpSpan) -> None:
         if self._sender is not None:
             self._sender.send(span)

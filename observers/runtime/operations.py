@@ -111,6 +111,3 @@ class ToolCall:
         finally:
             for event in unsent:
                 self._runtime.emit(event)
-
-
-following = build.following
