@@ -65,7 +65,8 @@ def wanted_hooks(layout: Layout, host: Host, *, gate: bool, shell: bool) -> list
     hooks = []
     for event in host.handlers:
         gated = gate and event == host.before_tool
-        command = scripts.command(layout, host, gate=gated, shell=shell)
+        named = event if host.settings.names_event else None
+        command = scripts.command(layout, host, gate=gated, shell=shell, event=named)
         seconds = _GATE_SECONDS if gated else _HOOK_SECONDS
         hooks.append(Hook(event, command, seconds, host.matchers.get(event)))
     return hooks
