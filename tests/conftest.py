@@ -5,6 +5,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from observers.hosts import HOSTS, setup
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -19,8 +21,18 @@ LEADS_HOME = ("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "OTEL_", "OBS
 COLOURS = ("FORCE_COLOR", "TTY_COMPATIBLE", "GITHUB_ACTIONS", "COLUMNS")
 
 
+@pytest.fixture(scope="session")
+def no_agents(tmp_path_factory):
+    """A folder for the front of the PATH, whose programs hide the machine's own coding agents."""
+    folder = tmp_path_factory.mktemp("no-agents")
+    for host in HOSTS.values():
+        (folder / host.settings.program).write_text("#!/bin/sh\nexit 1\n")
+        (folder / host.settings.program).chmod(0o755)
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, no_agents):
     """A throw-away home folder, which this process and its children take for the real one."""
     for name in list(os.environ):
         if name.startswith(LEADS_HOME) or name in COLOURS:
@@ -29,6 +41,8 @@ def home(tmp_path, monkeypatch):
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "site"))
+    monkeypatch.setenv("PATH", str(no_agents), prepend=os.pathsep)
+    monkeypatch.setattr(setup, "SYSTEM_ROOT", tmp_path / "machine")
     monkeypatch.chdir(tmp_path)
     return home
 

@@ -92,18 +92,29 @@ def prepare():
         assert shutil.which(program), f"the end-to-end tests need `{program}` on the PATH"
     probe = subprocess.run([*ISOLATE, "true"], capture_output=True, text=True)
     assert probe.returncode == 0, f"the end-to-end tests need network namespaces: {probe.stderr}"
-    MODULES.parent.mkdir(exist_ok=True)
-    with FileLock(MODULES.parent / "install.lock"):
-        if any(_version(name) != version for name, version in PACKAGES.items()):
+    _install(MODULES, PACKAGES)
+
+
+def older(package, version):
+    """Install another version of an agent, and return the folder that has its command."""
+    modules = MODULES.parent / f"{Path(package).name}-{version}/node_modules"
+    _install(modules, {package: version})
+    return modules / ".bin"
+
+
+def _install(modules, packages):
+    modules.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(modules.parent / "install.lock"):
+        if any(_version(modules / name) != version for name, version in packages.items()):
             options = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"]
-            pins = [f"{name}@{version}" for name, version in PACKAGES.items()]
+            pins = [f"{name}@{version}" for name, version in packages.items()]
             subprocess.run(
-                ["npm", "install", *options, "--prefix", MODULES.parent, *pins], check=True
+                ["npm", "install", *options, "--prefix", modules.parent, *pins], check=True
             )
 
 
 def _version(package):
-    manifest = MODULES / package / "package.json"
+    manifest = package / "package.json"
     return manifest.exists() and json.loads(manifest.read_text())["version"]
 
 
@@ -114,6 +125,8 @@ class Agent:
         prepare()
         self.host, self.home, self.project = host, Path(home), Path(project)
         (self.home / "tmp").mkdir(parents=True, exist_ok=True)
+        #: Another version's program, and a folder that the agent sees as /etc.
+        self.program = self.etc = None
         self.env = {
             "PATH": os.pathsep.join([str(Path(shutil.which("node")).parent), "/usr/bin", "/bin"]),
             "HOME": str(home),
@@ -151,7 +164,7 @@ class Agent:
 
     def command(self, prompt, resume):
         if self.host == "claude-code":
-            program = min(
+            program = self.program or min(
                 MODULES.glob("@anthropic-ai/claude-code-linux-*/claude"), key=lambda p: p.parts
             )
             tools = [
@@ -160,11 +173,17 @@ class Agent:
                 "--allowedTools",
                 "Bash,Read,Write,Skill,Agent",
             ]
-            return [program, "-p", prompt, *tools, *["-c"] * resume]
+            return [program, "-p", prompt, *tools, *(["-c"] if resume else [])]
         if self.host == "codex":
-            again = ["resume", "--last"] * resume
+            again = ["resume", "--last"] if resume else []
             return [MODULES / ".bin/codex", "exec", "-s", "danger-full-access", *again, prompt]
-        options = ["-m", "gemini-2.5-pro", "--approval-mode", "yolo", *["-r", "latest"] * resume]
+        options = [
+            "-m",
+            "gemini-2.5-pro",
+            "--approval-mode",
+            "yolo",
+            *(["-r", "latest"] if resume else []),
+        ]
         return [MODULES / ".bin/gemini", *options, "-p", prompt]
 
     def run(self, prompt, script=None, *, resume=False):
@@ -177,6 +196,9 @@ class Agent:
             "port": PORT,
         }
         inside = [*ISOLATE, sys.executable, "-B", Path(__file__).with_name("inside.py")]
+        if self.etc:
+            mount = 'mount --bind "$0" /etc && exec "$@"'
+            inside[len(ISOLATE) : len(ISOLATE)] = ["--mount", "sh", "-c", mount, self.etc]
         done = subprocess.run(
             inside, input=json.dumps(job), env=self.env, capture_output=True, text=True
         )

@@ -120,3 +120,11 @@ def test_a_shell_hook_whose_event_never_comes_is_named(live):
     live.install()
     said = [f["message"] for f in live.doctor(code=0)["findings"] if f["subject"] == "shell hooks"]
     assert said == ["on_iteration[1] waits for on_iteration, which no installed host sends"]
+
+
+def test_a_script_from_an_earlier_release_is_a_note_until_install_renews_it(live):
+    live.install()
+    write(live.layout.starter, "# An earlier release wrote this.\n")
+    assert "scripts are from an earlier release" in cli("doctor", code=0).stdout
+    live.install()
+    assert "earlier release" not in cli("doctor", code=0).stdout

@@ -58,9 +58,8 @@ SETTINGS = Settings(
     way=_WAY,
     program="codex",
     package="@openai/codex",
-    minimum="0.150.0",
-    too_old="lacks some of the hooks that we need, so that an interrupt goes unseen or a clean "
-    "exit looks like a crash",
+    minimum="0.153.0",
+    too_old="reports too little to us: tokens go uncounted, and a clean exit may look like a crash",
     obstacle=_obstacle,
     next_step="Start `codex` and approve the new hooks when it asks, or under /hooks. "
     "Until then Codex skips them without a word.",

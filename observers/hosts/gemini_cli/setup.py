@@ -1,6 +1,7 @@
 """How Gemini CLI is connected."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from observers.hosts import setup
@@ -37,10 +38,13 @@ def _is_trusted(at: Situation, settings: list[Path]) -> bool:
         return True
     file = _named_by("GEMINI_CLI_TRUSTED_FOLDERS_PATH", at.path.with_name("trustedFolders.json"))
     rules = setup.read_settings(file)
-    for folder in sorted((key for key in rules.data if "\0" not in key), key=len, reverse=True):
-        scope = Path(os.path.realpath(folder))
-        if at.root.is_relative_to(scope.parent if rules.get(folder) == "TRUST_PARENT" else scope):
-            return bool(rules.get(folder) != "DO_NOT_TRUST")
+    for folder in sorted(rules.data, key=len, reverse=True):
+        with suppress(OSError, ValueError):
+            scope = Path(os.path.realpath(folder))
+            scope = scope.parent if rules.get(folder) == "TRUST_PARENT" else scope
+            # A rule may spell its folder in another letter case, where the file system allows.
+            if any(map(scope.samefile, (at.root, *at.root.parents))):
+                return bool(rules.get(folder) != "DO_NOT_TRUST")
     return False
 
 
