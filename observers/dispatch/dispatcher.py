@@ -3,7 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from blinker import ANY
 
 from observers import events
 from observers.dispatch.emit import Emitter, Turns
@@ -29,11 +31,9 @@ class Dispatcher(Emitter):
     """One signal for each event, and a route that is rebuilt whenever its receivers change."""
 
     def __init__(self, inline: bool) -> None:
-        self.signals = {kind: Signal() for kind in events.ALL}
+        super().__init__(dict.fromkeys(events.ALL), Intake(self.report_drops), Turns())
+        self._signals = {kind: Signal(kind, self) for kind in events.ALL}
         self._inline = inline
-        #: What another `Emitter` needs in order to emit to the same observers.
-        self.wiring = dict.fromkeys(events.ALL), Intake(self.report_drops), Turns()
-        super().__init__(*self.wiring)
         #: Those that are connected, and those that were and may still be at work.
         self._observers: tuple[Observer, ...] = ()
         #: For each that was disconnected, whether the intake has passed on all it had for it.
@@ -53,36 +53,62 @@ class Dispatcher(Emitter):
     def record_to(self, recorder: "Recorder") -> None:
         self._intake.recorder = recorder
 
-    def observe(self, kinds: Iterable[type[Event]], function: Callable[[Any], object]) -> None:
+    def signal(self, kind: type[Event]) -> Signal:
+        return self._signals[kind]
+
+    def observe(
+        self,
+        kinds: Iterable[type[Event]],
+        function: Callable[..., object],
+        form: type[FunctionObserver] = FunctionObserver,
+        sender: object = ANY,
+    ) -> None:
         """Connect a function of the host's. It has one lane, however many events it observes."""
         with self._lock:
-            self.connect(kinds, self._find(function) or FunctionObserver(function, self.recorder))
+            self.connect(kinds, self._find(function, form) or form(function, self.recorder), sender)
 
-    def unobserve(self, kinds: Iterable[type[Event]], function: Callable[[Any], object]) -> None:
+    def unobserve(
+        self,
+        kinds: Iterable[type[Event]],
+        function: Callable[..., object],
+        form: type[FunctionObserver] = FunctionObserver,
+        sender: object = ANY,
+    ) -> None:
         with self._lock:
-            if observer := self._find(function):
-                self.disconnect(kinds, observer)
+            if observer := self._find(function, form):
+                self.disconnect(kinds, observer, sender)
 
-    def connect(self, kinds: Iterable[type[Event]], observer: Observer) -> None:
+    def connect(
+        self, kinds: Iterable[type[Event]], observer: Observer, sender: object = ANY
+    ) -> None:
         with self._lock:
             if observer not in self._observers:
                 self._observers = (*self._observers, observer)
             self._leaving.pop(observer, None)
             for kind in kinds:
-                self.signals[kind].connect(observer)
-                self._rebuild(kind)
+                self._signals[kind].add(observer, sender)
+                self._routes[kind] = self._route(kind)
 
-    def disconnect(self, kinds: Iterable[type[Event]], observer: Observer) -> None:
+    def disconnect(
+        self, kinds: Iterable[type[Event]], observer: Observer, sender: object = ANY
+    ) -> None:
         """Send nothing new of `kinds` to an observer. What was already emitted still arrives."""
         with self._lock:
             for kind in kinds:
-                self.signals[kind].disconnect(observer)
-                self._rebuild(kind)
+                self._signals[kind].remove(observer, sender)
+                self._routes[kind] = self._route(kind)
             if not self._is_connected(observer):
                 unreachable = self._leaving[observer] = threading.Event()
                 self._intake.then(unreachable.set)
                 if not isinstance(observer, FunctionObserver):
                     self._intake.then(observer.close)
+
+    def send(self, sender: object, event: Event) -> None:
+        """`emit`, on behalf of a sender that receivers are told of and may have asked for."""
+        kind = type(event)
+        with self._lock:
+            route = self._routes[kind] if self._intake.closed else self._route(kind, sender)
+        Emitter({kind: route}, self._intake, self._turns).emit(event)
 
     def send_to(self, observer: Observer, event: Event, *, journalled: bool) -> None:
         """Send an event to one observer alone, in order with the rest."""
@@ -148,7 +174,7 @@ class Dispatcher(Emitter):
             once = log.Once()
             warner = FunctionObserver(lambda _: once.warn("Emit on a closed runtime."), None)
             self._routes.update({kind: Route(kind, (), (warner,)) for kind in events.ALL})
-            self._intake.close(_CLOSED)
+            self._intake.abort(_CLOSED)
             for observer in self._observers:
                 observer.close()
             # One that is stuck must not cost the others' workers the moment they need to exit.
@@ -173,17 +199,19 @@ class Dispatcher(Emitter):
                 break
         return done
 
-    def _find(self, function: Callable[[Any], object]) -> Observer | None:
+    def _find(
+        self, function: Callable[..., object], form: type[FunctionObserver]
+    ) -> Observer | None:
         for observer in self._observers:
-            if isinstance(observer, FunctionObserver) and observer.function == function:
+            if type(observer) is form and observer.function == function:
                 return observer
         return None
 
     def _is_connected(self, observer: Observer) -> bool:
-        return any(observer in signal.ordered for signal in self.signals.values())
+        return any(observer in signal.receivers.values() for signal in self._signals.values())
 
-    def _rebuild(self, kind: type[Event]) -> None:
-        observers = self.signals[kind].ordered
+    def _route(self, kind: type[Event], sender: object = None) -> Route | None:
+        observers = self._signals[kind].observers_for(sender)
         inline = tuple(
             observer
             for observer in observers
@@ -192,7 +220,7 @@ class Dispatcher(Emitter):
             and not (observer.is_async or observer.redacted)
         )
         queued = tuple(observer for observer in observers if observer not in inline)
-        self._routes[kind] = Route(kind, queued, inline) if observers else None
+        return Route(kind, queued, inline, sender=sender) if observers else None
 
 
 def _wait_unless_stuck(observer: Observer, deadline: float) -> bool:

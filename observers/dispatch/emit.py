@@ -4,15 +4,17 @@ import threading
 from collections import deque
 from types import CoroutineType as Coroutine
 
-from observers.dispatch.intake import SMALL, Intake, Route
-from observers.dispatch.lane import MAX_ITEMS
+from observers.dispatch.intake import Intake, Route
 from observers.dispatch.observer import Observer
 from observers.errors import error_fields
 from observers.events import Event
-from observers.events.codec import IMMUTABLE, encode, encode_anyhow, with_frozen
+from observers.events.codec import IMMUTABLE, encode, encode_anyhow, is_readable, with_frozen
 
 # An inline observer that answers each event with another would never give the thread back.
 MAX_NESTED = 10_000
+# A snapshot this small needs no checks: it cannot be nested too deeply to read, and a full queue
+# of them is within a lane's limit of bytes.
+_SMALL = 768
 
 
 class _Turn:
@@ -61,12 +63,12 @@ class Emitter:
                 snapshot = encode_anyhow(event)
             intake = self._intake
             queue = intake.queue
-            if len(snapshot) <= SMALL and len(queue) < MAX_ITEMS:
-                queue.append((route, snapshot))
+            if len(snapshot) <= _SMALL and len(queue) < intake.capacity:
+                queue.append(((route, snapshot), 0))
                 if not intake.awake:
                     intake.wake()
             else:
-                intake.admit(route, snapshot)
+                intake.admit(route, snapshot if is_readable(snapshot) else encode_anyhow(event))
 
         if route.functions:
             for name in route.payload:
@@ -95,12 +97,12 @@ def _send_waiting(turn: _Turn) -> None:
     while turn.waiting:
         route, event = turn.waiting.popleft()
         room -= 1
-        for observer in route.inline:
+        for observer, function in zip(route.inline, route.functions, strict=True):
             if room < 0:
                 observer.drop(1, f"observers emitted over {MAX_NESTED:,} events in answer to one")
                 continue
             try:
-                if type(result := observer.function(event)) is Coroutine:
+                if type(result := function(event)) is Coroutine:
                     observer.finish_later(event, result)
             except BaseException as error:
                 _swallow(observer, event, error)

@@ -34,6 +34,7 @@ class Lane(Generic[T]):
     def __init__(self, name: str) -> None:
         self.name = name
         self.closed = False
+        self.capacity = MAX_ITEMS
         self._reset()
         forks.register(self)
 
@@ -51,16 +52,21 @@ class Lane(Generic[T]):
         self._reset()
 
     def _reset(self) -> None:
-        self._mutex = threading.RLock()
+        self._mutex = threading.RLock()  # Re-entrant, because a signal handler may emit.
         self._changed = threading.Condition(self._mutex)
-        self._queue: deque[tuple[T, int]] = deque()
-        self._bytes = self._accepted = self._finished = 0
+        #: Items and their sizes. To spare itself the lock of `put`, a producer may append an item
+        #: of size 0 here, and must then call `wake` unless the lane is `awake`.
+        self.queue: deque[tuple[T, int]] = deque()
+        #: Whether the thread is sure to look at the queue again.
+        self.awake = False
+        self._bytes = self._taken = self._finished = 0
         self._running = False
         self._thread = 0
 
     @property
     def backlog(self) -> int:
-        return self._accepted - self._finished
+        with self._mutex:
+            return len(self.queue) + self._taken - self._finished
 
     @property
     def crowded(self) -> bool:
@@ -70,26 +76,35 @@ class Lane(Generic[T]):
     def put(self, item: T, size: int, *, force: bool = False) -> bool:
         """Queue an item of about `size` bytes, and say whether there was room."""
         with self._mutex:
-            full = len(self._queue) >= MAX_ITEMS or self._bytes >= MAX_BYTES
+            full = len(self.queue) >= self.capacity or self._bytes >= MAX_BYTES
             if self.closed or (full and not force):
                 return False
-            self._queue.append((item, size))
+            self.queue.append((item, size))
             self._bytes += size
-            self._accepted += 1
-            if not self._running:
-                self._running = start_thread(self._run, self.name)
-            elif len(self._queue) == 1:
-                self._changed.notify_all()
+            if not self.awake:
+                self.wake()
             return True
+
+    def wake(self) -> None:
+        """Have the thread look at the queue, and start one if there is none."""
+        with self._changed:
+            self.awake = True
+            if self._running:
+                self._changed.notify_all()
+                return
+            self._running = True
+            if not start_thread(self._run, self.name):
+                self._running = self.awake = False
 
     def wait(self, deadline: float) -> bool:
         """Wait until all that was put so far is consumed, and say whether it was."""
         if self._thread == threading.get_ident():
             return True  # An observer that flushes cannot wait for itself.
-        if self._queue and not self._running:
+        if self.queue:
+            self.wake()
             self._run_here(deadline)
         with self._changed:
-            target = self._accepted
+            target = self._taken + len(self.queue)
             return self._changed.wait_for(lambda: self._finished >= target, _left(deadline))
 
     def close(self) -> None:
@@ -100,11 +115,15 @@ class Lane(Generic[T]):
 
     def discard(self) -> int:
         """Empty the queue, and return how many items that lost."""
+        return len(self.take_all())
+
+    def take_all(self) -> list[T]:
+        """Empty the queue, and return the items, which are now the caller's to account for."""
         with self._changed:
-            lost = len(self._queue)
-            self._queue.clear()
+            lost = [self.queue.popleft()[0] for _ in range(len(self.queue))]
             self._bytes = 0
-            self._finished += lost
+            self._taken += len(lost)
+            self._finished += len(lost)
             self._changed.notify_all()
             return lost
 
@@ -121,7 +140,7 @@ class Lane(Generic[T]):
                 continue
             self.release()
             with self._changed:
-                if not self._queue:
+                if not self._has_work():
                     self._running, self._thread = False, 0
                     self._changed.notify_all()
                     return
@@ -129,24 +148,31 @@ class Lane(Generic[T]):
     def _run_here(self, deadline: float) -> None:
         """Work on the caller's thread, where no other can start: at exit, in Python 3.12."""
         with self._changed:
-            if self._running:
+            if self._running or not self.queue:
                 return
             self._running = True
         while _left(deadline) and self._step(0):
             pass
         self.release()
-        self._running = False
+        self._running = self.awake = False
+
+    def _has_work(self) -> bool:
+        # A producer appends and then reads the flag, so we clear it and then look.
+        self.awake = False
+        self.awake = bool(self.queue)
+        return self.awake
 
     def _step(self, patience: float) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self.closed, patience)
+            self._changed.wait_for(lambda: self._has_work() or self.closed, patience)
             batch: list[T] = []
-            taken = 0
-            while self._queue and len(batch) < self.batch_size and taken < MAX_BYTES // 32:
-                item, size = self._queue.popleft()
+            weight = 0
+            while self.queue and len(batch) < self.batch_size and weight < MAX_BYTES // 32:
+                item, size = self.queue.popleft()
                 batch.append(item)
-                taken += size
-            self._bytes -= taken
+                weight += size
+            self._bytes -= weight
+            self._taken += len(batch)
         if not batch:
             return False
         try:

@@ -1,34 +1,46 @@
-"""An event loop of our own for one async observer, so that it can block no other loop."""
+"""An event loop on a thread of its own, for async observers and hooks that sync code calls."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from observers.dispatch.lane import start_thread
 
 if TYPE_CHECKING:
     import asyncio
+    from concurrent.futures import Future
+
+# Kept from the collector in a forked child, whose parent still uses their descriptors.
+_running: set["asyncio.AbstractEventLoop"] = set()
 
 
 class Loop:
-    """Starts at first use and keeps running between events, so an observer's tasks go on."""
+    """Starts at first use and keeps running between calls, so the tasks that they made go on."""
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    def finish(self, result: object) -> None:
-        """If an observer's `result` is awaitable, wait for it, and raise what it raises."""
-        if not isinstance(result, Awaitable):
-            return None
+    def submit(self, coroutine: Coroutine[Any, Any, Any]) -> "Future[Any]":
+        """Start `coroutine` on the loop or, where no thread can start, run it here."""
         import asyncio
+        from concurrent.futures import Future
 
         if self._loop is None:
             loop = asyncio.new_event_loop()
-            if not start_thread(lambda: _serve(loop), "async observer"):
+            if not start_thread(lambda: _serve(loop), "event loop"):
+                finished: Future[Any] = Future()
                 with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                    return _raise(runner.run(_outcome(result)))
+                    finished.set_result(runner.run(coroutine))
+                return finished
             self._loop = loop
-        return _raise(asyncio.run_coroutine_threadsafe(_outcome(result), self._loop).result())
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def finish(self, result: object) -> None:
+        """If an observer's `result` is awaitable, wait for it, and raise what it raises."""
+        if isinstance(result, Awaitable):
+            error = self.submit(outcome(_without_value(result))).result()
+            if error is not None:
+                raise error
 
     def stop(self) -> None:
         if self._loop is not None:
@@ -36,24 +48,28 @@ class Loop:
             self._loop = None
 
 
-def _raise(error: BaseException | None) -> None:
-    if error is not None:
-        raise error
-
-
-async def _outcome(awaitable: Awaitable[object]) -> BaseException | None:
+async def outcome(awaitable: Awaitable[Any]) -> Any:
+    """Return what `awaitable` returns or raises."""
     try:
-        await awaitable
-    except BaseException as error:
+        return await awaitable
+    except GeneratorExit:
+        raise
+    except BaseException as error:  # A `SystemExit` that left a task would stop the whole loop.
         return error
-    return None
+
+
+async def _without_value(awaitable: Awaitable[object]) -> None:
+    await awaitable
 
 
 def _serve(loop: "asyncio.AbstractEventLoop") -> None:
     import asyncio
 
+    _running.add(loop)
     # Leaving the runner cancels the tasks that are left, and closes the loop.
     with asyncio.Runner(loop_factory=lambda: loop):
         while True:
-            with suppress(SystemExit, KeyboardInterrupt):  # From a task that the observer made.
-                return loop.run_forever()
+            with suppress(SystemExit, KeyboardInterrupt):  # From a task that a user's code made.
+                loop.run_forever()
+                break
+    _running.discard(loop)

@@ -4,7 +4,7 @@ import inspect
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from observers.dispatch.loop import Loop
 from observers.errors import error_fields
 from observers.events import Event
 from observers.util import log
+from observers.util.text import count
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
@@ -68,7 +69,7 @@ class Observer(Lane[Event]):
             drops, self._drops = +self._drops, Counter()
         for reason, number in drops.items():
             self.record("dropped", {"events": number, "reason": reason}, None)
-            self._warn(reason, f"missed {number:,} event{'s' * (number > 1)}: {reason}.")
+            self._warn(reason, f"missed {count(number, 'event')}: {reason}.")
 
     def fail(self, event: Event | None, data: dict[str, Any]) -> None:
         """Log and record a swallowed failure."""
@@ -90,7 +91,8 @@ class Observer(Lane[Event]):
         self._said[topic] += 1
         times = self._said[topic]
         if times <= 3 or str(times).rstrip("0") == "1":
-            log.warn(f"Observer {self.label} {message}" + f" ({times:,} times)" * (times > 3))
+            repeats = f" ({times:,} times)" if times > 3 else ""
+            log.warn(f"Observer {self.label} {message}{repeats}")
 
 
 class FunctionObserver(Observer):
@@ -100,7 +102,7 @@ class FunctionObserver(Observer):
 
     def __init__(
         self,
-        function: Callable[[Any], object],
+        function: Callable[..., object],
         recorder: "Recorder | None",
         *,
         name: str | None = None,
@@ -116,15 +118,23 @@ class FunctionObserver(Observer):
         super()._reset()
         self._loop = Loop()
         self._in_hand: list[Event] = []
-        self._begun: deque[Awaitable[object]] = deque()
+        self._calls: deque[Callable[[Event], object]] = deque()
 
-    def finish_later(self, event: Event, awaitable: Awaitable[object]) -> None:
-        """Await, on this lane, what the function returned when it was called inline."""
+    def call_for(self, sender: object) -> Callable[[Event], object]:
+        """Return what to call with an event that `sender` sent."""
+        return self.function
+
+    def call_later(self, function: Callable[[Event], object], event: Event, size: int) -> None:
+        """Queue `event` for `function` instead. A lane is fed in this way always, or never."""
         with self._mutex:
-            if self.put(event, 0):
-                self._begun.append(awaitable)
+            if self.put(event, size):
+                self._calls.append(function)
             else:
-                self.drop(1, QUEUE_FULL)
+                self.drop(1, self.aborted or QUEUE_FULL)
+
+    def finish_later(self, event: Event, awaitable: object) -> None:
+        """Await, on this lane, what the function returned when it was called inline."""
+        self.call_later(lambda _: awaitable, event, 0)
 
     def consume(self, batch: list[Event]) -> None:
         outside = CALLER.set(self)
@@ -136,8 +146,8 @@ class FunctionObserver(Observer):
                 break
             self.busy_since = time.monotonic()
             try:
-                result = self._begun.popleft() if self._begun else self.function(event)
-                if result is not None:
+                function = self._calls.popleft() if self._calls else self.function
+                if (result := function(event)) is not None:
                     self._loop.finish(result)
             except BaseException as error:
                 self.fail(event, error_fields(error))
@@ -149,3 +159,10 @@ class FunctionObserver(Observer):
         unseen, self._in_hand = self._in_hand, []
         self.drop(len(unseen), reason)
         self._loop.stop()
+
+
+class Receiver(FunctionObserver):
+    """A function that was connected to a signal, and is called in blinker's way."""
+
+    def call_for(self, sender: object) -> Callable[[Event], object]:
+        return lambda event: self.function(sender, event=event)

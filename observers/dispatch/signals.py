@@ -1,28 +1,64 @@
-"""The blinker signal of one event."""
+"""The blinker signal of one event, which is also the register of its observers."""
 
-from typing import Any
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
 
 import blinker
 
-from observers.dispatch.observer import Observer
+from observers.dispatch.observer import Observer, Receiver
+from observers.events import Event
+
+if TYPE_CHECKING:
+    from observers.dispatch.dispatcher import Dispatcher
 
 
 class Signal(blinker.Signal):
-    """A signal that holds its receivers strongly, and in the order they connected.
+    """A signal whose receivers are observers, called as `receiver(sender, event=event)`.
 
-    blinker's `send` has no order and stops at the first exception, so delivery reads `ordered`.
+    blinker keeps the register and matches senders. Its own `send` has no order, waits for each
+    receiver and stops at the first exception, so the dispatcher delivers instead.
     """
 
-    ordered: tuple[Observer, ...] = ()
+    def __init__(self, kind: type[Event], dispatcher: "Dispatcher") -> None:
+        super().__init__(kind.__doc__)
+        self._kind = kind
+        self._dispatcher = dispatcher
 
     def connect(self, receiver: Any, sender: Any = blinker.ANY, weak: bool = False) -> Any:
-        super().connect(receiver, sender, weak=False)
-        self._reorder()
+        """Observe the event. Whatever `weak` says, the receiver stays until it disconnects."""
+        if not callable(receiver):
+            raise TypeError(f"a receiver is a function of (sender, event), not {receiver!r}")
+        self._dispatcher.observe([self._kind], receiver, Receiver, sender)
         return receiver
 
     def disconnect(self, receiver: Any, sender: Any = blinker.ANY) -> None:
-        super().disconnect(receiver, sender)
-        self._reorder()
+        """Undo `connect`. What was sent before this call still arrives."""
+        self._dispatcher.unobserve([self._kind], receiver, Receiver, sender)
 
-    def _reorder(self) -> None:
-        self.ordered = tuple(r for r in self.receivers.values() if isinstance(r, Observer))
+    def send(self, sender: Any = None, /, **kwargs: Any) -> list[Any]:
+        """Deliver `event=` as `emit` does. Observers give no answers, so the list is empty."""
+        if kwargs.keys() != {"event"} or type(kwargs["event"]) is not self._kind:
+            name = self._kind.__name__
+            raise TypeError(f"this signal is sent as send(sender, event=events.{name}(...))")
+        if not self.is_muted:
+            self._dispatcher.send(sender, kwargs["event"])
+        return []
+
+    async def send_async(self, sender: Any = None, /, **kwargs: Any) -> list[Any]:
+        """The same as `send`, which does not wait for async receivers."""
+        return self.send(sender, **kwargs)
+
+    def receivers_for(self, sender: Any) -> Generator[Any, None, None]:
+        for observer in self.observers_for(sender):
+            yield observer.function if isinstance(observer, Receiver) else observer
+
+    def observers_for(self, sender: Any) -> list[Any]:
+        """Return the observers of what `sender` sends, in the order they connected."""
+        matching = set(super().receivers_for(sender))
+        return [observer for observer in self.receivers.values() if observer in matching]
+
+    def add(self, observer: Observer, sender: Any) -> None:
+        super().connect(observer, sender, weak=False)
+
+    def remove(self, observer: Observer, sender: Any) -> None:
+        super().disconnect(observer, sender)

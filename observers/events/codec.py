@@ -1,7 +1,6 @@
 """Events to bytes and back: snapshots for the queue, read-only copies, and the JSON form."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC
 from functools import cache
 from typing import Any
@@ -9,13 +8,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, force_setattr, replace
 
-from observers.events.prune import prune
 from observers.events.taxonomy import ALL, CONTENT_FIELDS, resolve
 from observers.events.types import Event
-from observers.util.values import MAX_DEPTH, FrozenDict, FrozenList, as_text, fit, freeze, simplify
+from observers.util.values import FrozenDict, FrozenList, as_text, fit, freeze, simplify
 
 MAX_EVENT_BYTES = 16 << 20
 _UNREADABLE = (msgspec.DecodeError, RecursionError, TypeError, ValueError)
+# In MessagePack, this puts what follows it inside 32 lists.
+_SPARE_DEPTH = b"\x91" * 32
 
 #: Each event's fields that may hold something other than a scalar.
 PAYLOAD_FIELDS = {
@@ -34,6 +34,18 @@ encode = msgspec.msgpack.Encoder(enc_hook=simplify).encode
 def encode_anyhow(event: Event) -> bytes:
     """Snapshot an event that `encode` refused, with what it cannot hold turned to text."""
     return encode(_in_utc(_coerce(type(event), asdict(event))))
+
+
+def is_readable(snapshot: bytes) -> bool:
+    """Say whether a thread that is some calls deeper than this one can decode `snapshot`.
+
+    msgspec writes and reads nested values as far as Python's recursion limit lets it.
+    """
+    try:
+        msgspec.msgpack.decode(_SPARE_DEPTH + snapshot, type=msgspec.Raw)
+    except RecursionError:
+        return False
+    return True
 
 
 def decode(kind: type[Event], snapshot: bytes) -> Event:
@@ -110,12 +122,8 @@ def _in_utc(event: Event) -> Event:
 
 def _salvage(snapshot: bytes) -> dict[str, Any]:
     """Decode a snapshot field by field, so that one bad value does not lose the event."""
-    # Mostly a field has the wrong type and no more, which needs no slow walk.
-    with suppress(*_UNREADABLE):
-        return msgspec.msgpack.decode(snapshot, type=dict[str, Any])
     fields = {}
-    shallow = prune(snapshot, MAX_DEPTH + 2)  # Enough is left for `freeze` to mark the cut.
-    for name, raw in msgspec.msgpack.decode(shallow, type=dict[str, msgspec.Raw]).items():
+    for name, raw in msgspec.msgpack.decode(snapshot, type=dict[str, msgspec.Raw]).items():
         try:
             fields[name] = msgspec.msgpack.decode(raw)
         except _UNREADABLE:

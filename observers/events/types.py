@@ -19,7 +19,6 @@ _Time = Annotated[float, _BOUNDS]
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()
 
-# It runs on the host's thread for every event, so it enters no Python code.
 _now = partial(datetime.now, UTC)
 
 

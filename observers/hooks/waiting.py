@@ -5,12 +5,10 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from observers.dispatch.loop import Loop, outcome
 from observers.hooks.types import HookContext, HookResult
-
-if TYPE_CHECKING:
-    import asyncio
 
 T = TypeVar("T")
 
@@ -19,9 +17,7 @@ LOCK = threading.RLock()
 
 # One loop for each caller that is waiting, so that a hook which blocks its loop, or calls
 # `check` itself, holds up no other. A host with one thread always gets the same loop.
-_idle_loops: list["asyncio.AbstractEventLoop"] = []
-# Kept from the collector in a forked child, whose parent still uses their descriptors.
-_loops: list["asyncio.AbstractEventLoop"] = []
+_idle_loops: list[Loop] = []
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -51,7 +47,7 @@ async def within(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
     import asyncio
 
     # Unlike `wait_for`, this does not wait for a hook that ignores its cancellation.
-    task = asyncio.ensure_future(_outcome(awaitable))
+    task = asyncio.ensure_future(outcome(awaitable))
     try:
         done, _ = await asyncio.wait([task], timeout=timeout)
     finally:
@@ -62,18 +58,16 @@ async def within(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
 
 def block_on(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
     """Do as `within` from sync code, on a loop of ours: the caller's own may be running."""
-    import asyncio
-
     with LOCK:
-        loop = _idle_loops.pop() if _idle_loops else _start_loop()
+        loop = _idle_loops.pop() if _idle_loops else Loop()
     finished, outcomes = threading.Event(), []
 
     async def run() -> None:
-        outcomes.append(await _outcome(awaitable))
+        outcomes.append(await outcome(awaitable))
         _idle_loops.append(loop)
         finished.set()
 
-    future = asyncio.run_coroutine_threadsafe(run(), loop)
+    future = loop.submit(run())
     try:
         return outcomes[0] if finished.wait(timeout) else _overdue(timeout)
     finally:
@@ -85,28 +79,10 @@ def _overdue(timeout: float | None) -> TimeoutError:
     return TimeoutError(f"timed out after {timeout:g} s")
 
 
-async def _outcome(awaitable: Awaitable[Any]) -> Any:
-    try:
-        return await awaitable
-    except GeneratorExit:
-        raise
-    except BaseException as error:  # A `SystemExit` that left a task would stop the whole loop.
-        return error
-
-
 def _discard(awaitable: Awaitable[Any]) -> None:
     """Close a coroutine that was cancelled before it began, which Python would warn about."""
     if close := getattr(awaitable, "close", None):
         close()
-
-
-def _start_loop() -> "asyncio.AbstractEventLoop":
-    import asyncio
-
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="observers-hooks", daemon=True).start()
-    _loops.append(loop)
-    return loop
 
 
 async def _in_thread(function: Callable[[], T]) -> T:

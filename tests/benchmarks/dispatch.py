@@ -95,7 +95,7 @@ def main():
     }
     build = contender(BUILD, 2000)
     times = interleaved({**ours, **peers(10, 2000), "build": build}, ROUNDS)
-    compare("background build and emit to 10", times[10], *fastest(times), 0.6)
+    compare("background build and emit to 10", times[10], *fastest(times), 0.7)
     print(f"    of which building the event: {show(times['build'])}")
     compare("background build and emit to 100", times[100], "to 1", times[1], 1.3)
     for runtime in runtimes.values():

@@ -1,6 +1,11 @@
 """Short ways to run one skill and see what it left, without a process for each question."""
 
+import threading
+from contextlib import contextmanager
+from unittest import mock
+
 from observers import Runtime, events
+from observers.dispatch.intake import Intake
 from observers.journal import reader
 from observers.paths import Folders
 
@@ -25,6 +30,18 @@ def run(*sent, **options):
         for event in sent or [tool()]:
             runtime.emit(event)
         assert runtime.flush(90)
+
+
+@contextmanager
+def dispatcher_held(runtime):
+    """Keep all that is emitted in the block from reaching any observer until the block ends."""
+    go, consume = threading.Event(), Intake.consume
+    runtime.flush()
+    with mock.patch.object(Intake, "consume", lambda *given: go.wait() and consume(*given)):
+        try:
+            yield
+        finally:
+            go.set()
 
 
 def journal(skill=None):

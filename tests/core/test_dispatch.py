@@ -3,17 +3,19 @@ import dataclasses
 import enum
 import gc
 import json
-import linecache
+import sys
 import threading
 from collections import OrderedDict
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 
-import blinker
 import pytest
 
 from observers import Runtime, events
-from observers.dispatch import emit, intake, lane
-from tests.core.helpers import load, noted, tool
+from observers.dispatch import intake, lane
+from tests.core.helpers import dispatcher_held, load, noted, tool
 from tests.support import python, wait_until
 
 TOOL = events.BeforeToolExecution
@@ -40,7 +42,7 @@ def test_a_bare_runtime_touches_no_disk(runtime, tmp_path, home):
     assert list(tmp_path.rglob("*")) == [home]
 
 
-def test_observers_are_strong_ordered_receivers_on_blinker_signals():
+def test_observers_are_held_strongly_and_called_in_order():
     order = []
     with Runtime(delivery="inline") as runtime:
         for number in range(20):
@@ -48,9 +50,6 @@ def test_observers_are_strong_ordered_receivers_on_blinker_signals():
         gc.collect()
         runtime.emit(tool())
         assert order == list(range(20))
-        signal = runtime._dispatcher.signals[TOOL]
-        assert isinstance(signal, blinker.Signal)
-        assert len(signal.receivers) == 20
 
 
 def test_an_observer_gets_what_was_emitted_while_it_observed(runtime):
@@ -261,6 +260,7 @@ def test_async_observers_run_in_order_on_a_loop_of_ours(runtime):
 
 def test_delivery_resumes_after_the_threads_have_gone_idle(monkeypatch):
     monkeypatch.setattr(intake, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(lane, "LINGER", 0.01)
     got = []
     with Runtime() as runtime:
         runtime.observe(TOOL, got.append)
@@ -271,54 +271,53 @@ def test_delivery_resumes_after_the_threads_have_gone_idle(monkeypatch):
         assert len(got) == 2
 
 
-@pytest.mark.parametrize(("patience", "last_line"), [(3600, "timeout="), (0, "return\n")])
-def test_an_emit_at_any_step_of_going_idle_arrives_unflushed(monkeypatch, patience, last_line):
-    monkeypatch.setattr(intake, "LINGER", patience)
+@pytest.mark.parametrize("patience", [3600, 0], ids=["to sleep", "to end"])
+def test_an_emit_as_the_threads_go_idle_arrives_unflushed(monkeypatch, request, patience):
+    monkeypatch.setattr(lane, "LINGER", patience)
     monkeypatch.setattr(intake, "IDLE_SECONDS", patience)
-
-    def emit_at(step):
-        """Emit as the dispatcher comes to that line, and return the line."""
-        got, lines = [], []
-
-        def trace(frame, kind, _):
-            if frame.f_locals.get("self") is not runtime._dispatcher._intake:
-                return None
-            if kind == "line":
-                lines.append(linecache.getline(intake.__file__, frame.f_lineno))
-                if len(lines) == step:
-                    runtime.emit(tool())
-            return trace
-
-        with Runtime() as runtime:
-            runtime.observe(TOOL, got.append)
-            threading.settrace(trace)
-            try:
-                runtime.emit(tool())
-                wait_until(lambda: len(got) == 2)
-            finally:
-                threading.settrace(None)
-        return lines[step - 1]
-
-    assert any(last_line in emit_at(step) for step in range(1, 200))
+    request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(1e-6)
+    got = SimpleQueue()
+    with Runtime() as runtime:
+        runtime.observe(TOOL, got.put)
+        for number in range(1000):
+            sum(range(number % 100 * 20))  # Each emit finds the threads at another step.
+            runtime.emit(tool(str(number)))
+            assert got.get(timeout=30).tool_name == str(number)
 
 
-@pytest.mark.parametrize("queue", [lane, intake])
-def test_what_a_full_queue_drops_is_counted_exactly(project, monkeypatch, caplog, queue):
+def test_an_item_added_just_as_a_lanes_thread_ends_is_consumed(monkeypatch):
+    monkeypatch.setattr(lane, "LINGER", 0)
+    got = []
+
+    class Late(lane.Lane):
+        consume = got.extend
+
+        def release(self):
+            if len(got) == 1:
+                self.put("late", 0)
+
+    Late("late").put("first", 0)
+    wait_until(lambda: got == ["first", "late"])
+
+
+@pytest.mark.parametrize("full", ["the observer's", "the intake's"])
+def test_what_a_full_queue_drops_is_counted_exactly(project, monkeypatch, caplog, full):
     got, go = [], threading.Event()
 
     def slow(event):
         go.wait()
         got.append(event)
 
-    with load(observers=[(TOOL, slow)]) as runtime:
-        runtime.flush()
-        monkeypatch.setattr(queue, "MAX_ITEMS", 100)
-        if queue is intake:
-            monkeypatch.setattr(emit, "MAX_ITEMS", 100)
-            runtime._dispatcher._intake.then(go.wait)
-        for _ in range(1000):
-            runtime.emit(tool())
-        assert runtime.flush(0.5) is False
+    if full == "the intake's":
+        monkeypatch.setattr(lane, "MAX_ITEMS", 100)
+    with load() as runtime:
+        monkeypatch.setattr(lane, "MAX_ITEMS", 100 if full == "the observer's" else 1000)
+        runtime.observe(TOOL, slow)
+        with dispatcher_held(runtime) if full == "the intake's" else nullcontext():
+            for _ in range(1000):
+                runtime.emit(tool())
+            assert runtime.flush(0.2) is False
         go.set()
     dropped = sum(data["events"] for data in noted(slow.__qualname__, "dropped"))
     assert 0 < dropped == 1000 - len(got)
@@ -355,8 +354,8 @@ def test_a_drop_that_another_thread_is_reporting_is_not_lost_at_exit(ending):
             time.sleep(0.2)
             return True
         logging.getLogger("observers").addFilter(slowly)
-        lane.MAX_ITEMS = 0
         runtime = Runtime()
+        lane.MAX_ITEMS = 0
         runtime.observe("SessionEnd", print)
         runtime.emit(events.SessionEnd())
         threading.Thread(target=runtime.flush).start()
