@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from observers.dispatch.lane import Lane
-from observers.entries import Entry, Record, Seen
 from observers.events import Event
+from observers.journal.entries import Entry, Record, Seen
 from observers.redact import redact, redact_event, redact_text
 from observers.util import log
 from observers.util.values import as_text, freeze

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 from observers import Runtime, events
 from observers.config import Config
-from observers.entries import Seen
+from observers.journal.entries import Seen
 from observers.journal import reader
 from observers.journal.writer import Writer
 from observers.paths import Folders

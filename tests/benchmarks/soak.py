@@ -5,10 +5,10 @@ import logging
 import threading
 import time
 
-from observers import Runtime, events
+from observers import events
 from observers.journal import reader
-from observers.paths import Folders
-from observers.runtime import journalled
+from observers.paths import Folders, Project
+from observers.runtime.relay import Relay
 from tests.benchmarks.harness import memory_mib, missed
 from tests.support import write_config, write_skill
 
@@ -67,7 +67,7 @@ def main():
         return min(count for label, count in delivered().items() if label not in STUCK)
 
     memory = []
-    with Runtime.load(scopes=["user"]) as runtime:
+    with Relay(Project.find(".", Folders.find()), scopes=["user"]) as runtime:
         for observer in (stuck, steady):
             observer.__qualname__ = observer.__name__
             runtime.observe(events.BeforeToolExecution, observer)
@@ -80,7 +80,7 @@ def main():
                     assert time.monotonic() < patience, f"stalled at {number:,}: {delivered()}"
                     time.sleep(0.05)
                 # A backlog for the journal is bounded, but would look like a leak as it grew.
-                assert journalled(runtime, 60), f"the journal stalled at {number:,}"
+                assert runtime.journalled(60), f"the journal stalled at {number:,}"
             if number % (EVENTS // 10) == 0:
                 memory.append(memory_mib())
         release.set()
