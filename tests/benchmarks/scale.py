@@ -11,8 +11,8 @@ from datetime import UTC, datetime, timedelta
 
 from observers import Runtime, events
 from observers.config import Config
-from observers.journal.entries import Seen
 from observers.journal import reader
+from observers.journal.entries import Seen
 from observers.journal.writer import Writer
 from observers.paths import Folders
 from tests.benchmarks.harness import compare, interleaved, memory_mib, process_time, show, timed
