@@ -54,7 +54,7 @@ def test_install_merges_once_and_uninstall_gives_back_the_same_bytes(live, host)
     assert installed_hosts(live.layout.folders) == [host]
 
     before = {file: file.stat().st_mtime_ns for file in live.home.rglob("*") if file.is_file()}
-    assert "Nothing changed" in live.install(host).stdout
+    assert "Nothing changed" in cli("install", host).stdout
     assert before == {
         file: file.stat().st_mtime_ns for file in live.home.rglob("*") if file.is_file()
     }
