@@ -6,6 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from observers.dispatch.lane import Lane
@@ -162,7 +163,17 @@ class FunctionObserver(Observer):
 
 
 class Receiver(FunctionObserver):
-    """A function that was connected to a signal, and is called in blinker's way."""
+    """A function connected to a signal: called in blinker's way or, if it cannot be, in ours."""
 
     def call_for(self, sender: object) -> Callable[[Event], object]:
-        return lambda event: self.function(sender, event=event)
+        if self._takes_sender:
+            return lambda event: self.function(sender, event=event)
+        return self.function
+
+    @cached_property
+    def _takes_sender(self) -> bool:
+        try:
+            inspect.signature(self.function).bind(None, event=None)
+        except (TypeError, ValueError):
+            return False
+        return True

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class Signal(blinker.Signal):
     """A signal whose receivers are observers, called as `receiver(sender, event=event)`.
 
+    One that does not take those arguments is called with the event alone, as by `observe`.
     blinker keeps the register and matches senders. Its own `send` has no order, waits for each
     receiver and stops at the first exception, so the dispatcher delivers instead.
     """

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 
 from observers.events import BeforeToolExecution, Event
 from observers.hooks import command, place, rewrite, stdin
@@ -10,7 +9,7 @@ from observers.hooks.file import ShellHook, Skipped, read_shell_hooks
 from observers.hooks.manager import HooksManager
 from observers.hooks.types import Hook, HookContext, HookResult, HookType
 from observers.hooks.waiting import Waits
-from observers.paths import Folders, Project
+from observers.paths import Project
 
 __all__ = [
     "ShellHook",
@@ -64,9 +63,8 @@ def verify_shell_hooks(
 def run_shell_hook(
     hook: ShellHook,
     event: Event,
-    project: Project | None = None,
+    project: Project,
     *,
-    cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     stop: threading.Event | None = None,
 ) -> HookResult:
@@ -77,7 +75,6 @@ def run_shell_hook(
     """
     from observers.hooks import process
 
-    project = project or Project.find(cwd or ".", Folders.find())
     call = event if hook.rewrite and isinstance(event, BeforeToolExecution) else None
     if call and not rewrite.matches(hook.matcher, call):
         return HookResult(True)

@@ -47,6 +47,15 @@ def test_receivers_and_observers_get_what_is_sent_and_what_is_emitted(runtime, s
     assert (heard, observed) == ([("app", "a"), (None, "b"), (7, "c")], ["a", "b", "c"])
 
 
+def test_a_receiver_of_one_argument_gets_the_event(runtime, signal):
+    got, event = [], tool()
+    signal.connect(got.append)
+    signal.connect(lambda event: got.append(event))
+    signal.send("app", event=event)
+    assert runtime.flush()
+    assert got == [event, event]
+
+
 def test_connected_to_and_muted_last_for_their_blocks(runtime, signal):
     heard = Heard()
     with signal.connected_to(heard.note):
