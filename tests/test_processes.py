@@ -44,7 +44,13 @@ def test_every_command_works_as_a_process_of_its_own(project):
 
 
 def test_a_command_gives_the_same_result_in_this_process(project, home):
-    for arguments in (["list"], ["replay", "-", "--host", "codex"], ["--version"], ["log", "--bad"], ["disable", "nö"]):
+    for arguments in (
+        ["list"],
+        ["replay", "-", "--host", "codex"],
+        ["--version"],
+        ["log", "--bad"],
+        ["disable", "nö"],
+    ):
         here, there = (
             cli(*arguments, input="{", code=None, cwd=home, process=process)
             for process in (False, True)

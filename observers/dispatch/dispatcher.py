@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Observers may answer events with events. A flush follows that many generations of them.
 _FLUSH_ROUNDS = 100
 # We cannot end a function of the host's, so closing does not wait long for one that is stuck.
-_STUCK_SECONDS = 2.0
+STUCK_SECONDS = 2.0
 _GRACE_SECONDS = 1.0
 _CLOSED = "the runtime closed before they were delivered"
 
@@ -226,6 +226,6 @@ class Dispatcher(Emitter):
 def _wait_unless_stuck(observer: Observer, deadline: float) -> bool:
     while not observer.wait(min(deadline, time.monotonic() + 0.1)):
         now = time.monotonic()
-        if now >= deadline or now - (observer.busy_since or now) > _STUCK_SECONDS:
+        if now >= deadline or now - (observer.busy_since or now) > STUCK_SECONDS:
             return False
     return True

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 MAX_OUTPUT = 64 << 10
-_GRACE_SECONDS = 1
+GRACE_SECONDS = 1
 _POLL_SECONDS = 0.02
 # The most that a pipe holds, so that one read takes all that an ended program left in it.
 _PIPE_BYTES = 1 << 20
@@ -110,7 +110,7 @@ def _kill_group(process: "subprocess.Popen[bytes]") -> None:
     try:
         with suppress(OSError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGTERM)
-            process.wait(_GRACE_SECONDS)
+            process.wait(GRACE_SECONDS)
     finally:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)

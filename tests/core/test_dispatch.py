@@ -329,6 +329,8 @@ def test_a_hung_observer_holds_up_neither_the_others_nor_exit(kind):
     result = python(f"""
         import time
         from observers import Runtime, events
+        from observers.dispatch import dispatcher
+        dispatcher.STUCK_SECONDS = 0.5
         {kind} hung(event): time.sleep(3600)
         async def other(event): print(event.reason, flush=True)
         runtime = Runtime()

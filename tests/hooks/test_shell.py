@@ -165,7 +165,8 @@ def test_a_child_that_holds_the_pipe_is_neither_awaited_nor_killed(load, project
     os.kill(child, signal.SIGKILL)
 
 
-def test_a_timeout_kills_the_whole_group_even_if_it_resists(load, project):
+def test_a_timeout_kills_the_whole_group_even_if_it_resists(load, project, monkeypatch):
+    monkeypatch.setattr("observers.hooks.process.GRACE_SECONDS", 0.1)
     assert load("trap '' TERM; sleep 600 & echo $! > pid; wait", timeout=2).decide(LS).allowed
     wait_until(lambda: not is_running(pid_in(project / "pid")))
 
