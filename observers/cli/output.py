@@ -104,7 +104,7 @@ def say_entry(row: Mapping[str, Any], as_json: bool = False) -> None:
     facts = (_fact(k, v, None if trouble else 200, ()) for k, v in data.items() if v is not None)
     print(styled(when, "dim"), " ", title, printable(" ".join(facts)))
     for line in str(trace or "").rstrip("\n").split("\n") if trace else ():
-        print(styled(" " * 19 + printable(line), "dim"))
+        print(styled(f"{'':17}| {printable(line)}", "dim"))
 
 
 def _fact(name: str, value: object, width: int | None = 100, bare: Any = _BARE) -> str:

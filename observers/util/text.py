@@ -1,45 +1,14 @@
 """Text on its way in from users' files, and on its way out to a terminal."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 # Controls, line separators, marks that hide or reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
 )
-
-
-def sniff_encoding(start: bytes) -> str:
-    """Name the Unicode encoding of a file that begins with `start`."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # Our files begin with ASCII, so zero bytes give away UTF-16 that has no mark.
-    if start[1:4:2] == b"\0\0":
-        return "utf-16-le"
-    return "utf-16-be" if start[0:3:2] == b"\0\0" else "utf-8"
-
-
-def decode(data: bytes) -> tuple[str, bool]:
-    """Return a file's text with `\\n` line ends, and whether its encoding was a guess."""
-    encoding = sniff_encoding(data)
-    try:
-        text, guessed = data.decode(encoding), False
-    except UnicodeDecodeError:
-        text, guessed = data.decode("cp1252" if encoding == "utf-8" else encoding, "replace"), True
-    text = text.lstrip("\ufeff")
-    return re.sub("\r+\n|\r", "\n", text) if "\r" in text else text, guessed
 
 
 def from_bytes(data: bytes) -> str:

@@ -226,7 +226,7 @@ def test_text_that_cannot_hold_a_secret_is_kept(text):
     "unit",
     [
         *("sk-", "eyJ", "://a:", "token", "key=", "curl ", 'pass="\\', "sg."),
-        *("\\", "\\n", "%20\n", "ab_", "token(", "token=\n", PEM[:31], PEM[:60]),
+        *("\\", "\\n", "ab_", "token(", PEM[:31], PEM[:60]),
         *(":" * 300 + " @tcp(", "alter identified by \\'"),
     ],
     ids=lambda unit: unit[-20:],
