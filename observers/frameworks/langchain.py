@@ -40,7 +40,7 @@ def callback(runtime: "Runtime", *, session_id: str | None = None) -> BaseCallba
     The session is the run's `thread_id`, unless `session_id` is given. One handler serves any
     number of runs at once, sync or async.
     """
-    return _Handler(_Tree(runtime, session_id))
+    return _Handler(_RunTree(runtime, session_id))
 
 
 class _Denial(Refused, ToolInvocationError):
@@ -67,7 +67,7 @@ class _Node:
     paused: bool = False
 
 
-class _Tree:
+class _RunTree:
     """Follows LangChain's tree of runs, in which every graph node is a chain."""
 
     def __init__(self, runtime: "Runtime", session_id: str | None) -> None:
@@ -251,7 +251,7 @@ class _Handler(GraphCallbackHandler):
     # Only a denial is ever raised.
     raise_error = True
 
-    def __init__(self, tree: _Tree) -> None:
+    def __init__(self, tree: _RunTree) -> None:
         self.tree = tree
 
     @property
@@ -265,13 +265,13 @@ class _Handler(GraphCallbackHandler):
     def __deepcopy__(self, memo: object) -> "_Handler":
         return self
 
-    on_chain_start = _callback(_Tree.chain_start)
-    on_chain_end = on_retriever_end = _callback(_Tree.chain_end)
-    on_chat_model_start = _callback(_Tree.chat_start)
-    on_llm_start = _callback(_Tree.llm_start)
-    on_llm_end = _callback(_Tree.llm_end)
-    on_tool_start = _callback(_Tree.tool_start)
-    on_tool_end = _callback(_Tree.tool_end)
-    on_retriever_start = _callback(_Tree.retriever_start)
-    on_chain_error = on_llm_error = on_tool_error = on_retriever_error = _callback(_Tree.error)
-    on_interrupt = _callback(_Tree.interrupt)
+    on_chain_start = _callback(_RunTree.chain_start)
+    on_chain_end = on_retriever_end = _callback(_RunTree.chain_end)
+    on_chat_model_start = _callback(_RunTree.chat_start)
+    on_llm_start = _callback(_RunTree.llm_start)
+    on_llm_end = _callback(_RunTree.llm_end)
+    on_tool_start = _callback(_RunTree.tool_start)
+    on_tool_end = _callback(_RunTree.tool_end)
+    on_retriever_start = _callback(_RunTree.retriever_start)
+    on_chain_error = on_llm_error = on_tool_error = on_retriever_error = _callback(_RunTree.error)
+    on_interrupt = _callback(_RunTree.interrupt)

@@ -123,7 +123,8 @@ class Hooks(agents.RunHooks[Any]):
             await self._start(context, agent, lambda run: run.begin_tool(context, tool))
         except Refused:
             hint = " With `guard(agent)` the model is told, and goes on."
-            log.warn(f"denying {tool.name} ended the run.{hint * isinstance(tool, FunctionTool)}")
+            said = f"denying {tool.name} ended the run."
+            log.warn(said + hint if isinstance(tool, FunctionTool) else said)
             raise
 
     async def on_llm_end(

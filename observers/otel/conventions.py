@@ -27,14 +27,16 @@ class Operation(NamedTuple):
     subject: str
 
 
-TURN = Operation("invoke_agent", "host")
-SUB_AGENT = Operation("invoke_agent", "name")
-MODEL = Operation("chat", "model")
-TOOL = Operation("execute_tool", "tool_name")
-COMPACTION = Operation("compact", "")
-_KINDS = {"turn": TURN, "agent": SUB_AGENT, "model": MODEL, "tool": TOOL, "compaction": COMPACTION}
-OPERATIONS = {event: _KINDS[kind] for kind, pair in PAIRS.items() for event in pair}
-OPERATIONS[e.ToolError] = TOOL
+AGENT, MODEL = "invoke_agent", "chat"
+_NAMES = {
+    "turn": Operation(AGENT, "host"),
+    "agent": Operation(AGENT, "name"),
+    "model": Operation(MODEL, "model"),
+    "tool": Operation("execute_tool", "tool_name"),
+    "compaction": Operation("compact", ""),
+}
+OPERATIONS = {event: _NAMES[kind] for kind, pair in PAIRS.items() for event in pair}
+OPERATIONS[e.ToolError] = _NAMES["tool"]
 #: Moments, which become events on the span that they happened in.
 MOMENTS: tuple[type[Event], ...] = (
     *(e.PermissionRequested, e.PermissionResolved, e.AfterFileEdit, e.SkillInvoked, e.ModelSwitch),
@@ -98,9 +100,9 @@ def facts(event: Event) -> Attributes:
         key: getattr(event, field, None) for field, keys in _FIELDS.items() for key in keys
     }
     operation = OPERATIONS.get(type(event))
-    if operation is not None and operation is not COMPACTION:
+    if operation and operation is not _NAMES["compaction"]:
         found["gen_ai.operation.name"] = operation.name
-    if operation is TURN or operation is SUB_AGENT:
+    if operation and operation.name == AGENT:
         found["gen_ai.agent.name"] = getattr(event, operation.subject)
     if hasattr(event, "tool_name"):
         found["gen_ai.tool.call.id"] = getattr(event, "call_id", None)

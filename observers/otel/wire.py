@@ -46,7 +46,7 @@ def _readable(span: OtlpSpan, content: bool) -> ReadableSpan:
     status = Status()
     if "error.type" in own:
         status = Status(StatusCode.ERROR, str(own.get("exception.message", "")) or None)
-    remote = own.get("gen_ai.operation.name") == MODEL.name
+    remote = own.get("gen_ai.operation.name") == MODEL
     return ReadableSpan(
         span.name,
         context(span.span_id),

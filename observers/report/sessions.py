@@ -1,6 +1,5 @@
 """When each session ran, and how much happened in it."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +29,7 @@ _TIMES = {kind: f"{kind}_ms" for kind in _SPANS} | {"agent": "sub_agent_ms"}
 
 @dataclass(slots=True)
 class SessionTotals:
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0))
     times: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_SPANS, 0.0))
 
     def add(self, span: Span) -> None:

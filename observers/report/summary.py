@@ -84,8 +84,9 @@ class _Tally:
         span = self._tree.add(event)
         if self._timeline is not None:
             self._timeline.add_event(event, skills, span)
-        for span in self._tree.ended():
-            self._add_span(span)
+        if span and span.end:
+            for ended in self._tree.ended():
+                self._add_span(ended)
 
     def add_record(self, record: Record, skills: str) -> None:
         if record.kind not in ("failure", "dropped"):

@@ -32,7 +32,7 @@ def period(summary: Summary) -> str:
     if not totals["events"]:
         return "No events"
     first, last = local_time(totals["first"]), local_time(totals["last"])
-    sessions = f" in {count(totals['sessions'], 'session')}" * (totals["sessions"] > 1)
+    sessions = f" in {count(totals['sessions'], 'session')}" if totals["sessions"] > 1 else ""
     until = "" if first == last else f" to {last.removeprefix(first[:11])}"
     return f"{count(totals['events'], 'event')}{sessions}, {first}{until}"
 
@@ -93,8 +93,8 @@ def _tools(summary: Summary) -> Iterator[Table]:
     ]
     untimed = sum(tool["calls"] - tool["denied"] - tool["timed"] for tool in tools)
     unfinished = sum(tool["unfinished"] for tool in tools)
-    notes = [f"The host gave no time for {count(untimed, 'call')}."] * bool(untimed)
-    notes += [f"Not counted: {count(unfinished, 'call')} with no end yet."] * bool(unfinished)
+    notes = [f"The host gave no time for {count(untimed, 'call')}."] if untimed else []
+    notes += [f"Not counted: {count(unfinished, 'call')} with no end yet."] if unfinished else []
     head = ("Tool", "Calls", "Errors", "Denied", "Total", "Median", "95th")
     yield Table("Time by tool", head, rows, " ".join(notes))
     rows = [
@@ -106,11 +106,12 @@ def _tools(summary: Summary) -> Iterator[Table]:
 
 def _usage(summary: Summary) -> Iterator[Table]:
     models, totals = summary["usage"], summary["totals"]
-    total = [{**totals, "model": "Total", "calls": totals["model_calls"]}] * (len(models) > 1)
+    total = {**totals, "model": "Total", "calls": totals["model_calls"]}
+    shown = [*models, total] if len(models) > 1 else models
     tokens = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
-    rows = [(row["model"], *_numbers(row, "calls", *tokens), cost(row)) for row in models + total]
+    rows = [(row["model"], *_numbers(row, "calls", *tokens), cost(row)) for row in shown]
     unpriced = any(m["cost_usd"] is None and m["calls"] and m["input_tokens"] for m in models)
-    note = "To price an unknown model, add it under [prices] in config.toml." * unpriced
+    note = "To price an unknown model, add it under [prices] in config.toml." if unpriced else ""
     head = ("Model", "Calls", "Input", "Cache read", "Cache write", "Output", "Cost")
     yield Table("Tokens and cost", head, rows, note)
 
@@ -157,7 +158,7 @@ def _checkpoints(summary: Summary) -> Iterator[Table]:
             *(s["session_id"] or "-", duration(s["duration_ms"]), *_numbers(s, "commits")),
             "-" if s["commits_per_hour"] is None else f"{s['commits_per_hour']:,.1f}",
             *(f"{s['checkpoints']:,}", s["trend"] or "-"),
-            "... " * (len(s["scores"]) > 8) + ", ".join(f"{n:.0f}" for n in s["scores"][-8:]),
+            ("... " if s["scores"][8:] else "") + ", ".join(f"{n:.0f}" for n in s["scores"][-8:]),
         )
         for s in sessions
     ]
@@ -177,8 +178,9 @@ def _patterns(summary: Summary) -> Iterator[Table]:
         for pattern in patterns[:MAX_ROWS]
     ]
     more = len(patterns) - len(rows)
+    note = f"--json has {more:,} more." if more else ""
     head = ("Checkpoints", "Sessions", "Score", "Tools", "Skills", "Files")
-    yield Table("What led to high scores", head, rows, f"--json has {more:,} more." * bool(more))
+    yield Table("What led to high scores", head, rows, note)
 
 
 def _skills(summary: Summary) -> Iterator[Table]:
@@ -208,7 +210,7 @@ def _latest(
     rows: list[dict[str, Any]], rest: str = "--json has them all"
 ) -> tuple[list[dict[str, Any]], str]:
     note = f"The latest {MAX_ROWS} of {len(rows):,} are shown; {rest}."
-    return rows[-MAX_ROWS:], note * (len(rows) > MAX_ROWS)
+    return rows[-MAX_ROWS:], note if len(rows) > MAX_ROWS else ""
 
 
 def _numbers(row: dict[str, Any], *keys: str) -> list[str]:

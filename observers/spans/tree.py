@@ -51,6 +51,10 @@ class _Index(OrderedDict[Span, None]):
         alike = self.by_key.get(key)
         return best_fit(alike, event) if alike else None
 
+    def take(self, key: Key, event: Event) -> Span | None:
+        alike = self.by_key.get(key)
+        return self.remove(best_fit(alike, event)) if alike else None
+
 
 class Tree:
     """Give it events in order with `add`, and take each span once from `ended`. Not thread-safe.
@@ -81,7 +85,7 @@ class Tree:
             return self._begin(kind, event, session)
         if kind := _ENDS.get(type(event)):
             return self._end(kind, event, session)
-        if isinstance(event, e.ToolError):
+        if type(event) is e.ToolError:
             return self._fail(event, session)
         return self._happen(event, session)
 
@@ -138,8 +142,8 @@ class Tree:
 
     def _end(self, kind: str, event: Any, session: SessionSpan) -> Span:
         key, failed = key_of(kind, event), kind == "tool" and event.status == "error"
-        span = self._take(self._raised, key, event) if failed else None
-        span = span or self._take(self._open, key, event) or self._place(kind, key, event, session)
+        span = self._raised.take(key, event) if failed else None
+        span = span or self._open.take(key, event) or self._place(kind, key, event, session)
         span.end = event
         if failed and span.error is None:
             self._held[span] = None
@@ -157,13 +161,13 @@ class Tree:
         if span and (span in self._held or key not in self._open.by_key):
             self._release(self._failed.remove(span))
         else:
-            span = self._take(self._open, key, event) or self._place("tool", key, event, session)
+            span = self._open.take(key, event) or self._place("tool", key, event, session)
             self._keep(self._raised, span)
         span.error = event
         return span
 
     def _happen(self, event: Event, session: SessionSpan) -> Span | None:
-        if isinstance(event, e.SessionStart | e.SessionRestore):
+        if type(event) in (e.SessionStart, e.SessionRestore):
             session.start, session.end = event, None
         elif isinstance(event, e.SessionEnd):
             session.end = event
@@ -216,10 +220,10 @@ class Tree:
         turn = session.turn
         if not event.turn_id:
             turn = turn if turn in self._open else None
-        elif known := self._known(key := ("turn", event.session_id, event.turn_id)):
-            turn = known
-        elif not (turn and event.agent_id):  # Codex gives a sub-agent a turn id of its own.
-            turn = self._remember(Span("turn", key))
+        elif turn is None or turn.key[2] != event.turn_id:
+            key = "turn", event.session_id, event.turn_id
+            latest = turn if event.agent_id else None  # Codex gives a sub-agent its own turn id.
+            turn = self._known(key) or latest or self._remember(Span("turn", key))
         if not agent_id:
             return turn
         if agent and agent.parent is turn:
@@ -240,10 +244,6 @@ class Tree:
         index.add(span)
         if len(index) > self._limit:
             self._ended.append(index.remove(next(iter(index))))
-
-    def _take(self, index: _Index, key: Key, event: Event) -> Span | None:
-        span = index.find(key, event)
-        return span and index.remove(span)
 
     def _release(self, span: Span) -> None:
         if span in self._held:
