@@ -209,34 +209,34 @@ def test_a_corrupt_trust_store_trusts_nothing_and_locks_nobody_out(
 
 
 def test_twenty_processes_that_trust_and_journal_at_once_lose_nothing(folders, tmp_path):
-    script = """if True:
-        import sys
+    script = """
+        import multiprocessing, sys
+        import filelock, frontmatter, observers.journal.writer, observers.runtime.assembly
         from observers import Runtime, events
         from observers.paths import Folders, Project
         from observers.trust.approve import approve
-        import observers.journal.writer, filelock
-        print(flush=True)
-        sys.stdin.read()
-        approve(Project.find(".", Folders.find()), [])
-        with Runtime.load(scopes=["user"]) as runtime:
-            for number in range(100):
-                runtime.emit(events.BeforeToolExecution(tool_name="x"))
-                number % 10 or runtime.flush(100)
-            runtime.flush(100)
+
+        def host(root):
+            together.wait()
+            approve(Project.find(root, Folders.find()), [])
+            with Runtime.load(root, scopes=["user"]) as runtime:
+                for number in range(100):
+                    runtime.emit(events.BeforeToolExecution(tool_name="x"))
+                    number % 10 or runtime.flush(100)
+                runtime.flush(100)
+
+        forking = multiprocessing.get_context("fork")
+        together = forking.Barrier(20)
+        hosts = [forking.Process(target=host, args=[root]) for root in sys.argv[1:]]
+        for each in hosts:
+            each.start()
+        print([each.join() or each.exitcode for each in hosts])
     """
-    hosts = []
-    for number in range(20):
-        (tmp_path / f"p{number}").mkdir()
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        hosts.append(
-            subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path / f"p{number}", **pipes)
-        )
-    for host in hosts:
-        host.stdout.readline()
-        host.stdout.close()
-    for host in hosts:
-        host.stdin.close()
-    assert [host.wait() for host in hosts] == [0] * 20
+    roots = [tmp_path / f"p{number}" for number in range(20)]
+    for root in roots:
+        root.mkdir()
+    result = python(script, *roots)
+    assert result.stdout == f"{[0] * 20}\n", result.stderr
     assert len(json.loads(folders.trust_file.read_text())["projects"]) == 20
     assert len(seen("all")) == 2000
 
