@@ -150,8 +150,9 @@ def _entry(path: Path, event: str, number: int, node: "Node") -> ShellHook | Ski
         keys = [key.lower() for key, _, _ in pairs]
         twice = next(key for key in keys if keys.count(key) > 1)
         return skip(twice, f"`{twice}` is given twice. Begin each hook with `- `.")
-    rewrite = values.get("type") == "rewrite"
-    if not rewrite and values.get("type", "") not in ("", "command"):
+    protocol = str(values.get("type", "")).lower()
+    rewrite = protocol == "rewrite"
+    if protocol not in ("", "command", "rewrite"):
         return skip("type", f"`type: {values['type']}` is not supported: use command or rewrite.")
     if rewrite and kind is not BeforeToolExecution:
         return skip("type", "`type: rewrite` works only under `before_tool_use`.")

@@ -51,6 +51,7 @@ def test_a_missing_or_empty_file_has_no_hooks(hooks_file, text):
         f"# caf\xe9\n{GUARD}".encode("cp1252"),
         f"version: 1\n{GUARD}".encode(),
         f"---\n{GUARD}      type: command\n      timeout: '10'\n---\n".encode(),
+        f"{GUARD}      Type: REWRITE\n      timeout: 10\n".encode(),
         b"hooks: {before_tool_use: {name: guard, command: exit 2}}",
         b"x: &x {name: y, command: exit 2}\nhooks: {before_tool_use: [{<<: *x, name: guard}]}",
     ],
