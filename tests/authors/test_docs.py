@@ -11,9 +11,11 @@ from tests.support import FIXTURES, ROOT, cli, write, write_skill
 
 BLOCK = re.compile(r"(?m)(?:`(\S+)`:\n\n)?^```(\w+)\n((?s:.*?))```")
 TIMES = re.compile(r" +[\d.]+ ms$| in [\d.]+s$|^\d\d-\d\d [\d:]{8}", re.MULTILINE)
+# Importing every installed plugin of pytest takes seconds, so only one run looks for ours.
+OURS_ALONE = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "observers.testing.plugin"}
 
 
-def run(command, **variables):
+def run(command, variables):
     """Return the exit code and the output of `observers ...` or `pytest ...`."""
     program, *arguments = shlex.split(command)
     if program == "observers":
@@ -39,17 +41,18 @@ def fits(shown, printed):
 
 def test_the_tutorial_prints_what_it_shows(project):
     page = (ROOT / "docs/tutorial.md").read_text()
-    commands = 0
+    commands = []
     for file, language, body in BLOCK.findall(page):
         if language == "python":
             write(project / file, body)
             continue
         for step in re.split(r"(?m)^\$ ", body)[1:]:
             command, _, shown = step.partition("\n")
-            printed = run(command)[1].replace(str(project), "~/app")
+            variables = OURS_ALONE if command in commands else {}
+            printed = run(command, variables)[1].replace(str(project), "~/app")
             assert fits(shown, printed), f"$ {command}\n{printed}"
-            commands += 1
-    assert commands == page.count("\n$ ")
+            commands.append(command)
+    assert len(commands) == page.count("\n$ ")
 
 
 def test_the_examples_of_testing_pass(project):
@@ -59,6 +62,5 @@ def test_the_examples_of_testing_pass(project):
     write_skill(project, "slow-tools", "AfterToolExecution", examples("tutorial.md")[-1])
     write(project / "tests/test_examples.py", "\n".join(examples("testing.md")))
     shutil.copy(FIXTURES / "hosts/claude-code/tools.jsonl", project / "tests/session.jsonl")
-    # The tutorial shows that pytest finds our plugin. Loading all the others takes seconds.
-    code, printed = run("pytest -q -p observers.testing.plugin", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    code, printed = run("pytest -q", OURS_ALONE)
     assert (code, "2 passed" in printed) == (0, True), printed
