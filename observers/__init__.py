@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from observers import events
 from observers.errors import Denied, ObserversError
-from observers.runtime import Runtime
 
 if TYPE_CHECKING:
+    from observers.runtime import Runtime
     from observers.worker.context import SkillContext
 
 __version__ = "0.1.0"
@@ -15,9 +15,15 @@ __all__ = ["Denied", "ObserversError", "Runtime", "SkillContext", "events"]
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # Only a skill's annotations need this one, and it would cost every host `pathlib`.
-        if name != "SkillContext":
+        # A worker has no use for the one, nor a host for the other, and each takes time to import.
+        if name == "Runtime":
+            from observers.runtime import Runtime as value
+        elif name == "SkillContext":
+            from observers.worker.context import SkillContext as value
+        else:
             raise AttributeError(f"module 'observers' has no attribute {name!r}")
-        from observers.worker.context import SkillContext
+        globals()[name] = value
+        return value
 
-        return SkillContext
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

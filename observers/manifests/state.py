@@ -33,7 +33,7 @@ def state_dir(skill: Skill, folders: Folders) -> Path:
 
 def is_state_dir(folder: str, folders: Folders) -> bool:
     """Say whether canonical `folder` is some skill's, going by what no skill can choose."""
-    parent, name = os.path.split(folder)
+    parent, _, name = folder.rpartition("/")
     return bool(_NAME.fullmatch(name)) and any(
         same_path(Path(parent), real(folders.state / place)) for place in (_USUAL, _APART)
     )

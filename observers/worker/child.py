@@ -98,6 +98,7 @@ def main() -> NoReturn:
     channel = Channel()
     policy = msgspec.msgpack.decode(channel.receive(), type=Policy)
     in_force = confine(policy)
+    sys.dont_write_bytecode = True  # Our own is cached by now. More would be refused.
     channel.send(Ready(in_force.level, in_force.gaps))
 
     load = msgspec.msgpack.decode(channel.receive(), type=Load)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from observers.errors import describe
 from observers.worker.protocol import Policy
+from observers.worker.syscalls import install_filter
 
 MAX_FILE_BYTES = 1 << 30
 MAX_OPEN_FILES = 256
@@ -65,8 +66,6 @@ def confine(policy: Policy) -> InForce:
         abi = 0
         gaps.append(f"no Landlock, so files are not protected ({describe(error)})")
     try:
-        from observers.worker.syscalls import install_filter
-
         install_filter(policy, abi)
     except Exception as error:
         gaps.append(f"no seccomp, so sockets and file metadata are open ({describe(error)})")

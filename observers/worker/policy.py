@@ -1,15 +1,13 @@
 """What a worker is given: the paths it may touch, and its environment."""
 
 import os
+import sys
 from pathlib import Path
 
 from observers.config import WorkersConfig
-from observers.paths import Folders, Project, account_home, bundled_skills, real
+from observers.paths import Folders, Project, account_home, bundled_skills, is_within, real
 from observers.trust.store import Grants
 from observers.worker.protocol import Policy
-
-# Without these a clock shows the wrong hour, and some builds of Python do not start.
-_INHERITED = ("TZ", "LD_LIBRARY_PATH")
 
 
 def private_folders(folders: Folders) -> list[Path]:
@@ -46,8 +44,8 @@ def make_policy(
     )
 
 
-def make_environment(state: Path, grants: Grants) -> dict[str, str]:
-    return {
+def make_environment(project: Project, state: Path, grants: Grants) -> dict[str, str]:
+    environment = {
         "PATH": "/usr/local/bin:/usr/bin:/bin",
         "HOME": str(state),
         "TMPDIR": str(state),
@@ -56,5 +54,20 @@ def make_environment(state: Path, grants: Grants) -> dict[str, str]:
         "OBSERVERS_WORKER": "1",
         # glibc reserves address space for each thread, which would count against the limit.
         "MALLOC_ARENA_MAX": "1",
-        **{name: os.environ[name] for name in (*_INHERITED, *grants.env) if name in os.environ},
+        **{name: os.environ[name] for name in ("TZ", *grants.env) if name in os.environ},
     }
+    environment.pop("LD_LIBRARY_PATH", None)
+    if folders := _library_folders(project):
+        environment["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    return environment
+
+
+def _library_folders(project: Project) -> list[str]:
+    """Return the part of `LD_LIBRARY_PATH`, which some Pythons need, that is safe to start with.
+
+    Its libraries load before confinement. An empty or relative entry would lead to the state
+    folder, which the skill can write.
+    """
+    folders = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    python = real(sys.base_prefix)
+    return [f for f in folders if is_within(real(f), python) or not project.owns(Path(f))]

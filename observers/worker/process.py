@@ -42,7 +42,7 @@ class WorkerProcess:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
         try:
             self._process = subprocess.Popen(
-                python.command("observers.worker.child", options=("-B", "-X", "utf8")),
+                python.command("observers.worker.child", options=("-X", "utf8")),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

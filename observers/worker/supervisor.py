@@ -42,7 +42,7 @@ def probe(project: Project) -> Ready:
         folder = real(name)
         policy = make_policy(project, folder, folder, Grants(), WorkersConfig())
         try:
-            worker = WorkerProcess(policy, make_environment(folder, Grants()))
+            worker = WorkerProcess(policy, make_environment(project, folder, Grants()))
             try:
                 return worker.ready()
             finally:
@@ -153,7 +153,8 @@ class WorkerObserver(CodeObserver):
         except OSError as error:
             raise WorkerFault("StartFailed", f"it has no folder to work in: {error}") from None
         policy = make_policy(self.project, skill.path, state, self.grants, self._config)
-        worker = self._worker = WorkerProcess(policy, make_environment(state, self.grants))
+        environment = make_environment(self.project, state, self.grants)
+        worker = self._worker = WorkerProcess(policy, environment)
         if refusal := shortfall(worker.ready(), self._config) or self.aborted:
             self._faults = max(self._faults, FAULTS_BEFORE_REST - 1)
             raise WorkerFault("NotConfined", refusal)

@@ -5,11 +5,10 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 
 import pytest
 
-from tests.core.helpers import load, noted, run, seen, tool
+from tests.core.helpers import dispatcher_held, load, noted, run, seen, tool
 from tests.support import cli, is_running, listed, python, wait_until, write_config, write_skill
 
 HOOK = "BeforeToolExecution"
@@ -295,14 +294,11 @@ def test_a_stuck_skill_does_not_cost_a_healthy_one_its_exit(home, project):
 
 def test_all_that_a_stopped_skill_had_waiting_is_counted(home, project):
     write_skill(home, "good", f"{HOOK} BeforeSkillUnload AfterSkillUnload", GOOD)
-    go = threading.Event()
-    with load() as runtime:
-        runtime._dispatcher._intake.then(go.wait)
+    with load() as runtime, dispatcher_held(runtime):
         for _ in range(500):
             runtime.emit(tool())
         cli("disable", "good")
         runtime.reload()
         runtime.flush(0)
-        go.set()
     assert (seen("good"), handled("good")) == ([], [])
     assert sum(data["events"] for data in noted("good", "dropped")) == 500

@@ -80,6 +80,21 @@ def test_approved_files_and_installed_libraries_still_load(project):
     assert attempt(ways) == (list(ways), [])
 
 
+def test_no_library_is_looked_for_in_the_state_folder_or_the_project(project, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/opt/lib:lib:{project}/build:")
+    code = """
+        import os
+        def observe(event, skill):
+            skill.record("saw", path=os.environ["LD_LIBRARY_PATH"])
+            (skill.state_dir / "libc.so.6").write_text("With this, no program can start.")
+    """
+    write_skill(project, "probe", HOOK, code)
+    trust()
+    run()
+    run()
+    assert noted("probe", "saw") == [{"path": "/opt/lib"}] * 2
+
+
 @pytest.fixture
 def packages(project):
     """The site-packages of the project's own virtual environment, from which we can be run."""
