@@ -11,11 +11,11 @@ from tests.support import FIXTURES, ROOT, cli, write, write_skill
 
 BLOCK = re.compile(r"(?m)(?:`(\S+)`:\n\n)?^```(\w+)\n((?s:.*?))```")
 TIMES = re.compile(r" +[\d.]+ ms$| in [\d.]+s$|^\d\d-\d\d [\d:]{8}", re.MULTILINE)
-# Importing every installed plugin of pytest takes seconds, so only one run looks for ours.
-OURS_ALONE = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "observers.testing.plugin"}
+# Importing every installed plugin of pytest takes seconds. Ours is found by its entry point.
+OURS_ALONE = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p observers"}
 
 
-def run(command, variables):
+def run(command):
     """Return the exit code and the output of `observers ...` or `pytest ...`."""
     program, *arguments = shlex.split(command)
     if program == "observers":
@@ -26,7 +26,7 @@ def run(command, variables):
             [sys.executable, "-m", program, *arguments],
             input="",
             capture_output=True,
-            env=env | variables,
+            env=env | OURS_ALONE,
             text=True,
             timeout=120,
         )
@@ -41,18 +41,17 @@ def fits(shown, printed):
 
 def test_the_tutorial_prints_what_it_shows(project):
     page = (ROOT / "docs/tutorial.md").read_text()
-    commands = []
+    commands = 0
     for file, language, body in BLOCK.findall(page):
         if language == "python":
             write(project / file, body)
             continue
         for step in re.split(r"(?m)^\$ ", body)[1:]:
             command, _, shown = step.partition("\n")
-            variables = OURS_ALONE if command in commands else {}
-            printed = run(command, variables)[1].replace(str(project), "~/app")
+            printed = run(command)[1].replace(str(project), "~/app")
             assert fits(shown, printed), f"$ {command}\n{printed}"
-            commands.append(command)
-    assert len(commands) == page.count("\n$ ")
+            commands += 1
+    assert commands == page.count("\n$ ")
 
 
 def test_the_examples_of_testing_pass(project):
@@ -62,5 +61,5 @@ def test_the_examples_of_testing_pass(project):
     write_skill(project, "slow-tools", "AfterToolExecution", examples("tutorial.md")[-1])
     write(project / "tests/test_examples.py", "\n".join(examples("testing.md")))
     shutil.copy(FIXTURES / "hosts/claude-code/tools.jsonl", project / "tests/session.jsonl")
-    code, printed = run("pytest -q", OURS_ALONE)
+    code, printed = run("pytest -q")
     assert (code, "2 passed" in printed) == (0, True), printed
