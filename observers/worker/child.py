@@ -46,7 +46,7 @@ class Channel:
             _exit()
         return self._in.read(protocol.HEADER.unpack(header)[1])
 
-    def send(self, message: protocol.Reply) -> None:
+    def send(self, message: protocol.Reply | TooManyThreads) -> None:
         with self._lock:
             self._out.write(protocol.frame(message))
             self._out.flush()

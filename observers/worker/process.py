@@ -19,7 +19,7 @@ _STARTUP_SECONDS = 30
 _MAX_FRAME_BYTES = 2 * protocol.MAX_RECORD_BYTES
 _MAX_RAW_OUTPUT = 64 << 20
 _COUNT_EVERY = 0.1
-_decode = msgspec.msgpack.Decoder(Reply).decode
+_decode = msgspec.msgpack.Decoder(Reply | TooManyThreads).decode
 
 
 class WorkerFault(Exception):
@@ -165,7 +165,7 @@ class WorkerProcess:
             del self._inbox[:end]
             self.received += end
             with suppress(msgspec.DecodeError, RecursionError, TypeError, ValueError):
-                reply: Reply = _decode(body)
+                reply: Reply | TooManyThreads = _decode(body)
                 if isinstance(reply, TooManyThreads):
                     raise self._too_many_threads()
                 return reply

@@ -76,7 +76,7 @@ class TooManyThreads(Struct, tag=True, array_like=True):
     """The worker's last word, when the skill asks for a thread past the limit."""
 
 
-Reply = Ready | Note | Done | TooManyThreads
+Reply = Ready | Note | Done
 _encode = msgspec.msgpack.Encoder().encode
 
 

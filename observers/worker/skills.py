@@ -101,7 +101,8 @@ class CodeObserver(SkillObserver):
             yield
         finally:
             if self.timings is not None:
-                self.timings.setdefault(event and event.event_id, time.perf_counter() - began)
+                key = event.event_id if event else None
+                self.timings.setdefault(key, time.perf_counter() - began)
 
     def state_dir(self) -> Path:
         """Create and return the state folder or, failing that, one that ends with the runtime."""
