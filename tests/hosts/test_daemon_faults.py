@@ -69,6 +69,18 @@ def test_a_backlog_too_large_for_the_outbox_is_counted_however_the_daemon_ends(l
     assert int(problem.split()[0]) + len(live.rows("saw")) == 5
 
 
+def test_events_that_the_journal_cannot_take_wait_for_the_next_daemon(live):
+    live.install()
+    live.layout.folders.journal_file.mkdir()
+    live.call("a")
+    wait_until(lambda: live.layout.log.exists() and not spool.names(live.layout))
+    cli("stop")
+    live.layout.folders.journal_file.rmdir()
+    live.stop()
+    assert ids(live.rows("BeforeToolExecution", "AfterToolExecution")) == ["a", "a"]
+    assert list(live.layout.outbox.iterdir()) == []
+
+
 def test_a_project_that_is_slow_to_load_delays_no_other(live, tmp_path):
     (other := tmp_path / "other/.git").mkdir(parents=True)
     write_skill(other.parent, "any", "SessionStart")

@@ -8,7 +8,9 @@ import sys
 
 import pytest
 
-from observers.daemon import spool
+from observers.daemon import spool, tally
+from observers.hosts import HOSTS
+from observers.install import scripts
 from tests.hosts.live import daemons
 from tests.support import wait_until, write, write_config
 
@@ -27,6 +29,19 @@ def test_the_hook_spools_its_input_privately_and_unchanged(live, shell, options)
     file = live.layout.spool / item.name
     assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
     assert b"sk-dummy" not in file.read_bytes()
+
+
+@pytest.mark.parametrize("gate", [False, True])
+@pytest.mark.parametrize("shell", [False, True])
+def test_a_command_can_name_its_event_for_the_daemon(live, gate, shell):
+    write(live.layout.folders.hooks_file, "hooks:\n")
+    live.install("claude-code", "--gate")
+    live.freeze_daemon()
+    host = HOSTS["claude-code"]
+    command = scripts.command(live.layout, host, gate=gate, shell=shell, event="PreToolUse")
+    subprocess.run(["/bin/sh", "-c", command], input=b"{}", check=True)
+    [file] = spool.pending(live.layout)
+    assert spool.read(live.layout, file)[0]["event"] == "PreToolUse"
 
 
 @pytest.mark.parametrize("shell", [["/bin/sh"], ["bash"], ["bash", "--posix"]])
@@ -102,7 +117,7 @@ def test_the_spool_is_bounded_and_what_is_dropped_is_counted(live, options):
     def overflow():
         sent.append(str(len(sent)))
         live.send("PreToolUse", tool_name="Bash", tool_use_id=sent[-1], tool_input="x" * 50_000)
-        return live.layout.dropped.exists()
+        return tally.read(live.layout.dropped)
 
     wait_until(overflow)
     kept = len(spool.names(live.layout))
