@@ -15,6 +15,7 @@ Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
 _BOUNDS = msgspec.Meta(ge=-(2**63), le=2**63 - 1)
 _Count = Annotated[int, _BOUNDS]
 _Time = Annotated[float, _BOUNDS]
+_Dollars = Annotated[float, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()
@@ -53,6 +54,12 @@ class _Lifecycle(Event, frozen=True, kw_only=True):
 class _Start(_Lifecycle, frozen=True, kw_only=True):
     config: Mapping[str, Any] = _NO_KEYS
     tools: Sequence[Any] = _NO_ITEMS
+
+
+class _Session(_Start, frozen=True, kw_only=True):
+    user: str | None = None
+    machine: str | None = None
+    branch: str | None = None
 
 
 class _Turn(Event, frozen=True, kw_only=True):
@@ -131,11 +138,11 @@ class AppCrash(_Lifecycle, frozen=True, kw_only=True):
     iteration: _Count | None = None
 
 
-class SessionStart(_Start, frozen=True, kw_only=True):
+class SessionStart(_Session, frozen=True, kw_only=True):
     """A session began."""
 
 
-class SessionRestore(_Start, frozen=True, kw_only=True):
+class SessionRestore(_Session, frozen=True, kw_only=True):
     """An earlier session was resumed or forked."""
 
 
@@ -165,6 +172,8 @@ class AfterConversationTurn(_Turn, frozen=True, kw_only=True):
     iterations: _Count | None = None
     input_tokens: _Count | None = None
     output_tokens: _Count | None = None
+    cost_usd: _Dollars | None = None
+    partial: bool = False
 
 
 class BeforeIteration(_Iteration, frozen=True, kw_only=True):
@@ -205,6 +214,13 @@ class AfterModelCall(_ModelCall, frozen=True, kw_only=True):
     output_tokens: _Count | None = None
     cache_read_tokens: _Count | None = None
     cache_write_tokens: _Count | None = None
+    cache_write_1h_tokens: _Count | None = None
+    web_searches: _Count | None = None
+    tier: str | None = None
+    region: str | None = None
+    host_cost_usd: _Dollars | None = None
+    cost_usd: _Dollars | None = None
+    partial: bool = False
 
 
 class ModelSwitch(Event, frozen=True, kw_only=True):

@@ -54,7 +54,7 @@ def test_an_event_survives_its_json_form_and_its_snapshot(event):
 
 @pytest.mark.parametrize("number", [10**30, -(10**30), str(10**30), 1e308, float("nan"), "inf"])
 def test_a_number_out_of_range_is_refused_when_read_and_unknown_when_emitted(number):
-    names = ("iteration", "tokens", "duration_ms", "quality_score")
+    names = ("iteration", "tokens", "duration_ms", "quality_score", "cost_usd", "searches")
     cases = [
         (sample(kind), field)
         for kind in events.ALL
