@@ -83,6 +83,8 @@ class Run(NamedTuple):
     seconds: float
     #: The body of each request that reached the model.
     requests: list
+    #: The usage of each answer, with its `number` and when it `started` and `ended`.
+    served: list
 
 
 @functools.cache
@@ -162,18 +164,19 @@ class Agent:
             "gemini-cli": ["write_file", written],
         }[self.host]
 
+    def claude(self):
+        found = MODULES.glob("@anthropic-ai/claude-code-linux-*/claude")
+        return self.program or min(found, key=lambda path: path.parts)
+
     def command(self, prompt, resume):
         if self.host == "claude-code":
-            program = self.program or min(
-                MODULES.glob("@anthropic-ai/claude-code-linux-*/claude"), key=lambda p: p.parts
-            )
             tools = [
                 "--permission-mode",
                 "default",
                 "--allowedTools",
-                "Bash,Read,Write,Skill,Agent",
+                "Bash,Read,Write,Skill,Agent,WebSearch",
             ]
-            return [program, "-p", prompt, *tools, *(["-c"] if resume else [])]
+            return [self.claude(), "-p", prompt, *tools, *(["-c"] if resume else [])]
         if self.host == "codex":
             again = ["resume", "--last"] if resume else []
             return [MODULES / ".bin/codex", "exec", "-s", "danger-full-access", *again, prompt]
@@ -186,10 +189,14 @@ class Agent:
         ]
         return [MODULES / ".bin/gemini", *options, "-p", prompt]
 
-    def run(self, prompt, script=None, *, resume=False):
+    def run(self, prompt, script=None, *, resume=False, options=()):
         """Run one prompt to its end. `script` is what the model answers: see `model`."""
+        return self.start([*self.command(prompt, resume), *options], script)()
+
+    def start(self, command, script):
+        """Start a command beside the model, and return a function that waits for its `Run`."""
         job = {
-            "command": [str(word) for word in self.command(prompt, resume)],
+            "command": [str(word) for word in command],
             "cwd": str(self.project),
             "env": self.env,
             "script": script or {},
@@ -199,11 +206,17 @@ class Agent:
         if self.etc:
             mount = 'mount --bind "$0" /etc && exec "$@"'
             inside[len(ISOLATE) : len(ISOLATE)] = ["--mount", "sh", "-c", mount, self.etc]
-        done = subprocess.run(
-            inside, input=json.dumps(job), env=self.env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return Run(**json.loads(done.stdout))
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(inside, env=self.env, text=True, **pipes)
+        process.stdin.write(json.dumps(job) + "\n")
+        process.stdin.flush()
+
+        def wait():
+            output, errors = process.communicate()
+            assert process.returncode == 0, errors
+            return Run(**json.loads(output))
+
+        return wait
 
     def approve_hooks(self):
         """Do what Codex's user does at its prompt. The other agents ask for nothing."""

@@ -19,3 +19,9 @@ def installed_agents():
 def agent(request, installed_agents, home, project):
     """Each coding agent in turn, at home in the throw-away folders."""
     return agents.Agent(request.param, home, project)
+
+
+@pytest.fixture
+def claude(installed_agents, home, project):
+    """Claude Code alone."""
+    return agents.Agent("claude-code", home, project)

@@ -1,6 +1,6 @@
 """Runs in a new network namespace: brings up loopback, serves the model, and runs one command.
 
-It reads its job as JSON from stdin and prints the result as JSON.
+It reads its job as a line of JSON from stdin and prints the result as JSON.
 """
 
 import fcntl
@@ -18,7 +18,7 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
 
 def main():
-    job = json.load(sys.stdin)
+    job = json.loads(sys.stdin.readline())
     assert "lo" in dict(socket.if_nameindex()).values()
     with socket.socket() as control:
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
@@ -37,7 +37,7 @@ def main():
         seconds = time.perf_counter() - started
         output.seek(0)
         result = {"code": code, "output": output.read(), "seconds": seconds}
-    json.dump({**result, "requests": model.requests}, sys.stdout)
+    json.dump({**result, "requests": model.requests, "served": model.served}, sys.stdout)
 
 
 if __name__ == "__main__":

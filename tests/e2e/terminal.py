@@ -1,0 +1,97 @@
+"""Claude Code's terminal interface, used as a person uses it.
+
+    with Terminal(claude, {"@@a": [[claude.shell("touch x")]]}) as terminal:
+        terminal.type("go @@a")
+        terminal.wait_for("Do you want to proceed?")
+        terminal.press("Enter")
+    terminal.run.served
+
+The terminal is a tmux server of its own, which runs in the namespace beside the scripted model.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+
+from tests.support import wait_until, write
+
+
+class Terminal:
+    def __init__(self, agent, script=None, *options):
+        assert shutil.which("tmux"), "the end-to-end tests need `tmux` on the PATH"
+        self._agent, self._script, self._options = agent, script, options
+        #: The agent's process id and, once the terminal is closed, the `Run`.
+        self.pid = self.run = None
+
+    def __enter__(self):
+        agent = self._agent
+        answered = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [agent.env["ANTHROPIC_API_KEY"]]},
+            "projects": {str(agent.project): {"hasTrustDialogAccepted": True}},
+        }
+        write(agent.home / ".claude.json", json.dumps(answered))
+        # The path of a socket must be short, and a test's own folder is not.
+        self._folder = tempfile.mkdtemp(dir="/tmp")
+        socket = os.path.join(self._folder, "tmux")
+        self._client = [shutil.which("tmux"), "-u", "-f", os.devnull, "-S", socket]
+        self._wait = agent.start([*self._client, "-D"], self._script)
+        try:
+            wait_until(lambda: os.path.exists(socket), timeout=60)
+            command = [agent.claude(), "--permission-mode", "default", *self._options]
+            window = ["-x", "120", "-y", "50", "-c", agent.project, "-P", "-F", "#{pane_pid}"]
+            self.pid = int(self._tmux("new-session", "-d", *window, *command))
+            self.wait_for("? for shortcuts")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        if self._is_open():
+            self.kill()
+        self._tmux("kill-server")
+        self.run = self._wait()
+        shutil.rmtree(self._folder)
+
+    def screen(self):
+        return self._tmux("capture-pane", "-p")
+
+    def wait_for(self, text, *, times=1, timeout=60):
+        """Wait until the screen shows `text` so many times."""
+        deadline = time.monotonic() + timeout
+        while (screen := self.screen()).count(text) < times:
+            assert time.monotonic() < deadline, f"{text!r} is not on the screen:\n{screen}"
+            time.sleep(0.1)
+
+    def type(self, line):
+        """Type a line and enter it."""
+        shown = self.screen().count(line)
+        self._tmux("send-keys", "-l", line)
+        # An Enter that comes with the text is taken for part of a paste.
+        self.wait_for(line, times=shown + 1)
+        self.press("Enter")
+
+    def press(self, *keys):
+        """Press keys by their names in tmux: `Enter`, `Escape`, `Down`, `C-c`."""
+        self._tmux("send-keys", *keys)
+
+    def quit(self):
+        self.type("/exit")
+        wait_until(lambda: not self._is_open(), timeout=60)
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+        wait_until(lambda: not self._is_open(), timeout=60)
+
+    def _is_open(self):
+        return bool(self._tmux("list-sessions"))
+
+    def _tmux(self, *arguments):
+        # With -N, a client never starts a server, which would be outside the namespace.
+        command = [*self._client, "-N", *arguments]
+        return subprocess.run(command, env=self._agent.env, capture_output=True, text=True).stdout
