@@ -17,7 +17,7 @@ lint: $(VENV)/.installed
 	for file in skills/*/observer.py; do $(BIN)/mypy $$file || exit 1; done
 	$(BIN)/lint-imports --no-cache
 
-# Needs Linux, Node with npm, Chromium, unshare, ip, dbus-daemon, dunst and Xvfb.
+# Needs Linux, Node with npm, Chromium, unshare, ip, tmux, dbus-daemon, dunst and Xvfb.
 e2e: $(VENV)/.installed
 	$(BIN)/pytest tests/e2e
 
