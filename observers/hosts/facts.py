@@ -1,0 +1,148 @@
+"""What transcripts say, in terms that are the same for every host, and how far one was read."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from observers.events import Status
+
+
+class Usage(Struct, kw_only=True, omit_defaults=True):
+    """One request to a model. Every field but `at` is one of `AfterModelCall`."""
+
+    call_id: str
+    model: str | None = None
+    turn_id: str | None = None
+    agent_id: str | None = None
+    at: datetime | None = None
+    response: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    web_searches: int | None = None
+    tier: str | None = None
+    region: str | None = None
+    host_cost_usd: float | None = None
+    #: Whether the answer may still be streaming, so that the same request can come again.
+    partial: bool = False
+    #: Whether it stands for all that the host's own total has beyond the requests that we saw.
+    inferred: bool = False
+
+
+class Outcome(Struct):
+    """How a tool call or a turn ended."""
+
+    subject: str
+    status: Status
+    error: str | None = None
+
+
+class Opened(Struct, kw_only=True):
+    """Whose transcript this is. A sub-agent's has `agent_id`, and its parent's `session_id`."""
+
+    session_id: str
+    cwd: str | None = None
+    branch: str | None = None
+    forked: bool = False
+    agent_id: str | None = None
+    agent_name: str | None = None
+
+
+class Prompt(Struct):
+    """A turn starts or, in a sub-agent's transcript, its work does."""
+
+    turn_id: str
+    text: str | None
+
+
+class Answer(Struct):
+    """The model said something. If `last`, it has stopped, unless a hook makes it go on."""
+
+    text: str | None
+    last: bool = False
+
+
+class Ended(Struct):
+    """A turn is over."""
+
+    turn_id: str | None
+    status: Status
+    error: str | None = None
+
+
+class Called(Struct, kw_only=True):
+    """A tool call starts."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    server: str | None = None
+    #: The files that it has changed if it succeeds.
+    edits: list[str] = []
+    #: The skills that it has used if it succeeds, each with its folder if that is known.
+    skills: dict[str, str | None] = {}
+
+
+class Returned(Struct):
+    """A tool call is over. An `Outcome` that came earlier overrules its status."""
+
+    call_id: str
+    status: Status
+    error: str | None = None
+    result: Any = None
+
+
+class Compacted(Struct, kw_only=True):
+    """A compaction is over."""
+
+    trigger: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    duration_ms: float | None = None
+
+
+class SkillUsed(Struct):
+    name: str
+    path: str | None = None
+
+
+class Total(Struct):
+    """The host's own count for each model, from the session's start to its process's exit."""
+
+    models: list[Usage]
+
+
+#: What a row says, after the time at which it was written.
+Fact = tuple[
+    datetime | None,
+    Usage
+    | Outcome
+    | Opened
+    | Prompt
+    | Answer
+    | Ended
+    | Called
+    | Returned
+    | Compacted
+    | SkillUsed
+    | Total,
+]
+
+
+class Cursor(Struct, omit_defaults=True):
+    """How far a transcript has been read, and what its later rows depend on."""
+
+    path: str
+    offset: int = 0
+    turn_id: str | None = None
+    #: What the host's reader remembers, in a form of its own.
+    memory: dict[str, Any] = {}
+    #: In a session's main transcript, what its next `Total` is compared with.
+    ledger: dict[str, Any] = {}
+    #: The time of the latest row that had one.
+    at: datetime | None = None
+    #: How many rows could not be read.
+    damaged: int = 0
