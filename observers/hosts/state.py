@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from observers.events import Status
+from observers.hosts.facts import Cursor, Outcome, Usage
 
 
 class Call(Struct, kw_only=True):
@@ -46,37 +46,6 @@ class Compaction(Struct, kw_only=True):
     turn_id: str | None
     agent_id: str | None
     started: datetime | None
-
-
-class Usage(Struct, kw_only=True):
-    """One request to a model."""
-
-    call_id: str
-    model: str | None = None
-    turn_id: str | None = None
-    agent_id: str | None = None
-    at: datetime | None = None
-    response: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-
-
-class Outcome(Struct):
-    """How a tool call or a turn ended, where only the transcript says."""
-
-    subject: str
-    status: Status
-    error: str | None = None
-
-
-class Cursor(Struct):
-    """How far a transcript has been read, and which turn its rows belong to there."""
-
-    path: str
-    offset: int = 0
-    turn_id: str | None = None
 
 
 class Session(Struct, kw_only=True):

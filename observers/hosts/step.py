@@ -9,8 +9,9 @@ from msgspec.structs import asdict, replace
 from observers import events as e
 from observers.events import Event, Status, build
 from observers.hosts.envelope import Envelope, ToolUse
+from observers.hosts.facts import Usage
 from observers.hosts.labels import Labels
-from observers.hosts.state import Call, Compaction, Session, SubAgent, Turn, Usage
+from observers.hosts.state import Call, Compaction, Session, SubAgent, Turn
 
 #: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
 _TICK = timedelta(milliseconds=10)
@@ -262,7 +263,7 @@ class Step:
         about = asdict(usage)
         del about["at"]
         about["model"] = usage.model or self.session.model or "unknown"
-        self.emit(e.AfterModelCall, provider=self.host.provider, **about, **fields)
+        self.emit(e.AfterModelCall, provider=self.host.provider, **about | fields)
         turn = self.session.turn
         if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
             turn.requests += 1

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from observers import events
 from observers.hosts import HOSTS, Translator, common
 from observers.hosts.envelope import Envelope, ToolUse
+from observers.hosts.facts import Usage
 from observers.hosts.host import SkillFolders, kinds
-from observers.hosts.state import Usage
 from observers.hosts.transcript import rows
 from tests.hosts.test_translation import assert_each_start_completes_once, pick
 

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 from observers.hosts import claude_dialect, common
+from observers.hosts.facts import Outcome
 from observers.hosts.payload import Payload
-from observers.hosts.state import Call, Outcome
+from observers.hosts.state import Call
 from observers.hosts.step import Step
 
 # Patterns are compiled at first use, since every program that looks for skills imports this.

@@ -9,8 +9,8 @@ from observers import events as e
 from observers.events import Status
 from observers.hosts import claude_dialect, common
 from observers.hosts.envelope import Envelope
+from observers.hosts.facts import Usage
 from observers.hosts.payload import Payload
-from observers.hosts.state import Usage
 from observers.hosts.step import Step
 from observers.util.values import as_text
 
