@@ -41,6 +41,12 @@ class OtelConfig(Struct, frozen=True):
     endpoint: str | None = None
     headers: dict[str, str] = {}
     content: bool = False
+    identity: bool = False
+
+
+class NotifyConfig(Struct, frozen=True):
+    desktop: bool = True
+    urls: tuple[str, ...] = ()
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,6 +56,12 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     output: _Price
     cache_read: _Price | None = None
     cache_write: _Price | None = None
+    #: If it is left out, `cache_write`.
+    cache_write_1h: _Price | None = None
+    #: For one search.
+    web_search: _Price = 0
+    #: What each tier, such as `fast`, multiplies the prices of tokens by.
+    tiers: dict[str, _Price] = {}
 
 
 class Config(Struct, frozen=True):
@@ -60,6 +72,7 @@ class Config(Struct, frozen=True):
     daemon: DaemonConfig = DaemonConfig()
     otel: OtelConfig = OtelConfig()
     prices: dict[str, Price] = {}
+    notify: NotifyConfig = NotifyConfig()
 
 
 # A setting that cannot be read must not loosen what the user meant to tighten, or erase
