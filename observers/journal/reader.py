@@ -18,6 +18,7 @@ Row = dict[str, Any]
 _decode = msgspec.json.Decoder(Row).decode
 _DECODERS = {kind.__name__: msgspec.json.Decoder(kind).decode for kind in events.ALL}
 _decode_record = msgspec.json.Decoder(Record).decode
+_LAST_ID = "SELECT seq FROM sqlite_sequence WHERE name = 'entries'"
 _TROUBLES = "AND record IN ('failure', 'dropped') ORDER BY time, id"
 
 
@@ -31,6 +32,8 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
     records: tuple[str, ...] = ()
     session: str | None = None
     project: str | None = None
+    #: Other roots that count as `project`.
+    worktrees: tuple[str, ...] = ()
     since: datetime | None = None
     before: datetime | None = None
 
@@ -41,12 +44,14 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
         terms: dict[str, Any] = {
             "instr(skills, ?)": self.skill and f"\n{self.skill}\n",
             "session = ?": self.session,
-            "project = ?": self.project,
             f"{when} >= ?": self.since and database.microseconds(self.since),
             f"{when} < ?": self.before and database.microseconds(self.before),
         }
         terms = {term: value for term, value in terms.items() if value is not None}
         conditions, parameters = list(terms), list(terms.values())
+        if self.project is not None:
+            conditions.append(f"project IN (?{', ?' * len(self.worktrees)})")
+            parameters += [self.project, *self.worktrees]
         if self.events or self.records:
             names, kinds = (", ".join("?" * len(each)) for each in (self.events, self.records))
             conditions.append(f"(event IN ({names}) OR record IN ({kinds}))")
@@ -89,22 +94,31 @@ def labels_in(skills: str) -> list[str]:
 
 
 def latest_session(path: Path, query: Query) -> str | None:
-    """Return the session of the newest entry that fits `query` and has one."""
+    """Return the session of the newest event that fits `query` and has one."""
     # The unary plus keeps SQLite on the index of times, where the first hit ends the search.
-    newest = "AND +session IS NOT NULL ORDER BY time DESC, id DESC LIMIT 1"
+    newest = "AND +session IS NOT NULL AND event IS NOT NULL ORDER BY time DESC, id DESC LIMIT 1"
     found = list(_rows(path, "session", query, newest))
     return found[0][0] if found else None
 
 
-def follow(path: Path, query: Query, interval: float = 0.02) -> Iterator[Row]:
+def sessions_from(path: Path, prefix: str, most: int) -> list[str]:
+    """Return the first sessions, in the order of their ids, whose ids start with `prefix`."""
+    select = "SELECT DISTINCT session FROM entries WHERE session BETWEEN ? AND ? ORDER BY 1 LIMIT ?"
+    return _column(path, select, prefix, f"{prefix}\U0010ffff", most)
+
+
+def projects_from(path: Path, prefix: str) -> list[str]:
+    """Return the projects whose roots start with `prefix`."""
+    select = "SELECT DISTINCT project FROM entries WHERE project BETWEEN ? AND ?"
+    return _column(path, select, prefix, f"{prefix}\U0010ffff")
+
+
+def follow(path: Path, query: Query, interval: float = 0.05) -> Iterator[Row]:
     """Yield what `read` does, and then each new entry as it is stored, for ever."""
     last = _last_id(path)
     yield from _select(path, query, f"AND id <= {last} ORDER BY time, id")
     while True:
-        newest = _last_id(path)
-        if newest == last:
-            time.sleep(interval)
-            continue
+        newest = _wait_past(path, last, interval)
         last = 0 if newest < last else last  # The file was replaced.
         yield from _select(path, query, f"AND id > {last} AND id <= {newest} ORDER BY id")
         last = newest
@@ -188,7 +202,21 @@ def _rows(path: Path, columns: str, query: Query, rest: str) -> Iterator[Any]:
             yield from connection.execute(select, parameters)
 
 
-def _last_id(path: Path) -> int:
+def _column(path: Path, select: str, *parameters: object) -> list[Any]:
     with database.opened(path) as connection:
-        found = connection and connection.execute("SELECT seq FROM sqlite_sequence").fetchone()
-        return found[0] if found else 0
+        return [row[0] for row in connection.execute(select, parameters)] if connection else []
+
+
+def _last_id(path: Path) -> int:
+    return max(_column(path, _LAST_ID), default=0)
+
+
+def _wait_past(path: Path, last: int, interval: float) -> int:
+    """Return the last id once it is another. To open the file costs far more than to ask it."""
+    while True:
+        with database.opened(path) as connection:
+            for _ in range(20 if connection else 1):  # Then anew, in case it has been replaced.
+                found = connection and connection.execute(_LAST_ID).fetchall()
+                if (newest := found[0][0] if found else 0) != last:
+                    return newest
+                time.sleep(interval)
