@@ -72,6 +72,8 @@ class Session(Struct, kw_only=True):
     #: Read from the transcript, and not yet told.
     usage: dict[str, Usage] = {}
     outcomes: dict[str, Outcome] = {}
+    #: When the host had run its hooks for the end of a turn, and whether one made the turn go on.
+    verdicts: list[tuple[datetime, bool]] = []
 
     def complete(self, subject: str) -> None:
         self.completed.append(subject)
