@@ -23,8 +23,10 @@ class Rerun:
         self._name = name
         self._mark = f"\nsystem:{name}\n"
         self._event: Event = events.AppStartup()
-        skill = SkillContext(name, _no_state, lambda kind, data: record(kind, data, self._event))
         folder = bundled_skills() / name
+        skill = SkillContext(
+            name, _no_state, lambda kind, data: record(kind, data, self._event), path=folder
+        )
         sources = {ENTRY_POINT: (folder / ENTRY_POINT).read_bytes()}
         runner = Runner(sources, str(folder), events.ALL, skill)
         if failure := runner.load():

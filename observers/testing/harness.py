@@ -1,9 +1,11 @@
 """One skill under test, in its real worker, with a home folder and a project of its own."""
 
 import os
+import shlex
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,10 +26,14 @@ from observers.runtime.api import StrPath
 from observers.runtime.relay import Relay
 from observers.testing.samples import sample
 from observers.testing.trial import TROUBLE
+from observers.trust.settings import checked
 from observers.trust.store import Grants, update_store
 from observers.util import files
 from observers.util.text import printable
 from observers.util.values import thaw
+from observers.worker.context import NOTIFICATION
+from observers.worker.rehearsal import rehearse
+from observers.worker.store import Store
 
 _MOST_SHOWN = 3
 
@@ -49,7 +55,8 @@ class Harness:
     A host swallows an observer's failure. Here each is raised, once, as `ObserverFailed`: by the
     call that led to it or, at the latest, by `close`. What `observers verify` would report is an
     `ObserversError` at once. `network`, `exec`, `write` and `env` grant what `observers allow`
-    does, and `timeout` is the seconds that one call may take.
+    does, and `timeout` is the seconds that one call may take. `settings` stand in for
+    `observers set`. Time stands still but for `advance`, and for an event with a time of its own.
     """
 
     def __init__(
@@ -61,6 +68,7 @@ class Harness:
         write: Iterable[StrPath] = (),
         env: Iterable[str] = (),
         timeout: float | None = None,
+        settings: Mapping[str, object] | None = None,
     ) -> None:
         __tracebackhide__ = True
         if isinstance(write, str | os.PathLike) or isinstance(env, str):
@@ -74,6 +82,8 @@ class Harness:
             project = scratch_project(top)
             skills = _read(Path(path), project)
             _configure(project, skills, grants, timeout)
+            chosen = checked(skills[0], settings or {})
+            self._rehearsal = stack.enter_context(rehearse(project, chosen))
             self._runtime = stack.enter_context(
                 Relay(
                     project,
@@ -90,24 +100,47 @@ class Harness:
             self.project = project.root
             #: The skill's `state_dir`, to fill before the first event or to look at afterwards.
             self.state_dir = files.make_private_dir(state_dir(skills[0], project.folders))
+            #: The skill's `store`, to fill or to look at.
+            self.store = Store(
+                lambda: self.state_dir,
+                shlex.quote(skills[0].name),
+                lambda: self._now.timestamp(),
+                sync=False,
+            )
             self._declared = {kind for skill in skills for kind in skill.hooks}
             plugin = skills[0].kind == "plugin"
             load = self._runtime.connect_plugin if plugin else self._runtime.load_skill
             load(skills[0].manifest, "user")
             self._settle()
+            self._now = datetime.now(UTC)
             self._cleanup = stack.pop_all()
 
     def emit(self, event: Event | type[Event] | str, /, **fields: Any) -> Event:
         """Send an event, or a `sample` with `fields` changed. Return it once it is handled."""
         __tracebackhide__ = True
         self._require_open()
-        sent = replace(event, **fields) if isinstance(event, Event) else sample(event, **fields)
+        if isinstance(event, Event):
+            sent = replace(event, **fields)
+        else:
+            sent = sample(event, **{"timestamp": self._now, **fields})
         if type(sent) not in self._declared:
             name = type(sent).__name__
             raise ObserversError(f"The skill would not see {name}. Add it to `runtime_hooks`.")
         self._runtime.emit(sent)
+        self._now = sent.timestamp
         self._settle()
         return sent
+
+    def advance(self, seconds: float) -> None:
+        """Move the clock on: make the calls of `skill.later` that fall due, each at its time."""
+        __tracebackhide__ = True
+        self._require_open()
+        if seconds < 0:
+            raise ValueError("the clock only moves forward")
+        self._now += timedelta(seconds=seconds)
+        for observer in self._rehearsal.observers:
+            observer.pass_time(self._now)
+        self._settle()
 
     def replay(self, file: StrPath, host: str | None = None) -> None:
         """Play a recording, as `observers replay` does. A bad line is an `ObserversError`."""
@@ -120,11 +153,17 @@ class Harness:
             causes = (f"{file}, line {n}: {cause}" for n, cause in played.bad_lines[:_MOST_SHOWN])
             raise ObserversError("\n".join(causes))
         self._settle()
+        self._now = seen[-1].timestamp if (seen := self.seen) else self._now
 
     def records(self, kind: str | None = None) -> list[dict[str, Any]]:
         """Return the data of each record so far, or of each of one kind, oldest first."""
         records = (entry for entry in self._entries if isinstance(entry, Record))
         return [thaw(record.data) for record in records if kind in (None, record.kind)]
+
+    @property
+    def notifications(self) -> list[str]:
+        """The text of each notification so far. None is delivered."""
+        return [data["text"] for data in self.records(NOTIFICATION)]
 
     @property
     def seen(self) -> list[Event]:

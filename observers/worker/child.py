@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
@@ -21,6 +22,8 @@ from observers.worker.context import MAX_KIND_CHARS, SkillContext
 from observers.worker.protocol import Done, Load, Note, Policy, Ready, TooManyThreads
 from observers.worker.refusals import Refusals
 from observers.worker.runner import Failure, Runner
+from observers.worker.store import Store
+from observers.worker.timers import Functions
 
 _decode_delivery = msgspec.msgpack.Decoder(tuple[str, msgspec.Raw]).decode
 
@@ -104,7 +107,18 @@ def main() -> NoReturn:
     load = msgspec.msgpack.decode(channel.receive(), type=Load)
     refusals = Refusals(policy, in_force, load)
     outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
-    skill = SkillContext(load.name, lambda: Path(policy.state_dir), channel.record)
+    state_dir, functions = Path(policy.state_dir), Functions(channel.send)
+    moment = time.time()
+    now = (lambda: moment) if load.rehearsing else time.time
+    skill = SkillContext(
+        load.name,
+        lambda: state_dir,
+        channel.record,
+        path=Path(load.folder),
+        settings=load.settings,
+        store=Store(lambda: state_dir, load.selector, now, sync=not load.rehearsing),
+        later=functions.add,
+    )
     hooks = (BY_NAME[name] for name in load.hooks)
     runner = Runner(load.sources, load.folder, hooks, skill, refusals.explain)
     importer.install(load.sources, load.folder, policy.project)
@@ -117,16 +131,26 @@ def main() -> NoReturn:
             output.flush()
         channel.done(failure)
 
-    def handle(name: str, snapshot: msgspec.Raw) -> Failure | None:
+    def handle(name: str, body: msgspec.Raw) -> Failure | None:
+        nonlocal moment
+        if name == protocol.DUE:
+            number, moment = msgspec.msgpack.decode(body)
+            return runner.call(functions.take(number))
         try:
-            event = codec.decode(BY_NAME[name], bytes(snapshot))
+            event = codec.decode(BY_NAME[name], bytes(body))
+            if load.rehearsing:
+                moment = event.timestamp.timestamp()
         except Exception as error:
             return error_fields(error)
         return runner.handle(event)
 
     answer(runner.load(importable=True))
     while True:
-        answer(handle(*_decode_delivery(channel.receive())))
+        name, body = _decode_delivery(channel.receive())
+        if name == protocol.SETTINGS:
+            load.settings.update(msgspec.msgpack.decode(body))
+        else:
+            answer(handle(name, body))
 
 
 def _limit_threads(limit: int, channel: Channel) -> None:

@@ -1,28 +1,65 @@
 """The contract of `observer.py`: the `skill` argument, and which function takes which event."""
 
 import inspect
-from collections.abc import Callable, Iterable
+import shlex
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 from observers.events import Event
 from observers.events.taxonomy import snake_case
+from observers.util.text import suggestion
+from observers.util.values import FrozenDict, as_text, freeze
+from observers.worker.store import Store
 
 MAX_KIND_CHARS = 100
+MAX_LATER_SECONDS = 3600
+NOTIFICATION = "notification"
+
+
+class Waiting(NamedTuple):
+    """A call that `skill.later` will make. `cancel()` prevents it, and is harmless afterwards."""
+
+    cancel: Callable[[], None]
+
+
+class _Settings(FrozenDict):
+    __slots__ = ()
+
+    def __missing__(self, key: str) -> NoReturn:
+        hint = suggestion(str(key), self)
+        fix = "Give it a default under `[tool.observers]` in observer.py: settings = { name = 1 }"
+        raise KeyError(f"no setting is called {key!r}.{hint} {fix}")
+
+
+def _no_timers(seconds: float, function: Callable[[], object]) -> NoReturn:
+    raise RuntimeError("skill.later needs a worker. In a test, use the `skill_harness` fixture.")
 
 
 class SkillContext:
-    """The `skill` argument of a handler. `name` is the skill's."""
+    """The `skill` argument of a handler.
+
+    `name` is the skill's, `path` is its folder, and `store` is a mapping that lasts.
+    """
 
     def __init__(
         self,
         name: str,
         state_dir: Callable[[], Path],
         record: Callable[[str, dict[str, Any]], None],
+        *,
+        path: Path = Path(),
+        settings: Mapping[str, Any] | None = None,
+        store: Store | None = None,
+        later: Callable[[float, Callable[[], object]], Callable[[], None]] = _no_timers,
     ) -> None:
         self.name = name
+        self.path = path
+        self.store = Store(state_dir, shlex.quote(name)) if store is None else store
+        self._settings = {} if settings is None else settings
+        self._later = later
         self._state_dir = state_dir
         self._record = record
 
@@ -36,6 +73,23 @@ class SkillContext:
         if not isinstance(kind, str) or not 0 < len(kind) <= MAX_KIND_CHARS:
             raise ValueError(f"a record's kind is a word of at most {MAX_KIND_CHARS} characters")
         self._record(kind, data)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The declared defaults under the user's values, as they are now. It is read-only."""
+        return _Settings(freeze(dict(self._settings)))
+
+    def notify(self, text: str) -> None:
+        """Tell the user, in plain text: at most 1,000 characters, and 10 times a minute."""
+        self._record(NOTIFICATION, {"text": as_text(text)})
+
+    def later(self, seconds: float, function: Callable[[], object]) -> Waiting:
+        """Call `function()` once, in `seconds` and in turn with events. The most is an hour."""
+        if not isinstance(seconds, int | float) or not 0 <= seconds <= MAX_LATER_SECONDS:
+            raise ValueError(f"skill.later takes 0 to {MAX_LATER_SECONDS} seconds, not {seconds!r}")
+        if not callable(function):
+            raise TypeError("skill.later takes a function, not its result. Use `lambda: ...`.")
+        return Waiting(self._later(float(seconds), function))
 
 
 def bind_handlers(

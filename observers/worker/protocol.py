@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from observers.worker.context import MAX_KIND_CHARS
+from observers.worker.context import MAX_KIND_CHARS, MAX_LATER_SECONDS
 
 # The fixed start exposes stray bytes at once, where a bare length would leave us waiting.
 MAGIC = b"\xc1obs"
@@ -17,6 +17,12 @@ MAX_RECORD_BYTES = 1 << 20
 MAX_CALL_BYTES = 8 << 20
 MAX_CALL_RECORDS = 1000
 MAX_CALL_OUTPUT = 64 << 10
+#: How many calls of `skill.later` may wait at once.
+MAX_TIMERS = 100
+
+#: After `Load`, a message is a name and a body. The name is an event's, or one of these: with a
+#: timer's number and the time, or with all settings. Only the settings get no `Done`.
+DUE, SETTINGS = "due", "settings"
 
 
 class Policy(Struct, frozen=True):
@@ -48,6 +54,9 @@ class Load(Struct, frozen=True):
     folder: str
     hooks: list[str]
     sources: dict[str, bytes]
+    settings: dict[str, Any]
+    #: Whether the time is that of the event or timer in hand, and the store is thrown away.
+    rehearsing: bool
 
 
 class Ready(Struct, tag=True, array_like=True):
@@ -64,8 +73,19 @@ class Note(Struct, tag=True, array_like=True):
     data: dict[str, Any]
 
 
+class Later(Struct, tag=True, array_like=True):
+    """The skill wants a function called, which the worker knows by this number."""
+
+    number: int
+    seconds: Annotated[float, Meta(ge=0, le=MAX_LATER_SECONDS)]
+
+
+class Cancel(Struct, tag=True, array_like=True):
+    number: int
+
+
 class Done(Struct, tag=True, array_like=True):
-    """Loading, or the call for one event, has ended."""
+    """Loading, or the call for one event or timer, has ended."""
 
     failure: dict[str, Any] | None = None
     #: How many records were over the limit and not sent.
@@ -76,7 +96,7 @@ class TooManyThreads(Struct, tag=True, array_like=True):
     """The worker's last word, when the skill asks for a thread past the limit."""
 
 
-Reply = Ready | Note | Done
+Reply = Ready | Note | Later | Cancel | Done
 _encode = msgspec.msgpack.Encoder().encode
 
 

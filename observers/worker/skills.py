@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,14 @@ from typing import Any
 from observers.dispatch.observer import Observer
 from observers.dispatch.recorder import Recorder
 from observers.events import Event
+from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.model import Skill
 from observers.manifests.state import state_dir
 from observers.paths import Project, real, same_path
 from observers.util import files, log
-from observers.worker.context import SkillContext
+from observers.worker import notifications
+from observers.worker.context import NOTIFICATION, SkillContext
+from observers.worker.rehearsal import rehearsal_of
 from observers.worker.runner import Failure, Runner
 
 #: How many bytes of records a skill may add to a journal that is behind, and what one counts for.
@@ -41,6 +45,14 @@ class SkillObserver(Observer):
         if self.skill.sources:
             super().__call__(event, size)
 
+    @property
+    def waiting(self) -> bool:
+        """Whether a call of `skill.later` is still to be made."""
+        return False
+
+    def configure(self, chosen: dict[str, Any]) -> None:
+        """Take the user's values for the skill's settings, from the next call on."""
+
     def wants(self, event: Event) -> bool:
         if self.scope != "project" or not event.project or event.project == self._root:
             return True
@@ -56,7 +68,7 @@ def _belongs(folder: str, project: Project) -> bool:
 
 
 class CodeObserver(SkillObserver):
-    """A skill with code, wherever that runs: its state folder, and the ids of its records."""
+    """A skill with code, wherever that runs: its state folder, settings, time and records."""
 
     #: If false, it gets an empty state folder that ends with it.
     keeps_state = True
@@ -70,20 +82,55 @@ class CodeObserver(SkillObserver):
         self._counted: Event | None = None
         self._queued = 0
         self._counts: Counter[str] = Counter()
+        self._in_timer = False
+        self._held_back = 0
+        self._rehearsal = rehearsal_of(project)
+        #: In a rehearsal, the time of the event or timer in hand.
+        self._moment = time.time()
+        self._defaults = metadata_of(skill).settings
+        self.configure({})
+        if self._rehearsal is None:
+            self._allowance = notifications.shared_allowance((project.folders, skill.location))
+        else:
+            self._allowance = notifications.Allowance()
+            self._rehearsal.observers.append(self)
+
+    def configure(self, chosen: dict[str, Any]) -> None:
+        rehearsal = self._rehearsal
+        self.settings = in_force(self._defaults, rehearsal.settings if rehearsal else chosen)
+
+    def now(self) -> float:
+        return self._moment if self._rehearsal else time.monotonic()
+
+    def pass_time(self, until: datetime) -> None:
+        """In a rehearsal, queue the calls of `skill.later` that are due by `until`."""
 
     def _reset(self) -> None:
         super()._reset()
         self._stand_in: Path | None = None
 
     def record(self, kind: str, data: dict[str, Any], event: Event | None) -> None:
+        if kind == NOTIFICATION:
+            if not self._allowance.spend(self.now()):
+                self._held_back += 1
+                return
+            data = {**data, "text": notifications.shorten(data.get("text", ""))}
         record_id = None
-        if event is not None:
+        # An event that is sent again gives the same ids. A timer's call is never made again.
+        if event is not None and not self._in_timer:
             if event is not self._counted:
                 self._counted, self._counts = event, Counter()
             self._counts[kind] += 1
             record_id = f"{event.event_id}/{self._version}/{kind}/{self._counts[kind]}"
         size = self.recorder.record(self.scope, self.name, kind, data, event, record_id)
         self._queued += max(size, _LEAST_WEIGHT)
+
+    def record_held_back(self, event: Event | None) -> None:
+        """Count the notifications that were past the limit since the last call."""
+        number, self._held_back = self._held_back, 0
+        if number:
+            data = {"notifications": number, "reason": notifications.TOO_MANY}
+            self.record("dropped", data, event)
 
     def make_way(self) -> None:
         """Wait while the journal is behind, so that one skill's records crowd out nobody's."""
@@ -141,13 +188,18 @@ class BundledObserver(CodeObserver):
                 failure = self._handle(event)
             if failure:
                 self.fail(event, failure)
+            self.record_held_back(event)
 
     def _handle(self, event: Event) -> Failure | None:
         if self._runner is None:
             # What is not journalled, such as a replay, must leave no trace in a report.
             self.keeps_state &= self.recorder.writer is not None
             context = SkillContext(
-                self.name, self.state_dir, lambda kind, data: self.record(kind, data, self._event)
+                self.name,
+                self.state_dir,
+                lambda kind, data: self.record(kind, data, self._event),
+                path=self.skill.path,
+                settings=self.settings,
             )
             runner = Runner(self.skill.sources, str(self.skill.path), self.skill.hooks, context)
             if failure := runner.load():

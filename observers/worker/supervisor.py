@@ -5,8 +5,12 @@ import tempfile
 import time
 from collections import deque
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, get_args
 
+from msgspec.structs import replace
+
+from observers import events
 from observers.config import Confinement, WorkersConfig
 from observers.dispatch.recorder import Recorder
 from observers.events import Event
@@ -16,13 +20,19 @@ from observers.trust.store import Grants
 from observers.worker import protocol
 from observers.worker.policy import make_environment, make_policy
 from observers.worker.process import WorkerFault, WorkerProcess
-from observers.worker.protocol import Done, Load, Note, Ready
+from observers.worker.protocol import Cancel, Done, Later, Load, Note, Ready
 from observers.worker.skills import BundledObserver, CodeObserver, SkillObserver
+from observers.worker.timers import Schedule
 
 FAULTS_BEFORE_REST = 5
 LONGEST_REST = 3600
 _GRACE = 1.0
 _CHEAP_RECORD = 0.005
+_MAX_CALL_TIMERS = 10_000
+_UNLOADS = (events.BeforeSkillUnload, events.AfterSkillUnload)
+_UNLOADS += (events.BeforePluginDisconnect, events.AfterPluginDisconnect)
+#: The id of an event that no skill sees, and that only moves a rehearsal's time.
+_TICK = "\0tick"
 
 
 def make_observer(
@@ -85,15 +95,36 @@ class WorkerObserver(CodeObserver):
         self._config = config
         self._faults = 0
         self._rest_until = self._last_used = 0.0
+        self._timers = Schedule()
+        self._sent_settings = self.settings
 
     def after_fork(self) -> None:
         super().after_fork()
         if self._worker is not None:
             self._worker.disown()
-            self._worker = None
+            self._worker, self._timers = None, Schedule()
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._timers) or self._in_timer
+
+    def pass_time(self, until: datetime) -> None:
+        self.put(events.AppStartup(event_id=_TICK, timestamp=until), 0, force=True)
 
     def consume(self, batch: list[Event]) -> None:
-        pending = deque(batch)
+        if self._rehearsal is None:
+            self._handle(deque(batch))
+            self._call_due(self.now())
+            return
+        for event in batch:
+            # Whatever a rehearsal's time is, its end is stamped by the clock.
+            if not isinstance(event, _UNLOADS):
+                self._call_due(event.timestamp.timestamp())
+            self._moment = event.timestamp.timestamp()
+            if event.event_id != _TICK:
+                self._handle(deque([event]))
+
+    def _handle(self, pending: deque[Event]) -> None:
         self._look_in()
         while pending and not self.aborted and time.monotonic() >= self._rest_until:
             try:
@@ -105,8 +136,15 @@ class WorkerObserver(CodeObserver):
 
     def linger(self) -> bool:
         self._look_in()
+        if self._rehearsal is None:
+            self._call_due(self.now())
         idle = time.monotonic() - self._last_used
-        return self._worker is not None and idle < self._config.idle_seconds
+        return self._worker is not None and (self.waiting or idle < self._config.idle_seconds)
+
+    def _step(self, patience: float) -> bool:
+        if self._timers and self._rehearsal is None:
+            patience = min(patience, max(self._timers.next_due - self.now(), 0))
+        return super()._step(patience)
 
     def release(self) -> None:
         """Let the worker exit by itself, so that its files are flushed, and then make sure."""
@@ -114,6 +152,8 @@ class WorkerObserver(CodeObserver):
             self._worker.hang_up()
             with suppress(WorkerFault):
                 self._collect(self._worker, None, _GRACE)
+            if self._rehearsal is not None:
+                self._timers = Schedule()  # Its time has simply stopped.
             self._dispose(None)
 
     def abort(self, reason: str) -> None:
@@ -131,10 +171,34 @@ class WorkerObserver(CodeObserver):
             except WorkerFault as fault:
                 self._replace(fault, deque())
 
+    def _call_due(self, until: float) -> None:
+        """Make each call of `skill.later` that is due, under the deadline that an event has."""
+        while (worker := self._worker) and not self.aborted and (timer := self._timers.take(until)):
+            self._moment, self._in_timer = timer.due, True
+            when = datetime.fromtimestamp(timer.due if self._rehearsal else time.time(), UTC)
+            cause = timer.cause and replace(timer.cause, timestamp=when)
+            try:
+                self.make_way()
+                self._send_settings(worker)
+                worker.send((protocol.DUE, (timer.number, timer.due)))
+                if failure := self._call(worker, cause):
+                    self.fail(cause, failure)
+            except WorkerFault as fault:
+                self._replace(fault, deque([cause] if cause else []))
+            finally:
+                self._in_timer = False
+                self._last_used = time.monotonic()
+
+    def _send_settings(self, worker: WorkerProcess) -> None:
+        if self._sent_settings != (settings := self.settings):
+            self._sent_settings = settings
+            worker.send((protocol.SETTINGS, settings))
+
     def _deliver(self, pending: deque[Event]) -> None:
         if (worker := self._worker) is None:
             with self.timing(None):
                 worker = self._start()
+        self._send_settings(worker)
         for event in pending:
             worker.send((type(event).__name__, event))
         while pending:
@@ -158,8 +222,18 @@ class WorkerObserver(CodeObserver):
         if refusal := shortfall(worker.ready(), self._config) or self.aborted:
             self._faults = max(self._faults, FAULTS_BEFORE_REST - 1)
             raise WorkerFault("NotConfined", refusal)
-        selector = shlex.quote(self.label)
-        worker.send(Load(skill.name, selector, str(skill.path), skill.hook_names, skill.sources))
+        self._sent_settings = self.settings
+        worker.send(
+            Load(
+                name=skill.name,
+                selector=shlex.quote(self.label),
+                folder=str(skill.path),
+                hooks=skill.hook_names,
+                sources=skill.sources,
+                settings=self._sent_settings,
+                rehearsing=self._rehearsal is not None,
+            )
+        )
         if failure := self._call(worker, None):
             raise _LoadFailed(failure)
         return worker
@@ -178,9 +252,15 @@ class WorkerObserver(CodeObserver):
     def _collect(self, worker: WorkerProcess, event: Event | None, seconds: float) -> Done | None:
         """Record what the worker sends until it is done, or for `seconds`."""
         deadline = time.monotonic() + seconds
-        records = protocol.MAX_CALL_RECORDS
+        records, timers = protocol.MAX_CALL_RECORDS, _MAX_CALL_TIMERS
         most = worker.received + protocol.MAX_CALL_BYTES + 2 * protocol.MAX_RECORD_BYTES
-        while isinstance(reply := worker.receive(deadline), Note):
+        while isinstance(reply := worker.receive(deadline), Note | Later | Cancel):
+            if not isinstance(reply, Note):
+                self._timers.note(reply, self.now(), event, repeat=self._in_timer or not event)
+                timers -= 1
+                if timers < 0 or len(self._timers) > protocol.MAX_TIMERS:
+                    raise WorkerFault("Flood", "it flooded its pipe with calls of `skill.later`")
+                continue
             records -= 1
             if records < 0 or worker.received > most:
                 raise WorkerFault("Flood", "it flooded its pipe with records")
@@ -198,6 +278,7 @@ class WorkerObserver(CodeObserver):
         return reply
 
     def _record_output(self, worker: WorkerProcess, event: Event | None) -> None:
+        self.record_held_back(event)
         if text := worker.take_output():
             self.record("output", {"stream": "raw", "text": text}, event)
 
@@ -206,6 +287,10 @@ class WorkerObserver(CodeObserver):
             worker.dispose()
             self._worker = None
             self._record_output(worker, event)
+            lost, self._timers = len(self._timers), Schedule()
+            if lost:
+                reason = "its worker ended while calls of `skill.later` were waiting"
+                self.record("dropped", {"timers": lost, "reason": reason}, event)
 
     def _replace(self, fault: WorkerFault, pending: deque[Event]) -> None:
         """Blame the event in hand, and wait before the next worker: briefly, or for a rest."""

@@ -1,0 +1,214 @@
+"""What `observer.py` declares in its PEP 723 block: settings, needs and dependencies."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from observers.manifests.model import ENTRY_POINT, Problem, Skill
+from observers.util.text import suggestion
+
+_OPEN, _CLOSE = "# /// script", "# ///"
+_MAX_CHARS = 64 << 10
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_NEEDS = 'network = true, exec = true, env = ["NAME"], write = ["~/notes"]'
+# A name, extras, versions and a marker. Not a URL, a path, a file's name or an installer's option.
+_BY_NAME = re.compile(
+    r"(?P<name>[A-Za-z0-9][\w.-]*)(?<!\.whl)(?<!\.zip)(?<!\.gz) *(\[[\w., -]*\])? *"
+    r"([<>=!~(][\w.*+!<>=~,() -]*)?(;[\w.'\"<>=!~() -]+)?",
+    re.ASCII,
+)
+
+
+class Needs(Struct, frozen=True, forbid_unknown_fields=True):
+    """The grants that a skill asks for. Asking gives it nothing."""
+
+    network: bool = False
+    exec: bool = False
+    write: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+
+
+class Metadata(Struct, frozen=True):
+    #: Each setting's default.
+    settings: dict[str, Any] = {}
+    needs: Needs = Needs()
+    dependencies: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+class _Bad(Exception):
+    """Its arguments are a line and a message."""
+
+
+def metadata_of(skill: Skill) -> Metadata:
+    """Return what a skill declares. One whose code has not been read declares nothing."""
+    source = skill.sources.get(ENTRY_POINT, b"")
+    return _parse(source) if b"///" in source else Metadata()
+
+
+def with_metadata_problems(skill: Skill) -> Skill:
+    file = str(skill.manifest.parent / ENTRY_POINT)
+    found = (replace(problem, file=file) for problem in metadata_of(skill).problems)
+    return replace(skill, problems=(*skill.problems, *found))
+
+
+def package_name(requirement: str) -> str | None:
+    """Return the package that a requirement names, or `None` if it is not a plain name."""
+    match = _BY_NAME.fullmatch(requirement.strip())
+    return match["name"] if match else None
+
+
+def describe_kind(default: object) -> str:
+    """Say what values a setting with this default takes."""
+    if not isinstance(default, list):
+        return _KINDS[type(default)]
+    return f"a list, each item being {describe_kind(default[0])}" if default else "a list"
+
+
+def conform(value: object, default: object) -> Any:
+    """Return `value` as the kind of thing that `default` is, or `None` if it is not one."""
+    if isinstance(default, list):
+        if not isinstance(value, list | tuple) or any(isinstance(each, list) for each in value):
+            return None
+        items = [conform(item, (default or value)[0]) for item in value]
+        return None if None in items else items
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        return None
+    if type(default) is float and type(value) in (int, float):
+        assert isinstance(value, int | float)
+        return float(value) if math.isfinite(value) else None
+    return value if type(value) is type(default) and type(value) in _KINDS else None
+
+
+def in_force(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the defaults under the user's values, but for any that an update has made unfit."""
+    fitted = {key: conform(chosen.get(key), default) for key, default in defaults.items()}
+    return {key: defaults[key] if value is None else value for key, value in fitted.items()}
+
+
+@lru_cache(maxsize=64)
+def _parse(source: bytes) -> Metadata:
+    from importlib.util import decode_source
+
+    try:
+        lines = [line.rstrip() for line in decode_source(source).split("\n")]
+    except (SyntaxError, UnicodeError, LookupError):
+        return Metadata()  # Python's own error says more.
+    try:
+        return _Block(lines).read() if _OPEN in lines else Metadata()
+    except _Bad as bad:
+        # A block that is only for other tools is no reason to stop the skill.
+        ours = any(re.match(r"#.*tool\.observers", line) for line in lines)
+        line, message = bad.args
+        return Metadata(problems=(Problem(line, message, "error" if ours else "warning"),))
+
+
+class _Block:
+    def __init__(self, lines: list[str]) -> None:
+        #: The number of the opening line.
+        self._start = lines.index(_OPEN) + 1
+        rest = lines[self._start :]
+        if _OPEN in rest:
+            second = self._start + rest.index(_OPEN) + 1
+            raise _Bad(second, f"this is a second `{_OPEN}` block. Merge it into the first.")
+        self._lines: list[str] = []
+        for number, line in enumerate([*rest, ""], self._start + 1):
+            if line == _CLOSE:
+                break
+            if line != "#" and not line.startswith("# "):
+                fix = f"Start each of its lines with `# `, and end it with `{_CLOSE}`."
+                raise _Bad(number, f"the `{_OPEN}` block is not closed. {fix}")
+            self._lines.append(line[2:])
+
+    def read(self) -> Metadata:
+        top = self._toml()
+        ours = self._table(self._table(top, "tool"), "observers")
+        for key in sorted(ours.keys() - {"settings", "needs"}):
+            hint = suggestion(key, ("settings", "needs"))
+            if key == "dependencies":
+                hint = " Move it above `[tool.observers]`."
+            raise self._bad(
+                key, f"`tool.observers` has only `settings` and `needs`, not {key!r}.{hint}"
+            )
+        for key in sorted(top.keys() & {"settings", "needs"}):
+            raise self._bad(key, f"`{key}` is not read here. Put `# [tool.observers]` above it.")
+        listed = top.get("dependencies", [])
+        if (dependencies := conform(listed, [""])) is None:
+            raise self._bad(
+                "dependencies", '`dependencies` must be a list, such as ["httpx>=0.27"].'
+            )
+        return Metadata(
+            self._settings(self._table(ours, "settings")),
+            self._needs(self._table(ours, "needs")),
+            tuple(each.strip() for each in dependencies if package_name(each)),
+            tuple(self._not_by_name(dependencies)),
+        )
+
+    def _toml(self) -> dict[str, Any]:
+        import tomllib
+
+        text = "\n".join(self._lines)
+        if len(text) > _MAX_CHARS:
+            raise _Bad(self._start, f"the `{_OPEN}` block is past 64 KiB. Shorten it.")
+        try:
+            return tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            cause, _, place = str(error).partition(" (at ")
+            line = int(at[1]) if (at := re.match(r"line (\d+)", place)) else len(self._lines)
+            fix = 'Write it as `key = 1`, `key = true` or `key = "text"`, and close each bracket.'
+            raise _Bad(self._start + line, f"the block is not TOML: {cause}. {fix}") from None
+
+    def _table(self, parent: dict[str, Any], key: str) -> dict[str, Any]:
+        if not isinstance(table := parent.get(key, {}), dict):
+            raise self._bad(key, f"`{key}` must be a table. Write `{key} = {{ name = value }}`.")
+        return table
+
+    def _settings(self, table: dict[str, Any]) -> dict[str, Any]:
+        for key, default in table.items():
+            if not re.fullmatch(r"\w[\w-]*", key):
+                raise self._bad(key, f"{key!r} cannot name a setting. Use letters, digits and `_`.")
+            if conform(default, default) is None:
+                kinds = "true or false, a finite number, text, or a list of one of those"
+                raise self._bad(key, f"the setting `{key}` has a bad default. Make it {kinds}.")
+        return {key: conform(default, default) for key, default in table.items()}
+
+    def _needs(self, table: dict[str, Any]) -> Needs:
+        for key, value in table.items():
+            try:
+                msgspec.convert({key: value}, Needs)
+            except msgspec.ValidationError:
+                raise self._bad(
+                    key, f"`needs.{key}` is not understood. Write any of: {_NEEDS}."
+                ) from None
+        needs = msgspec.convert(table, Needs)
+        for name in needs.env:
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise self._bad(
+                    "env", f"{name!r} in `needs.env` is not a variable's name. Give the name alone."
+                )
+        for path in needs.write:
+            if not path.startswith(("/", "~/")) or not path.isprintable():
+                raise self._bad(
+                    "write",
+                    f"{path!r} in `needs.write` must be a path that starts with `/` or `~/`.",
+                )
+        return needs
+
+    def _not_by_name(self, dependencies: list[str]) -> Iterator[Problem]:
+        for each in (each for each in dependencies if not package_name(each)):
+            fix = 'Give a package\'s name, such as "httpx>=0.27", and not a URL, path or option.'
+            yield Problem(self._line_of(each), f"the dependency {each!r} is never installed. {fix}")
+
+    def _bad(self, key: str, message: str) -> _Bad:
+        return _Bad(self._line_of(key), message)
+
+    def _line_of(self, word: str) -> int:
+        pattern = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])")
+        found = (n for n, line in enumerate(self._lines, 1) if pattern.search(line))
+        return self._start + next(found, 0)
