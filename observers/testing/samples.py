@@ -17,6 +17,7 @@ _COMMAND = {"command": "pytest tests/test_dates.py", "description": "Run the dat
 _MESSAGES = [{"role": "user", "content": _PROMPT}]
 
 _START = {"config": {"model": _MODEL, "permission_mode": "default"}, "tools": ["Bash", "Edit"]}
+_ORIGIN = {"user": "ada", "machine": "laptop", "branch": "main"}
 _PLUGIN = {"name": "github", "scope": "user", "path": "/home/ada/.agents/plugins/github"}
 _SKILL = {"name": "changelog", "scope": "project", "path": "/home/ada/app/.agents/skills/changelog"}
 _ITERATION = {**_TURN, "iteration": 1, "messages": _MESSAGES}
@@ -53,8 +54,8 @@ STORY: dict[type[Event], _Fields] = {
     e.AfterPluginConnect: {**_PLUGIN, "duration_ms": 212.0},
     e.BeforeSkillLoad: _SKILL,
     e.AfterSkillLoad: {**_SKILL, "duration_ms": 3.0},
-    e.SessionStart: {**_SESSION, "reason": "startup", **_START},
-    e.SessionRestore: {**_SESSION, "reason": "resume", **_START},
+    e.SessionStart: {**_SESSION, "reason": "startup", **_START, **_ORIGIN},
+    e.SessionRestore: {**_SESSION, "reason": "resume", **_START, **_ORIGIN},
     e.BeforeConversationTurn: {**_TURN, "prompt": _PROMPT},
     e.BeforeIteration: _ITERATION,
     e.BeforeModelCall: _REQUEST,
@@ -66,6 +67,7 @@ STORY: dict[type[Event], _Fields] = {
         "output_tokens": 96,
         "cache_read_tokens": 11_200,
         "cache_write_tokens": 840,
+        "cost_usd": 0.00927,
     },
     e.BeforeToolExecution: {**_CALL, "tool_kind": "shell"},
     e.PermissionRequested: {**_CALL, "reason": "no rule allows this command"},
@@ -111,6 +113,7 @@ STORY: dict[type[Event], _Fields] = {
         "iterations": 3,
         "input_tokens": 38_950,
         "output_tokens": 712,
+        "cost_usd": 0.0315,
     },
     e.BeforeCheckpoint: _CHECKPOINT,
     e.AfterCheckpoint: {**_CHECKPOINT, "duration_ms": 140.0},

@@ -11,6 +11,9 @@ from observers.testing.samples import STORY
 COMMON = set(events.Event.__struct_fields__)
 # What an event has only when something went wrong, or only later, or only in a nested agent.
 RIGHTLY_EMPTY = {"error", "tokens_after", "decision", "parent_agent_id"}
+# An ordinary request, counted whole, has none of these.
+RIGHTLY_EMPTY |= {"cache_write_1h_tokens", "web_searches", "tier", "region", "host_cost_usd"}
+RIGHTLY_EMPTY |= {"partial"}
 
 
 @pytest.mark.parametrize("kind", events.ALL, ids=lambda kind: kind.__name__)
