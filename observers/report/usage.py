@@ -8,7 +8,7 @@ import msgspec
 
 from observers import events
 from observers.config import Price
-from observers.prices import Prices, Tokens
+from observers.prices import Prices, Tokens, tokens_of
 
 #: The model of the tokens that only a turn has counted.
 UNKNOWN_MODEL = "unknown"
@@ -21,20 +21,23 @@ class Spending(msgspec.Struct):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     known_cost_usd: float = 0.0
-    #: How many calls said what tokens they used, and how many of those have no price.
+    #: How many calls said what they used or cost, and how many of those have no price.
     counted: int = 0
     unpriced: int = 0
+    #: Whether a call or a turn said that more was used than it shows.
+    partial: bool = False
 
     def add(self, tokens: Tokens | None, cost: float | None, calls: int = 1) -> None:
         self.calls += calls
-        if tokens is not None:
+        if tokens is not None or cost is not None:
             self.counted += 1
+            self.unpriced += cost is None
+            self.known_cost_usd += cost or 0.0
+        if tokens is not None:
             self.input_tokens += tokens.input
             self.output_tokens += tokens.output
             self.cache_read_tokens += tokens.cache_read
             self.cache_write_tokens += tokens.cache_write
-            self.unpriced += cost is None
-            self.known_cost_usd += cost or 0.0
 
     def to_dict(self) -> dict[str, Any]:
         """`cost_usd` is `None` unless it is all known. `known_cost_usd` is the part that is."""
@@ -44,7 +47,7 @@ class Spending(msgspec.Struct):
             "output_tokens": self.output_tokens,
             "cache_read_tokens": self.cache_read_tokens,
             "cache_write_tokens": self.cache_write_tokens,
-            "cost_usd": known if self.counted and not self.unpriced else None,
+            "cost_usd": known if self.counted and not (self.unpriced or self.partial) else None,
             "known_cost_usd": known if self.counted > self.unpriced else None,
         }
 
@@ -61,16 +64,17 @@ class Usage:
 
     def add_call(self, call: events.AfterModelCall) -> float | None:
         """Count a model call, and return its cost if that is known."""
-        tokens = _tokens(
-            call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens
-        )
-        cost = tokens and self._prices.cost(call.model, call.provider, tokens, call.timestamp)
+        tokens, cost = tokens_of(call), self._prices.of(call)
         for spending in self._accounts(call.model, call.session_id):
             spending.add(tokens, cost)
+            spending.partial |= call.partial
         return cost
 
     def add_turn(self, turn: events.AfterConversationTurn) -> None:
-        self._turns[turn.session_id].add(_tokens(turn.input_tokens, turn.output_tokens), None)
+        tokens = Tokens.counted(turn.input_tokens, turn.output_tokens)
+        self._turns[turn.session_id].add(tokens, None)
+        if turn.partial:
+            self.sessions[turn.session_id].partial = self.total.partial = True
 
     def finish(self) -> list[dict[str, Any]]:
         """Return a row for each model, the dearest first."""
@@ -78,23 +82,9 @@ class Usage:
         for session, turns in self._turns.items():
             if turns.counted and not self.sessions[session].counted:
                 for spending in self._accounts(UNKNOWN_MODEL, session):
-                    spending.add(Tokens(turns.input_tokens, turns.output_tokens, 0, 0), None, 0)
+                    spending.add(Tokens(turns.input_tokens, turns.output_tokens), None, 0)
         ranked = sorted(self._models.items(), key=lambda row: (-row[1].known_cost_usd, row[0]))
         return [{"model": model, "calls": used.calls, **used.to_dict()} for model, used in ranked]
 
     def _accounts(self, model: str, session: str | None) -> Iterable[Spending]:
         return self._models[model], self.sessions[session], self.total
-
-
-def _tokens(
-    given: int | None, output: int | None, read: int | None = None, write: int | None = None
-) -> Tokens | None:
-    if given is None and output is None and not read and not write:
-        return None
-    given, output, read, write = _count(given), _count(output), _count(read), _count(write)
-    # More cached tokens than input tokens: this host has left the cached ones out of the input.
-    return Tokens(given + read + write if read + write > given else given, output, read, write)
-
-
-def _count(number: int | None) -> int:
-    return number if number and number > 0 else 0

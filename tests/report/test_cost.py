@@ -44,12 +44,12 @@ def test_our_arithmetic_agrees_with_genai_prices_for_every_model():
     prices, compared = Prices({}), 0
     sizes = [Tokens(0, 0, 0, 0), Tokens(900, 70, 500, 30), Tokens(200_000, 5, 0, 9)]
     sizes += [Tokens(200_001, 5, 100, 0), Tokens(2_000_000, 9000, 1_500_000, 10)]
-    names = [f"{name}_tokens" for name in Tokens._fields]
+    names = [f"{name}_tokens" for name in Tokens._fields[:4]]
     for provider in get_snapshot().providers:
         for model in provider.models:
             for tokens, year in zip(sizes, (2024, 2027, 2025, 2026, 2027), strict=True):
                 when = datetime(year, 6, 1, tokens.output % 24, tzinfo=UTC)
-                usage = Usage(**dict(zip(names, tokens, strict=True)))
+                usage = Usage(**dict(zip(names, tokens[:4], strict=True)))
                 try:
                     theirs = calc_price(
                         usage, model.id, provider_id=provider.id, genai_request_timestamp=when
@@ -75,6 +75,76 @@ def test_our_arithmetic_agrees_with_genai_prices_for_every_model():
 )
 def test_a_model_is_found_however_a_host_spells_it(model, provider):
     assert Prices({}).cost(model, provider, Tokens(1000, 0, 0, 0), START) == pytest.approx(0.003)
+
+
+GOV = "us-gov.anthropic.claude-sonnet-4-5-20250929-v1:0"
+PROFILE = "arn:aws:bedrock:us-east-1:123456789012:inference-profile/"
+LATE = datetime(2026, 12, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "dollars"),
+    [
+        (SONNET, {"cache_write_tokens": 1000, "cache_write_1h_tokens": 400}, 0.00615),
+        (SONNET, {"web_searches": 2}, 0.0245),
+        (SONNET, {"tier": "standard", "region": "not_available"}, 0.0045),
+        (SONNET, {"tier": "batch"}, 0.00225),
+        (SONNET, {"region": "us", "web_searches": 1}, 0.01495),
+        ("claude-opus-4-6", {"tier": "fast"}, 0.045),
+        ("claude-opus-4-8", {"tier": "fast"}, 0.015),
+        ("claude-opus-5-6[1m]", {}, 0.006),
+        ("anthropic/claude-opus-5-6", {"tier": "fast", "region": "us"}, 0.0132),
+        ("gpt-5.5", {"tier": "priority"}, 0.02),
+        ("gpt-5.5", {"tier": "flex"}, 0.004),
+        ("codex-auto-review", {"timestamp": datetime(2026, 7, 29, tzinfo=UTC)}, 0.004),
+        ("codex-auto-review", {}, 0.00032),
+        ("deepseek-r1:8b", {"provider": "ollama"}, 0),
+        ("ollama/deepseek-r1", {}, 0),
+        (GOV, {}, 0.0054),
+        (f"{PROFILE.replace(':aws:', ':aws-us-gov:')}{GOV}", {}, 0.0054),
+        (PROFILE + GOV.replace("us-gov", "us"), {"provider": "anthropic"}, 0.00495),
+        ("models/gemini-3.1-pro-preview", {"provider": "google_genai"}, 0.0032),
+        ("house-model", {"host_cost_usd": 0.5}, 0.5),
+        (SONNET, {"host_cost_usd": 0.5}, 0.0045),
+        (SONNET, {"host_cost_usd": 0.5, "inferred": True}, 0.5),
+        # Each of these would be wrong at the ordinary price of a model with a like name.
+        ("gpt-5.5", {"tier": "unheard-of"}, None),
+        ("gpt-5.3-codex", {"web_searches": 1}, None),
+        ("deepseek-r1:8b", {"provider": "openai"}, None),
+        ("deepseek-v3.1:671b-cloud", {"provider": "ollama"}, None),
+        ("us.anthropic.claude-opus-5-9", {}, None),
+        (PROFILE.replace("inference", "application-inference") + "a1b2c3", {}, None),
+        (SONNET, {"given": 300_000, "inferred": True}, None),
+    ],
+)
+def test_a_request_costs_what_its_provider_charges_or_is_unknown(model, fields, dollars):
+    cost = Prices({}).of(request(model, **{"timestamp": LATE, **fields}))
+    assert cost == (None if dollars is None else pytest.approx(dollars))
+
+
+def test_the_users_prices_can_cover_tiers_searches_and_long_caching(project, home):
+    write_config(
+        home,
+        """
+        [prices.mine]
+        input = 1
+        output = 10
+        cache_write_1h = 3
+        web_search = 0.5
+        tiers = { fast = 2 }
+        """,
+    )
+    cached = {"cache_write_tokens": 1000, "cache_write_1h_tokens": 1000}
+    journal(project, [request("mine", **cached, tier="fast", web_searches=1, host_cost_usd=9)])
+    assert costs() == {"mine": pytest.approx(0.508)}
+
+
+@pytest.mark.parametrize("more", [request(partial=True), e.AfterConversationTurn(partial=True)])
+def test_a_partial_total_is_not_given_as_the_cost(project, more):
+    journal(project, [request(), more])
+    totals = summarize()["totals"]
+    assert totals["cost_usd"] is None
+    assert totals["known_cost_usd"] >= 0.0045
 
 
 def test_an_unknown_cost_is_null_and_never_zero(project):

@@ -1,0 +1,7 @@
+"""What requests cost. Reports, imports and observers all get their figures here."""
+
+from observers.prices.cost import Prices
+from observers.prices.meter import Meter
+from observers.prices.rates import Tokens, tokens_of
+
+__all__ = ["Meter", "Prices", "Tokens", "tokens_of"]

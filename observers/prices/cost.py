@@ -1,0 +1,83 @@
+"""The order of truth: the user's prices, then the price list, then the host's own figure."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from observers.prices.rates import FREE, Rates, Tokens, tokens_of
+
+if TYPE_CHECKING:
+    from observers.config import Price
+    from observers.events import AfterModelCall
+    from observers.prices.listed import Tariff
+
+_ORDINARY_TIERS = frozenset({"", "standard", "default", "auto", "on_demand"})
+_LOCAL = re.compile(r"ollama(?:[_-]chat)?|lm[_-]?studio|llama[._-]?cpp")
+
+
+class Prices:
+    """Prices a request in a few microseconds. The list is loaded when it is first needed."""
+
+    def __init__(self, overrides: "Mapping[str, Price]") -> None:
+        self._overrides = {name.lower(): price for name, price in overrides.items()}
+        self._find = lru_cache(maxsize=4096)(self._look_up)
+
+    def of(self, call: "AfterModelCall") -> float | None:
+        """Return what a call cost by today's settings, whatever its `cost_usd` says."""
+        return self.cost(
+            call.model,
+            call.provider,
+            tokens_of(call),
+            call.timestamp,
+            tier=call.tier,
+            region=call.region,
+            host_cost=call.host_cost_usd,
+            summed=call.inferred,
+        )
+
+    def cost(
+        self,
+        model: str,
+        provider: str | None,
+        tokens: Tokens | None,
+        at: datetime,
+        *,
+        tier: str | None = None,
+        region: str | None = None,
+        host_cost: float | None = None,
+        summed: bool = False,
+    ) -> float | None:
+        """Return US dollars at the prices of that time, or `None` if that is not known.
+
+        `summed` tokens are those of several requests. The list prices one request at a time, so
+        for these the host's figure comes before it.
+        """
+        if tokens is None:
+            return host_cost
+        found = self._find(model, provider, tier, region)
+        if isinstance(found, Rates):
+            return found.cost(tokens)
+        tariff = None if summed and host_cost is not None else found(at)
+        if tariff is None:
+            return host_cost
+        size = bisect_left(tariff.starts, tokens.input)
+        cost = None if summed and size else tariff.rates[size].cost(tokens)
+        return host_cost if cost is None else cost
+
+    def _look_up(
+        self, model: str, provider: str | None, tier: str | None, region: str | None
+    ) -> "Rates | Callable[[datetime], Tariff | None]":
+        model, provider = model.lower(), (provider or "").lower()
+        name = model.partition("[")[0]
+        tier = (tier or "").lower()
+        if own := self._overrides.get(model) or self._overrides.get(name):
+            return Rates.given(own).times(own.tiers.get(tier, 1))
+        if _LOCAL.fullmatch(provider) or _LOCAL.fullmatch(re.split("[/:]", name)[0]):
+            # Ollama also passes requests on to its own cloud, which is sold by subscription.
+            return (lambda _: None) if name.endswith("cloud") else FREE
+        from observers.prices.listed import tariffs
+
+        return tariffs(name[:200], provider, "" if tier in _ORDINARY_TIERS else tier, region)

@@ -1,0 +1,112 @@
+"""The price list: that of genai-prices, with its gaps filled from `gaps.toml`.
+
+genai-prices takes a third of a millisecond for a request, which would be most of a large report.
+Between two sizes at which its rates change, cost is linear. So we ask it for the rates, once.
+"""
+
+from collections.abc import Callable
+from datetime import date, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from genai_prices import Usage, calc_price
+from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+
+from observers.config import Price
+from observers.prices.names import plain, spellings
+from observers.prices.rates import Rates
+
+
+class _Gaps(msgspec.Struct):
+    models: dict[str, Price]
+    tiers: dict[str, dict[str, float]]
+    regions: dict[str, float]
+    aliases: dict[str, list[tuple[date, str]]]
+
+
+_GAPS = msgspec.toml.decode(Path(__file__).with_name("gaps.toml").read_bytes(), type=_Gaps)
+
+
+class Tariff(NamedTuple):
+    """The input sizes above which the rates change, and the rates before and after each."""
+
+    starts: list[int]
+    rates: list[Rates]
+
+
+def tariffs(
+    model: str, provider: str, tier: str, region: str | None
+) -> Callable[[datetime], Tariff | None]:
+    """Return a function that gives a model's tariff at a time, or `None` if it has no price."""
+    name = plain(model)
+    if name in _GAPS.aliases:
+        eras = [(day, tariffs(real, provider, tier, region)) for day, real in _GAPS.aliases[name]]
+        return lambda at: next(find for day, find in reversed(eras) if day <= at.date())(at)
+    regional = _GAPS.regions.get(region or "", 1.0)
+    for spelling in spellings(model, provider):
+        try:
+            found = calc_price(Usage(input_tokens=0), spelling.model, provider_id=spelling.provider)
+        except LookupError:
+            continue
+        factor = spelling.factor * (regional if found.provider.id == "anthropic" else 1)
+        return _Listed(found.model, tier, factor).at
+    tiered = _tier_factor(name, tier)
+    if name not in _GAPS.models or tiered is None:
+        return lambda _: None
+    tariff = Tariff([], [Rates.given(_GAPS.models[name]).times(tiered * regional)])
+    return lambda _: tariff
+
+
+def _tier_factor(model: str, tier: str) -> float | None:
+    return _GAPS.tiers.get(model, {}).get(tier) if tier else 1.0
+
+
+class _Listed:
+    """A model of genai-prices, in one tier."""
+
+    def __init__(self, model: ModelInfo, tier: str, factor: float) -> None:
+        self._model, self._tier, self._factor = model, tier, factor
+        self._known: dict[tuple[int, date | None], Tariff | None] = {}
+
+    def at(self, moment: datetime) -> Tariff | None:
+        # The model keeps its ordinary prices alive. A tier's may change on a day of their own.
+        ordinary = self._model.get_prices(moment)
+        key = id(ordinary), moment.date() if self._tier else None
+        if key not in self._known:
+            self._known[key] = self._tariff(ordinary, moment)
+        return self._known[key]
+
+    def _tariff(self, ordinary: ModelPrice, moment: datetime) -> Tariff | None:
+        context = dict.fromkeys(("service_tier", "speed", "processing"), self._tier)
+        prices = self._model.get_prices(moment, context)
+        is_listed = vars(prices) != vars(ordinary)
+        factor = 1.0 if is_listed else _tier_factor(self._model.id, self._tier)
+        if factor is None:
+            return None
+        by_size = (price for price in vars(prices).values() if isinstance(price, TieredPrices))
+        starts = sorted({step.start for price in by_size for step in price.tiers})
+        rates = [_rates(prices, size + 1).times(factor * self._factor) for size in (0, *starts)]
+        return Tariff(starts, rates)
+
+
+def _rates(prices: ModelPrice, size: int) -> Rates:
+    def total(input_tokens: int = size + 1, output_tokens: int = 0, **more: int) -> float:
+        usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens, **more)
+        return float(prices.calc_price(usage)["total_price"] - base)
+
+    base = prices.calc_price(Usage(input_tokens=size, output_tokens=0))["total_price"]
+    each = total()
+    stated = vars(prices)
+    return Rates(
+        input=each,
+        output=total(size, 1),
+        cache_read=total(cache_read_tokens=1),
+        cache_write=total(cache_write_tokens=1),
+        # Anthropic's rule, for the resellers whose entries leave it out.
+        cache_write_1h=total(cache_write_tokens=1, cache_write_1h_tokens=1)
+        if stated.get("cache_write_1h_mtok")
+        else 2 * each,
+        web_search=total(size, web_searches=1) if stated.get("web_searches_kcount") else None,
+        request=round(float(base) - each * size, 12),
+    )

@@ -1,0 +1,70 @@
+"""Fills in `cost_usd` on the model calls and turns of a stream of events."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from observers.events import AfterConversationTurn, AfterModelCall, Event
+from observers.prices.cost import Prices
+
+if TYPE_CHECKING:
+    from observers.config import Price
+
+# Some turns never end, and some calls come after their turn.
+_MAX_TURNS = 10_000
+
+
+class _Spent(msgspec.Struct):
+    cost: float | None = 0.0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    partial: bool = False
+
+
+class Meter:
+    """One thread calls `price`, in the order of events. Any may replace `prices`."""
+
+    def __init__(self, overrides: "Mapping[str, Price]") -> None:
+        self.prices = Prices(overrides)
+        self._turns: dict[tuple[str | None, str | None], _Spent] = {}
+
+    def price(self, event: Event) -> Event:
+        """Return the event with its cost. One that it has already is kept."""
+        if type(event) is AfterModelCall:
+            event = self._call(event)
+            self._add_to_turn(event)
+        elif type(event) is AfterConversationTurn:
+            return self._turn(event)
+        return event
+
+    def _call(self, call: AfterModelCall) -> AfterModelCall:
+        cost = self.prices.of(call)
+        if call.cost_usd is None:
+            return call if cost is None else replace(call, cost_usd=round(cost, 10))
+        # Reports work out `cost_usd` anew, and must not lose the only figure that there is.
+        return replace(call, host_cost_usd=call.cost_usd) if cost is None else call
+
+    def _add_to_turn(self, call: AfterModelCall) -> None:
+        used = call.input_tokens or call.output_tokens
+        if call.cost_usd is None and not used and call.status in ("error", "denied"):
+            return  # A request that was refused is not charged for.
+        key = call.session_id, call.turn_id
+        if key not in self._turns and len(self._turns) >= _MAX_TURNS:
+            del self._turns[next(iter(self._turns))]
+        spent = self._turns.setdefault(key, _Spent())
+        if spent.cost is not None:
+            spent.cost = None if call.cost_usd is None else spent.cost + call.cost_usd
+        spent.input_tokens += call.input_tokens or 0
+        spent.output_tokens += call.output_tokens or 0
+        spent.partial |= call.partial
+
+    def _turn(self, turn: AfterConversationTurn) -> AfterConversationTurn:
+        spent = self._turns.pop((turn.session_id, turn.turn_id), None)
+        if spent is None or spent.cost is None or turn.cost_usd is not None:
+            return turn
+        given, output = turn.input_tokens or 0, turn.output_tokens or 0
+        if given > spent.input_tokens or output > spent.output_tokens:
+            return turn  # Some of its calls passed us by, as they do before a restart.
+        return replace(turn, cost_usd=round(spent.cost, 10), partial=turn.partial or spent.partial)
