@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from observers.events import AfterConversationTurn, AfterModelCall, Event
 from observers.prices.cost import Prices
+from observers.util import log
 
 if TYPE_CHECKING:
     from observers.config import Price
@@ -29,6 +30,7 @@ class Meter:
     def __init__(self, overrides: "Mapping[str, Price]") -> None:
         self.prices = Prices(overrides)
         self._turns: dict[tuple[str | None, str | None], _Spent] = {}
+        self._once = log.Once()
 
     def price(self, event: Event) -> Event:
         """Return the event with its cost. One that it has already is kept."""
@@ -40,7 +42,11 @@ class Meter:
         return event
 
     def _call(self, call: AfterModelCall) -> AfterModelCall:
-        cost = self.prices.of(call)
+        try:
+            cost = self.prices.of(call)
+        except Exception as error:  # A fault in the price list must not cost anybody the event.
+            self._once.warn(f"A model call could not be priced: {error!r}")
+            cost = None
         if call.cost_usd is None:
             return call if cost is None else replace(call, cost_usd=round(cost, 10))
         # Reports work out `cost_usd` anew, and must not lose the only figure that there is.
