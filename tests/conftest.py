@@ -18,16 +18,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 LEADS_HOME = ("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "OTEL_", "OBSERVERS_")
+# With these and `XDG_RUNTIME_DIR` gone, no notification can reach a real desktop.
+DESKTOP = ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY")
 COLOURS = ("FORCE_COLOR", "TTY_COMPATIBLE", "GITHUB_ACTIONS", "COLUMNS")
 
 
 @pytest.fixture(scope="session")
 def no_agents(tmp_path_factory):
-    """A folder for the front of the PATH, whose programs hide the machine's own coding agents."""
+    """A folder for the front of the PATH, whose programs hide the machine's own.
+
+    They are the coding agents, and the program that shows notifications on macOS.
+    """
     folder = tmp_path_factory.mktemp("no-agents")
-    for host in HOSTS.values():
-        (folder / host.settings.program).write_text("#!/bin/sh\nexit 1\n")
-        (folder / host.settings.program).chmod(0o755)
+    for program in ("osascript", *(host.settings.program for host in HOSTS.values())):
+        (folder / program).write_text("#!/bin/sh\nexit 1\n")
+        (folder / program).chmod(0o755)
     return folder
 
 
@@ -35,7 +40,7 @@ def no_agents(tmp_path_factory):
 def home(tmp_path, monkeypatch, no_agents):
     """A throw-away home folder, which this process and its children take for the real one."""
     for name in list(os.environ):
-        if name.startswith(LEADS_HOME) or name in COLOURS:
+        if name.startswith(LEADS_HOME) or name in (*DESKTOP, *COLOURS):
             monkeypatch.delenv(name)
     home = tmp_path / "home"
     home.mkdir()

@@ -2,11 +2,13 @@
 
 import time
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from observers import events
 from observers.daemon import tally
+from observers.daemon.environment import for_shell_hooks
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.shell_queue import ShellQueue
@@ -20,6 +22,7 @@ from observers.util import log
 # Longer than the journal waits for a lock.
 _JOURNAL_SECONDS = 40
 _UNJOURNALLED_KEPT = 64
+_DESKTOPS_KEPT = 1000
 # Some changes show in no file that is watched, such as a skill's first `runtime_hooks` line.
 _BEGINNINGS = (events.SessionStart, events.SessionRestore, events.BeforeConversationTurn)
 
@@ -95,7 +98,10 @@ class _Loaded(Lane[Batch]):
     def __init__(self, project: Project) -> None:
         super().__init__("outbox")
         self._root = str(project.root)
-        self.runtime = Relay(project)
+        self._project = project
+        #: Each session's desktop variables. For what has no session, those that came last.
+        self._desktops: dict[str | None, Mapping[str, str]] = {}
+        self.runtime = Relay(project, desktops=self._desktop_of)
         self._shell = ShellQueue(project, self.runtime)
         self._fresh = True
 
@@ -107,8 +113,17 @@ class _Loaded(Lane[Batch]):
         self._fresh = False
         self._shell.refresh()
         for event, arrival, batch in sent:
+            self._note_desktop(event.session_id, arrival.desktop)
             self.runtime.emit(event)
             self._shell.add(event, arrival, batch)
+
+    def _note_desktop(self, session_id: str | None, desktop: Mapping[str, str]) -> None:
+        self._desktops[None] = self._desktops[session_id] = desktop
+        if len(self._desktops) > _DESKTOPS_KEPT:
+            del self._desktops[next(filter(None, self._desktops))]
+
+    def _desktop_of(self, session_id: str | None) -> Mapping[str, str]:
+        return for_shell_hooks(self._project, self._desktops.get(session_id, {}))
 
     def consume(self, batch: list[Batch]) -> None:
         # However long it takes: what a slow skill has not had must outlive a `kill -9`.

@@ -31,6 +31,8 @@ class Recorder(Lane[Entry]):
         self.project = project
         self.writer = writer
         self._tap = tap
+        #: Gets each record of kind `notification`, on its skill's thread, if events are live.
+        self.notify: Callable[[Record], None] | None = None
         self._once = log.Once()
         #: How many entries never reached the journal, and how many of those it has been told of.
         self.lost = self._told = 0
@@ -67,6 +69,8 @@ class Recorder(Lane[Entry]):
             record = replace(record, session_id=clean["session_id"])
         size = len(msgspec.msgpack.encode(clean))
         self._add(record, size, force=kind == "dropped")
+        if record.kind == "notification" and self.notify is not None:
+            self.notify(record)
         return size
 
     def _context(self, event: Event | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from observers.events import Event
 from observers.journal.writer import Writer
 from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES, Kind, Scope
+from observers.notify.notifier import Desktops, Notifier
 from observers.paths import Project, is_within, real
 from observers.runtime.export import Export
 from observers.runtime.loaded import Key, LoadedSkills
@@ -31,9 +32,11 @@ _REST_PER_LOAD = 100
 
 
 class Assembly:
-    """A project's journal, exporter, shell hooks and skills, around one dispatcher.
+    """A project's journal, exporter, notifier, shell hooks and skills, around one dispatcher.
 
     `hooks` gives the manager for the user's shell hooks, and is called only if there are any.
+    `export` says that the events are live, so that traces and notifications go out.
+    `desktops` finds the desktop of a session, if that is not this process's own.
     `relays` says that the events are another process's, which lives on after `close`.
     """
 
@@ -46,6 +49,7 @@ class Assembly:
         journal: bool = False,
         tap: Tap | None = None,
         export: bool = False,
+        desktops: Desktops | None = None,
         hooks: "Callable[[], HooksManager] | None" = None,
         relays: bool = False,
         quiet: bool = False,
@@ -57,6 +61,9 @@ class Assembly:
         self.recorder = Recorder(str(project.root), self._writer, tap)
         dispatcher.record_to(self.recorder)
         self._export = Export(dispatcher, project.folders, relays=relays) if export else None
+        self._notifier = Notifier(project.folders, desktops)
+        if export:
+            self.recorder.notify = self._notifier.deliver
         self._skills = LoadedSkills(dispatcher, self.recorder, quiet=quiet)
         self._watcher = Watcher(self.load)
         if hooks is not None and os.path.lexists(project.folders.hooks_file):
@@ -91,6 +98,7 @@ class Assembly:
             self._survey = found
             if self._writer is not None:
                 self._writer.config = found.config
+            self._notifier.config = found.config.notify
             if self._export is not None:
                 self._export.configure(found.config.otel)
             # Connect before anything is emitted, so that skills too see the startup.
@@ -141,6 +149,7 @@ class Assembly:
                 self._skills.close()
         finally:
             self._dispatcher.close(deadline)
+            self._notifier.close()
             if self._export is not None:
                 self._export.close(deadline)
 

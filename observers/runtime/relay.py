@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from observers.dispatch.recorder import Tap
 from observers.events import Event
 from observers.manifests.model import SCOPES, Scope
+from observers.notify.notifier import Desktops
 from observers.paths import Project
 from observers.runtime.api import Runtime, deadline_in
 from observers.runtime.assembly import Assembly
@@ -15,7 +16,8 @@ class Relay(Runtime):
     """A loaded runtime that is not the app, and so emits no App events.
 
     A `quiet` one, such as a replay, logs nothing and tells each skill of its own load alone.
-    `tap` gets each entry that the journal gets, or would. `export` is for live events.
+    `tap` gets each entry that the journal gets, or would. `export` is for live events: without it
+    no trace and no notification goes out. `desktops` finds the desktop of a session.
     """
 
     _app_events = False
@@ -31,6 +33,7 @@ class Relay(Runtime):
         quiet: bool = False,
         tap: Tap | None = None,
         export: bool = True,
+        desktops: Desktops | None = None,
     ) -> None:
         super().__init__()
         self._lost = 0
@@ -41,6 +44,7 @@ class Relay(Runtime):
             journal=journal,
             tap=tap,
             export=export,
+            desktops=desktops,
             hooks=(lambda: self.hooks) if shell_hooks else None,
             relays=True,
             quiet=quiet,

@@ -1,0 +1,1 @@
+"""Telling the user: what becomes of a record of kind `notification` in a live runtime."""

@@ -1,0 +1,73 @@
+"""The short-lived process that takes messages to one channel, and notes how that went.
+
+As a process, it can be held to a deadline, it loads no library into the host, and a host that
+is ending need not wait for it.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import msgspec
+
+from observers.errors import ObserversError
+from observers.notify import desktop, service
+from observers.notify.channels import Channel, note_failure, note_success
+from observers.redact import redact_text
+from observers.util import python
+
+#: How long a channel may take over one message.
+SECONDS = 20
+#: A title and a text.
+Message = tuple[str, str]
+
+
+class _Job(msgspec.Struct):
+    channel: Channel
+    messages: list[Message]
+    fault_file: bytes
+
+
+def start(channel: Channel, messages: list[Message], fault_file: Path) -> "subprocess.Popen[bytes]":
+    """Start a sender. It exits 0 once it has noted the outcome, good or bad."""
+    # Not in arguments, where other users would see the text and the URL's token.
+    with tempfile.TemporaryFile() as job:
+        job.write(msgspec.json.encode(_Job(channel, messages, os.fsencode(fault_file))))
+        job.seek(0)
+        return subprocess.Popen(
+            python.command("observers.notify.sender"),
+            cwd=os.sep,
+            stdin=job,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
+def _main() -> None:
+    job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
+    file = Path(os.fsdecode(job.fault_file))
+    send = desktop.send if job.channel.kind == "desktop" else service.send
+    for done, message in enumerate(job.messages):
+        deadline = threading.Timer(SECONDS, _give_up, (file, len(job.messages) - done))
+        deadline.start()
+        try:
+            send(job.channel.address, *message)
+        except Exception as error:
+            cause = str(error) if isinstance(error, ObserversError | OSError) else repr(error)
+            note_failure(file, redact_text(cause).rstrip(". "), 1)
+        else:
+            note_success(file)
+        deadline.cancel()
+
+
+def _give_up(file: Path, lost: int) -> None:
+    note_failure(file, f"it did not answer within {SECONDS} s", lost)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()
