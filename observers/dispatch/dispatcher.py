@@ -18,6 +18,7 @@ from observers.util import forks, log
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
+    from observers.prices import Prices
 
 # Observers may answer events with events. A flush follows that many generations of them.
 _FLUSH_ROUNDS = 100
@@ -52,6 +53,9 @@ class Dispatcher(Emitter):
 
     def record_to(self, recorder: "Recorder") -> None:
         self._intake.recorder = recorder
+
+    def price_with(self, prices: "Prices") -> None:
+        self._intake.meter.prices = prices
 
     def signal(self, kind: type[Event]) -> Signal:
         return self._signals[kind]

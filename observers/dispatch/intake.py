@@ -4,17 +4,19 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from observers.dispatch.lane import LINGER, Lane
 from observers.dispatch.observer import QUEUE_FULL, FunctionObserver, Observer, Receiver
 from observers.errors import format_traceback
-from observers.events import Event
+from observers.events import AfterConversationTurn, AfterModelCall, Event
 from observers.events.codec import PAYLOAD_FIELDS, decode
 from observers.util import log
 
 if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
+    from observers.prices import Meter
 
 # Starting a thread costs the host as much as a hundred events, so this one outstays a pause.
 IDLE_SECONDS = 60.0
@@ -57,6 +59,13 @@ class Intake(Lane[_Item]):
         super().__init__("intake")
         self.recorder: Recorder | None = None
         self._report_drops = report_drops
+
+    @cached_property
+    def meter(self) -> "Meter":
+        """Prices model calls and turns here, so that the host's thread does not."""
+        from observers.prices import Meter
+
+        return Meter({})
 
     def _reset(self) -> None:
         super()._reset()
@@ -126,6 +135,8 @@ class Intake(Lane[_Item]):
     def _fan_out(self, route: Route, snapshot: bytes) -> None:
         """Give an event to the journal first, so that it stands before the records it causes."""
         event = shared = decode(route.kind, snapshot)
+        if route.kind in (AfterModelCall, AfterConversationTurn):
+            event = shared = self.meter.price(event)
         size = len(snapshot)
         observers = [observer for observer in route.queued if observer.wants(event)]
         if self.recorder is not None and any(observer.redacted for observer in observers):

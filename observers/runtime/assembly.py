@@ -17,6 +17,7 @@ from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES, Kind, Scope
 from observers.notify.notifier import Desktops, Notifier
 from observers.paths import Project, is_within, real
+from observers.prices import Prices
 from observers.runtime.export import Export
 from observers.runtime.loaded import Key, LoadedSkills
 from observers.runtime.survey import Survey, select, survey
@@ -96,6 +97,7 @@ class Assembly:
             # Discover, parse, check the taxonomy, check trust.
             found = survey(self._project, self._scopes, self._extra, previous=self._survey)
             self._survey = found
+            self._dispatcher.price_with(Prices(found.config.prices))
             if self._writer is not None:
                 self._writer.config = found.config
             self._notifier.config = found.config.notify
