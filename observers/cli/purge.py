@@ -8,6 +8,7 @@ from observers.cli.output import say
 from observers.daemon import spool
 from observers.errors import ObserversError
 from observers.journal import reader
+from observers.journal.purge import purge
 from observers.paths import Folders
 
 
@@ -20,7 +21,7 @@ def command(
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
-    """Erase the journal, or one project, session or age of it."""
+    """Erase the journal with its lasting usage, or one project, session or age of it."""
     folders = Folders.find()
     query = reader.Query(
         project=options.project_filter(project),
@@ -31,7 +32,7 @@ def command(
     ask = everything and not yes and sys.stdin and sys.stdin.isatty()
     if ask and not typer.confirm("Erase the whole journal, for every project?", err=True):
         raise ObserversError("Nothing was erased.")
-    erased = reader.purge(folders.journal_file, query)
+    erased = purge(folders.journal_file, query)
     if everything:
         for damaged in folders.state.glob(f"{folders.journal_file.name}.corrupt-*"):
             damaged.unlink()

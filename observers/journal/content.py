@@ -25,7 +25,7 @@ def trim_event(event: Event, content: Content) -> Event:
     for name in PAYLOAD_FIELDS[type(event)]:
         if value := getattr(event, name):
             withheld = content == "off" and name in CONTENT_FIELDS
-            changes[name] = _blank(value) if withheld else cut(value, PREVIEW_CHARS, PREVIEW_ITEMS)
+            changes[name] = _blank(value) if withheld else _preview(value)
     if content == "off" and isinstance(event, PermissionRequested | PermissionResolved):
         changes["reason"] = _blank(event.reason)  # It often quotes the command.
     return replace(event, **changes)
@@ -36,7 +36,11 @@ def trim_record(record: Record, content: Content) -> Record:
     if content == "full" or record.kind == "failure":
         return record
     data = _withhold(record.data) if content == "off" else record.data
-    return replace(record, data=cut(data, PREVIEW_CHARS, PREVIEW_ITEMS))
+    return replace(record, data=_preview(data))
+
+
+def _preview(value: Any) -> Any:
+    return cut(value, PREVIEW_CHARS, PREVIEW_ITEMS, '; content = "full" in config.toml keeps them')
 
 
 def _blank(value: Any) -> Any:

@@ -3,12 +3,14 @@
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from observers.errors import ObserversError
+from observers.journal import additions, twins
 from observers.util import files
 
 VERSION = 1
@@ -44,6 +46,10 @@ class Unusable(ObserversError):
 
 def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
 
 
 def connect(path: Path, *, create: bool, wait: float) -> sqlite3.Connection | None:
@@ -93,9 +99,10 @@ def _create_private(path: Path) -> None:
 
 def _version(connection: sqlite3.Connection, path: Path) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > VERSION:
+    added = additions.state(connection)[0]
+    if version > VERSION or added > additions.VERSION:
         raise ObserversError(
-            f"The journal {path} is from a newer version (format {version}) and is left "
+            f"The journal {path} is from a newer version (format {version}.{added}) and is left "
             "untouched. Upgrade skill-observers."
         )
     return version
@@ -108,15 +115,43 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+def give_way() -> None:
+    """Pause between transactions, long enough for a writer that waits to have its turn."""
+    time.sleep(0.02)
+
+
+def catch_up(connection: sqlite3.Connection) -> bool:
+    """Take a step of any upgrade, or else settle twins. Say whether there is more to do."""
+    if additions.state(connection) != (additions.VERSION, 0):
+        with transaction(connection):
+            return additions.advance(connection)
+    if twins.are_due(connection):
+        with transaction(connection):
+            twins.settle(connection)
+    return False
+
+
 @contextmanager
-def opened(path: Path) -> Iterator[sqlite3.Connection | None]:
-    """Open the journal for a command, if there is one. Its faults become `ObserversError`."""
+def opened(
+    path: Path, *, create: bool = False, whole: bool = False
+) -> Iterator[sqlite3.Connection | None]:
+    """Open the journal for a command, if there is one. Its faults become `ObserversError`.
+
+    Its entries can be read even if it cannot be upgraded, as on a full disk. With `whole`, that is
+    a fault too.
+    """
     try:
-        connection = connect(path, create=False, wait=10)
+        connection = connect(path, create=create, wait=10)
         if connection is None:
             yield None
             return
         with closing(connection):
+            try:
+                while catch_up(connection):
+                    give_way()
+            except sqlite3.OperationalError:
+                if whole or additions.state(connection) == (additions.VERSION, 0):
+                    raise
             yield connection
     except PermissionError as error:
         raise ObserversError(f"The journal {path} may not be opened: {error}.") from None

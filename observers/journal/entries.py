@@ -8,6 +8,9 @@ import msgspec
 from observers.events import Event
 from observers.util.values import rfc3339, thaw
 
+#: Stands among the skills of an event that `observers import` brought in.
+IMPORTED = "host:import"
+
 
 class Seen(msgspec.Struct, frozen=True):
     """A redacted event, and each skill that observed it, as `scope:name`."""

@@ -12,7 +12,7 @@ import msgspec
 from observers import events
 from observers.events import Event
 from observers.journal import database
-from observers.journal.entries import Record
+from observers.journal.entries import IMPORTED, Record
 
 Row = dict[str, Any]
 _decode = msgspec.json.Decoder(Row).decode
@@ -103,14 +103,18 @@ def latest_session(path: Path, query: Query) -> str | None:
 
 def sessions_from(path: Path, prefix: str, most: int) -> list[str]:
     """Return the first sessions, in the order of their ids, whose ids start with `prefix`."""
-    select = "SELECT DISTINCT session FROM entries WHERE session BETWEEN ? AND ? ORDER BY 1 LIMIT ?"
+    select = f"{_beginning('session')} ORDER BY 1 LIMIT ?3"
     return _column(path, select, prefix, f"{prefix}\U0010ffff", most)
 
 
 def projects_from(path: Path, prefix: str) -> list[str]:
     """Return the projects whose roots start with `prefix`."""
-    select = "SELECT DISTINCT project FROM entries WHERE project BETWEEN ? AND ?"
-    return _column(path, select, prefix, f"{prefix}\U0010ffff")
+    return _column(path, _beginning("project"), prefix, f"{prefix}\U0010ffff")
+
+
+def _beginning(column: str) -> str:
+    select = f"SELECT DISTINCT {column} FROM {{}} WHERE {column} BETWEEN ?1 AND ?2"
+    return " UNION ".join(map(select.format, ("entries", "summaries")))
 
 
 def follow(path: Path, query: Query, interval: float = 0.05) -> Iterator[Row]:
@@ -157,33 +161,12 @@ def crowded_out(path: Path, since: datetime | None = None) -> list[str]:
     for row in _select(path, query, _TROUBLES):
         if "entries" in (data := row["data"]):
             what = f"records of {data['of']}" if data["of"] else "events"
+            what = "imported events" if data["of"] == IMPORTED else what
             erased[f"{what} in {row['project']}"] += data["entries"]
     return [
         f"The journal was full, so the {number:,} oldest {what} were erased."
         for what, number in erased.most_common()
     ]
-
-
-def purge(path: Path, query: Query) -> int | None:
-    """Erase entries, from the file's free pages and its log too, and return how many.
-
-    If all are to go and SQLite cannot do it, the file is deleted and the count is `None`.
-    """
-    condition, parameters = query.where()
-    try:
-        with database.opened(path) as connection:
-            if connection is None:
-                return 0
-            deleted = connection.execute(f"DELETE FROM entries WHERE {condition}", parameters)
-            connection.execute("VACUUM")
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            return deleted.rowcount
-    except database.Unusable:
-        if query != Query():
-            raise
-    for suffix in ("-wal", "-shm", ""):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
-    return None
 
 
 def _select(path: Path, query: Query, rest: str) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from observers.journal.entries import Record
+from observers.journal.entries import IMPORTED, Record
 
 #: Runs one statement, with its parameters, and returns its rows.
 Run = Callable[..., list[Any]]
@@ -22,11 +22,14 @@ _DOUBT = 7 * _DAY
 _REFILL = 0.9
 # Columns and indexes add about 300 bytes to a row.
 _SIZE = "length(CAST(body AS BLOB)) + 300"
-_AUTHOR = "CASE WHEN record IS NOT NULL THEN trim(skills, char(10)) END"
+_AUTHOR = f"""CASE WHEN record IS NOT NULL THEN trim(skills, char(10))
+    WHEN instr(skills, '\n{IMPORTED}\n') THEN '{IMPORTED}' END"""
+#: About how many bytes a row takes in each table that is never pruned, with its indexes.
+_LASTING = {"usage": 600, "starts": 150, "summaries": 300, "sources": 600, "twins": 200}
 
 
 class Share(NamedTuple):
-    """One skill's records in one project or, with no `skill`, that project's events."""
+    """In one project: one skill's records, the `IMPORTED` events or, with no `skill`, the rest."""
 
     project: str | None
     skill: str | None
@@ -52,20 +55,27 @@ def expire(run: Run, max_age_days: float) -> None:
     run("DELETE FROM entries WHERE id <= ?", last_expired or 0)
 
 
-def make_room(run: Run, max_mb: float) -> Iterator[tuple[Share, int]]:
-    """Delete from the largest share, oldest first. Yield whose entries went, and how many."""
+def make_room(run: Run, max_mb: float, only: str | None = None) -> Iterator[tuple[Share, int]]:
+    """Delete from the largest share, oldest first. Yield whose entries went, and how many.
+
+    With `only`, no other skill's entries are deleted.
+    """
     limit = max_mb * 2**20
+    spare = limit * (1 - _REFILL)
     if _bytes_used(run) <= limit:
         return
-    sizes = _shares(run)
+    limit += sum(run(f"SELECT count(*) FROM {t}")[0][0] * size for t, size in _LASTING.items())
+    if _bytes_used(run) <= limit:
+        return
+    sizes = Counter({s: size for s, size in _shares(run).items() if only in (None, s.skill)})
     reached: dict[Share, int] = {}
-    while sizes and _bytes_used(run) > limit * _REFILL:
+    while sizes and _bytes_used(run) > limit - spare:
         share = _largest(sizes)
         where = f"WHERE id > ? AND project IS ? AND {_AUTHOR} IS ?"
         start = reached.get(share, 0)
         rows = run(f"SELECT id, {_SIZE} FROM entries {where} ORDER BY id LIMIT 500", start, *share)
         number = freed = 0
-        while number < len(rows) and freed < limit / 100:
+        while number < len(rows) and freed < spare / 10:
             reached[share], size = rows[number]
             number, freed = number + 1, freed + size
         sizes[share] -= freed
@@ -105,14 +115,17 @@ def _largest(sizes: Counter[Share]) -> Share:
     """Return the largest part of the largest project or skill.
 
     So many small skills in one project count together, as does one skill in many projects.
+    No event that was observed live gives way while an imported one is left.
     """
     projects: Counter[str | None] = Counter()
     skills: Counter[str | None] = Counter()
     for (project, skill), size in sizes.items():
         projects[project] += size
-        if skill and not skill.startswith("project:"):
+        if skill and skill != IMPORTED and not skill.startswith("project:"):
             skills[skill] += size
-    return max(sizes, key=lambda s: (max(projects[s.project], skills[s.skill]), sizes[s]))
+    largest = max(sizes, key=lambda s: (max(projects[s.project], skills[s.skill]), sizes[s]))
+    imported = [share for share in sizes if share.skill == IMPORTED]
+    return max(imported, key=sizes.__getitem__) if imported and not largest.skill else largest
 
 
 def _bytes_used(run: Run) -> int:

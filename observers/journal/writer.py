@@ -12,29 +12,22 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from msgspec.structs import asdict
-
 from observers.config import Config
 from observers.errors import ObserversError
 from observers.journal import database, retention
-from observers.journal.content import trim_event, trim_record
-from observers.journal.entries import Entry, Seen
+from observers.journal.entries import Entry
+from observers.journal.rows import INSERT, VALUES, Row, joined, row_of
 from observers.util import files, log
-from observers.util.values import rfc3339
 
 _PATIENCE = 30.0
 _PRUNE_EVERY_SECONDS = 600
 _PRUNE_EVERY_BYTES = 1 << 20
-_INSERT = """INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)
-    VALUES {rows}
+_INSERT = f"""{INSERT} VALUES {{rows}}
     ON CONFLICT (uid) DO UPDATE SET skills = merge(skills, excluded.skills)
     WHERE skills != excluded.skills"""
-_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
 # Each statement gives up the GIL, which a busy host keeps for 5 ms, so one holds many rows.
 # A hundred stay within the 999 parameters that every SQLite allows.
-_INSERTS = {size: _INSERT.format(rows=", ".join([_ROW] * size)) for size in (100, 10, 1)}
-_encode = msgspec.json.Encoder().encode
+_INSERTS = {size: _INSERT.format(rows=", ".join([VALUES] * size)) for size in (100, 10, 1)}
 
 
 class Writer:
@@ -56,7 +49,7 @@ class Writer:
     def write(self, entries: Sequence[Entry]) -> bool:
         """Store all of `entries` or none, and say which. Waits out another process's lock."""
         now = time.time_ns() // 1000
-        rows = [self._row(entry, now) for entry in entries]
+        rows = [row_of(entry, self.config.content, now) for entry in entries]
         started = time.monotonic()
         while not self._closed:
             try:
@@ -77,26 +70,18 @@ class Writer:
         with _using_sqlite:
             self._disconnect()
 
-    def _row(self, entry: Entry, now: int) -> tuple[Any, ...]:
-        if isinstance(entry, Seen):
-            e = trim_event(entry.event, self.config.content)
-            when, skills = database.microseconds(e.timestamp), _joined(entry.skills)
-            name = type(e).__name__
-            body = _encode({"event": name, **asdict(e), "timestamp": rfc3339(e.timestamp)})
-            return e.event_id, when, now, name, None, e.project, e.session_id, skills, body
-        r = trim_record(entry, self.config.content)
-        when, skills = database.microseconds(r.timestamp), _joined([f"{r.scope}:{r.skill}"])
-        uid = f"record:{r.record_id}"
-        return uid, when, now, None, r.kind, r.project, r.session_id, skills, _encode(r.to_dict())
-
-    def _insert(self, rows: list[tuple[Any, ...]]) -> None:
-        self._unpruned += sum(len(row[-1]) for row in rows)
+    def _insert(self, rows: list[Row]) -> None:
+        self._unpruned += sum(len(row.body) for row in rows)
         with _using_sqlite, database.transaction(connection := self._connect()):
             done = 0
             for size, statement in _INSERTS.items():
                 while len(rows) - done >= size:
                     connection.execute(statement, [*chain(*rows[done : done + size])])
                     done += size
+
+    def _catch_up(self) -> bool:
+        with _using_sqlite:
+            return database.catch_up(self._connect())
 
     def _run(self, statement: str, *parameters: object) -> list[Any]:
         with _using_sqlite:
@@ -158,6 +143,10 @@ class Writer:
         limits, due = self.config.journal, time.monotonic() > self._prune_at
         if not due and self._unpruned <= _PRUNE_EVERY_BYTES:
             return
+        while self._catch_up():  # First, so that all that is pruned is summarized, and once.
+            if self._closed:
+                return
+            database.give_way()
         if due:
             retention.expire(self._run, limits.max_age_days)
         for share, number in retention.make_room(self._run, limits.max_mb):
@@ -167,7 +156,7 @@ class Writer:
         if self._erased:
             now = time.time_ns() // 1000
             records = (retention.erasure(*gone) for gone in self._erased.items())
-            self._insert([self._row(record, now) for record in records])
+            self._insert([row_of(record, self.config.content, now) for record in records])
             self._erased.clear()
         if self._run("PRAGMA freelist_count") != [(0,)]:
             with _using_sqlite:
@@ -177,12 +166,8 @@ class Writer:
             self._prune_at = time.monotonic() + _PRUNE_EVERY_SECONDS
 
 
-def _joined(labels: Sequence[str]) -> str:
-    return "\n" + "\n".join(labels) + "\n"
-
-
 def _merge(old: str, new: str) -> str:
-    return _joined(list(dict.fromkeys(filter(None, (old + new).split("\n")))))
+    return joined(list(dict.fromkeys(filter(None, (old + new).split("\n")))))
 
 
 # SQLite's locks do not survive a fork: a child that inherits a connection believes that it holds

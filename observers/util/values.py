@@ -132,21 +132,37 @@ def thaw(value: Any) -> Any:
     return [thaw(item) for item in value] if isinstance(value, list) else value
 
 
-def cut(value: Any, chars: int, items: int) -> Any:
-    """Shorten each text in JSON data to `chars` and each container to `items`, with a mark."""
+def cut(value: Any, chars: int, items: int, hint: str = "") -> Any:
+    """Shorten each text in JSON data to `chars` and each container to `items`, with a mark.
+
+    A text or a list keeps its head and its tail, where a failure is often told. The mark ends
+    with `hint`. What has been cut to these sizes is not cut again.
+    """
     if type(value) is str:
-        extra = len(value) - chars
-        return value if extra <= 0 else f"{value[:chars]}[cut: {extra} more characters]"
+        extra, head = len(value) - chars, chars - chars // 2
+        if extra <= 0 or (extra < 100 and value.startswith("[cut: ", head)):
+            return value
+        return f"{value[:head]}[cut: {extra} more characters{hint}]{value[head + extra :]}"
     if not isinstance(value, dict | list):
         return value
-    mark = f"[cut: {len(value) - items} more items]" if len(value) > items else None
+    extra, head = len(value) - items, items - items // 2
+    mark = f"[cut: {extra} more items{hint}]"
     if isinstance(value, list):
-        return FrozenList([cut(item, chars, items) for item in value[:items]] + [mark] * bool(mark))
+        if extra <= 0 or (extra == 1 and _is_mark(value[head])):
+            return FrozenList([cut(item, chars, items, hint) for item in value])
+        first, last = (cut(v, chars, items, hint) for v in (value[:head], value[head + extra :]))
+        return FrozenList([*first, mark, *last])
     kept = {
-        cut(key, chars, items): cut(item, chars, items)
+        cut(key, chars, items, hint): cut(item, chars, items, hint)
         for _, (key, item) in zip(range(items), value.items(), strict=False)
     }
-    return FrozenDict({**kept, "...": mark} if mark else kept)
+    if extra > 0:
+        kept["..."] = value["..."] if extra == 1 and _is_mark(value.get("...")) else mark
+    return FrozenDict(kept)
+
+
+def _is_mark(value: object) -> bool:
+    return type(value) is str and len(value) < 100 and value.startswith("[cut: ")
 
 
 def fit(fields: dict[str, Any], size: int) -> dict[str, Any]:

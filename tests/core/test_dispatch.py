@@ -155,7 +155,7 @@ def test_a_huge_event_is_cut_and_marked_and_still_arrives():
     with Runtime() as runtime:
         copy = deliver(runtime, event)
     assert 1 << 20 < len(copy.result["a"]) < 16 << 20
-    assert copy.result["a"].endswith("more characters]")
+    assert "more characters]x" in copy.result["a"]
     assert (copy.tool_name, copy.result["b"]) == ("Read", "kept")
 
 

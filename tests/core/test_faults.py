@@ -129,7 +129,7 @@ def test_a_huge_record_and_raw_output_are_kept_in_part(home, project):
     run(tool("bad"))
     [big] = noted("bad", "big")
     assert len(big["text"]) <= 1 << 20
-    assert big["text"].endswith("more characters]")
+    assert "more characters]x" in big["text"]
     assert noted("bad", "output") == [{"stream": "raw", "text": "from C"}]
 
 

@@ -31,6 +31,7 @@ from tests.support import (
 )
 
 HOOK = "BeforeToolExecution"
+CUT = '[cut: 4000 more characters; content = "full" in config.toml keeps them]'
 SECRET = "ghp_" + "Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4zAb3d"
 HOST = """
     import sys
@@ -104,7 +105,7 @@ def test_secrets_reach_neither_the_journal_nor_a_worker_nor_the_log(folders, hom
     ("content", "kept"),
     [
         ("off", "[content off]"),
-        ("preview", "q" * 1000 + "[cut: 4000 more characters]"),
+        ("preview", "q" * 500 + CUT + "q" * 500),
         ("full", "q" * 5000),
     ],
     ids=lambda value: value[:7],

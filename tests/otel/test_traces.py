@@ -266,7 +266,7 @@ def test_long_content_is_cut_and_is_still_json():
     [span] = spans_of(sample(e.AfterToolExecution, arguments={"a": "x" * 10**6}), content=True)
     text = attributes(span)["gen_ai.tool.call.arguments"]
     assert len(text) <= MAX_CONTENT_BYTES
-    assert json.loads(text)["a"].endswith("more characters]")
+    assert "more characters]x" in json.loads(text)["a"]
 
 
 @pytest.mark.parametrize("year", [1, 9999])

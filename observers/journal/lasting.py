@@ -1,0 +1,149 @@
+"""Reading what outlives pruning: the usage of each model call, and a summary of each session."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from observers.events import AfterModelCall
+from observers.journal import additions, database
+from observers.journal.reader import Query
+
+By = Literal["day", "week", "month", "project", "branch", "host", "model", "user"]
+
+_LOCAL = "time / 1000000, 'unixepoch', 'localtime'"
+# What the session's latest start said by then or, failing that, its first after.
+_STARTED = """coalesce(
+    (SELECT {0} FROM starts AS s WHERE s.session = usage.session AND {0} IS NOT NULL
+        AND s.time <= usage.time ORDER BY s.time DESC LIMIT 1),
+    (SELECT {0} FROM starts AS s WHERE s.session = usage.session AND {0} IS NOT NULL
+        ORDER BY s.time LIMIT 1))"""
+_KEYS: dict[By, str] = {
+    "day": f"date({_LOCAL})",
+    "week": f"date({_LOCAL}, 'weekday 0', '-6 days')",
+    "month": f"strftime('%Y-%m', {_LOCAL})",
+    "project": "project",
+    "branch": _STARTED.format("branch"),
+    "host": "host",
+    "model": "coalesce(json_extract(figures, '$.model'), 'unknown')",
+    "user": _STARTED.format("user"),
+}
+_HAS_TOKENS = """coalesce(json_extract(figures, '$.input_tokens'),
+    json_extract(figures, '$.output_tokens')) IS NOT NULL"""
+# A turn's tokens repeat its model calls', so they count only where no call has any.
+_COUNTS = f"""(is_call OR NOT EXISTS (SELECT 1 FROM usage AS other
+    WHERE other.session IS usage.session AND other.is_call AND {_HAS_TOKENS}))"""
+_AS_CALL = "json_insert(figures, '$.model', 'unknown'), time"
+_decode = msgspec.json.Decoder(AfterModelCall).decode
+
+
+class Spent(NamedTuple):
+    """What one or more model calls used. Each figure is `None` if none of it is known."""
+
+    input: int | None
+    output: int | None
+    cost: float | None
+    #: Whether `cost` leaves nothing out.
+    whole: bool
+
+
+class Pricing(NamedTuple):
+    of: Callable[[AfterModelCall], Spent]
+    #: A number that changes whenever `of` may give other answers.
+    stamp: int
+
+
+class Summary(NamedTuple):
+    """What pruning has taken of one session."""
+
+    session_id: str
+    host: str | None
+    project: str | None
+    prompt: str | None
+    first: datetime
+    last: datetime
+    #: `events`, `turns`, `tool_calls`, `tool_errors`, `sub_agents` and `compactions`.
+    counts: dict[str, int]
+
+
+def pruned_calls(path: Path, query: Query) -> Iterator[AfterModelCall]:
+    """Yield the model calls whose entries were pruned, without their content."""
+    columns = f"{_AS_CALL}, session, project, host"
+    for figures, time, session, project, host in _pruned(
+        path, f"SELECT {columns} FROM usage WHERE pruned AND {_COUNTS} AND {{}}", query
+    ):
+        yield _call(figures, time, session_id=session, project=project, host=host)
+
+
+def pruned_sessions(path: Path, query: Query) -> list[Summary]:
+    """Return what was pruned of each session. A query's times are applied to the hour."""
+    prompt = """(SELECT prompt FROM summaries AS s
+        WHERE s.session = summaries.session AND prompt IS NOT NULL ORDER BY hour LIMIT 1)"""
+    sums = ", ".join(f"sum({name})" for name in additions.COUNTS)
+    select = f"""SELECT session, max(host), max(project), {prompt}, min(time), max(last), {sums}
+        FROM summaries WHERE {{}} GROUP BY session ORDER BY min(time)"""
+    return [
+        Summary(
+            *(session, host, project, prompt, database.moment(first), database.moment(last)),
+            counts=dict(zip(additions.COUNTS, counts, strict=True)),
+        )
+        for session, host, project, prompt, first, last, *counts in _pruned(path, select, query)
+    ]
+
+
+def spending(
+    path: Path, query: Query, by: By, pricing: Pricing
+) -> Iterator[tuple[str | None, int, Spent]]:
+    """Yield a key, a number of model calls and what they used. A key may come many times."""
+    condition, parameters = query.where()
+    key, rows = _KEYS[by], f"FROM usage WHERE {condition}"
+    summed = f"""SELECT {key}, sum(is_call), total(input), total(output), sum(cost), min(whole)
+        {rows} AND priced = {pricing.stamp} AND {_COUNTS} GROUP BY 1"""
+    single = f"""SELECT {key}, is_call, {_AS_CALL}
+        {rows} AND priced IS NOT {pricing.stamp} AND {_COUNTS}"""
+    partial = f"SELECT DISTINCT {key} {rows} AND NOT is_call AND json_extract(figures, '$.partial')"
+    with database.opened(path, whole=True) as connection:
+        if connection is None:
+            return
+        connection.execute("BEGIN")  # So that all three see the same rows.
+        for name, calls, given, output, cost, whole in connection.execute(summed, parameters):
+            yield name, calls, Spent(int(given), int(output), cost, whole)
+        for name, calls, figures, time in connection.execute(single, parameters):
+            yield name, calls, pricing.of(_call(figures, time))
+        if by != "model":  # A turn that made requests of which we know nothing.
+            for (name,) in connection.execute(partial, parameters):
+                yield name, 0, Spent(None, None, None, whole=False)
+
+
+def price(connection: sqlite3.Connection, pricing: Pricing, after: int, most: int) -> int | None:
+    """Store the prices of rows after `after`, so that SQL can sum them. Return the last, if any."""
+    select = f"""SELECT rowid, {_AS_CALL} FROM usage
+        WHERE rowid > ? AND priced IS NOT ? AND is_call ORDER BY rowid LIMIT ?"""
+    rows = connection.execute(select, (after, pricing.stamp, most)).fetchall()
+    # As floats, which are exact for any true count, and hold any false one.
+    update = """UPDATE usage SET input = ?, output = ?, cost = ?,
+        whole = ?, priced = ? WHERE rowid = ?"""
+    priced = ((pricing.of(_call(figures, time)), number) for number, figures, time in rows)
+    connection.executemany(
+        update,
+        (
+            (float(each.input or 0), float(each.output or 0), *each[2:], pricing.stamp, number)
+            for each, number in priced
+        ),
+    )
+    return rows[-1][0] if rows else None
+
+
+def _call(figures: str, time: int, **fields: Any) -> AfterModelCall:
+    return msgspec.structs.replace(_decode(figures), timestamp=database.moment(time), **fields)
+
+
+def _pruned(path: Path, select: str, query: Query) -> Iterator[Any]:
+    condition, parameters = query.where()
+    with database.opened(path) as connection:
+        # A journal that could not be upgraded, as on a full disk, has kept nothing of the kind.
+        if connection is not None and additions.state(connection)[0]:
+            yield from connection.execute(select.format(condition), parameters)

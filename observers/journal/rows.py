@@ -1,0 +1,46 @@
+"""An entry as a row of the table `entries`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import asdict
+
+from observers.config import Content
+from observers.journal.content import trim_event, trim_record
+from observers.journal.database import microseconds
+from observers.journal.entries import Entry, Seen
+from observers.util.values import rfc3339
+
+INSERT = "INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)"
+VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
+_encode = msgspec.json.Encoder().encode
+
+
+class Row(NamedTuple):
+    uid: str
+    time: int
+    stored: int
+    event: str | None
+    record: str | None
+    project: str | None
+    session: str | None
+    skills: str
+    body: bytes
+
+
+def row_of(entry: Entry, content: Content, now: int) -> Row:
+    """Return what is stored of a redacted entry under a `content` setting."""
+    if isinstance(entry, Seen):
+        e = trim_event(entry.event, content)
+        when, skills, name = microseconds(e.timestamp), joined(entry.skills), type(e).__name__
+        body = _encode({"event": name, **asdict(e), "timestamp": rfc3339(e.timestamp)})
+        return Row(e.event_id, when, now, name, None, e.project, e.session_id, skills, body)
+    r = trim_record(entry, content)
+    when, skills = microseconds(r.timestamp), joined([f"{r.scope}:{r.skill}"])
+    uid, body = f"record:{r.record_id}", _encode(r.to_dict())
+    return Row(uid, when, now, None, r.kind, r.project, r.session_id, skills, body)
+
+
+def joined(labels: Sequence[str]) -> str:
+    return "\n" + "\n".join(labels) + "\n"
