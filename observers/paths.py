@@ -8,15 +8,20 @@ from typing import Self
 import msgspec
 import platformdirs
 
-from observers.hosts import SKILL_FOLDERS
+from observers.hosts import HOSTS, SKILL_FOLDERS, Host
 
 APP = "observers"
 _USUAL_CONFIG, _USUAL_STATE = f".config/{APP}", f".local/state/{APP}"
 
 # Each list is in order of precedence.
-_SHARED = (".agents/skills", ".agents/plugins")
-PROJECT_SKILL_FOLDERS = (*_SHARED, *(own.project for own in SKILL_FOLDERS))
-HOME_SKILL_FOLDERS = (*_SHARED, *(own.user for own in SKILL_FOLDERS))
+SHARED_SKILL_FOLDERS = (".agents/skills", ".agents/plugins")
+PROJECT_SKILL_FOLDERS = (*SHARED_SKILL_FOLDERS, *(own.project for own in SKILL_FOLDERS))
+HOME_SKILL_FOLDERS = (*SHARED_SKILL_FOLDERS, *(own.user for own in SKILL_FOLDERS))
+_USUAL_PLUGINS = tuple(
+    f"{host.settings.folder}/{name}"
+    for host in HOSTS.values()
+    for name in (host.plugins.records if host.plugins else ())
+)
 
 
 def real(path: str | os.PathLike[str]) -> Path:
@@ -59,6 +64,10 @@ class Folders(msgspec.Struct, frozen=True):
         return self.state / "trust.json"
 
     @property
+    def installs_file(self) -> Path:
+        return self.state / "agent-hooks/installs.json"
+
+    @property
     def journal_file(self) -> Path:
         return self.state / "journal.db"
 
@@ -68,12 +77,23 @@ class Project(msgspec.Struct, frozen=True):
 
     root: Path
     folders: Folders
+    #: The folders in it where agents work. With none, they work in the root.
+    working: tuple[Path, ...] = ()
+    #: Whether this process's variables say where agents keep their settings. The daemon's do not.
+    heeds_environment: bool = False
 
     @classmethod
     def find(cls, start: str | os.PathLike[str], folders: Folders) -> Self:
         """Return the project that the folder `start` belongs to."""
         here = real(start)
-        return cls(marked_root(here, folders.home) or here, folders)
+        return cls(marked_root(here, folders.home) or here, folders, (here,), True)
+
+    @property
+    def places(self) -> list[Path]:
+        """The folders from the root down to where agents work. Each may have skills."""
+        steps = (step for folder in self.working for step in (folder, *folder.parents))
+        inside = sorted({self.root, *(step for step in steps if step.is_relative_to(self.root))})
+        return [place for place in inside if place != self.folders.home]
 
     @property
     def is_home(self) -> bool:
@@ -91,8 +111,16 @@ class Project(msgspec.Struct, frozen=True):
             return False
         if is_within(home, self.root):
             return home != account_home() and marked_root(self.root, home) == self.root
-        usual = (_USUAL_CONFIG, _USUAL_STATE, *HOME_SKILL_FOLDERS)
+        usual = (_USUAL_CONFIG, _USUAL_STATE, *HOME_SKILL_FOLDERS, *_USUAL_PLUGINS)
         return not any(is_within(path, home / folder) for folder in usual)
+
+
+def moved_folder(host: Host, folders: Folders) -> Path | None:
+    """Return where an agent's variable moves its folder. It speaks only for this process's home."""
+    moved = os.environ.get(host.settings.variable)
+    if moved and folders.home == real(os.path.expanduser("~")):
+        return Path(os.path.abspath(os.path.expanduser(moved)), host.settings.below_variable)
+    return None
 
 
 def marked_root(start: Path, home: Path) -> Path | None:

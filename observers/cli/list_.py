@@ -4,6 +4,7 @@ from observers.cli import silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.journal.reader import Health
+from observers.manifests.state import state_dir
 from observers.runtime.survey import SkillStatus, Survey, survey
 from observers.trust.approve import project_digest
 from observers.worker.supervisor import probe, shortfall
@@ -47,6 +48,8 @@ def _print_json(
             "kind": s.skill.kind,
             "scope": s.skill.scope,
             "path": str(s.skill.path),
+            "plugin": s.skill.plugin_id,
+            "state_dir": str(state_dir(s.skill, found.project.folders, move=False)),
             "description": s.skill.description,
             "hooks": s.skill.hook_names,
             "state": s.state,
@@ -71,7 +74,8 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
     rows = []
     for s in found.statuses:
         code = confinement if _has_worker(s) else "bundled" if s.skill.has_code else "no code"
-        name = f"{s.skill.name} (plugin)" if s.skill.kind == "plugin" else s.skill.name
+        name = s.skill.selector.partition(":")[2]
+        name = f"{name} (plugin)" if s.skill.kind == "plugin" else name
         rows.append((name, s.skill.scope, s.state, code, ", ".join(s.skill.hook_names)))
     table(("SKILL", "SCOPE", "STATE", "CONFINEMENT", "EVENTS"), rows, _COLOURS)
     notes = []

@@ -42,7 +42,7 @@ def tell_of_silent(found: Survey, but: tuple[str, ...] = ()) -> None:
         if status.state == "active":
             for problem in problems_of(status.skill):
                 tell(describe_problem(problem))
-        elif status.state not in but and not status.skill.only_mentions:
+        elif status.state not in but and not (status.skill.only_mentions or status.is_spare):
             tell(explain(status))
 
 

@@ -2,6 +2,7 @@ import sys
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from observers.cli import silence
 from observers.cli.options import DirArgument, JsonOption, ProjectOption, find_project
@@ -9,7 +10,7 @@ from observers.cli.output import say, say_json, table, tell
 from observers.errors import ObserversError
 from observers.runtime.survey import Survey, survey
 from observers.trust.approve import approve, diff, project_digest
-from observers.trust.choices import grants_once_trusted
+from observers.trust.choices import grants_once_trusted, identity
 from observers.util.text import count
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -64,7 +65,10 @@ def review(found: Survey, *, follow_edits: bool = False) -> str:
         code = f"runs {count(len(skill.sources), 'Python file')}" if skill.sources else "no code"
         say(f"  {skill.name} ({code}) in {skill.manifest.parent}")
         say(f"    sees {', '.join(skill.hook_names) or 'nothing'}")
-        granted = grants_once_trusted(found.store, status.identity, follow_edits=follow_edits)
+        # A new approval takes the skill to be where its links lead today.
+        today = skill if skill.package else replace(skill, known_as=None)
+        known_as = identity(status.identity.root, today)
+        granted = grants_once_trusted(found.store, known_as, follow_edits=follow_edits)
         if grants := silence.describe_grants(granted):
             say(f"    is allowed {grants}", "yellow")
     for skill in skills:

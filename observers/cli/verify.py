@@ -50,7 +50,7 @@ def _all(project: Project) -> tuple[list[Skill], list[str], list[Problem]]:
     shadowed = [
         Problem(1, f"it is shadowed: {s.reason}", file=str(s.skill.manifest))
         for s in statuses
-        if s.state == "shadowed"
+        if s.state == "shadowed" and not s.is_spare
     ]
     return [status.skill for status in statuses], found.warnings, shadowed
 

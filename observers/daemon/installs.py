@@ -1,4 +1,7 @@
-"""The record of what `observers install` has done. The daemon reads it to notice an upgrade."""
+"""The record of what `observers install` has done.
+
+The daemon reads it to notice an upgrade, and the search for skills to learn of moved folders.
+"""
 
 import msgspec
 
@@ -14,6 +17,8 @@ class Installed(msgspec.Struct):
     host: str
     existed: bool = True
     keys: list[str] = []
+    #: The project that the file's folder lay in. No other project takes skills from it.
+    project: str = ""
 
 
 class Installs(msgspec.Struct):

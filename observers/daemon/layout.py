@@ -17,7 +17,7 @@ class Layout:
         self.aside = folders.state / "spool-aside"
         self.scripts = folders.state / "agent-hooks"
         self.starter = self.scripts / "start-daemon.sh"
-        self.installs = self.scripts / "installs.json"
+        self.installs = folders.installs_file
         self.daemon = folders.state / "daemon"
         #: A named pipe. Writing to it wakes the daemon, and fails if there is none.
         self.wake = self.daemon / "wake"

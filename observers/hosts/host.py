@@ -7,6 +7,7 @@ from msgspec import Struct
 from observers.hosts.envelope import Envelope
 from observers.hosts.labels import Labels
 from observers.hosts.payload import Payload
+from observers.hosts.plugins import Plugins
 from observers.hosts.setup import Settings
 from observers.hosts.step import Step
 from observers.hosts.transcript import Reader
@@ -21,6 +22,10 @@ class SkillFolders(Struct, frozen=True, kw_only=True):
     user: str
     #: Whether it also loads the skills in `.agents/skills`.
     reads_shared: bool = True
+    #: Whether a project's skill wins over a user's of the same name.
+    project_first: bool = True
+    #: The folder among the user's skills in which it keeps those that it came with.
+    built_in: str = ""
 
 
 class Host(Labels, frozen=True, kw_only=True):
@@ -28,6 +33,7 @@ class Host(Labels, frozen=True, kw_only=True):
 
     title: str
     skills: SkillFolders
+    plugins: Plugins | None = None
     settings: Settings
     #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
     #: event's name if the hook was told that apart from the payload.

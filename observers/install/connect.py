@@ -90,6 +90,7 @@ def install(
     if not file.ours or str(path) not in installs.files:
         keys = [] if file.ours else host.settings.way.keys(file.text or "")
         installs.files[str(path)] = Installed(host.name, file.text is not None, keys)
+    installs.files[str(path)].project = str(project.root) if project.owns(path.parent) else ""
     needed = scripts.scripts(layout, host, gate=gate) if shell else {}
     try:
         files.make_private_dir(layout.spool)

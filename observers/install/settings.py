@@ -1,7 +1,6 @@
 """The file in which a host keeps our hooks: finding it, reading it, and its text once changed."""
 
 import json
-import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from observers.errors import ObserversError
 from observers.hosts import Host
 from observers.hosts.setup import Hook, Unusable
 from observers.install import scripts
-from observers.paths import Folders, real
+from observers.paths import Folders, moved_folder
 from observers.util import files
 
 
@@ -32,11 +31,9 @@ class SettingsFile:
 
 
 def locate(host: Host, folders: Folders) -> Path:
-    """Return the file that the host reads. Its variable speaks only for this process's home."""
-    where, moved = host.settings, os.environ.get(host.settings.variable)
-    if moved and folders.home == real(os.path.expanduser("~")):
-        return Path(os.path.abspath(os.path.expanduser(moved)), where.below_variable, where.file)
-    return folders.home / where.folder / where.file
+    """Return the file that the host reads."""
+    folder = moved_folder(host, folders) or folders.home / host.settings.folder
+    return folder / host.settings.file
 
 
 def read(path: Path) -> str | None:

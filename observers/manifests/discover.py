@@ -2,64 +2,107 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from observers.hosts import HOSTS, Host
 from observers.manifests.code import SKIPPED_FOLDERS
-from observers.manifests.model import SCOPES, Problem, Scope, Skill
+from observers.manifests.model import SCOPES, Package, Problem, Scope, Skill, as_name
+from observers.manifests.places import Places
 from observers.manifests.read import MANIFEST_NAMES, Parser, make_skill
 from observers.manifests.state import is_state_dir
-from observers.paths import HOME_SKILL_FOLDERS, PROJECT_SKILL_FOLDERS, Project, bundled_skills
+from observers.paths import Project
 from observers.util import files
 
 MAX_LEVELS = 6
 MAX_FOLDERS = 20_000
 MAX_MANIFEST_BYTES = 16 << 20
 MAX_SCOPE_BYTES = 128 << 20
+_PLUGIN_MARKERS = frozenset(host.plugins.marker for host in HOSTS.values() if host.plugins)
 
 
 def skill_folders(scope: Scope, project: Project) -> list[Path]:
     """Return the folders of a scope, in order of precedence."""
-    folders = project.folders
-    if scope == "system":
-        return [bundled_skills(), folders.site / "skills", folders.site / "plugins"]
-    if scope == "user":
-        shared = [folders.home / name for name in HOME_SKILL_FOLDERS]
-        return [folders.config / "skills", folders.config / "plugins", *shared]
-    return [] if project.is_home else [project.root / name for name in PROJECT_SKILL_FOLDERS]
+    return [folder for folder, _ in Places(project).skill_folders(scope)]
 
 
 class Discovery:
     """The skills and plugins found so far, and a warning for each place that was not searched.
 
     One real folder is visited once, which also ends link cycles. No skill's code is read.
+    A skill that declares no events is wanted only with `every_skill`, or if it may be `named` so.
+    With a `host`, only the places that this agent loads from are searched.
     """
 
     def __init__(
-        self, project: Project, parser: Parser | None = None, *, every_skill: bool = False
+        self,
+        project: Project,
+        parser: Parser | None = None,
+        *,
+        every_skill: bool = False,
+        named: str | None = None,
+        host: Host | None = None,
     ) -> None:
         self.project = project
+        self.places = Places(project, host)
         self._parser = parser or Parser()
-        #: Whether skills that declare no events are wanted too.
-        self._every = every_skill
+        self._every, self._named = every_skill, named
         self.skills: list[Skill] = []
         self.warnings: list[str] = []
+        #: Where a change may add or remove a skill.
+        self.watched: list[str] = []
         self._visited: set[str] = set()
         self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES
 
-    def search_scopes(self, scopes: Iterable[Scope] = SCOPES) -> None:
+    def search_scopes(self, scopes: Collection[Scope] = SCOPES) -> None:
+        places = self.places
+        packages = places.packages() if "user" in scopes or "project" in scopes else []
+        self.warnings += places.warnings
+        self.watched += places.watched
+        self._visited |= {os.path.realpath(folder) for folder in places.built_in()}
         for scope in (scope for scope in SCOPES if scope in scopes):
             self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES
-            for folder in skill_folders(scope, self.project):
+            for folder, base in places.skill_folders(scope):
+                self.watched.append(str(folder))
                 if os.path.lexists(folder):
+                    first = len(self.skills)
                     self._walk(str(folder), scope, level=0)
+                    self.skills[first:] = [replace(s, base=base) for s in self.skills[first:]]
+            for package in packages:
+                if package.enabled and package.scope == scope:
+                    self._search_package(package)
+        # These come last, so that a folder that is also enabled in some way is found as that.
+        for package in packages:
+            if not package.enabled and package.scope in scopes:
+                self._search_package(package)
 
     def search(self, folder: Path, scope: Scope, *, always: bool = False) -> None:
         """Search a folder that was asked for by name, and may itself be a skill or a plugin."""
         self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES
         self._walk(str(folder), scope, level=1, always=always)
+
+    def _search_package(self, package: Package) -> None:
+        first, root = len(self.skills), str(package.root)
+        for name in package.skills:
+            if os.path.isdir(folder := os.path.normpath(f"{root}/{name}")):
+                self._walk(folder, package.scope, level=1)
+        if os.path.lexists(manifest := f"{root}/PLUGIN.md") and self._is_new(manifest):
+            self._read(manifest, package.scope, 1, always=False, held_from=first)
+        self.skills[first:] = [self._packaged(skill, package) for skill in self.skills[first:]]
+
+    def _packaged(self, skill: Skill, package: Package) -> Skill:
+        name = package.name if skill.name == package.root.name and skill.kind == "plugin" else None
+        skill = replace(skill, package=package, plugin_name=package.name, base=package.base)
+        # What a project turns on, or can rewrite, gets nothing of what the user's own copy has.
+        owner = f"{self.project.root}/" if skill.scope == "project" else ""
+        return replace(skill, name=name or skill.name, known_as=owner + skill.place_in(package.id))
+
+    def _is_new(self, path: str) -> bool:
+        new = (canonical := os.path.realpath(path)) not in self._visited
+        self._visited.add(canonical)
+        return new
 
     def _walk(self, top: str, scope: Scope, level: int, always: bool = False) -> None:
         pending = deque([(top, os.path.realpath(top), level)])
@@ -88,6 +131,8 @@ class Discovery:
                     cause = "it is named as a skill's state folder. If it is yours, rename it"
                     self._warn(folder, cause)
                 continue
+            if level and "plugin.md" not in manifests and not _PLUGIN_MARKERS.isdisjoint(names):
+                self._name_plugin(self._walk_inside(folder, scope, level), os.path.basename(folder))
             for name in manifests.values():
                 self._read(f"{folder}/{name}", scope, level, always)
             if not manifests or level == 0:
@@ -107,7 +152,9 @@ class Discovery:
             self._warn(folder, error.strerror)
         return sorted(found)
 
-    def _read(self, file: str, scope: Scope, level: int, always: bool) -> None:
+    def _read(
+        self, file: str, scope: Scope, level: int, always: bool, held_from: int | None = None
+    ) -> None:
         try:
             data = files.read_regular(file, MAX_MANIFEST_BYTES)
         except OSError as error:
@@ -118,24 +165,39 @@ class Discovery:
             limit = f"{MAX_SCOPE_BYTES >> 20} MiB of manifests"
             self._warn(file, f"the {scope} scope is past its limit of {limit}")
         elif file[-9:].lower() == "plugin.md" and level:
-            self._read_plugin(file, data, scope, level, always)
-        elif manifest := self._parser.parse(data, always=self._every):
+            if held_from is None:
+                held_from = self._walk_inside(os.path.dirname(file), scope, level)
+            self._read_plugin(file, data, scope, always, held_from)
+        elif manifest := self._parser.parse(
+            data, always=self._every or self._may_be_named(file, data)
+        ):
             skill = make_skill(Path(file), manifest, scope, self.project)
             if level == 0:
                 stray = Problem(1, "a manifest needs a folder of its own here.", "error", file)
                 skill = replace(skill, problems=(*skill.problems, stray))
             self.skills.append(skill)
 
-    def _read_plugin(self, file: str, data: bytes, scope: Scope, level: int, always: bool) -> None:
-        """Add a plugin and its skills, unless none of them declares anything."""
+    def _may_be_named(self, file: str, data: bytes) -> bool:
+        name = self._named
+        return name is not None and (name in file or name.encode(errors="replace") in data)
+
+    def _walk_inside(self, plugin: str, scope: Scope, level: int) -> int:
+        """Add a plugin's skills, and return the index of the first."""
         first = len(self.skills)
-        inner = os.path.join(os.path.dirname(file), "skills")
-        if os.path.isdir(inner):
+        if os.path.isdir(inner := os.path.join(plugin, "skills")):
             self._walk(inner, scope, level + 1)
+        return first
+
+    def _read_plugin(self, file: str, data: bytes, scope: Scope, always: bool, first: int) -> None:
+        """Add a plugin before its skills, unless none of them declares anything."""
         held = self.skills[first:]
         if manifest := self._parser.parse(data, always=always or bool(held)):
             plugin = make_skill(Path(file), manifest, scope, self.project)
             self.skills[first:] = [plugin, *(replace(s, plugin=plugin.path) for s in held)]
+            self._name_plugin(first, plugin.name)
+
+    def _name_plugin(self, first: int, name: str) -> None:
+        self.skills[first:] = [replace(s, plugin_name=as_name(name)) for s in self.skills[first:]]
 
     def _warn(self, path: str, cause: str | None) -> None:
         self.warnings.append(f"{path} was not searched for skills: {cause}.")

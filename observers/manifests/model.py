@@ -37,6 +37,25 @@ class Manifest(msgspec.Struct, frozen=True):
     problems: tuple[Problem, ...] = ()
 
 
+class Package(msgspec.Struct, frozen=True, kw_only=True):
+    """A plugin or extension of a coding agent, in the version that the agent loads."""
+
+    #: Such as `demo@local`, of which `demo` is the `name`.
+    id: str
+    name: str
+    root: Path
+    version: str | None
+    skills: tuple[str, ...]
+    agent: str
+    enabled: bool
+    scope: Scope
+    #: The subfolder of the project whose settings enable it.
+    base: Path | None
+    #: What it has in common with its copies in other agents, and the ids of them all.
+    family: str
+    aliases: tuple[str, ...]
+
+
 class Skill(msgspec.Struct, frozen=True, kw_only=True):
     """A skill or a plugin. Discovery gives it without its code, which `manifests.code` adds.
 
@@ -63,6 +82,13 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     watched: tuple[str, ...]
     #: The folder of the plugin that holds this skill.
     plugin: Path | None = None
+    #: The name of the plugin that it is or lies in, be that ours or an agent's.
+    plugin_name: str | None = None
+    package: Package | None = None
+    #: The subfolder of a monorepo in which alone agents load it.
+    base: Path | None = None
+    #: Its `location`, where that is not its folder.
+    known_as: str | None = None
     bundled: bool = False
 
     @property
@@ -73,6 +99,21 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def label(self) -> str:
         return f"{self.scope}:{self.name}"
+
+    @property
+    def plugin_id(self) -> str | None:
+        return self.package.id if self.package else self.plugin_name
+
+    @property
+    def selector(self) -> str:
+        """What to type to mean it."""
+        held = self.plugin_id and self.kind == "skill"
+        return f"{self.scope}:{self.plugin_id}/{self.name}" if held else self.label
+
+    def place_in(self, plugin_id: str) -> str:
+        """Return its place in its package, under one of the package's ids. No upgrade moves it."""
+        assert self.package is not None
+        return f"plugin:{Path(plugin_id, self.manifest.parent.relative_to(self.package.root))}"
 
     @property
     def valid(self) -> bool:
@@ -98,4 +139,4 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     def location(self) -> str:
         """Where it lies: the key of its state folder, and the start of `trust.choices.identity`."""
         # Ours move with every installation, and must stay disabled when they do.
-        return f"bundled:{self.name}" if self.bundled else str(self.path)
+        return f"bundled:{self.name}" if self.bundled else self.known_as or str(self.path)

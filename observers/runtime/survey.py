@@ -15,7 +15,7 @@ from observers.manifests.model import SCOPES, Scope, Skill
 from observers.manifests.read import Parser
 from observers.paths import PROJECT_SKILL_FOLDERS, Project, is_within, marked_root, real
 from observers.trust.choices import Identity, grants_of, identity, is_disabled
-from observers.trust.decide import Verdict, decide
+from observers.trust.decide import Verdict, as_approved, decide
 from observers.trust.store import Grants, Store, read_store
 from observers.util.text import suggestion
 
@@ -32,6 +32,14 @@ class SkillStatus(msgspec.Struct, frozen=True):
     identity: Identity
     #: The trust decision, for a skill of the project that needed one.
     verdict: Verdict | None
+    #: The skill that observes in its stead if it is shadowed, or else itself.
+    winner: Skill
+
+    @property
+    def is_spare(self) -> bool:
+        """Whether it is a second agent's copy of a plugin's skill, which is no fault."""
+        package = self.skill.package
+        return self.state == "shadowed" and package not in (None, self.winner.package)
 
 
 class Survey(msgspec.Struct, frozen=True):
@@ -45,6 +53,8 @@ class Survey(msgspec.Struct, frozen=True):
     warnings: list[str]
     #: Holds the parsed manifests, for the next survey.
     parser: Parser
+    #: The folders and agents' files in which a change may add or remove a skill.
+    watched: list[str]
 
     @property
     def project_skills(self) -> list[Skill]:
@@ -53,7 +63,7 @@ class Survey(msgspec.Struct, frozen=True):
         return [skill for skill in skills if skill.valid]
 
     def find(self, selector: str) -> SkillStatus:
-        """Return the one skill meant by a name, a `scope:name` or a folder."""
+        """Return the one skill meant by a name, `scope:name`, `plugin/name` or a folder."""
         return select(selector, self.statuses)
 
 
@@ -80,44 +90,76 @@ def survey(
     for folder, scope in extra.items():
         discovery.search(folder, scope, always=True)
     discovery.search_scopes(scopes)
-    skills = sorted(discovery.skills, key=lambda skill: SCOPES.index(skill.scope))
+    skills = sorted(discovery.skills, key=lambda skill: (_is_off(skill), SCOPES.index(skill.scope)))
 
     # Check trust. Only then is any code read.
     statuses = list(_judge(skills, project, store, extra, review))
     warnings += [fault, *discovery.warnings] if fault else discovery.warnings
     verdict = decide(store, project.root)
-    return Survey(project, scopes, config, store, verdict, statuses, warnings, parser)
+    return Survey(
+        project, scopes, config, store, verdict, statuses, warnings, parser, discovery.watched
+    )
 
 
 def _judge(
     skills: list[Skill], project: Project, store: Store, extra: Iterable[Path], review: bool
 ) -> Iterator[SkillStatus]:
     """Yield each skill's status. Of two with one name the first wins, if it is valid."""
-    identities = {s.key: identity(_answerable(s, project, extra), s) for s in skills}
+    roots = {s.key: _answerable(s, project, extra) for s in skills}
+    skills = [as_approved(store, roots[s.key], s) if s.scope == "project" else s for s in skills]
+    identities = {s.key: identity(roots[s.key], s) for s in skills}
     disabled = {key for key, each in identities.items() if is_disabled(store, each)}
     budget = CodeBudget()
-    winners: dict[tuple[str, str], Skill] = {}
+    winners: dict[object, Skill] = {}
     for skill in skills:
-        known_as, name = identities[skill.key], (skill.kind, skill.label)
-        verdict = decide(store, known_as.root) if skill.scope == "project" else None
+        known_as, names = identities[skill.key], _names(skill)
+        rival = next((winners[name] for name in names if name in winners), None)
+        verdict = (
+            decide(store, known_as.root, base=skill.base) if skill.scope == "project" else None
+        )
         trusted = verdict is None or verdict.decision == "trusted"
-        off = skill.label if skill.key in disabled else None
+        off = skill.selector if skill.key in disabled else None
         off = off or (str(skill.plugin) if ("plugin", skill.plugin) in disabled else None)
         # A disabled skill counts too, so that a review finds the same skills past the total.
         if trusted or review:
             skill = budget.admit(skill)
-        if review or (trusted and not off and name not in winners):
+        if review or (trusted and not (off or rival or _is_off(skill))):
             skill = read_code(skill)
         if verdict is not None and trusted and skill.has_code:
-            verdict = decide(store, known_as.root, skill) if skill.sources else None
-        winner = winners.setdefault(name, skill) if skill.valid else skill
+            verdict = decide(store, known_as.root, skill, skill.base) if skill.sources else None
+        winner = rival or (winners.setdefault(names[0], skill) if skill.valid else skill)
         state, reason = _state(skill, winner, off, verdict)
-        yield SkillStatus(skill, state, reason, grants_of(store, known_as), known_as, verdict)
+        yield SkillStatus(
+            skill, state, reason, grants_of(store, known_as), known_as, verdict, winner
+        )
+
+
+def _names(skill: Skill) -> list[object]:
+    """Return the name that a skill takes, and then the others under which one would shadow it."""
+    plugin = skill.package.family if skill.package else skill.plugin_name
+    # A project's copy of a plugin gives way to the user's, or each event would be seen twice.
+    scopes = [skill.scope, "user"] if skill.package else [skill.scope]
+    bases = [skill.base, *skill.base.parents, None] if skill.base else [None]
+    return [(skill.kind, scope, base, plugin, skill.name) for scope in scopes for base in bases]
+
+
+def _is_off(skill: Skill) -> bool:
+    return skill.package is not None and not skill.package.enabled
+
+
+def _selectors(skill: Skill) -> set[str]:
+    plugins = (
+        skill.plugin_name,
+        skill.plugin_id,
+        *(skill.package.aliases if skill.package else ()),
+    )
+    names = {skill.name, *(f"{plugin}/{skill.name}" for plugin in plugins if plugin)}
+    return names | {f"{skill.scope}:{name}" for name in names}
 
 
 def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
-    found = [s for s in statuses if selector in (s.skill.name, s.skill.label)]
-    found = [s for s in found if s.state != "shadowed"]
+    found = [s for s in statuses if selector in _selectors(s.skill)]
+    found = [s for s in found if s.winner.key == s.skill.key or s.state == "invalid"]
     if not found and "\0" not in selector:
         found = [s for s in statuses if s.skill.path == real(selector)]
     if len(found) == 1:
@@ -128,8 +170,10 @@ def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
             f"No skill called {selector!r} declares `runtime_hooks` here.{hint} "
             "`observers list` shows those that do."
         )
-    both = "".join(f"\n  {s.skill.label}  {s.skill.path}" for s in found)
-    raise ObserversError(f"{selector!r} fits more than one. Use `scope:name` or a folder:{both}")
+    both = "".join(f"\n  {s.skill.selector}  {s.skill.path}" for s in found)
+    raise ObserversError(
+        f"{selector!r} fits more than one. Use one of these names or folders:{both}"
+    )
 
 
 def _answerable(skill: Skill, project: Project, extra: Iterable[Path]) -> Path:
@@ -150,6 +194,10 @@ def _state(
     for problem in skill.problems:
         if problem.severity != "warning":
             return "invalid", f"{problem.file}:{problem.line}: {problem.message}"
+    if skill.package and not skill.package.enabled:
+        return "disabled", f"{skill.package.id} is switched off in {skill.package.agent}."
+    if winner is not skill and skill.package and winner.package != skill.package:
+        return "shadowed", f"its copy in {winner.path} observes for every agent."
     if winner is not skill:
         return "shadowed", f"{winner.path} has the same name and comes first. Rename one."
     if off is not None:

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from importlib.util import decode_source
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from observers.manifests.model import Skill
 from observers.paths import Project
-from observers.trust.decide import approval_for, pin_key, repository_of_worktree
+from observers.trust.decide import approval_for, pin_key, pin_target, repository_of_worktree
 from observers.trust.store import Approval, Pin, Store, update_store
 from observers.util import files
 
@@ -23,17 +24,27 @@ def project_digest(project: Project, skills: Sequence[Skill]) -> str:
 def approve(project: Project, skills: Sequence[Skill], *, follow_edits: bool = False) -> None:
     """Trust the project, with exactly the bytes that `skills` hold."""
     with update_store(project) as store:
-        pins = {}
+        shares_grants = not follow_edits and repository_of_worktree(project.root) is not None
+        old = store.projects.get(store.key_for(project.root), Approval("denied"))
+        # A review in one part of a monorepo leaves the other parts as they were approved.
+        unseen = {key: pin for key, pin in old.pins.items() if _is_out_of_sight(project, pin)}
+        pins = unseen if old.shares_grants or not shares_grants else {}
         for skill in (skill for skill in skills if skill.sources):
-            pin = Pin(skill.digest, tuple(sorted(skill.hook_names)))
+            base = str(skill.base.relative_to(project.root)) if skill.base else "."
+            hooks = tuple(sorted(skill.hook_names))
+            pin = Pin(skill.digest, hooks, pin_target(project.root, skill), base)
             pins[pin_key(project.root, skill)] = pin
             for name, source in skill.sources.items():
                 files.write_atomic(_kept(project) / pin.digest / name, source)
         before = _digests(store)
-        shares_grants = not follow_edits and repository_of_worktree(project.root) is not None
         approval = Approval("trusted", follow_edits, pins, shares_grants)
         store.projects[store.key_for(project.root)] = approval
         _discard_unused(project, before | _digests(store))
+
+
+def _is_out_of_sight(project: Project, pin: Pin) -> bool:
+    base = project.root / pin.base
+    return base not in (project.root, *project.places) and os.path.isdir(base)
 
 
 def deny(project: Project) -> None:

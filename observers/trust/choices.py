@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from observers.manifests.model import Skill
-from observers.paths import is_within, real
+from observers.paths import is_within
 from observers.trust.decide import repository_of_worktree
 from observers.trust.store import Grants, Store
 
@@ -20,22 +20,28 @@ class Identity(NamedTuple):
     own: str
     #: The project whose trust counts for it.
     root: Path
+    #: For a skill in an agent's plugin, the keys of the user's copies of it in every agent.
+    copies: tuple[str, ...] = ()
+
+    @property
+    def switches(self) -> set[str]:
+        """The keys under which a `disable` stops it."""
+        return {self.shared, self.own, *self.copies}
 
 
 def identity(root: Path, skill: Skill) -> Identity:
     """Return the identity of a skill that was found in, or for, the project at `root`."""
-    # Its place is what an approval pins. Where a link there leads is up to anybody's branch.
-    place = skill.manifest.parent
-    in_project = skill.scope == "project" and is_within(place, root)
+    own, package = skill.location, skill.package
+    copies = tuple(map(skill.place_in, package.aliases)) if package else ()
+    in_project = skill.scope == "project" and (package or is_within(skill.manifest.parent, root))
     repository = repository_of_worktree(root) if in_project else None
-    if repository is None:
-        return Identity(skill.location, skill.location, root)
-    shared = real(repository.joinpath(*place.parts[len(root.parts) :]))
-    return Identity(str(shared), skill.location, root)
+    if repository is None or not Path(own).is_relative_to(root):
+        return Identity(own, own, root, copies)
+    return Identity(str(repository / Path(own).relative_to(root)), own, root, copies)
 
 
 def is_disabled(store: Store, skill: Identity) -> bool:
-    return skill.shared in store.disabled or skill.own in store.disabled
+    return not skill.switches.isdisjoint(store.disabled)
 
 
 def disable(store: Store, skill: Identity) -> None:
@@ -43,7 +49,7 @@ def disable(store: Store, skill: Identity) -> None:
 
 
 def enable(store: Store, skill: Identity) -> None:
-    store.disabled = [key for key in store.disabled if key not in (skill.shared, skill.own)]
+    store.disabled = [key for key in store.disabled if key not in skill.switches]
 
 
 def grants_of(store: Store, skill: Identity) -> Grants:

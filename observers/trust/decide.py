@@ -20,10 +20,15 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def decide(store: Store, root: Path, skill: Skill | None = None) -> Verdict:
-    """Decide on the project at `root`, or on one of its skills. Only a match says yes."""
+def decide(
+    store: Store, root: Path, skill: Skill | None = None, base: Path | None = None
+) -> Verdict:
+    """Decide on the project at `root`, or on one of its skills. Only a match says yes.
+
+    `base` is the subfolder from which a review would find the skill.
+    """
     approval = approval_for(store, root)
-    fix = f"observers trust {shlex.quote(str(root))}"
+    fix = f"observers trust {shlex.quote(str(base or root))}"
     if approval is None:
         return Verdict("untrusted", f"the project is not trusted. To review it, run: {fix}")
     if approval.decision != "trusted":
@@ -52,8 +57,34 @@ def approval_for(store: Store, root: Path) -> Approval | None:
 
 def pin_key(root: Path, skill: Skill) -> str:
     """Return a skill's place in its project, which is the same in every worktree."""
-    place = os.path.relpath(skill.manifest.parent, root)
+    package = skill.package
+    place = skill.place_in(package.id) if package else os.path.relpath(skill.manifest.parent, root)
     return f"{place}#plugin" if skill.kind == "plugin" else place
+
+
+def pin_target(root: Path, skill: Skill) -> str:
+    """Return the folder that a skill's place leads to, in the form in which a pin keeps it."""
+    return str(skill.path.relative_to(root) if skill.path.is_relative_to(root) else skill.path)
+
+
+def as_approved(store: Store, root: Path, skill: Skill) -> Skill:
+    """Return a project's skill with the location that it had when its code was approved.
+
+    Grants and state belong to a location. A link that has changed since the review must not
+    lead approved code to those of another skill.
+    """
+    approval = approval_for(store, root)
+    place = pin_key(root, skill)
+    if approval is None or approval.follow_edits or skill.package or place not in approval.pins:
+        return skill
+    target = approval.pins[place].target
+    if target is None and skill.manifest.parent != skill.path:
+        # All that an old pin tells is that no two of its places led to one folder.
+        own = place.removesuffix("#plugin")
+        others = {key.removesuffix("#plugin") for key in approval.pins} - {own}
+        target = own if any(real(root / other) == skill.path for other in others) else None
+    moved = target is not None and root / target != skill.path
+    return replace(skill, known_as=os.path.normpath(root / str(target))) if moved else skill
 
 
 def repository_of_worktree(root: Path) -> Path | None:

@@ -20,6 +20,10 @@ class Pin(Struct, frozen=True):
 
     digest: str
     hooks: tuple[str, ...]
+    #: The folder that its place led to, from the root if it is inside. Version 0.1.0 kept none.
+    target: str | None = None
+    #: The subfolder of a monorepo from which it was found.
+    base: str = "."
 
 
 class Approval(Struct, frozen=True):

@@ -19,7 +19,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         skill = status.skill
         if status.state != "active":
             prose = any(problem.severity == "note" for problem in skill.problems)
-            meant = prose or status.state in ("disabled", "denied")
+            meant = prose or status.is_spare or status.state in ("disabled", "denied")
             message = f"{status.state}: {status.reason}"
             yield Finding("note" if meant else "problem", skill.label, message)
         elif not skill.bundled:

@@ -1,7 +1,7 @@
 """Claude Code."""
 
 from observers.hosts import claude_dialect
-from observers.hosts.claude_code import hooks, setup, transcript
+from observers.hosts.claude_code import hooks, plugins, setup, transcript
 from observers.hosts.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
@@ -9,7 +9,10 @@ HOST = Host(
     title="Claude Code",
     provider="anthropic",
     settings=setup.SETTINGS,
-    skills=SkillFolders(project=".claude/skills", user=".claude/skills", reads_shared=False),
+    skills=SkillFolders(
+        project=".claude/skills", user=".claude/skills", reads_shared=False, project_first=False
+    ),
+    plugins=plugins.PLUGINS,
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
     ignored=names(

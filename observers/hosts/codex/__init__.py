@@ -1,7 +1,7 @@
 """Codex."""
 
 from observers.hosts import claude_dialect
-from observers.hosts.codex import hooks, setup, transcript
+from observers.hosts.codex import hooks, plugins, setup, transcript
 from observers.hosts.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
@@ -9,7 +9,8 @@ HOST = Host(
     title="Codex",
     provider="openai",
     settings=setup.SETTINGS,
-    skills=SkillFolders(project=".codex/skills", user=".codex/skills"),
+    skills=SkillFolders(project=".codex/skills", user=".codex/skills", built_in=".system"),
+    plugins=plugins.PLUGINS,
     envelope=claude_dialect.envelope,
     handlers=hooks.HANDLERS,
     before_tool="PreToolUse",

@@ -1,7 +1,7 @@
 """Gemini CLI."""
 
 from observers.hosts import claude_dialect
-from observers.hosts.gemini_cli import hooks, setup
+from observers.hosts.gemini_cli import hooks, plugins, setup
 from observers.hosts.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
@@ -10,6 +10,7 @@ HOST = Host(
     provider="google",
     settings=setup.SETTINGS,
     skills=SkillFolders(project=".gemini/skills", user=".gemini/skills"),
+    plugins=plugins.PLUGINS,
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
     matchers={"PreCompress": "manual"},

@@ -1,0 +1,139 @@
+"""What the readers of agents' plugins share. They read the agents' files, and change none."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from observers.hosts.payload import Payload, parse
+from observers.util import files, text
+
+_MAX_FILE_BYTES = 8 << 20
+
+
+class Plugin(NamedTuple):
+    """The version of a plugin or extension that an agent would load."""
+
+    #: What the agent calls it, such as `demo@local`. An upgrade leaves that as it is.
+    id: str
+    root: Path
+    version: str | None
+    #: Whose word turns it on: the user's, that of a folder of the project, or nobody's.
+    enabled_by: Literal["user"] | Path | None
+    #: Its folders that hold skills or are one, relative to `root`.
+    skills: tuple[str, ...] = ("skills",)
+
+    @property
+    def name(self) -> str:
+        return self.id.partition("@")[0]
+
+
+class Damaged(Exception):
+    """An agent's file that cannot be used."""
+
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} cannot be used: {cause}.")
+
+
+class Search:
+    """One look at the plugins in an agent's own `folder`.
+
+    `places` are the folders of the project whose settings count, from its root down, and
+    `working` those in which the agent runs.
+    """
+
+    def __init__(self, folder: Path, places: Sequence[Path], working: Sequence[Path]) -> None:
+        self.folder, self.places, self.working = folder, places, working
+        #: All that was looked at, or looked for. The answer changes only with one of these.
+        self.watched: list[str] = []
+        self.faults: list[str] = []
+        self._read: dict[str, Payload] = {}
+
+    def read(self, folder: Path, name: str) -> Payload:
+        """Return what a JSON or TOML file says, which is nothing if it is absent."""
+        path = f"{folder}/{name}"
+        if path not in self._read:
+            self.watched.append(path)
+            self._read[path] = _decode(path)
+        return self._read[path]
+
+    def table(self, folder: Path, name: str, key: str) -> Payload:
+        """Return one table of a file. Anything else in its place is damage."""
+        file = self.read(folder, name)
+        if not isinstance(file.get(key), dict | None):
+            raise Damaged(folder / name, f"`{key}` is not a table")
+        return file[key]
+
+    def subfolders(self, folder: Path) -> list[str]:
+        self.watched.append(str(folder))
+        try:
+            return sorted(entry.name for entry in os.scandir(folder) if os.path.isdir(entry))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise Damaged(folder, error.strerror) from None
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Let a damaged file cost what this block would have found, and no more."""
+        try:
+            yield
+        except Damaged as fault:
+            self.faults.append(str(fault))
+
+    def in_projects(self, name: str, key: str) -> Iterator[tuple[Path, Payload]]:
+        """Yield a table of the project's settings for each place, as far as they can be read."""
+        for place in self.places:
+            with self.step():
+                yield place, self.table(place, name, key)
+
+
+class Plugins(NamedTuple):
+    """How an agent keeps plugins."""
+
+    find: Callable[[Search], Iterator[Plugin]]
+    #: The files and folders, in the agent's own, that say which are installed and enabled.
+    records: tuple[str, ...]
+    #: The name in a folder that marks it as a plugin.
+    marker: str
+
+
+def is_id(word: str) -> bool:
+    """Say whether `word` is `plugin@marketplace`, with halves that are safe as folders' names."""
+    halves = word.split("@")
+    plain = word.isprintable() and len(word) < 250 and not {"/", "\\"} & set(word)
+    return plain and len(halves) == 2 and not {"", ".", ".."} & set(halves)
+
+
+def path_in(base: Path, value: object) -> Path | None:
+    """Return the path that a file gives, absolute or relative to `base`, if it is one."""
+    if not isinstance(value, str) or not value or text.printable(value) != value:
+        return None
+    return Path(os.path.normpath(os.path.join(base, value)))
+
+
+def inner_paths(value: object) -> tuple[str, ...]:
+    """Return those of a manifest's one or more paths that stay inside the plugin."""
+    given = value if isinstance(value, list) else [value]
+    paths = (path_in(Path(), each) for each in given)
+    return tuple(str(p) for p in paths if p and not p.is_absolute() and ".." not in p.parts)
+
+
+def _decode(path: str) -> Payload:
+    try:
+        source = text.from_bytes(files.read_regular(path, _MAX_FILE_BYTES)).strip().encode()
+        if path.endswith(".toml"):
+            return Payload(msgspec.toml.decode(source))
+        data = parse(source or b"{}")
+    except (FileNotFoundError, NotADirectoryError):
+        return Payload(None)
+    except OSError as error:
+        raise Damaged(Path(path), error.strerror) from None
+    except (ValueError, RecursionError) as error:
+        raise Damaged(Path(path), error) from None
+    if not isinstance(data, dict):
+        raise Damaged(Path(path), "it is not a JSON object")
+    return Payload(data)
