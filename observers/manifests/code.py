@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from observers.manifests.metadata import with_metadata_problems
 from observers.manifests.model import ENTRY_POINT, Problem, Skill
 from observers.paths import is_within, real
 from observers.util import files
@@ -75,7 +76,7 @@ def read_code(skill: Skill) -> Skill:
                 raise OSError(0, "it is still being written", file)
     except OSError as error:
         return _unreadable(skill, error)
-    return replace(skill, sources=sources)
+    return with_metadata_problems(replace(skill, sources=sources))
 
 
 def _unreadable(skill: Skill, error: OSError) -> Skill:

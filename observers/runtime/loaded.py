@@ -13,6 +13,7 @@ from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
 from observers.manifests.model import Kind, Skill
 from observers.runtime.survey import SkillStatus, Survey
+from observers.trust.choices import settings_of
 from observers.trust.decide import Verdict
 from observers.util import log
 from observers.worker.skills import SkillObserver
@@ -72,11 +73,15 @@ class LoadedSkills:
         for observer in (each for each in outgoing if not each.aborted):
             self._dispatcher.disconnect(observer.skill.hooks, observer)
 
+        for key, loaded in self._loaded.items():
+            loaded.observer.configure(settings_of(found.store, wanted[key].identity))
+
         new = []
         for status in (status for key, status in wanted.items() if key not in self._loaded):
             observer = make_observer(
                 status.skill, found.project, self._recorder, status.grants, found.config.workers
             )
+            observer.configure(settings_of(found.store, status.identity))
             new.append(observer)
             self._loaded[status.skill.key] = _Loaded(observer, _version(status, found.config))
             self._dispatcher.connect(status.skill.hooks, observer)

@@ -5,7 +5,9 @@ A choice that is stored under the worktree's own folder holds as well, and for t
 """
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
 
 from observers.manifests.model import Skill
 from observers.paths import is_within
@@ -75,9 +77,20 @@ def revoke(store: Store, skill: Identity, fewer: Grants) -> None:
             held.exec and not fewer.exec,
             tuple(path for path in held.write if path not in fewer.write),
             tuple(name for name in held.env if name not in fewer.env),
+            UNSET if fewer.packages else held.packages,
         )
         if Grants() not in (fewer, left):
             store.grants[key] = left
+
+
+def settings_of(store: Store, skill: Identity) -> dict[str, Any]:
+    """Return the user's values. They may be as private as a grant, and reach the same code."""
+    return store.settings.get(_grant_key(store, skill), {}) | store.settings.get(skill.own, {})
+
+
+def set_settings(store: Store, skill: Identity, values: dict[str, Any]) -> None:
+    store.settings.pop(skill.own, None)
+    store.settings[_grant_key(store, skill)] = values
 
 
 def _grant_key(store: Store, skill: Identity) -> str:
@@ -102,4 +115,5 @@ def _with(held: Grants, more: Grants) -> Grants:
         held.exec or more.exec,
         tuple(sorted({*held.write, *more.write})),
         tuple(sorted({*held.env, *more.env})),
+        more.packages or held.packages,
     )

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from observers.errors import ObserversError
 from observers.paths import Project, same_path
@@ -36,6 +36,13 @@ class Approval(Struct, frozen=True):
     shares_grants: bool = False
 
 
+class Packages(Struct, frozen=True):
+    """A skill's installed dependencies: what was asked for, and the name of their folder."""
+
+    requirements: tuple[str, ...]
+    folder: str
+
+
 class Grants(Struct, frozen=True):
     """What one skill's code may do beyond reading."""
 
@@ -43,15 +50,17 @@ class Grants(Struct, frozen=True):
     exec: bool = False
     write: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
+    packages: Packages | UnsetType = UNSET
 
 
 class Store(Struct):
-    """`projects` is keyed by canonical root; `disabled` and `grants` by a skill's identity."""
+    """`projects` is keyed by canonical root; the rest by a skill's identity."""
 
     version: int = VERSION
     projects: dict[str, Approval] = {}
     disabled: list[str] = []
     grants: dict[str, Grants] = {}
+    settings: dict[str, dict[str, Any]] = {}
 
     def key_for(self, root: Path) -> str:
         """Return the spelling under which `root` is stored, or would be."""
