@@ -7,14 +7,20 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.cli import options, silence
-from observers.cli.output import say_entry, tell
+from observers.cli.output import say, say_entry, tell
+from observers.cli.selection import select
 from observers.errors import ObserversError
 from observers.journal import reader
 from observers.manifests.model import SCOPES
 from observers.paths import Project
 from observers.runtime.survey import Survey, survey
 
-_OUR_RECORDS = ("failure", "dropped", "output")
+_OUR_RECORDS = ("failure", "dropped", "output", "notification")
+_HOUSEKEEPING = {
+    *("BeforeSkillLoad", "AfterSkillLoad", "BeforeSkillUnload", "AfterSkillUnload"),
+    *("BeforePluginConnect", "AfterPluginConnect", "TrustVerification"),
+    *("BeforePluginDisconnect", "AfterPluginDisconnect"),
+}
 
 
 def command(
@@ -26,33 +32,45 @@ def command(
         typer.Option(metavar="NAME", help="Only this event or kind of record. Repeatable."),
     ] = None,
     session: options.SessionOption = None,
+    last: options.LastOption = False,
     since: options.SinceOption = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
     project: options.ProjectFilter = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also show observers loading, and the system skills.")
+    ] = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Print the journal, oldest first."""
     here = options.find_project(project if project and project.is_dir() else None)
     journal = here.folders.journal_file
     names = [name for each in event or () for name in each.split(",")]
-    records = [name for name in names if _is_record(name, journal)]
-    query = reader.Query(
+    records = [name for name in names if _is_record(name, journal, follow)]
+    query = replace(
+        select(here, session=session, last=last, project=project, since=since),
         events=tuple(options.parse_event(n).__name__ for n in names if n not in records),
         records=tuple(records),
-        session=session,
-        since=options.parse_time(since),
-        project=options.project_filter(project),
+        skill=None if skill is None else skill_label(skill, survey(here), journal),
     )
-    if skill is not None:
-        query = replace(query, skill=skill_label(skill, survey(here), journal))
-    empty = True
+    whole = everything or as_json or bool(names) or skill is not None
+    # Without looking ahead, only the journal as a whole can show that there is just one session.
+    headed = not (as_json or query.session) and (follow or _has_several_sessions(journal))
+    shown, hidden, origin = 0, 0, None
     for row in (reader.follow if follow else reader.read)(journal, query):
-        say_entry(row, as_json)
-        empty = False
+        if not whole and _is_housekeeping(row):
+            hidden += 1
+            continue
+        if headed and origin != (now := (row.get("session_id"), row.get("project"))):
+            origin = now
+            say(_heading(row), "bold")
+        say_entry(row, as_json, system_skills=everything)
+        shown += 1
         if follow:
             sys.stdout.flush()
-    if empty:
-        _explain_nothing(here, query)
+    if hidden and not shown:
+        tell("The journal has only the loading and unloading of observers. --all shows that.")
+    if not shown:
+        _explain_nothing(here, query, is_empty=not hidden)
 
 
 def skill_label(selector: str, found: Survey, journal: Path) -> str:
@@ -69,17 +87,40 @@ def skill_label(selector: str, found: Survey, journal: Path) -> str:
     return labels.pop()
 
 
-def _is_record(name: str, journal: Path) -> bool:
-    """A skill's own kind counts once the journal has one, so that a typo is still an error."""
+def _is_record(name: str, journal: Path, follow: bool) -> bool:
+    """A skill's own kind counts once the journal has one, so that a typo is still an error.
+
+    One that is followed may be yet to come, unless it is written like an event.
+    """
     try:
         events.resolve(name)
     except ValueError:
-        return name in _OUR_RECORDS or reader.has(journal, reader.Query(records=(name,)))
+        if name in _OUR_RECORDS or reader.has(journal, reader.Query(records=(name,))):
+            return True
+        if follow and not name[:1].isupper():
+            tell(f"{name!r} is not an event, and no record has that kind yet. Waiting for one.")
+            return True
     return False
 
 
-def _explain_nothing(project: Project, query: reader.Query) -> None:
-    tell("The journal is empty." if query == reader.Query() else "Nothing in the journal matches.")
+def _has_several_sessions(journal: Path) -> bool:
+    return len(reader.sessions_from(journal, "", 2)) > 1
+
+
+def _is_housekeeping(row: reader.Row) -> bool:
+    """A host's own events of these kinds belong to a session, and ours to none."""
+    return row.get("event") in _HOUSEKEEPING and not row.get("session_id")
+
+
+def _heading(row: reader.Row) -> str:
+    session = f"session {row['session_id']}" if row.get("session_id") else "no session"
+    return "== " + "  ".join(filter(None, (row.get("host"), row.get("project"), session)))
+
+
+def _explain_nothing(project: Project, query: reader.Query, is_empty: bool) -> None:
+    if is_empty:
+        narrowed = query != reader.Query()
+        tell("Nothing in the journal matches." if narrowed else "The journal is empty.")
     for status in survey(project).statuses:
         if status.state != "active" and query.skill in (None, status.skill.label):
             tell(silence.explain(status))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -29,12 +29,14 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SessionOption = Annotated[
     str | None, typer.Option("--session", metavar="ID", help="Only this session.")
 ]
+LastOption = Annotated[bool, typer.Option("--last", help="Only the latest session.")]
 SinceOption = Annotated[
     str | None,
-    typer.Option("--since", metavar="WHEN", help="From this time on: 30m, 2h, 7d or 2026-01-31."),
+    typer.Option("--since", metavar="WHEN", help="From this time on: 2h, 7d, today or 2026-01-31."),
 ]
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 def find_project(folder: Path | None) -> Project:
@@ -52,16 +54,22 @@ def project_filter(folder: Path | None) -> str | None:
 
 
 def parse_time(text: str | None) -> datetime | None:
-    """Read an age such as `2h`, or an ISO 8601 date or time, which is local unless it says."""
+    """Read an age such as `2h`, `today`, `yesterday`, or an ISO 8601 date or time.
+
+    A day means its start, and a time is local unless it says.
+    """
     if text is None:
         return None
+    if (days := _DAYS_AGO.get(text.strip().lower())) is not None:
+        return datetime.combine(date.today() - timedelta(days), time()).astimezone(UTC)
     try:
         if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
             return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
         return datetime.fromisoformat(text.strip()).astimezone(UTC)
     except (ValueError, OverflowError):
         raise typer.BadParameter(
-            f"{text!r} is not a time. Give an age (30s, 10m, 2h, 7d, 1w) or a date (2026-01-31)."
+            f"{text!r} is not a time. Give an age (30s, 10m, 2h, 7d, 1w), today, yesterday, "
+            "or a date (2026-01-31)."
         ) from None
 
 

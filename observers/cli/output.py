@@ -82,7 +82,7 @@ def table(
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def say_entry(row: Mapping[str, Any], as_json: bool = False) -> None:
+def say_entry(row: Mapping[str, Any], as_json: bool = False, system_skills: bool = True) -> None:
     """Print an event or a record, given in its JSON form."""
     if as_json:
         say_json(row)
@@ -93,9 +93,12 @@ def say_entry(row: Mapping[str, Any], as_json: bool = False) -> None:
     when = moment.strftime("%m-%d %H:%M:%S")
     if "record" not in row:
         facts = (_fact(name, row[name]) for name in _SUMMARY_FIELDS if row.get(name))
-        seen_by = printable(", ".join(label.partition(":")[2] for label in row.get("skills", ())))
+        labels = (label.partition(":") for label in row.get("skills", ()))
+        seen_by = ", ".join(name for scope, _, name in labels if system_skills or scope != "system")
         line = f"{styled(row['event'], 'cyan')} {printable(' '.join(facts))}".rstrip()
-        print(styled(when, "dim"), line, styled(f"[{seen_by}]", "dim"))
+        if seen_by or system_skills:
+            line += " " + styled(f"[{printable(seen_by)}]", "dim")
+        print(styled(when, "dim"), line)
         return
     data = dict(row["data"])
     trouble = row["record"] in ("failure", "dropped")

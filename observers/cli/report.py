@@ -1,19 +1,22 @@
+import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from msgspec.structs import replace
 
-from observers.cli import options, silence
-from observers.cli.output import say, say_json, table, tell
+from observers.cli import columns, options, silence
+from observers.cli.output import say, say_json, tell
+from observers.cli.selection import select
 from observers.errors import ObserversError
 from observers.hosts import HOSTS
-from observers.journal.reader import Query, latest_session
+from observers.journal.reader import Query
 from observers.paths import Project
-from observers.report import tables
+from observers.report import answers, tables
 from observers.report.summary import read_summary
+from observers.report.table import Table, View
 from observers.runtime.survey import survey
 from observers.util import files
+from observers.util.text import printable
 
 _COLOURS = {
     **dict.fromkeys(("error", "denied", "unresolved", "declining", "invalid"), "red"),
@@ -30,39 +33,31 @@ _HOW_TO_FILL = (
 
 def command(
     session: options.SessionOption = None,
-    last: Annotated[bool, typer.Option("--last", help="Only the latest session.")] = False,
+    last: options.LastOption = False,
     since: options.SinceOption = None,
     until: Annotated[
         str | None, typer.Option(metavar="WHEN", help="Up to this time, written as for --since.")
     ] = None,
     project: options.ProjectFilter = None,
     sessions: Annotated[bool, typer.Option("--sessions", help="List the sessions.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every row, unused skills and idle observers.")
+    ] = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a page with a timeline.")
     ] = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Show where the time and money went, what failed, and what was allowed."""
-    if last and session is not None:
-        raise typer.BadParameter("--last and --session each choose a session. Give one of them.")
+    """Show what was asked and changed, where the time and money went, and what failed."""
     here = options.find_project(project if project and project.is_dir() else None)
-    query = Query(
-        session=session,
-        project=options.project_filter(project),
-        since=options.parse_time(since),
-        before=options.parse_time(until),
-    )
-    if query.since and query.before and query.since >= query.before:
-        raise typer.BadParameter(f"--since {since} is not earlier than --until {until}.")
-    if last:
-        query = replace(query, session=latest_session(here.folders.journal_file, query))
+    query = select(here, session=session, last=last, project=project, since=since, until=until)
     summary = read_summary(here, query) if html is None else _write_page(here, query, html)
     if as_json:
         say_json({"sessions": summary["sessions"]} if sessions else summary, indent=2)
     elif sessions:
         _print_sessions(summary)
     elif html is None and summary["totals"]["events"]:
-        _print_tables(summary)
+        _print_tables(summary, everything)
     for warning in summary["warnings"]:
         tell(warning)
     if not summary["totals"]["events"]:
@@ -85,25 +80,32 @@ def _write_page(here: Project, query: Query, file: Path) -> dict[str, Any]:
     return summary
 
 
-def _print_tables(summary: dict[str, Any]) -> None:
-    say(tables.subject(summary), "bold")
-    say(tables.period(summary))
-    for each in tables.tables(summary):
+def _print_tables(summary: dict[str, Any], everything: bool) -> None:
+    _say_wrapped(tables.subject(summary), "bold")
+    _say_wrapped(answers.headline(summary))
+    _say_wrapped(tables.period(summary), "dim")
+    for each in tables.tables(summary, everything):
         say(f"\n{each.title}", "bold")
         _print(each)
 
 
 def _print_sessions(summary: dict[str, Any]) -> None:
     if summary["sessions"]:
-        _print(tables.sessions_table(summary["sessions"]))
+        _print(answers.sessions(View(summary, everything=True)))
     elif summary["totals"]["events"]:
         tell("None of these events has a `session_id`. `observers report` covers them.")
 
 
-def _print(shown: tables.Table) -> None:
-    table([name.upper() for name in shown.head], shown.rows, _COLOURS)
-    if shown.note:
-        say(shown.note, "dim")
+def _print(shown: Table) -> None:
+    if shown.rows:
+        head, rows, words, below = shown.head, shown.rows, shown.words, shown.below
+        print(*columns.lines(head, rows, words=words, below=below, colours=_COLOURS), sep="\n")
+    _say_wrapped(shown.note, "dim")
+
+
+def _say_wrapped(text: str, colour: str | None = None) -> None:
+    for line in textwrap.wrap(printable(text), columns.screen_width(), break_on_hyphens=False):
+        say(line, colour)
 
 
 def _explain_nothing(here: Project, query: Query) -> None:

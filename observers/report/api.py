@@ -6,6 +6,7 @@ from typing import Any
 
 from observers.journal.reader import Query
 from observers.paths import Folders, Project, real
+from observers.report.selection import resolve
 from observers.report.summary import read_summary
 
 StrPath = str | os.PathLike[str]
@@ -21,8 +22,9 @@ def summarize(
 ) -> dict[str, Any]:
     """Return what `observers report --json` prints. With no filter it covers the whole journal.
 
-    `project` is any folder of a project, a time with no zone is local, and `home` is as in
-    `Runtime.load`. Flush a runtime first, to include its latest events. Raises `ObserversError`
+    `session` is an id or its unique start. `project` is any folder of a project, and takes in its
+    worktrees. A time with no zone is local, and `home` is as in `Runtime.load`.
+    Flush a runtime first, to include its latest events. Raises `ObserversError`
     if the journal cannot be read.
     """
     return read_summary(*_select(session, project, since, until, home))
@@ -52,12 +54,13 @@ def _select(
     # A project that has been deleted is still in the journal, under the root that it had.
     exists = project is not None and os.path.isdir(project)
     here = Project.find(project if project and exists else ".", Folders.find(home))
-    return here, Query(
+    query = Query(
         session=session,
         project=None if project is None else str(here.root if exists else real(project)),
         since=since and _in_utc(since),
         before=until and _in_utc(until),
     )
+    return here, resolve(here.folders.journal_file, query)
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -9,9 +9,9 @@ def iso(moment: datetime) -> str:
     return moment.isoformat("T", "microseconds")
 
 
-def local_time(timestamp: str) -> str:
+def local_time(timestamp: str, form: str = "%Y-%m-%d %H:%M") -> str:
     try:
-        return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M")
+        return datetime.fromisoformat(timestamp).astimezone().strftime(form)
     except (OverflowError, ValueError):  # The first or last day of the calendar.
         return timestamp
 

@@ -1,7 +1,7 @@
 """Which skills the agent used, which it never did, and how each observer is doing."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,6 +14,7 @@ from observers.manifests.discover import Discovery
 from observers.manifests.model import Scope, Skill
 from observers.paths import Project, real
 from observers.report.formats import iso
+from observers.report.turns import Turn, cost_of
 from observers.runtime.survey import survey
 
 
@@ -21,17 +22,17 @@ class SkillUse:
     def __init__(self) -> None:
         self._uses: Counter[str] = Counter()
         self._latest: dict[str, events.SkillInvoked] = {}
+        self._turns: defaultdict[str, set[Turn]] = defaultdict(set)
 
-    def add(self, event: events.SkillInvoked) -> None:
+    def add(self, event: events.SkillInvoked, turn: Turn | None) -> None:
+        if turn is not None:
+            self._turns[event.name].add(turn)
         self._uses[event.name] += 1
         self._latest[event.name] = event
 
     def to_dict(self, here: Project, roots: Iterable[str]) -> dict[str, Any]:
         """Compare use with the skills that the user, and each project of `roots`, has today."""
-        used = [
-            {"name": name, "uses": uses, "last_used": iso(self._latest[name].timestamp)}
-            for name, uses in self._uses.most_common()
-        ]
+        used = [self._row(name) for name, _ in self._uses.most_common()]
         # An agent calls a skill by its name or its folder's, perhaps after a plugin's name.
         names = {name.rpartition(":")[2] for name in self._uses} | set(self._uses)
         unused = [
@@ -40,6 +41,20 @@ class SkillUse:
             if not names & {s.name, s.manifest.parent.name}
         ]
         return {"used": used, "never_used": unused}
+
+    def _row(self, name: str) -> dict[str, Any]:
+        turns = list(self._turns[name])
+        times = [turn.duration_ms for turn in turns if turn.duration_ms is not None]
+        return {
+            "name": name,
+            "uses": self._uses[name],
+            "last_used": iso(self._latest[name].timestamp),
+            "turns": len(turns),
+            "tool_errors": sum(turn.tool_errors for turn in turns),
+            **cost_of(turns),
+            "turn_ms": round(sum(times), 3) if times else None,
+            "untimed_turns": len(turns) - len(times),
+        }
 
 
 def _installed(here: Project, roots: Iterable[str]) -> list[Skill]:

@@ -1,8 +1,10 @@
 """One pass over the journal, which gives every figure of a report."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from observers import events
 from observers.config import Price, load_config
@@ -17,11 +19,14 @@ from observers.report.permissions import Permissions
 from observers.report.sessions import COUNTED, SessionTotals, totals_of
 from observers.report.skills import SkillUse, observers_of
 from observers.report.tools import Tools
+from observers.report.turns import Turns, turn_of
 from observers.report.usage import Usage
 from observers.spans import Span, Tree
 
 if TYPE_CHECKING:
     from observers.report.timeline import Timeline
+
+NOTIFICATIONS = 100
 
 
 def read_summary(here: Project, query: Query, timeline: "Timeline | None" = None) -> dict[str, Any]:
@@ -61,6 +66,10 @@ class _Tally:
         reruns = self._chains.rerun, self._checkpoints.rerun
         self._reruns = {kind: [r for r in reruns if kind in r.kinds] for kind in events.ALL}
         self._skill_use = SkillUse()
+        self._turns = Turns()
+        self._files: Counter[str] = Counter()
+        self._notifications: deque[Record] = deque(maxlen=NOTIFICATIONS)
+        self._notified = 0
         self._totals: defaultdict[str | None, SessionTotals] = defaultdict(SessionTotals)
         self._projects: set[str | None] = set()
         self._seen: defaultdict[str, int] = defaultdict(int)
@@ -70,7 +79,7 @@ class _Tally:
             events.PermissionResolved: self._permissions.add_decision,
             events.TrustVerification: self._permissions.add_trust,
             events.AfterCheckpoint: self._checkpoints.add,
-            events.SkillInvoked: self._skill_use.add,
+            events.AfterFileEdit: lambda event: self._files.update([event.path]),
             **dict.fromkeys(COUNTED, self._count),
         }
 
@@ -79,9 +88,11 @@ class _Tally:
         self._projects.add(event.project)
         for rerun in self._reruns[type(event)]:
             rerun.add(event, skills)
+        span = self._tree.add(event)
         if handler := self._handlers.get(type(event)):
             handler(event)
-        span = self._tree.add(event)
+        elif type(event) is events.SkillInvoked:
+            self._skill_use.add(event, turn_of(span))
         if self._timeline is not None:
             self._timeline.add_event(event, skills, span)
         if span and span.end:
@@ -91,6 +102,9 @@ class _Tally:
     def add_record(self, record: Record, skills: str) -> None:
         if record.kind not in ("failure", "dropped"):
             self._recorded[skills] += 1
+        if record.kind == "notification":
+            self._notifications.append(record)
+            self._notified += 1
         if record.scope == "system":
             if (record.skill, record.kind) == ("error-chains", "chain"):
                 self._chains.add_record(record)
@@ -98,6 +112,10 @@ class _Tally:
                 self._checkpoints.commits[record.session_id].add(record.event_id)
         if self._timeline is not None:
             turn = self._tree.turn_at(record.session_id, record.timestamp)
+            session = self._tree.sessions.get(record.session_id)
+            if session and not turn and record.timestamp > session.last:
+                # Written when its skill was unloaded, and no sign that the session went on.
+                record = replace(record, timestamp=session.last)
             self._timeline.add_record(record, skills, turn)
 
     def finish(self, here: Project, query: Query) -> dict[str, Any]:
@@ -105,7 +123,10 @@ class _Tally:
         for span in self._tree.ended():
             self._add_span(span)
         usage = self._usage.finish()
-        everything = self._tree.sessions.values()
+        named = [session for name, session in self._tree.sessions.items() if name is not None]
+        # Beside sessions, what has none is mostly our own loading and unloading.
+        worked = None in self._totals or not named
+        everything = list(self._tree.sessions.values()) if worked else named
         sessions = [
             {"session_id": name}
             | self._totals[name].to_dict(session)
@@ -128,10 +149,15 @@ class _Tally:
                 "sessions": len(sessions),
                 "first": iso(min(s.first for s in everything)) if everything else None,
                 "last": iso(max(s.last for s in everything)) if everything else None,
+                "notifications": self._notified,
                 **totals_of(list(self._totals.values())),
                 **self._usage.total.to_dict(),
             },
             "sessions": sessions,
+            "turns": self._turns.latest(),
+            "slowest_turns": self._turns.slowest(),
+            "files": [{"path": path, "edits": edits} for path, edits in self._files.most_common()],
+            "notifications": [*map(_notification, self._notifications)],
             "tools": self._tools.rows(),
             "slowest": self._tools.slowest(),
             "usage": usage,
@@ -146,7 +172,8 @@ class _Tally:
         self._totals[event.session_id].counts[COUNTED[type(event)]] += 1
 
     def _add_span(self, span: Span) -> None:
-        self._totals[span.last.session_id].add(span)
+        totals = self._totals[span.last.session_id]
+        totals.add(span)
         cost = None
         if span.kind == "tool":
             self._tools.add(span)
@@ -154,5 +181,19 @@ class _Tally:
             cost = self._usage.add_call(span.end)
         elif span.kind == "turn" and span.end:
             self._usage.add_turn(span.end)
+        if span.kind == "turn":
+            totals.add_turn(self._turns.add_turn(span), span.end)
+        else:
+            self._turns.add_call(span, cost)
         if self._timeline is not None:
             self._timeline.add_span(span, cost)
+
+
+def _notification(record: Record) -> dict[str, Any]:
+    return {
+        "skill": record.skill,
+        "scope": record.scope,
+        "text": str(record.data.get("text", "")),
+        "timestamp": iso(record.timestamp),
+        "session_id": record.session_id,
+    }

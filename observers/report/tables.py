@@ -1,21 +1,11 @@
 """A summary in words and tables, which the terminal and the page both show."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
-from observers.report.formats import brief, cost, duration, local_time
+from observers.report import answers
+from observers.report.formats import cost, duration, local_time
+from observers.report.table import Summary, Table, View, numbers, said
 from observers.util.text import count
-
-Summary = dict[str, Any]
-#: How many rows of a list that grows with the journal are shown. The JSON form has them all.
-MAX_ROWS = 15
-
-
-class Table(NamedTuple):
-    title: str
-    head: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str = ""
 
 
 def subject(summary: Summary) -> str:
@@ -37,33 +27,19 @@ def period(summary: Summary) -> str:
     return f"{count(totals['events'], 'event')}{sessions}, {first}{until}"
 
 
-def tables(summary: Summary) -> list[Table]:
-    """Return the tables that have something to say."""
-    parts = [_activity, _tools, _usage, _permissions, _chains]
-    parts += [_checkpoints, _patterns, _skills, _observers]
-    return [table for part in parts for table in part(summary) if table.rows]
+def tables(summary: Summary, everything: bool = False) -> list[Table]:
+    """Return the tables that have something to say, the answers to daily questions first.
+
+    With `everything`, no list is cut short or folded into a line.
+    """
+    view = View(summary, everything)
+    parts = [*answers.PARTS, _activity, _tools, _usage, _permissions, _chains]
+    parts += [_checkpoints, _patterns]
+    return [table for part in parts for table in part(view) if table.rows or table.note]
 
 
-def sessions_table(sessions: Sequence[dict[str, Any]], note: str = "") -> Table:
-    head = ("Session", "Host", "Started", "Length", "Turns", "Tools", "Errors", "Cost", "Project")
-    rows = [
-        (
-            *(s["session_id"], s["host"] or "-", local_time(s["first"])),
-            duration(s["duration_ms"]),
-            *_numbers(s, "turns", "tool_calls"),
-            f"{s['tool_errors'] + s['agent_errors']:,}",
-            cost(s) if s["model_calls"] or s["input_tokens"] else "-",
-            s["project"] or "-",
-        )
-        for s in sessions
-    ]
-    return Table("Sessions", head, rows, note)
-
-
-def _activity(summary: Summary) -> Iterator[Table]:
-    totals, sessions = summary["totals"], summary["sessions"]
-    if len(sessions) > 1:
-        yield sessions_table(*_latest(sessions, "`observers report --sessions` lists them all"))
+def _activity(view: View) -> Iterator[Table]:
+    totals = view.summary["totals"]
     counted = {
         "turns": "turn_ms",
         "model_calls": "model_ms",
@@ -80,12 +56,12 @@ def _activity(summary: Summary) -> Iterator[Table]:
     yield Table("Activity", ("What", "Count", "Time"), rows)
 
 
-def _tools(summary: Summary) -> Iterator[Table]:
-    tools = summary["tools"]
+def _tools(view: View) -> Iterator[Table]:
+    tools = view.summary["tools"]
     rows = [
         (
             tool["name"],
-            *_numbers(tool, "calls", "errors", "denied"),
+            *numbers(tool, "calls", "errors", "denied"),
             duration(tool["total_ms"] if tool["timed"] else None),
             *(duration(tool["median_ms"]), duration(tool["p95_ms"])),
         )
@@ -95,67 +71,72 @@ def _tools(summary: Summary) -> Iterator[Table]:
     unfinished = sum(tool["unfinished"] for tool in tools)
     notes = [f"The host gave no time for {count(untimed, 'call')}."] if untimed else []
     notes += [f"Not counted: {count(unfinished, 'call')} with no end yet."] if unfinished else []
+    if view.summary["totals"]["untimed_waits"] and rows:
+        notes.append("A call that needed permission may include the wait for it.")
     head = ("Tool", "Calls", "Errors", "Denied", "Total", "Median", "95th")
     yield Table("Time by tool", head, rows, " ".join(notes))
     rows = [
-        (call["name"], duration(call["duration_ms"]), call["status"], brief(call["target"]))
-        for call in summary["slowest"]
+        (call["name"], duration(call["duration_ms"]), call["status"], said(call["target"]))
+        for call in view.summary["slowest"]
     ]
-    yield Table("Slowest calls", ("Tool", "Time", "Status", "Target"), rows)
+    yield Table("Slowest calls", ("Tool", "Time", "Status", "Target"), rows, words=("Target",))
 
 
-def _usage(summary: Summary) -> Iterator[Table]:
-    models, totals = summary["usage"], summary["totals"]
+def _usage(view: View) -> Iterator[Table]:
+    models, totals = view.summary["usage"], view.summary["totals"]
     total = {**totals, "model": "Total", "calls": totals["model_calls"]}
     shown = [*models, total] if len(models) > 1 else models
     tokens = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
-    rows = [(row["model"], *_numbers(row, "calls", *tokens), cost(row)) for row in shown]
+    rows = [(row["model"], *numbers(row, "calls", *tokens), cost(row)) for row in shown]
     unpriced = any(m["cost_usd"] is None and m["calls"] and m["input_tokens"] for m in models)
     note = "To price an unknown model, add it under [prices] in config.toml." if unpriced else ""
     head = ("Model", "Calls", "Input", "Cache read", "Cache write", "Output", "Cost")
     yield Table("Tokens and cost", head, rows, note)
 
 
-def _permissions(summary: Summary) -> Iterator[Table]:
-    permissions = summary["permissions"]
+def _permissions(view: View) -> Iterator[Table]:
+    permissions = view.summary["permissions"]
     counts = ("requested", "allowed", "denied", "unknown")
-    rows = [(tool["name"] or "-", *_numbers(tool, *counts)) for tool in permissions["tools"]]
+    rows = [(tool["name"] or "-", *numbers(tool, *counts)) for tool in permissions["tools"]]
     yield Table("Permissions", ("Tool", *map(_words, counts)), rows)
     rows = [
         (
-            *(local_time(row["timestamp"]), row["tool"] or "-", row["decision"]),
-            *(brief(row["target"], 40), brief(row["reason"])),
+            *(view.when(row["timestamp"]), row["tool"] or "-", row["decision"]),
+            *(said(row["target"]), said(row["reason"])),
         )
-        for row in permissions["decisions"][-MAX_ROWS:]
+        for row in view.latest(permissions["decisions"])[0]
     ]
-    yield Table("Latest decisions", ("When", "Tool", "Decision", "Target", "Reason"), rows)
-    trust, note = _latest([row for row in permissions["trust"] if row["name"]])
+    head = ("When", "Tool", "Decision", "Target", "Reason")
+    yield Table("Latest decisions", head, rows, words=("Target", "Reason", "Tool"))
+    trust, note = view.latest([row for row in permissions["trust"] if row["name"]])
     rows = [(row["name"], row["decision"] or "-", row["path"] or "-") for row in trust]
-    yield Table("Trust", ("Skill", "Decision", "Folder"), rows, note)
+    yield Table("Trust", ("Skill", "Decision", "Folder"), rows, note, words=("Folder",))
 
 
-def _chains(summary: Summary) -> Iterator[Table]:
-    chains, note = _latest(summary["chains"])
+def _chains(view: View) -> Iterator[Table]:
+    chains, note = view.latest(view.summary["chains"])
     rows = [
         (
             *(chain["tool"] or "(agent)", chain["outcome"], f"{chain['attempts']:,}"),
             duration(chain["time_to_resolve_ms"]),
-            *(brief(chain["target"], 40), brief(chain["error"])),
+            *(said(chain["target"]), said(chain["error"])),
         )
         for chain in chains
     ]
-    resolved = sum(chain["outcome"] == "resolved" for chain in summary["chains"])
-    note = f"{resolved:,} of {len(summary['chains']):,} resolved. {note}".strip()
-    head = ("Tool", "Outcome", "Attempts", "Resolved in", "Target", "First error")
-    yield Table("Error chains", head, rows, note)
+    resolved = sum(chain["outcome"] == "resolved" for chain in view.summary["chains"])
+    note = f"{resolved:,} of {len(view.summary['chains']):,} resolved. {note}".strip()
+    head = ("Tool", "Outcome", "Tries", "Took", "Target", "First error")
+    yield Table(
+        "Error chains", head, rows, note if rows else "", words=("First error", "Target", "Tool")
+    )
 
 
-def _checkpoints(summary: Summary) -> Iterator[Table]:
-    checkpoints = summary["checkpoints"]
-    sessions, note = _latest(checkpoints["sessions"])
+def _checkpoints(view: View) -> Iterator[Table]:
+    checkpoints = view.summary["checkpoints"]
+    sessions, note = view.latest(checkpoints["sessions"])
     rows = [
         (
-            *(s["session_id"] or "-", duration(s["duration_ms"]), *_numbers(s, "commits")),
+            *(view.session(s["session_id"]), duration(s["duration_ms"]), *numbers(s, "commits")),
             "-" if s["commits_per_hour"] is None else f"{s['commits_per_hour']:,.1f}",
             *(f"{s['checkpoints']:,}", s["trend"] or "-"),
             ("... " if s["scores"][8:] else "") + ", ".join(f"{n:.0f}" for n in s["scores"][-8:]),
@@ -165,56 +146,22 @@ def _checkpoints(summary: Summary) -> Iterator[Table]:
     if checkpoints["failed"]:
         note = f"Not counted: {checkpoints['failed']:,} refused or failed. {note}".strip()
     head = ("Session", "Length", "Commits", "Per hour", "Checkpoints", "Trend", "Scores")
-    yield Table("Checkpoints", head, rows, note)
+    yield Table("Checkpoints", head, rows, note, words=("Scores",))
 
 
-def _patterns(summary: Summary) -> Iterator[Table]:
-    patterns = summary["checkpoints"]["patterns"]
+def _patterns(view: View) -> Iterator[Table]:
+    patterns = view.summary["checkpoints"]["patterns"]
     rows = [
         (
-            *(*_numbers(pattern, "checkpoints", "sessions"), f"{pattern['mean_score']:.0f}"),
-            *(brief(", ".join(pattern[kind])) or "-" for kind in ("tools", "skills", "files")),
+            *(*numbers(pattern, "checkpoints", "sessions"), f"{pattern['mean_score']:.0f}"),
+            *(said(", ".join(pattern[kind])) or "-" for kind in ("tools", "skills", "files")),
         )
-        for pattern in patterns[:MAX_ROWS]
+        for pattern in patterns[: view.most]
     ]
     more = len(patterns) - len(rows)
-    note = f"--json has {more:,} more." if more else ""
-    head = ("Checkpoints", "Sessions", "Score", "Tools", "Skills", "Files")
-    yield Table("What led to high scores", head, rows, note)
-
-
-def _skills(summary: Summary) -> Iterator[Table]:
-    skills = summary["skills"]
-    rows = [(s["name"], f"{s['uses']:,}", local_time(s["last_used"])) for s in skills["used"]]
-    rows += [
-        (s["name"], "0", f"never ({s['scope']} {'observer' if s['observes'] else 'skill'})")
-        for s in skills["never_used"]
-    ]
-    yield Table("Skills", ("Skill", "Uses", "Last used"), rows)
-
-
-def _observers(summary: Summary) -> Iterator[Table]:
-    rows = [
-        (
-            *(f"{o['scope']}:{o['name']}", o["state"] or "-"),
-            *_numbers(o, "events", "records", "failures", "dropped"),
-            brief(o["last_failure"]),
-        )
-        for o in summary["observers"]
-    ]
-    head = ("Observer", "State", "Events", "Records", "Failures", "Dropped", "Last failure")
-    yield Table("Observers", head, rows)
-
-
-def _latest(
-    rows: list[dict[str, Any]], rest: str = "--json has them all"
-) -> tuple[list[dict[str, Any]], str]:
-    note = f"The latest {MAX_ROWS} of {len(rows):,} are shown; {rest}."
-    return rows[-MAX_ROWS:], note if len(rows) > MAX_ROWS else ""
-
-
-def _numbers(row: dict[str, Any], *keys: str) -> list[str]:
-    return [f"{row[key]:,}" for key in keys]
+    note = f"--all shows {more:,} more." if more else ""
+    head = ("Times", "Sessions", "Score", "Tools", "Skills", "Files")
+    yield Table("What led to high scores", head, rows, note, words=("Files", "Skills", "Tools"))
 
 
 def _words(key: str) -> str:

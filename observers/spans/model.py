@@ -42,6 +42,7 @@ class Span(msgspec.Struct, eq=False):
     repeat: bool = False
     #: For whatever the tree's reader keeps with it.
     note: Any = None
+    figures: Any = None
 
     @property
     def first(self) -> Any:
@@ -78,16 +79,21 @@ class Span(msgspec.Struct, eq=False):
         """The time spent waiting for permission, or `None` if any of it is not known."""
         total = 0.0
         for wait in self.waits:
-            answer = wait.answered
-            if answer and (not answer.inferred or answer.decision == "denied"):
-                total += max(0.0, _between(wait.asked, answer))
-                continue
-            # Agents do not say when a call was allowed, but may say how long it then ran.
-            ran = self.duration_ms if self.kind == "tool" else None
-            if ran is None or (waited := _between(wait.asked, self.last) - ran) <= 0:
+            if (took := self.length_of(wait)) is None:
                 return None
-            total += waited
+            total += took
         return total
+
+    def length_of(self, wait: Wait) -> float | None:
+        """Return how long the answer to one of its requests took, if that can be known."""
+        answer = wait.answered
+        if answer and (not answer.inferred or answer.decision == "denied"):
+            return max(0.0, _between(wait.asked, answer))
+        # Agents do not say when a call was allowed, but may say how long it then ran.
+        ran = self.duration_ms if self.kind == "tool" else None
+        if ran is None or (waited := _between(wait.asked, self.last) - ran) <= 0:
+            return None
+        return waited
 
     def lineage(self) -> Iterator["Span"]:
         """Yield it, and then each span that holds it, the nearest first."""
@@ -98,7 +104,7 @@ class Span(msgspec.Struct, eq=False):
 
 
 class SessionSpan(msgspec.Struct, eq=False):
-    """`first` and `last` are the times of its earliest and latest events."""
+    """`first` and `last` are the times of the earliest and latest things that happened in it."""
 
     first: datetime
     last: datetime

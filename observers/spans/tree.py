@@ -79,7 +79,7 @@ class Tree:
         """Return the span that one of `SPAN_EVENTS` is part of, or that another happened in."""
         if (session := self.sessions.get(event.session_id)) is None:
             session = self._new_session(event)
-        if event.timestamp > session.last:
+        if event.timestamp > session.last and not (event.inferred and _is_afterthought(event)):
             session.last = event.timestamp
         if kind := _STARTS.get(type(event)):
             return self._begin(kind, event, session)
@@ -249,6 +249,11 @@ class Tree:
         if span in self._held:
             del self._held[span]
             self._ended.append(span)
+
+
+def _is_afterthought(event: Event) -> bool:
+    """An end that no host reported has the time at which we noticed, which may be days later."""
+    return getattr(event, "status", "unknown") in ("unknown", "interrupted")
 
 
 def _root(span: Span) -> Span:

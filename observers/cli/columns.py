@@ -1,0 +1,94 @@
+"""Tables that fit a width. Words give way, and figures never do."""
+
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+
+from observers.cli.output import styled
+from observers.util.text import printable
+
+_GAP = "  "
+#: How narrow a column of words may get before any other is cut, and how narrow at all.
+_COMFORTABLE, _NARROWEST = 18, 6
+
+
+def screen_width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 80
+
+
+def lines(
+    head: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    *,
+    words: Sequence[str] = (),
+    below: int = 0,
+    colours: Mapping[str, str] = {},
+    width: int | None = None,
+) -> Iterator[str]:
+    """Yield a table's lines, escaped and coloured.
+
+    The columns named in `words` are cut to fit, the first named before the others. If that is not
+    enough, long cells of the first column get lines of their own. The last `below` columns go
+    under each row.
+    """
+    width = width or screen_width()
+    cells = [[printable(cell) for cell in row] for row in ([name.upper() for name in head], *rows)]
+    beside = len(head) - below
+    notes = [_GAP.join(filter(None, row[beside:])) for row in cells]
+    cells = [row[:beside] for row in cells]
+    widths = [max(map(_length, column)) for column in zip(*cells, strict=True)]
+    elastic = [head.index(name) for name in words if name in head[:beside]]
+    room = width - len(_GAP) * (len(widths) - 1)
+    _shrink(widths, elastic[:1], _COMFORTABLE, room)
+    _shrink(widths, elastic, _COMFORTABLE, room)
+    if 0 not in elastic and sum(widths) > room:
+        spare = room - sum(widths[1:])
+        widths[0] = max((n for row in cells if (n := _length(row[0])) <= spare), default=0)
+    _shrink(widths, elastic, _NARROWEST, room)
+    for number, (row, note) in enumerate(zip(cells, notes, strict=True)):
+        if 0 not in elastic and _length(row[0]) > widths[0]:
+            if number:
+                yield from _chop(row[0], width)
+            row[0] = ""
+        shown = [clip(cell, size) for cell, size in zip(row, widths, strict=True)]
+        padded = (
+            styled(cell, colours.get(cell) if number else "dim") + " " * (size - _length(cell))
+            for cell, size in zip(shown, widths, strict=True)
+        )
+        yield _GAP.join(padded).rstrip()
+        if note and number:
+            yield _GAP + styled(clip(note, width - len(_GAP)), "dim")
+
+
+def clip(text: str, width: int) -> str:
+    """Cut escaped text to a width. Of a path the end is kept."""
+    if _length(text) <= width:
+        return text
+    if text.startswith(("/", "~/")) and " " not in text:
+        return "…" + next(_chop(text[::-1], width - 1))[::-1]
+    return next(_chop(text, width - 1)) + "…"
+
+
+def _shrink(widths: list[int], columns: Sequence[int], least: int, room: int) -> None:
+    while columns and sum(widths) > room:
+        widest = max(columns, key=widths.__getitem__)
+        if widths[widest] <= least:
+            return
+        widths[widest] -= 1
+
+
+def _length(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _chop(text: str, width: int) -> Iterator[str]:
+    width = max(width, 2)
+    if text.isascii():
+        return (text[start : start + width] for start in range(0, len(text), width))
+    from rich.cells import chop_cells
+
+    return iter(chop_cells(text, width))

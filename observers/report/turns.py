@@ -1,0 +1,156 @@
+"""What was asked in each turn, what it cost, and where its time went."""
+
+import heapq
+from collections import deque
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from observers.report.formats import brief, iso
+from observers.spans import Span
+
+LATEST, SLOWEST, PROMPT_CHARS = 200, 10, 300
+#: The parts of a turn's time. A moment at which several things went on belongs to the first.
+PARTS = ("waiting_ms", "tool_or_waiting_ms", "tool_ms", "model_ms", "rest_ms")
+_WAITING, _UNCLEAR, _TOOL, _MODEL, _REST = range(len(PARTS))
+
+#: Its start and its end in milliseconds, and its place in `PARTS`.
+_Stretch = tuple[float, float, int]
+
+
+class Turn(msgspec.Struct, eq=False, gc=False):
+    """A turn's figures. A sub-agent may still add to its cost and errors after it has ended."""
+
+    session_id: str | None = None
+    began: datetime = datetime.min
+    prompt: str | None = None
+    status: str = "unfinished"
+    duration_ms: float | None = None
+    tool_errors: int = 0
+    known_cost_usd: float | None = None
+    unpriced: bool = False
+    #: Those of its calls, until it ends. From then on `parts` has their sums.
+    stretches: list[_Stretch] = []
+    parts: list[float] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "session_id": self.session_id,
+            "timestamp": iso(self.began),
+            "prompt": prompt_of(self),
+            "status": self.status,
+            "duration_ms": self.duration_ms,
+            "tool_errors": self.tool_errors,
+            **cost_of([self]),
+            "time": self.parts and time_of(self.parts),
+        }
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._latest: deque[Turn] = deque(maxlen=LATEST)
+        #: A heap, with the fastest of the slowest on top. Of two as slow, the earlier stays.
+        self._slowest: list[tuple[float, int, Turn]] = []
+        self._timed = 0
+
+    def add_call(self, span: Span, cost: float | None) -> None:
+        """Add a span that is not a turn to the turn that it happened in."""
+        if (turn := turn_of(span)) is None:
+            return
+        last, kind = span.last, span.kind
+        if cost is not None:
+            turn.known_cost_usd = (turn.known_cost_usd or 0.0) + cost
+        elif kind == "model" and span.end and (last.input_tokens or last.output_tokens):
+            turn.unpriced = True
+        elif kind == "tool" and span.status == "error":
+            turn.tool_errors += 1
+        if span.waits:
+            turn.stretches += _waits(span)
+        # A call that only holds a sub-agent would hide what the sub-agent did with the time.
+        works = kind == "model" or (kind == "tool" and last.tool_kind != "agent")
+        if works and (took := span.duration_ms):
+            end = _ms(last.timestamp)
+            turn.stretches.append((end - took, end, _TOOL if kind == "tool" else _MODEL))
+
+    def add_turn(self, span: Span) -> Turn:
+        turn = turn_of(span)
+        assert turn is not None
+        first, took = span.first, span.duration_ms
+        turn.session_id, turn.began, turn.status = first.session_id, first.timestamp, span.status
+        turn.prompt, turn.duration_ms = first.prompt or span.last.prompt, took
+        if took is not None:
+            end = _ms(span.last.timestamp)
+            if span.waits:
+                turn.stretches += _waits(span)
+            turn.parts = _divide(turn.stretches, end - took, end)
+            self._timed += 1
+            keep = heapq.heappush if len(self._slowest) < SLOWEST else heapq.heappushpop
+            keep(self._slowest, (took, -self._timed, turn))
+        turn.stretches.clear()
+        self._latest.append(turn)
+        return turn
+
+    def latest(self) -> list[dict[str, Any]]:
+        return sorted((turn.to_dict() for turn in self._latest), key=lambda row: row["timestamp"])
+
+    def slowest(self) -> list[dict[str, Any]]:
+        return [turn.to_dict() for _, _, turn in sorted(self._slowest, reverse=True)]
+
+
+def turn_of(span: Span | None) -> Turn | None:
+    """Return the figures of the turn that `span` is, or lies in."""
+    while span is not None and span.kind != "turn":
+        span = span.parent
+    if span is None:
+        return None
+    if span.figures is None:
+        span.figures = Turn()
+    turn: Turn = span.figures
+    return turn
+
+
+def prompt_of(turn: Turn | None) -> str | None:
+    return (turn and brief(turn.prompt, PROMPT_CHARS)) or None
+
+
+def cost_of(turns: list[Turn]) -> dict[str, float | None]:
+    costs = [turn.known_cost_usd for turn in turns if turn.known_cost_usd is not None]
+    known = round(sum(costs), 10) if costs else None
+    whole = len(costs) == len(turns) and not any(turn.unpriced for turn in turns)
+    return {"cost_usd": known if whole else None, "known_cost_usd": known}
+
+
+def time_of(parts: list[float]) -> dict[str, float]:
+    return {name: round(ms, 1) for name, ms in zip(PARTS, parts, strict=True)}
+
+
+def _waits(span: Span) -> list[_Stretch]:
+    """A wait whose end nobody reported lasted at most until the call was over."""
+    stretches = []
+    for wait in span.waits:
+        asked, took = _ms(wait.asked.timestamp), span.length_of(wait)
+        if took is not None:
+            stretches.append((asked, asked + took, _WAITING))
+        elif span.kind == "tool":
+            stretches.append((asked, _ms(span.last.timestamp), _UNCLEAR))
+    return stretches
+
+
+def _divide(stretches: list[_Stretch], start: float, end: float) -> list[float]:
+    """Return how much of the time from `start` to `end` goes to each of `PARTS`."""
+    stretches.sort()
+    parts, given = [0.0] * len(PARTS), 0.0
+    for part in sorted({part for _, _, part in stretches}):
+        covered, reached = 0.0, start
+        for since, until, own in stretches:
+            if own <= part and until > reached and since < end:
+                covered += min(until, end) - max(since, reached)
+                reached = min(until, end)
+        parts[part], given = covered - given, covered
+    parts[_REST] = max(end - start - given, 0.0)
+    return parts
+
+
+def _ms(moment: datetime) -> float:
+    return moment.timestamp() * 1000
