@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from observers.cli.output import styled
@@ -9,7 +10,7 @@ from observers.util.text import printable
 
 _GAP = "  "
 #: How narrow a column of words may get before any other is cut, and how narrow at all.
-_COMFORTABLE, _NARROWEST = 18, 6
+_COMFORTABLE, _NARROWEST = 16, 6
 
 
 def screen_width() -> int:
@@ -58,6 +59,13 @@ def lines(
         yield _GAP.join(padded).rstrip()
         if note and number:
             yield _GAP + styled(clip(note, width - len(_GAP)), "dim")
+
+
+def wrapped(text: str, width: int | None = None) -> Iterator[str]:
+    """Yield the lines of a paragraph, escaped."""
+    width = width or screen_width()
+    for line in textwrap.wrap(printable(text), width, break_on_hyphens=False):
+        yield from _chop(line, width)
 
 
 def clip(text: str, width: int) -> str:

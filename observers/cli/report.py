@@ -1,4 +1,3 @@
-import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +15,6 @@ from observers.report.summary import read_summary
 from observers.report.table import Table, View
 from observers.runtime.survey import survey
 from observers.util import files
-from observers.util.text import printable
 
 _COLOURS = {
     **dict.fromkeys(("error", "denied", "unresolved", "declining", "invalid"), "red"),
@@ -104,7 +102,7 @@ def _print(shown: Table) -> None:
 
 
 def _say_wrapped(text: str, colour: str | None = None) -> None:
-    for line in textwrap.wrap(printable(text), columns.screen_width(), break_on_hyphens=False):
+    for line in columns.wrapped(text):
         say(line, colour)
 
 

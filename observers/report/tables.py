@@ -89,7 +89,11 @@ def _usage(view: View) -> Iterator[Table]:
     tokens = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
     rows = [(row["model"], *numbers(row, "calls", *tokens), cost(row)) for row in shown]
     unpriced = any(m["cost_usd"] is None and m["calls"] and m["input_tokens"] for m in models)
-    note = "To price an unknown model, add it under [prices] in config.toml." if unpriced else ""
+    note = ""
+    if unpriced:
+        note = "To price an unknown model, add it under [prices] in config.toml."
+    elif totals["cost_usd"] is None and totals["known_cost_usd"] is not None:
+        note = "The agent did not report every request, so the total is a lower bound."
     head = ("Model", "Calls", "Input", "Cache read", "Cache write", "Output", "Cost")
     yield Table("Tokens and cost", head, rows, note)
 
