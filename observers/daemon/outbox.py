@@ -27,11 +27,15 @@ class Arrival(NamedTuple):
     events: list[Event]
     desktop: Mapping[str, str]
     gate: GateResult | None = None
+    #: The folder in which the agent works, if it is known.
+    cwd: str = ""
 
 
 class _Stored(msgspec.Struct):
     version: int
     arrivals: list[tuple[str, list[tuple[str, bytes]], Mapping[str, str], GateResult | None]]
+    #: The `cwd` of each arrival. Version 0.1.0 kept none.
+    cwds: list[str] = []
 
 
 class Batch:
@@ -51,7 +55,7 @@ class Batch:
     def write(self, arrivals: list[Arrival]) -> None:
         """Store the batch. That need not be atomic, as it counts only once it is committed."""
         rows = [(a.project, [*map(_snapshot, a.events)], a.desktop, a.gate) for a in arrivals]
-        data = msgspec.msgpack.encode(_Stored(VERSION, rows))
+        data = msgspec.msgpack.encode(_Stored(VERSION, rows, [a.cwd for a in arrivals]))
         self.size = len(data)
         files.make_private_dir(self._folder)
         with open(self._file, "wb", opener=files.private) as file:
@@ -66,8 +70,9 @@ class Batch:
             self.size, self.committed = len(data), True
             stored = msgspec.msgpack.decode(data, type=_Stored)
             if stored.version == VERSION:
+                cwds = iter(stored.cwds)
                 return [
-                    Arrival(project, [*map(_restore, snapshots)], desktop, gate)
+                    Arrival(project, [*map(_restore, snapshots)], desktop, gate, next(cwds, ""))
                     for project, snapshots, desktop, gate in stored.arrivals
                 ]
         return []

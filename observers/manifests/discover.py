@@ -78,6 +78,12 @@ class Discovery:
             if not package.enabled and package.scope in scopes:
                 self._search_package(package)
 
+    def search_built_in(self) -> None:
+        """Add the skills that came with the agents, which `search_scopes` passes over."""
+        for folder in filter(os.path.isdir, self.places.built_in()):
+            self._visited.discard(os.path.realpath(folder))
+            self.search(folder, "system")
+
     def search(self, folder: Path, scope: Scope, *, always: bool = False) -> None:
         """Search a folder that was asked for by name, and may itself be a skill or a plugin."""
         self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES

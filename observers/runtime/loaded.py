@@ -11,9 +11,11 @@ from observers import events
 from observers.config import Config
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
-from observers.manifests.model import Kind, Skill
+from observers.manifests.model import Kind, Scope, Skill
+from observers.paths import real
 from observers.runtime.survey import SkillStatus, Survey
-from observers.trust.choices import settings_of
+from observers.runtime.workplaces import Workplaces
+from observers.trust.choices import grants_of, identity, is_disabled, settings_of
 from observers.trust.decide import Verdict
 from observers.util import log
 from observers.worker.skills import SkillObserver
@@ -37,6 +39,15 @@ class _Loaded(NamedTuple):
     version: object
 
 
+class _Connection(NamedTuple):
+    """What the connect events say of an agent's plugin that has no PLUGIN.md to speak for it."""
+
+    name: str
+    scope: Scope
+    path: Path
+    version: str | None
+
+
 class LoadedSkills:
     """Keeps one observer connected for each skill that should run. The caller serialises calls.
 
@@ -45,6 +56,7 @@ class LoadedSkills:
 
     def __init__(self, dispatcher: Dispatcher, recorder: Recorder, *, quiet: bool) -> None:
         self.quiet = quiet
+        self.workplaces = Workplaces()
         self._dispatcher = dispatcher
         self._recorder = recorder
         self._loaded: dict[Key, _Loaded] = {}
@@ -55,8 +67,8 @@ class LoadedSkills:
 
     def connect(self, found: Survey, but: Set[Key]) -> list[SkillObserver]:
         """Connect the active skills, `but` for some, and unload the rest. Return the new ones."""
-        statuses = {status.skill.key: status for status in found.statuses}
-        wanted = {key: s for key, s in statuses.items() if s.state == "active" and key not in but}
+        active = (status for status in found.statuses if status.state == "active")
+        wanted = {status.skill.key: status for status in active if status.skill.key not in but}
         stale = [
             key
             for key, loaded in self._loaded.items()
@@ -65,7 +77,7 @@ class LoadedSkills:
         self._leaving = [observer for observer in self._leaving if not observer.aborted]
         self._leaving += [self._loaded[key].observer for key in stale]
         for observer in self._leaving:
-            if reason := _revoked(observer, statuses.get(observer.skill.key)):
+            if reason := _revoked(observer, found):
                 self._dispatcher.disconnect(observer.skill.hooks, observer)
                 observer.abort(reason)
         outgoing = [self._loaded.pop(key).observer for key in stale]
@@ -82,6 +94,8 @@ class LoadedSkills:
                 status.skill, found.project, self._recorder, status.grants, found.config.workers
             )
             observer.configure(settings_of(found.store, status.identity))
+            if status.skill.base:
+                observer.sessions = self.workplaces.sessions[status.skill.base]
             new.append(observer)
             self._loaded[status.skill.key] = _Loaded(observer, _version(status, found.config))
             self._dispatcher.connect(status.skill.hooks, observer)
@@ -104,22 +118,38 @@ class LoadedSkills:
 
     def _announce(self, observers: list[SkillObserver], pairs: _Pairs) -> None:
         """Emit Before and After for each skill, with a plugin's pair around its own skills'."""
+        groups: dict[_Connection | None, list[SkillObserver]] = {}
+        for observer in observers:
+            groups.setdefault(_connection(observer.skill), []).append(observer)
+        # A plugin stays connected while one of its skills does.
+        others = (each.observer for each in self._loaded.values() if each.observer not in observers)
+        staying = {_connection(observer.skill) for observer in others}
+        before, after = pairs["plugin"]
+        for connection, held in groups.items():
+            if connection and connection not in staying:
+                self._tell(before, connection, held)
+            self._announce_skills(held, pairs)
+            if connection and connection not in staying:
+                self._tell(after, connection, held)
+
+    def _announce_skills(self, observers: list[SkillObserver], pairs: _Pairs) -> None:
         plugins = {each.skill.path for each in observers if each.skill.kind == "plugin"}
         for observer in (each for each in observers if each.skill.plugin not in plugins):
             before, after = pairs[observer.skill.kind]
-            self._tell(observer, before)
+            self._tell(before, observer.skill, [observer])
             if observer.skill.kind == "plugin":
                 held = [each for each in observers if each.skill.plugin == observer.skill.path]
-                self._announce(held, pairs)
-            self._tell(observer, after)
+                self._announce_skills(held, pairs)
+            self._tell(after, observer.skill, [observer])
 
-    def _tell(self, observer: SkillObserver, kind: type) -> None:
-        skill = observer.skill
-        event = kind(name=skill.name, scope=skill.scope, path=str(skill.path))
+    def _tell(self, kind: type, about: Skill | _Connection, own: list[SkillObserver]) -> None:
+        event = kind(name=about.name, scope=about.scope, path=str(about.path))
         if not self.quiet:
             self._dispatcher.emit(event)
-        elif kind in skill.hooks and not observer.aborted:
-            self._dispatcher.send_to(observer, event, journalled=not skill.bundled)
+            return
+        for observer in own:
+            if kind in observer.skill.hooks and not observer.aborted:
+                self._dispatcher.send_to(observer, event, journalled=not observer.skill.bundled)
 
     def _announce_trust(self, found: Survey) -> None:
         judged: list[tuple[Skill | None, Verdict]]
@@ -160,15 +190,40 @@ class LoadedSkills:
 def _version(status: SkillStatus, config: Config) -> object:
     skill = status.skill
     worker = (status.grants, config.workers) if skill.sources and not skill.bundled else None
-    return skill.label, skill.hooks, skill.sources, worker
+    release = skill.package and skill.package.version
+    return skill.label, skill.location, skill.base, release, skill.hooks, skill.sources, worker
 
 
-def _revoked(observer: SkillObserver, now: SkillStatus | None) -> str | None:
+def _connection(skill: Skill) -> _Connection | None:
+    package = skill.package
+    if package is None or skill.kind == "plugin" or skill.plugin is not None:
+        return None
+    return _Connection(package.name, skill.scope, real(package.root), package.version)
+
+
+def _revoked(observer: SkillObserver, found: Survey) -> str | None:
     """Say why an outgoing observer must stop at once, or `None` if it may finish its queue."""
+    skill = observer.skill
+    if skill.package is not None:
+        return _withdrawn(observer, found)
+    now = next((status for status in found.statuses if status.skill.key == skill.key), None)
     if now is None:
         return "the skill was removed"
     if now.state != "active":
         return f"the skill became {now.state}"
     if isinstance(observer, WorkerObserver) and observer.grants != now.grants:
+        return "its grants changed"
+    return None
+
+
+def _withdrawn(observer: SkillObserver, found: Survey) -> str | None:
+    """What an agent upgrades, disables or removes may see its own disconnect. Our word stops it."""
+    skill, store = observer.skill, found.store
+    known_as = identity(found.project.root, skill)
+    if is_disabled(store, known_as):
+        return "the skill became disabled"
+    if skill.scope == "project" and found.verdict.decision != "trusted":
+        return f"the skill became {found.verdict.decision}"
+    if isinstance(observer, WorkerObserver) and observer.grants != grants_of(store, known_as):
         return "its grants changed"
     return None

@@ -127,7 +127,7 @@ def _judge(
             skill = read_code(skill)
         if verdict is not None and trusted and skill.has_code:
             verdict = decide(store, known_as.root, skill, skill.base) if skill.sources else None
-        winner = rival or (winners.setdefault(names[0], skill) if skill.valid else skill)
+        winner = (rival or winners.setdefault(names[0], skill)) if skill.valid else skill
         state, reason = _state(skill, winner, off, verdict)
         yield SkillStatus(
             skill, state, reason, grants_of(store, known_as), known_as, verdict, winner
@@ -157,9 +157,14 @@ def _selectors(skill: Skill) -> set[str]:
     return names | {f"{skill.scope}:{name}" for name in names}
 
 
-def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
+def fitting(selector: str, statuses: Sequence[SkillStatus]) -> list[SkillStatus]:
+    """Return the skills that a name may mean. Of several copies, that is the one that counts."""
     found = [s for s in statuses if selector in _selectors(s.skill)]
-    found = [s for s in found if s.winner.key == s.skill.key or s.state == "invalid"]
+    return [s for s in found if s.winner.key == s.skill.key] or found
+
+
+def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
+    found = fitting(selector, statuses)
     if not found and "\0" not in selector:
         found = [s for s in statuses if s.skill.path == real(selector)]
     if len(found) == 1:
