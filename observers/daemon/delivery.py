@@ -11,7 +11,7 @@ from observers.daemon import checkpoint, outbox, spool, tally
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.project import LiveProject, Share
-from observers.daemon.sessions import LiveSessions
+from observers.daemon.sessions import LiveSessions, NotYet
 from observers.daemon.spool import SpoolFile
 from observers.daemon.waits import Waits
 from observers.errors import format_traceback
@@ -27,8 +27,12 @@ class Delivery:
     def __init__(self, layout: Layout, waits: Waits) -> None:
         self._layout, self._waits = layout, waits
         self._state, self._saver = checkpoint.load(layout), checkpoint.Saver(layout)
-        self.sessions = LiveSessions(self._state.hosts, layout.folders)
+        self.sessions = LiveSessions(self._state.hosts, layout.folders, waits)
         self._projects: dict[str, LiveProject] = {}
+        #: The time of the first payload that the last round left in the spool.
+        self._held_from: int | None = None
+        #: Whether the end of a turn, or a payload behind it, is due within moments.
+        self.is_waiting = False
         self._closing = ThreadPoolExecutor(16)
 
     def recover(self) -> None:
@@ -46,8 +50,12 @@ class Delivery:
         spool.prune_aside(self._layout)
 
     def drain(self) -> bool:
-        """Deliver every whole payload that waits now, and say whether there was one."""
-        worked = False
+        """Deliver every whole payload that waits now, and then what transcripts add to them.
+
+        Say whether there was anything.
+        """
+        worked, now = False, datetime.now(UTC)
+        self._held_from = None
         for group in _groups(spool.pending(self._layout, self._state.reached_ns)):
             used: list[SpoolFile] = []
             arrivals: list[Arrival] = []
@@ -57,13 +65,18 @@ class Delivery:
                         for arrival in self.sessions.translate(file, *content):
                             arrivals.append(arrival)  # One by one: a later fault must lose none.
                         used.append(file)
+                except NotYet:
+                    self._held_from = self._held_from or file.mtime_ns
                 except Exception as error:
                     cause = error if isinstance(error, ValueError) else format_traceback(error)
                     spool.set_aside(self._layout, file, str(cause))
             if used or arrivals:
                 self._commit(used, arrivals)
                 worked = True
-        return worked
+        if arrivals := list(self.sessions.follow(now)):
+            self._commit([], arrivals)
+        self.is_waiting = self._held_from is not None or self.sessions.is_stopping(now)
+        return worked or bool(arrivals)
 
     def crash(self, sessions: Iterable[tuple[str, str]]) -> None:
         """End sessions whose hosts have gone."""
@@ -87,7 +100,8 @@ class Delivery:
         state = self._state
         state.batch += 1
         state.done = [file.key for file in used]
-        state.reached_ns = used[-1].mtime_ns if used else state.reached_ns
+        if used:  # A payload that is held back must not seem to come from a clock set back.
+            state.reached_ns = min(used[-1].mtime_ns, self._held_from or used[-1].mtime_ns)
         batch = Batch(self._layout, state.batch)
         arrivals = [arrival for arrival in arrivals if arrival.events]
         try:

@@ -1,6 +1,11 @@
-"""Telling whether a process that is not our child is still there."""
+"""Looking at others' processes. Only Linux tells more than whether one is still there."""
 
 import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
 
 _HAS_PROC = os.path.exists("/proc/self/stat")
 
@@ -24,3 +29,23 @@ def birth(pid: int) -> str | None:
     except (OSError, ValueError):
         pass
     return ""
+
+
+def command(pid: int) -> list[str]:
+    """Return the words of a process's command line."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")
+    return []
+
+
+def children(pid: int) -> Iterator[tuple[int, datetime]]:
+    """Yield each running child of a process, and when it started."""
+    found = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError):
+                found += Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
+    for child in map(int, found):
+        if ticks := birth(child):
+            boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+            yield child, datetime.fromtimestamp(boot + int(ticks) / os.sysconf("SC_CLK_TCK"), UTC)

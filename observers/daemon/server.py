@@ -89,14 +89,20 @@ class Daemon:
                 chores_at = time.monotonic() + self._waits.tick / 2
                 if not self._do_chores(time.monotonic() - active):
                     return
-            pipe.wait(self._waits.tick)
+            pipe.wait(self._pause())
+
+    def _pause(self) -> float:
+        """Return how long to wait for a hook before looking at the transcripts again."""
+        if self._delivery.is_waiting:
+            return _POLL
+        return self._waits.tick / 2 if self._delivery.sessions.is_busy() else self._waits.tick
 
     def finish(self) -> None:
         """Deliver what is left, once hooks have begun to start another daemon."""
         gone = self._delivery.sessions.gone()
-        deadline = time.monotonic() + self._waits.grace + 0.2
+        deadline = time.monotonic() + max(self._waits.grace, self._waits.tokens) + 0.2
         self._delivery.drain()
-        while spool.names(self._layout) and time.monotonic() < deadline:
+        while self._has_more() and time.monotonic() < deadline:
             time.sleep(_POLL)
             self._delivery.drain()
         if gone := gone | self._delivery.sessions.gone():
@@ -105,6 +111,9 @@ class Daemon:
             self._delivery.crash(gone & self._delivery.sessions.gone())
         self._layout.full.unlink(missing_ok=True)
         self._delivery.close()
+
+    def _has_more(self) -> bool:
+        return self._delivery.is_waiting or bool(spool.names(self._layout))
 
     def _on_signal(self, number: int, frame: object) -> None:
         self._signalled = True

@@ -10,43 +10,63 @@ from msgspec.structs import replace
 from observers.daemon import processes
 from observers.daemon.checkpoint import HostState, Origin
 from observers.daemon.environment import DESKTOP
+from observers.daemon.following import Following
 from observers.daemon.gate import GateResult
 from observers.daemon.outbox import Arrival
 from observers.daemon.spool import SpoolFile
-from observers.events import Event
-from observers.hosts import HOSTS, Translator, find_host
+from observers.daemon.waits import Waits
+from observers.errors import format_traceback
+from observers.events import Event, SessionRestore, SessionStart
+from observers.hosts import HOSTS, Translator, find_host, whereabouts
 from observers.hosts.payload import parse
 from observers.hosts.state import Session
 from observers.paths import Folders, Project, marked_root
+from observers.util import log
 from observers.util.values import as_text
 
 _ENDED_KEPT = 100
 _FORGOTTEN_AFTER = timedelta(days=7)
 
 
+class NotYet(Exception):
+    """A payload must stay in the spool, behind the end of a turn that waits for its tokens."""
+
+
 class LiveSessions:
-    def __init__(self, hosts: dict[str, HostState], folders: Folders) -> None:
+    def __init__(self, hosts: dict[str, HostState], folders: Folders, waits: Waits) -> None:
         self._hosts, self._folders = hosts, folders
+        self._following = Following(timedelta(seconds=waits.tokens))
+        #: The sessions of which a payload has been left in the spool since the last `follow`.
+        self._held: set[tuple[str, str]] = set()
 
     def translate(
         self, file: SpoolFile, fields: Mapping[str, str], data: bytes
     ) -> Iterator[Arrival]:
-        """Yield what comes of a payload, or raise `ValueError` if it is of no use."""
+        """Yield what comes of a payload, or raise `NotYet`, or `ValueError` if it is of no use."""
         host = find_host(file.host)
         state = self._hosts.setdefault(host.name, HostState())
         try:
             payload = parse(data)
         except ValueError as error:
             raise ValueError(f"not JSON: {error}") from None
-        translator = Translator(host, state.sessions)
+        translator = Translator(host, state.sessions, patient=True)
         said, body = translator.read(payload, fields.get("event") or None)
         session_id = said.session_id or ""
+        known = state.origins.get(session_id)
+        if (host.name, session_id) in self._held or (
+            known and self._following.awaits_tokens(translator, session_id)
+        ):
+            self._held.add((host.name, session_id))
+            raise NotYet
         if said.starts and _is_gone(state.origins.get(session_id)):
             yield self.crash(host.name, session_id, file.at)
 
         gated = GateResult.decode(fields["gate"]) if "gate" in fields else None
         denial = gated.denial if gated else None
-        events = translator.apply(said, body, key=file.key, at=file.at, denial=denial)
+        undecided = bool(known and self._following.hook_runs(state.sessions[session_id], known))
+        events = translator.apply(
+            said, body, key=file.key, at=file.at, denial=denial, undecided=undecided
+        )
         state.last_event = file.at
         if session_id not in state.sessions:
             return
@@ -57,12 +77,37 @@ class LiveSessions:
             state.origins[session_id] = Origin(project=root, seen=file.at, inode=_inode(root))
         origin = state.origins[session_id]
         self._follow_move(origin, roots)
-        _note_process(origin, fields)
+        _note_process(origin, state.sessions[session_id], fields)
         origin.seen = file.at
         origin.desktop = {name: as_text(fields[name]) for name in DESKTOP if fields.get(name)}
         yield _arrival(origin, events, gated)
         if state.sessions[session_id].ended:
             _retire(state, session_id)
+
+    def follow(self, at: datetime) -> Iterator[Arrival]:
+        """Yield what has happened with no hook, once the payloads from before `at` are taken."""
+        held, self._held = self._held, set()
+        for name, state in self._hosts.items():
+            translator = Translator(HOSTS[name], state.sessions, patient=True)
+            for session_id, origin in state.origins.items():
+                if origin.crashed or (name, session_id) in held:
+                    continue
+                try:
+                    if events := self._following.look(translator, session_id, origin, at):
+                        yield _arrival(origin, events)
+                except Exception as error:
+                    log.warn(f"Session {session_id} cannot be followed:\n{format_traceback(error)}")
+
+    def is_stopping(self, at: datetime) -> bool:
+        """Say whether, at that time, the end of some turn was due within moments."""
+        return any(self._following.is_recent(session, at) for session in self._open())
+
+    def is_busy(self) -> bool:
+        """Say whether some agent is at work."""
+        return any(session.turn or session.agents for session in self._open())
+
+    def _open(self) -> Iterator[Session]:
+        return (state.sessions[key] for state in self._hosts.values() for key in state.origins)
 
     def gone(self) -> set[tuple[str, str]]:
         """Return the host and id of each open session whose process has ended."""
@@ -119,14 +164,24 @@ def _inode(folder: str) -> tuple[int, int] | None:
 
 
 def _arrival(origin: Origin, events: list[Event], gated: GateResult | None = None) -> Arrival:
-    placed = [replace(event, project=origin.project) for event in events]
+    placed = [_placed(event, origin.project) for event in events]
     return Arrival(origin.project, placed, origin.desktop, gated)
 
 
-def _note_process(origin: Origin, fields: Mapping[str, str]) -> None:
+def _placed(event: Event, project: str) -> Event:
+    if not isinstance(event, SessionStart | SessionRestore):
+        return replace(event, project=project)
+    user, machine, branch = whereabouts.user(), whereabouts.machine(), whereabouts.branch(project)
+    return replace(event, project=project, user=user, machine=machine, branch=branch)
+
+
+def _note_process(origin: Origin, session: Session, fields: Mapping[str, str]) -> None:
     """Believe a process id that the host gave us, or a parent that two hooks had in common."""
     given = fields.get("pid") or fields.get("parent") or ""
     pid = int(given) if given.isdecimal() and len(given) < 10 else None
+    if pid != origin.pid or session.options is None:
+        words = processes.command(pid) if pid else []
+        session.options = [word.partition("=")[0][:50] for word in words if word.startswith("-")]
     if pid != origin.pid:
         origin.pid, origin.certain = pid, bool(pid and fields.get("pid"))
         origin.birth = processes.birth(pid) if pid else None

@@ -13,6 +13,8 @@ class Waits(msgspec.Struct, frozen=True):
     tick: float = 1.0
     #: For a hook that may still be writing, though its process or its agent's has gone.
     grace: float = 1.0
+    #: For the last tokens of a turn that has stopped, and for a sign that it goes on.
+    tokens: float = 0.8
     #: For observers and shell hooks, when a project is closed.
     close: float = 10.0
     #: How many of a project's batches the outbox keeps for observers that are behind.

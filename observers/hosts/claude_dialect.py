@@ -30,6 +30,7 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
         transcript=payload.text("agent_transcript_path") or payload.text("transcript_path"),
         starts=event == "SessionStart" and payload.get("source") != "compact",
         reopens=event in ("SessionStart", "UserPromptSubmit"),
+        continues=event == "PreToolUse" or payload.get("stop_hook_active") is True,
         tool=tool_use(payload),
     )
 
@@ -77,7 +78,7 @@ def before_tool(step: Step, payload: Payload) -> None:
 
 def _stop(step: Step, payload: Payload) -> None:
     if step.agent_id is None:
-        step.end_turn("ok", response=payload.get("last_assistant_message"))
+        step.stop_turn(payload.get("last_assistant_message"))
 
 
 def _interrupt(step: Step, payload: Payload) -> None:

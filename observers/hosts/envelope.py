@@ -35,4 +35,6 @@ class Envelope(Struct, frozen=True, kw_only=True):
     starts: bool = False
     #: Whether it wakes an ended session. Anything else is an echo of what has been completed.
     reopens: bool = False
+    #: Whether it shows the agent at work on the same prompt, though it may have stopped before.
+    continues: bool = False
     tool: ToolUse = ToolUse()

@@ -21,6 +21,18 @@ class Call(Struct, kw_only=True):
     asked: bool = False
 
 
+class Stop(Struct, kw_only=True):
+    """The agent has answered, but its tokens may be late and a user's hook may make it go on."""
+
+    key: str
+    at: datetime | None
+    response: Any
+    #: How many events have an id from `key` already.
+    told: int = 0
+    #: The time of the last sub-agent's payload that was told while a user's hook ran.
+    overtaken: datetime | None = None
+
+
 class Turn(Struct, kw_only=True):
     turn_id: str
     prompt: str | None
@@ -30,6 +42,7 @@ class Turn(Struct, kw_only=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     skills: list[str] = []
+    stop: Stop | None = None
 
 
 class SubAgent(Struct, kw_only=True):
@@ -57,6 +70,10 @@ class Session(Struct, kw_only=True):
     model: str | None = None
     turn: Turn | None = None
     had_turn: bool = False
+    #: Whether the host has made requests that it reports nowhere, since the last turn ended.
+    unseen: bool = False
+    #: The names of the options on the agent's command line, if it is observed live.
+    options: list[str] | None = None
     calls: dict[str, Call] = {}
     agents: dict[str, SubAgent] = {}
     #: What sub-agents that have yet to start were asked to do.

@@ -1,57 +1,19 @@
 """The moves that every host's translation is made of. Whatever starts here ends exactly once."""
 
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from observers import events as e
 from observers.events import Event, Status, build
-from observers.hosts.envelope import Envelope, ToolUse
-from observers.hosts.facts import Usage
-from observers.hosts.labels import Labels
-from observers.hosts.state import Call, Compaction, Session, SubAgent, Turn
-
-#: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
-_TICK = timedelta(milliseconds=10)
-_NO_PAYLOAD = Envelope(event="")
+from observers.hosts.counting import Counting
+from observers.hosts.envelope import ToolUse
+from observers.hosts.state import Call, Compaction, Stop, SubAgent, Turn
 
 
-class Step:
+class Step(Counting):
     """One payload's effect on one session, and the events that come of it."""
-
-    def __init__(
-        self,
-        host: Labels,
-        session: Session,
-        key: str,
-        at: datetime | None,
-        envelope: Envelope = _NO_PAYLOAD,
-    ) -> None:
-        self.host, self.session, self.key, self.at = host, session, key, at
-        self.envelope, self.timestamp = envelope, at or datetime.now(UTC)
-        self.turn_id = envelope.turn_id or (session.turn.turn_id if session.turn else None)
-        self.agent_id = envelope.agent_id
-        self.events: list[Event] = []
-
-    def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
-        self._add(self._event(kind, **fields))
-
-    def _event(self, kind: Callable[..., Event], **fields: Any) -> Event:
-        fields = {"turn_id": self.turn_id, "agent_id": self.agent_id, **fields}
-        return kind(session_id=self.session.session_id, host=self.host.name, **fields)
-
-    def _add(self, *events: Event) -> None:
-        for event in events:
-            event_id = f"{self.key}-{len(self.events)}"
-            self.events.append(replace(event, event_id=event_id, timestamp=self.timestamp))
-
-    def since(self, started: datetime | None) -> float | None:
-        """Return the milliseconds from `started`, if both times are the host's."""
-        if started is None or self.at is None:
-            return None
-        return max(0.0, round((self.at - started).total_seconds() * 1000, 3))
 
     def start_session(
         self, reason: str, config: dict[str, str], *, launched: bool, restored: bool = False
@@ -80,7 +42,7 @@ class Step:
     def close_all(self, status: Status) -> None:
         session = self.session
         busy = bool(session.calls)
-        self.count_usage()
+        self.count_usage(session_over=True)
         for agent_id in list(session.agents):
             self.end_agent(agent_id, status, inferred=True)
         self.abandon(session.calls.values(), status, refused=False)
@@ -101,18 +63,27 @@ class Step:
         self.session.briefs.clear()
         self.emit(e.BeforeConversationTurn, prompt=prompt, inferred=inferred)
 
+    def stop_turn(self, response: object) -> None:
+        """Note that the agent has answered. `Translator` decides when that ends the turn."""
+        if self.session.turn is None:
+            self.end_turn("ok", response=response)
+        else:
+            self.session.turn.stop = Stop(
+                key=self.key, at=self.at, response=response, told=len(self.events)
+            )
+
     def end_turn(self, status: Status, *, inferred: bool = False, **fields: Any) -> None:
         """Complete the main agent's calls and its turn. Sub-agents may work on."""
         session = self.session
         if not session.had_turn and not inferred:
             self.start_turn(self.turn_id, None, inferred=True)
-        self.count_usage()
+        self.count_usage(turn_over=True)
         cut_short = status == "interrupted"
         self.abandon(self.calls_of(None), status if cut_short else "unknown", refused=not cut_short)
         self.abandon_requests(None)
         if (turn := session.turn) is None:
             return
-        session.turn = None
+        partial, session.turn, session.unseen = session.unseen, None, False
         ids = {"turn_id": turn.turn_id, "agent_id": None, "inferred": inferred}
         if (outcome := session.outcomes.pop(turn.turn_id, None)) and inferred:
             status, fields["error"] = outcome.status, outcome.error
@@ -127,6 +98,7 @@ class Step:
             iterations=turn.requests or None,
             input_tokens=turn.input_tokens,
             output_tokens=turn.output_tokens,
+            partial=partial,
             **ids,
             **fields,
         )
@@ -159,6 +131,11 @@ class Step:
         if not call.asked:
             call.asked = True
             self._add(build.following(self._start_of(call), e.PermissionRequested, reason=reason))
+
+    def allow(self, call: Call) -> None:
+        """Resolve the question about a call that is seen to be running."""
+        call.asked = False
+        self._add(build.resolution(self._start_of(call), "allowed", None, inferred=True))
 
     def end_call(
         self,
@@ -258,38 +235,6 @@ class Step:
             self.session.plugins.append(server)
             self.emit(e.BeforePluginConnect, name=server, inferred=True)
             self.emit(e.AfterPluginConnect, name=server, inferred=True)
-
-    def end_request(self, usage: Usage, **fields: Any) -> None:
-        about = asdict(usage)
-        del about["at"]
-        about["model"] = usage.model or self.session.model or "unknown"
-        self.emit(e.AfterModelCall, provider=self.host.provider, **about | fields)
-        turn = self.session.turn
-        if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
-            turn.requests += 1
-            turn.response = usage.response
-            if usage.input_tokens is not None:
-                turn.input_tokens = (turn.input_tokens or 0) + usage.input_tokens
-                turn.output_tokens = (turn.output_tokens or 0) + (usage.output_tokens or 0)
-
-    def abandon_requests(self, agent_id: str | None) -> None:
-        for key, usage in list(self.session.requests.items()):
-            if usage.agent_id == agent_id:
-                self.end_request(self.session.requests.pop(key), status="unknown", inferred=True)
-
-    def count_usage(self) -> None:
-        """Tell once of each request that has been read from a transcript and was made by now."""
-        session = self.session
-        for usage in list(session.usage.values()):
-            # The transcript may be far ahead of this payload: in a replay, it is complete.
-            if self.at and usage.at:
-                due = usage.at <= self.at + _TICK
-            else:
-                due = usage.turn_id in (None, self.turn_id)
-            if due:
-                session.complete(session.usage.pop(usage.call_id).call_id)
-                usage.turn_id = usage.turn_id or self.turn_id
-                self.end_request(usage)
 
 
 def ended_agent(agent_id: str | None) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Event
-from observers.hosts import transcript
+from observers.hosts import stopping, transcript
 from observers.hosts.envelope import Envelope
 from observers.hosts.host import Host
 from observers.hosts.payload import Payload
@@ -21,11 +21,16 @@ class Translator:
 
     Event ids derive from `key` and position alone. Every tool call, turn, sub-agent, model
     call and compaction that starts completes exactly once, at the latest in `finish`. The only
-    files that it reads are the transcripts that payloads name.
+    files that it reads are the transcripts that payloads name, and the host's settings.
+
+    A user's hook can make an agent go on after it has stopped. So a `patient` translator keeps
+    the turn open until the transcript or the next payload decides, or `follow` is told to end it.
     """
 
-    def __init__(self, host: Host, sessions: dict[str, Session] | None = None) -> None:
-        self.host = host
+    def __init__(
+        self, host: Host, sessions: dict[str, Session] | None = None, *, patient: bool = False
+    ) -> None:
+        self.host, self._patient = host, patient
         self.sessions = {} if sessions is None else sessions
 
     def read(self, payload: object, event: str | None = None) -> tuple[Envelope, Payload]:
@@ -69,12 +74,14 @@ class Translator:
         key: str,
         at: datetime | None = None,
         denial: str | None = None,
+        undecided: bool = False,
     ) -> list[Event]:
         """Return the events of a payload that has been read.
 
         `at` is the time of the hook. Without it the payload's own time is used, and if it has
         none, events are stamped now and no duration is measured. `denial` is the reason for
-        which the gate refused the tool call that the payload announces.
+        which the gate refused the tool call that the payload announces. If `undecided`, a user's
+        hook still runs, and a sub-agent's payload says nothing about the end of the turn.
         """
         if said.event in self.host.ignored:
             return []
@@ -83,6 +90,8 @@ class Translator:
             session = self.sessions[name] = Session(session_id=said.session_id, since=at)
         if session.ended and not (said.starts or said.reopens):
             return []
+        if session.ended and not session.cursors:
+            session.since = at  # How far we had read is forgotten, and all of that is history.
         session.ended = False
 
         if said.transcript and self.host.reader:
@@ -90,15 +99,42 @@ class Translator:
         # What was written before a session starts is history, and its start says when that is.
         if session.started or not said.starts:
             self._catch_up(session)
+        ended = stopping.before_payload(self.host, session, said, at, undecided=undecided)
         step = Step(self.host, session, key, at, said)
         if not said.starts:
             step.note_model()
+        if said.continues and said.agent_id is None and session.had_turn and not session.turn:
+            # We took the turn for over, and the rest of its work must belong to one.
+            step.start_turn(said.turn_id, None, inferred=True)
         self.host.handlers[said.event](step, fields)
         if denial is not None:
             for event in list(step.events):
                 if isinstance(event, e.BeforeToolExecution) and event.call_id in session.calls:
                     step.end_call(session.calls[event.call_id], "denied", error=denial)
+        if not self._patient:
+            return step.events + stopping.end(self.host, session)
+        return ended + step.events
+
+    def follow(self, session_id: str, *, key: str, at: datetime, give_up: bool) -> list[Event]:
+        """Return what the transcripts add, once every payload from before `at` has been applied.
+
+        That includes the end of a turn that has stopped, if the transcript shows that it is over
+        or if we `give_up` waiting for that.
+        """
+        session = self.sessions[session_id]
+        self._catch_up(session)
+        if stopping.is_over(session) or (give_up and session.turn and session.turn.stop):
+            return stopping.end(self.host, session)
+        step = Step(self.host, session, key, at)
+        if not (session.turn and session.turn.stop):
+            step.count_usage()
         return step.events
+
+    def is_undecided(self, session_id: str) -> bool:
+        """Say whether the agent has stopped, and its transcript has yet to say what came of it."""
+        session = self.sessions[session_id]
+        self._catch_up(session)
+        return not stopping.is_over(session) and bool(session.turn and session.turn.stop)
 
     def announced(self, said: Envelope, *, key: str) -> e.BeforeToolExecution | None:
         """Return the tool call that a payload announces, if it does.
@@ -121,6 +157,7 @@ class Translator:
         for number, session in enumerate(self.sessions.values()):
             if not session.ended:
                 self._catch_up(session)
+                events += stopping.end(self.host, session)
                 step = Step(self.host, session, f"{key}-{number}", None)
                 broke_off = session.started and session.turn is not None
                 step.close_all("unknown")
@@ -134,6 +171,7 @@ class Translator:
     def crash(self, session_id: str, *, key: str, at: datetime) -> list[Event]:
         """Complete a session whose host's process has gone with no word."""
         self._catch_up(self.sessions[session_id])
+        ended = stopping.end(self.host, self.sessions[session_id])
         step = Step(self.host, self.sessions[session_id], key, at)
         step.close_all("interrupted")
         error = f"{self.host.title} ended without closing its session"
@@ -141,7 +179,7 @@ class Translator:
         step.end_session("crash", "interrupted", inferred=True)
         # If we are wrong, as about a process in another container, what follows still counts.
         step.session.ended = False
-        return step.events
+        return ended + step.events
 
     def _catch_up(self, session: Session) -> None:
         if self.host.reader:

@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,6 +14,8 @@ from observers.hosts.envelope import Envelope
 from observers.hosts.facts import Usage
 from observers.hosts.payload import Payload
 from observers.hosts.step import Step
+from observers.util import files
+from observers.util.jsonc import Document
 from observers.util.values import as_text
 
 # What follows a command's output. It has one of the first two lines only if it failed.
@@ -26,13 +30,36 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
     said = claude_dialect.envelope(payload, event)
     server = payload["mcp_context"].name("server_name") or said.tool.server
     reopens = said.event in ("SessionStart", "BeforeAgent")
-    return replace(said, reopens=reopens, tool=replace(said.tool, server=server))
+    continues = said.continues or said.event == "BeforeModel"
+    tool = replace(said.tool, server=server)
+    return replace(said, reopens=reopens, continues=continues, tool=tool)
+
+
+def _before_agent(step: Step, payload: Payload) -> None:
+    claude_dialect.prompt(step, payload)
+    if _is_routed(step):
+        step.session.unseen = True
+
+
+def _is_routed(step: Step) -> bool:
+    """Say whether the user chose no model, so that a request of which no hook tells picks one."""
+    options, said = step.session.options, step.envelope
+    if options is None or {"-m", "--model"} & set(options):
+        return False
+    # A transcript is FOLDER/tmp/PROJECT/chats/FILE, and the user's settings are in that folder.
+    folders = [Path(said.cwd or "", ".gemini"), *Path(said.transcript or "").parents[3:4]]
+    for folder in folders:
+        with suppress(OSError, ValueError):
+            text = files.read_regular(folder / "settings.json").decode()
+            if model := Payload(Document(text, comments=True).data)["model"].text("name"):
+                return model.startswith("auto")
+    return True
 
 
 def _after_agent(step: Step, payload: Payload) -> None:
     # `prompt_response` repeats the end of an answer that came in several chunks.
     answer = step.session.turn.response if step.session.turn else None
-    step.end_turn("ok", response=answer or payload.get("prompt_response"))
+    step.stop_turn(answer or payload.get("prompt_response"))
 
 
 def _attribute(step: Step) -> None:
@@ -61,7 +88,9 @@ def _after_tool(step: Step, payload: Payload) -> None:
         step.end_agent(call.call_id, status, error=error, response=result, inferred=True)
     error_type = response["error"].text("type")
     step.end_call(call, status, result=result, error=error, error_type=error_type)
-    if status == "ok" and call.tool_kind == "edit":
+    if call.tool_kind == "web":  # It asks a model, and no hook tells of that.
+        step.session.unseen = True
+    elif status == "ok" and call.tool_kind == "edit":
         common.file_edited(step, call, arguments.text("file_path"))
     elif status == "ok" and call.tool_kind == "skill" and (name := arguments.name("name")):
         step.use_skill(name)
@@ -130,8 +159,8 @@ def _before_model(step: Step, payload: Payload) -> None:
     else:
         step.abandon(step.calls_of(None), "unknown", refused=True)
         step.use_model(model)
-    if retried := session.requests.pop(key, None):
-        step.end_request(retried, status="unknown", inferred=True)
+    if key in session.requests:  # It is being tried again.
+        step.end_announced(key, status="unknown", inferred=True)
     session.requests[key] = Usage(
         call_id=step.key, model=model, turn_id=step.turn_id, agent_id=step.agent_id, at=step.at
     )
@@ -155,7 +184,7 @@ def _after_model(step: Step, payload: Payload) -> None:
         usage.output_tokens = max(rest, counts.count("candidatesTokenCount") or 0)
         usage.cache_read_tokens = counts.count("cachedContentTokenCount")
     if any(candidate.get("finishReason") for candidate in response.each("candidates")):
-        step.end_request(session.requests.pop(key), duration_ms=step.since(usage.at))
+        step.end_announced(key, duration_ms=step.since(usage.at))
 
 
 def _pre_compress(step: Step, payload: Payload) -> None:
@@ -164,12 +193,13 @@ def _pre_compress(step: Step, payload: Payload) -> None:
         step.end_turn("unknown", inferred=True)
         step.turn_id = None
         step.start_compaction("manual")
+        step.session.unseen = True
 
 
 HANDLERS = {
     "SessionStart": claude_dialect.session_start,
     "SessionEnd": claude_dialect.session_end,
-    "BeforeAgent": claude_dialect.prompt,
+    "BeforeAgent": _before_agent,
     "AfterAgent": _after_agent,
     "BeforeTool": _before_tool,
     "AfterTool": _after_tool,

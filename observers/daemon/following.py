@@ -1,0 +1,64 @@
+"""Following a session between its hooks: its transcripts, its questions, and its turn's end."""
+
+import os
+from datetime import UTC, datetime, timedelta
+
+from observers.daemon import signs
+from observers.daemon.checkpoint import Origin
+from observers.events import Event
+from observers.hosts import Translator
+from observers.hosts.state import Session, Stop
+from observers.hosts.step import Step
+
+
+class Following:
+    """A turn that has stopped ends after `patience`, or sooner if its transcript says so.
+
+    While a user's own hook for that stop still runs, the wait has not begun.
+    """
+
+    def __init__(self, patience: timedelta) -> None:
+        self._patience = patience
+        #: When a user's hook was last seen running, by the key of the stop that it may overrule.
+        self._hook_seen: dict[str, datetime] = {}
+
+    def is_recent(self, session: Session, now: datetime) -> bool:
+        """Say whether the session's turn has stopped, and we have yet to run out of patience."""
+        stop = _stop(session)
+        return bool(stop and stop.at and abs(now - stop.at) < self._patience)
+
+    def awaits_tokens(self, translator: Translator, session_id: str) -> bool:
+        """Say whether later payloads must wait, so that they come after the end of the turn."""
+        session = translator.sessions[session_id]
+        if not self.is_recent(session, datetime.now(UTC)):
+            return False
+        written = any(os.path.isfile(cursor.path) for cursor in session.cursors.values())
+        return written and translator.is_undecided(session_id)
+
+    def hook_runs(self, session: Session, origin: Origin) -> bool:
+        """Say whether a user's hook may yet overrule the stop of the session's turn."""
+        if not ((stop := _stop(session)) and stop.at and origin.pid and origin.certain):
+            return False
+        if runs := signs.runs_hook(origin.pid, stop.at):
+            self._hook_seen[stop.key] = datetime.now(UTC)
+        return runs
+
+    def look(
+        self, translator: Translator, session_id: str, origin: Origin, at: datetime
+    ) -> list[Event]:
+        """Return a session's events of which no hook will tell."""
+        session, key = translator.sessions[session_id], f"seen-{os.urandom(8).hex()}"
+        self._hook_seen = {k: t for k, t in self._hook_seen.items() if at - t < self._patience}
+        give_up = False
+        if (stop := _stop(session)) and not self.hook_runs(session, origin):
+            give_up = not self.is_recent(session, at) and stop.key not in self._hook_seen
+        events = translator.follow(session_id, key=key, at=at, give_up=give_up)
+        step = Step(translator.host, session, f"{key}-allowed", at)
+        for call in session.calls.values():
+            if call.asked and origin.pid and origin.certain and signs.runs_call(origin.pid, call):
+                step.allow(call)
+        return events + step.events
+
+
+def _stop(session: Session) -> Stop | None:
+    return session.turn.stop if session.turn else None

@@ -1,0 +1,33 @@
+"""What an agent's child processes show, and its hooks do not."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from observers.daemon import processes
+from observers.hosts.state import Call
+
+#: An agent starts all of an event's hooks together, and by default gives them ten minutes.
+_TOGETHER, _LONGEST_HOOK = timedelta(seconds=0.5), timedelta(minutes=10)
+
+
+def runs_hook(pid: int, at: datetime) -> bool:
+    """Say whether a process that the agent started along with our hook of that time still runs."""
+    if datetime.now(UTC) - at > _LONGEST_HOOK:
+        return False
+    return any(abs(started - at) < _TOGETHER for _, started in processes.children(pid))
+
+
+def runs_call(pid: int, call: Call) -> bool:
+    """Say whether the agent has started the command of a shell call."""
+    wanted = _letters(str(call.arguments.get("command") or ""))
+    for child, started in processes.children(pid) if wanted else ():
+        if call.started and started >= call.started - _TOGETHER / 10:
+            # The shell's line quotes the command, until the last part of that replaces the shell.
+            running = _letters("".join(processes.command(child)))
+            if running and (wanted in running or wanted.endswith(running)):
+                return True
+    return False
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", text)

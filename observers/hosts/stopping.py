@@ -1,0 +1,51 @@
+"""When a turn is over. The hook that says so comes before the last tokens, and can be overruled."""
+
+from datetime import datetime
+
+from observers.events import Event
+from observers.hosts.counting import TICK
+from observers.hosts.envelope import Envelope
+from observers.hosts.labels import Labels
+from observers.hosts.state import Session
+from observers.hosts.step import Step
+
+
+def is_over(session: Session) -> bool:
+    """Say whether the transcript confirms a turn's stop. If it overrules it, forget the stop."""
+    if not (session.turn and (stop := session.turn.stop) and stop.at):
+        return False
+    # Each stop has one verdict. They are written in whole milliseconds.
+    session.verdicts[:] = [each for each in session.verdicts if each[0] >= stop.at - TICK / 5]
+    if not session.verdicts:
+        return False
+    _, goes_on = session.verdicts[0]
+    if goes_on:
+        session.turn.stop = None
+    return not goes_on
+
+
+def before_payload(
+    host: Labels, session: Session, said: Envelope, at: datetime | None, *, undecided: bool
+) -> list[Event]:
+    """End a turn that has stopped, unless the transcript or this payload shows it going on."""
+    if not is_over(session) and (turn := session.turn) and turn.stop:
+        if said.agent_id is None and said.continues and said.turn_id in (None, turn.turn_id):
+            turn.stop = None
+        elif said.agent_id and undecided:
+            turn.stop.overtaken = at  # If the turn does end, that is after this payload.
+            return []
+    return end(host, session)
+
+
+def end(host: Labels, session: Session) -> list[Event]:
+    """End the turn that has stopped, if there is one, as of the time at which it did."""
+    if not ((turn := session.turn) and (stop := turn.stop)):
+        return []
+    step = Step(host, session, stop.key, stop.overtaken or stop.at)
+    step.first = stop.told
+    for usage in session.usage.values():
+        # A late row may bear the time at which it was written, but the answer came before the stop.
+        if usage.turn_id == turn.turn_id and usage.agent_id is None and usage.at and stop.at:
+            usage.at = min(usage.at, stop.at)
+    step.end_turn("ok", response=stop.response)
+    return step.events
