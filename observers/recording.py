@@ -67,7 +67,7 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
         history.update(line.encode(errors="replace"))
         key = history.hexdigest()[:24]
         try:
-            data = _object(line)
+            data = parse_line(line)
             emitted += emit(translator.feed(data, key=key) if translator else _ours(data, key))
         except ValueError as error:
             bad_lines.append(BadLine(number, str(error)))
@@ -81,7 +81,8 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
     return Played(emitted, bad_lines)
 
 
-def _object(line: str) -> dict[str, Any]:
+def parse_line(line: str) -> dict[str, Any]:
+    """Return the object on a line, or raise `ValueError` with the cause."""
     try:
         line.encode()
         data = json.loads(line)

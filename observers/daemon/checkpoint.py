@@ -31,6 +31,8 @@ class Origin(Struct, kw_only=True):
     seen: datetime
     #: Of the project's folder, by which we know it under a new name.
     inode: tuple[int, int] | None = None
+    #: The folder in which the agent last worked.
+    cwd: str = ""
     desktop: dict[str, str] = {}
     pid: int | None = None
     birth: str | None = None

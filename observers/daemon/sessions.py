@@ -79,6 +79,7 @@ class LiveSessions:
         self._follow_move(origin, roots)
         _note_process(origin, state.sessions[session_id], fields)
         origin.seen = file.at
+        origin.cwd = next(_usable(said.cwd, fields.get("cwd")), origin.cwd)
         origin.desktop = {name: as_text(fields[name]) for name in DESKTOP if fields.get(name)}
         yield _arrival(origin, events, gated)
         if state.sessions[session_id].ended:
@@ -137,9 +138,8 @@ class LiveSessions:
                     _retire(state, session_id)
 
     def _roots(self, *folders: str | None) -> Iterator[str]:
-        for folder in folders:
-            if folder and os.path.isabs(folder) and "\0" not in folder:
-                yield as_text(str(Project.find(as_text(folder), self._folders).root))
+        for folder in _usable(*folders):
+            yield as_text(str(Project.find(folder, self._folders).root))
 
     def _follow_move(self, origin: Origin, roots: Iterator[str]) -> None:
         """Follow a project that was renamed. If it is gone, take the one where the agent is now."""
@@ -155,6 +155,10 @@ class LiveSessions:
                 return
 
 
+def _usable(*folders: str | None) -> Iterator[str]:
+    return (as_text(f) for f in folders if f and os.path.isabs(f) and "\0" not in f)
+
+
 def _inode(folder: str) -> tuple[int, int] | None:
     try:
         status = os.lstat(folder)
@@ -165,7 +169,7 @@ def _inode(folder: str) -> tuple[int, int] | None:
 
 def _arrival(origin: Origin, events: list[Event], gated: GateResult | None = None) -> Arrival:
     placed = [_placed(event, origin.project) for event in events]
-    return Arrival(origin.project, placed, origin.desktop, gated)
+    return Arrival(origin.project, placed, origin.desktop, gated, origin.cwd)
 
 
 def _placed(event: Event, project: str) -> Event:

@@ -40,7 +40,9 @@ def _is_skill(name: str, payload: Payload) -> bool:
 
 def _use_skill(step: Step, name: str, path: str | None) -> None:
     """Naming a skill and then reading it, perhaps in pieces, is one use."""
-    if step.session.turn is None or name not in step.session.turn.skills:
+    used = step.session.turn.skills if step.session.turn else []
+    # A plugin's skill is named as `plugin:name`, and read from a folder called `name`.
+    if not any(each == name or (path and each.endswith(f":{name}")) for each in used):
         step.use_skill(name, path)
 
 
