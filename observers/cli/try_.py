@@ -3,15 +3,17 @@ import logging
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 
-from observers.cli import options, silence
-from observers.cli.output import say, say_json, styled, tell
+from observers.cli import needs, options, silence
+from observers.cli.output import say, say_entry, say_json, styled, tell
 from observers.errors import ObserversError
 from observers.journal.entries import Record
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.runtime.survey import survey
-from observers.testing.trial import TROUBLE, Trial, run_trial
+from observers.testing.trial import TROUBLE, Trial, past, run_trial, samples
 from observers.util.text import count, printable
+from observers.worker.context import NOTIFICATION
 
 
 def command(
@@ -19,10 +21,15 @@ def command(
     event: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this event. Repeatable.")
     ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Send the journal's events instead: 2h, 7d, 2026-01-31."),
+    ] = None,
     project: options.ProjectOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Send a skill a sample of each event it declares. Exits 1 if it fails."""
+    """Send a skill a sample of each event it declares, or your past events. Exits 1 if it fails."""
+    start = options.parse_time(since)
     found = survey(options.find_project(project))
     for warning in found.warnings:
         tell(warning)
@@ -41,12 +48,29 @@ def command(
         tell(silence.describe_problem(problem))
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
+    if unmet := needs.describe_unmet(chosen, status.grants):
+        tell(f"{chosen.label} {unmet}")
     do_not_log_failures()
-    trial = run_trial(found, status, kinds or chosen.hooks)
+    grants = status.grants
+    if start is None:
+        sent = samples(found, kinds or chosen.hooks)
+    else:
+        only = str(found.project.root) if project or chosen.scope == "project" else None
+        sent = past(found, kinds or chosen.hooks, start, only)
+        # A skill that posts each event somewhere must not post a month of them again.
+        grants = replace(grants, network=False, exec=False, write=())
+        if grants != status.grants:
+            tell("Over the past, a skill may not use the network, start programs or write files.")
+    trial = run_trial(found, status, sent, grants, is_past=start is not None)
     if as_json:
         say_json(_as_json(chosen, trial), indent=2)
     else:
-        _show(chosen, trial)
+        say(printable(f"{chosen.label} in {chosen.manifest.parent}"), "bold")
+        if start is None:
+            _show_calls(chosen, trial)
+        else:
+            _show_past(trial)
+        _sum_up(chosen, trial)
     raise typer.Exit(1 if trial.trouble else 0)
 
 
@@ -72,8 +96,14 @@ def _say_record(record: Record) -> None:
             say(f"      {line}", "dim")
 
 
-def _show(skill: Skill, trial: Trial) -> None:
-    say(printable(f"{skill.label} in {skill.manifest.parent}"), "bold")
+def _show_past(trial: Trial) -> None:
+    for record in trial.records:
+        say_entry(record.to_dict())
+    if not trial.sent:
+        say("The journal has none of its events from that time. `observers import` adds the past.")
+
+
+def _show_calls(skill: Skill, trial: Trial) -> None:
     width = max(len(name) for name in ("worker start", *skill.hook_names))
     if trial.start_ms is not None:
         say(f"  {'worker start':{width}} {trial.start_ms:8.1f} ms", "dim")
@@ -83,16 +113,25 @@ def _show(skill: Skill, trial: Trial) -> None:
         print(f"  {styled(name, 'cyan')}{took}")
         for record in call.records:
             _say_record(record)
-    if trial.closing:
-        say("  worker end", "dim")
-        for record in trial.closing:
+    for title, records in (("in the next hour", trial.later), ("worker end", trial.closing)):
+        if records:
+            say(f"  {title}", "dim")
+        for record in records:
             _say_record(record)
+
+
+def _sum_up(skill: Skill, trial: Trial) -> None:
     if not skill.sources:
         say(f"It has no {ENTRY_POINT}, so its events only go to the journal.")
     failures = len(trial.trouble)
-    records = sum(len(call.records) for call in trial.calls) + len(trial.closing) - failures
-    tallies = count(len(trial.calls), "event"), count(records, "record"), count(failures, "failure")
-    say(f"{', '.join(tallies)}. Nothing was journalled.", "red" if failures else "green")
+    records = len(trial.records) - failures
+    tallies = count(trial.sent, "event"), count(records, "record"), count(failures, "failure")
+    nothing = "journalled or delivered" if _notifications(trial) else "journalled"
+    say(f"{', '.join(tallies)}. Nothing was {nothing}.", "red" if failures else "green")
+
+
+def _notifications(trial: Trial) -> list[str]:
+    return [record.data["text"] for record in trial.records if record.kind == NOTIFICATION]
 
 
 def _as_json(skill: Skill, trial: Trial) -> dict[str, Any]:
@@ -101,9 +140,12 @@ def _as_json(skill: Skill, trial: Trial) -> dict[str, Any]:
         "scope": skill.scope,
         "ok": not trial.trouble,
         "start_ms": trial.start_ms,
+        "events": trial.sent,
+        "notifications": _notifications(trial),
         "calls": [
             {"event": event.to_dict(), "ms": ms, "records": [r.to_dict() for r in records]}
             for event, ms, records in trial.calls
         ],
+        "later": [record.to_dict() for record in trial.later],
         "closing": [record.to_dict() for record in trial.closing],
     }

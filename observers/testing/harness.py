@@ -19,6 +19,7 @@ from observers.journal.entries import Entry, Record, Seen
 from observers.manifests.code import with_code
 from observers.manifests.discover import Discovery
 from observers.manifests.handlers import check_code
+from observers.manifests.metadata import metadata_of
 from observers.manifests.model import Skill
 from observers.manifests.state import state_dir
 from observers.paths import Folders, Project, real
@@ -31,6 +32,7 @@ from observers.trust.store import Grants, update_store
 from observers.util import files
 from observers.util.text import printable
 from observers.util.values import thaw
+from observers.worker import packages
 from observers.worker.context import NOTIFICATION
 from observers.worker.rehearsal import rehearse
 from observers.worker.store import Store
@@ -56,7 +58,8 @@ class Harness:
     call that led to it or, at the latest, by `close`. What `observers verify` would report is an
     `ObserversError` at once. `network`, `exec`, `write` and `env` grant what `observers allow`
     does, and `timeout` is the seconds that one call may take. `settings` stand in for
-    `observers set`. Time stands still but for `advance`, and for an event with a time of its own.
+    `observers set`, and `dependencies=True` installs those that the skill declares.
+    Time stands still but for `advance`, and for an event with a time of its own.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Harness:
         env: Iterable[str] = (),
         timeout: float | None = None,
         settings: Mapping[str, object] | None = None,
+        dependencies: bool = False,
     ) -> None:
         __tracebackhide__ = True
         if isinstance(write, str | os.PathLike) or isinstance(env, str):
@@ -81,8 +85,11 @@ class Harness:
             top = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="observers-")))
             project = scratch_project(top)
             skills = _read(Path(path), project)
-            _configure(project, skills, grants, timeout)
             chosen = checked(skills[0], settings or {})
+            declared = [each for skill in skills for each in metadata_of(skill).dependencies]
+            if dependencies and declared:
+                grants = replace(grants, packages=packages.install(project, declared))
+            _configure(project, skills, grants, timeout)
             self._rehearsal = stack.enter_context(rehearse(project, chosen))
             self._runtime = stack.enter_context(
                 Relay(
@@ -237,7 +244,7 @@ def _configure(
 def _explain(record: Record) -> str:
     data = record.data
     if record.kind == "dropped":
-        return f"{record.skill} lost events or records: {thaw(data)}"
+        return f"{record.skill} lost something: {thaw(data)}"
     where = f" on {data['event']}" if data.get("event") else ""
     detail = data.get("traceback") or f"{data.get('error_type')}: {data.get('error')}"
     return f"{record.skill} failed{where}:\n{str(detail).rstrip()}"

@@ -1,15 +1,23 @@
-"""What `observers try` does: send one skill a sample of each event, and time each call."""
+"""What `observers try` does: send one skill samples, or the journal's past, and time each call."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
 from observers.events import Event
+from observers.journal import reader
 from observers.journal.entries import Entry, Record
+from observers.prices import Meter
 from observers.runtime.survey import SkillStatus, Survey
 from observers.testing.samples import STORY, sample
+from observers.trust.choices import settings_of
+from observers.trust.store import Grants
+from observers.worker.context import MAX_LATER_SECONDS
+from observers.worker.rehearsal import rehearse
 from observers.worker.skills import CodeObserver
 from observers.worker.supervisor import make_observer
 
@@ -18,7 +26,7 @@ TROUBLE = ("failure", "dropped")
 
 
 class Call(NamedTuple):
-    """One sample. `ms` is `None` if no code was called."""
+    """One event, and what was recorded since the one before. `ms` is `None` if no code ran."""
 
     event: Event
     ms: float | None
@@ -28,46 +36,83 @@ class Call(NamedTuple):
 class Trial(NamedTuple):
     #: The time to start the first worker and import the skill, if there was one and it started.
     start_ms: float | None
+    #: How many events were sent.
+    sent: int
     calls: list[Call]
-    #: What was recorded after the last call, as the worker ended.
+    #: What calls of `skill.later` recorded after the last event.
+    later: list[Record]
+    #: What was recorded as the worker ended.
     closing: list[Record]
 
     @property
+    def records(self) -> list[Record]:
+        return [*(each for call in self.calls for each in call.records), *self.later, *self.closing]
+
+    @property
     def trouble(self) -> list[Record]:
-        records = [*(record for call in self.calls for record in call.records), *self.closing]
-        return [record for record in records if record.kind in TROUBLE]
+        return [record for record in self.records if record.kind in TROUBLE]
 
 
-def run_trial(found: Survey, status: SkillStatus, kinds: Iterable[type[Event]]) -> Trial:
-    """Send samples of `kinds` to an active skill, until one finds that its code cannot load.
+def samples(found: Survey, kinds: Iterable[type[Event]]) -> Iterator[Event]:
+    """Yield a sample of each kind, in the order in which a host would."""
+    for kind in sorted(set(kinds), key=list(STORY).index):
+        yield sample(kind, project=str(found.project.root))
 
-    Nothing is journalled, and the skill's state folder is an empty one that is then removed.
+
+def past(
+    found: Survey, kinds: Iterable[type[Event]], since: datetime, project: str | None
+) -> Iterator[Event]:
+    """Yield the journal's events of `kinds`, oldest first, with costs where they had none."""
+    wanted, meter = set(kinds), Meter(found.config.prices)
+    names = tuple(kind.__name__ for kind in {*wanted, events.AfterModelCall})
+    query = reader.Query(events=names, since=since, project=project)
+    for entry, _ in reader.read_entries(found.project.folders.journal_file, query):
+        if isinstance(entry, Event) and type(event := meter.price(entry)) in wanted:
+            yield event
+
+
+def run_trial(
+    found: Survey, status: SkillStatus, sent: Iterable[Event], grants: Grants, *, is_past: bool
+) -> Trial:
+    """Send events to an active skill, until one finds that its code cannot load.
+
+    Time follows the events, and then runs on for an hour. Of the past, only the calls that
+    recorded something are kept, and time stops at the present. Nothing is journalled or
+    delivered, and the skill's state folder is an empty one that is then removed.
     """
     entries: list[Entry] = []
-    root = str(found.project.root)
-    recorder = Recorder(root, None, entries.append)
+    recorder = Recorder(str(found.project.root), None, entries.append)
     skill = status.skill
-    observer = make_observer(skill, found.project, recorder, status.grants, found.config.workers)
+    with rehearse(found.project, settings_of(found.store, status.identity)):
+        observer = make_observer(skill, found.project, recorder, grants, found.config.workers)
     timings: dict[str | None, float] = {}
     if isinstance(observer, CodeObserver):
-        # Samples must not end up in what the skill has learnt from real sessions.
+        # A trial must not end up in what the skill has learnt from real sessions.
         observer.keeps_state, observer.timings = False, timings
     dispatcher = Dispatcher(inline=False)
     dispatcher.record_to(recorder)
     dispatcher.connect(skill.hooks, observer)
-    calls = []
+    calls, number, started = [], 0, False
+    end = now = datetime.now(UTC)
     try:
-        for kind in sorted(set(kinds), key=list(STORY).index):
-            event = sample(kind, project=root)
+        for event in sent:
             dispatcher.send_to(observer, event, journalled=False)
             dispatcher.flush(float("inf"))
-            calls.append(Call(event, _ms(timings.get(event.event_id)), _take(entries)))
-            if skill.sources and event.event_id not in timings:
+            number += 1
+            call = Call(event, _ms(timings.pop(event.event_id, None)), _take(entries))
+            if call.records or not is_past:
+                calls.append(call)
+            if skill.sources and call.ms is None and not (is_past and started):
                 break
+            started, end = call.ms is not None or started, event.timestamp
+        if started and isinstance(observer, CodeObserver):
+            end += timedelta(seconds=MAX_LATER_SECONDS)
+            observer.pass_time(min(end, now) if is_past else end)
+            dispatcher.flush(float("inf"))
+        later = _take(entries)
     finally:
         dispatcher.close(time.monotonic() + 5)
-    started = any(call.ms is not None for call in calls)
-    return Trial(_ms(timings.get(None)) if started else None, calls, _take(entries))
+    return Trial(_ms(timings.get(None)) if started else None, number, calls, later, _take(entries))
 
 
 def _take(entries: list[Entry]) -> list[Record]:

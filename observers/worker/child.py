@@ -15,6 +15,7 @@ import msgspec
 from observers.errors import error_fields
 from observers.events import codec
 from observers.events.taxonomy import BY_NAME
+from observers.util import python
 from observers.util.values import as_text, cut, fit, freeze
 from observers.worker import importer, protocol
 from observers.worker.confine import confine
@@ -121,6 +122,9 @@ def main() -> NoReturn:
     )
     hooks = (BY_NAME[name] for name in load.hooks)
     runner = Runner(load.sources, load.folder, hooks, skill, refusals.explain)
+    if policy.packages:
+        # Only now, so that no dependency can stand in for a library that confinement uses.
+        sys.path.insert(min(map(sys.path.index, python.libraries())), policy.packages)
     importer.install(load.sources, load.folder, policy.project)
     _limit_threads(policy.max_threads, channel)
 

@@ -122,6 +122,8 @@ def _restrict_files(policy: Policy) -> int:
     python += [f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix)]
     python += [f"{prefix}/ssl" for prefix in (sys.prefix, sys.base_prefix)]
     readable = [*PROGRAMS, *_SYSTEM_FILES, *python, *policy.read]
+    if policy.packages:
+        readable.append(policy.packages)
     if policy.exec:
         readable += filter(os.path.isabs, os.get_exec_path())
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from observers.config import WorkersConfig
 from observers.paths import Folders, Project, account_home, bundled_skills, is_within, real
 from observers.trust.store import Grants
+from observers.worker.packages import folder_of
 from observers.worker.protocol import Policy
 
 
@@ -22,6 +23,7 @@ def make_policy(
     project: Project, own: Path, state: Path, grants: Grants, config: WorkersConfig
 ) -> Policy:
     """Return the policy for the skill whose folder is `own`."""
+    packages = folder_of(project, grants)
     return Policy(
         parent=os.getpid(),
         memory_mb=config.memory_mb,
@@ -41,6 +43,7 @@ def make_policy(
         network=grants.network,
         exec=grants.exec,
         env=list(grants.env),
+        packages=str(packages) if packages else None,
     )
 
 

@@ -43,6 +43,8 @@ class Policy(Struct, frozen=True):
     exec: bool
     #: The variables that were granted, whether or not they are set.
     env: list[str]
+    #: The folder of the skill's dependencies, if it has any.
+    packages: str | None
 
 
 class Load(Struct, frozen=True):

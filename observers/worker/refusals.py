@@ -125,6 +125,9 @@ class Refusals:
     def _from_error(self, error: BaseException) -> str | None:
         if isinstance(error, MemoryError):
             return f"It is limited to {self._policy.memory_mb} MiB by `workers.memory_mb`."
+        if isinstance(error, ModuleNotFoundError) and "." not in (error.name or "."):
+            declare = "Name its package under `dependencies` in observer.py"
+            return f"{declare}, if that is not done, and run: {self._allow} --needs"
         if isinstance(error, KeyError) and _raised_by_environ(error):
             name = shlex.quote(str(error.args[0]))
             if error.args[0] in self._policy.env:

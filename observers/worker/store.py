@@ -205,6 +205,17 @@ class Store(MutableMapping[str, Any]):
         )
 
 
+def erase(folder: Path) -> None:
+    """Remove a store, whatever the skill has put in the place of its files."""
+    import shutil
+
+    for path in folder.glob(f"{FILE}*"):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
 def _own_file(path: str, flags: int) -> int:
     descriptor = files.private(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
