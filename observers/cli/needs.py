@@ -35,5 +35,5 @@ def describe_unmet(skill: Skill, held: Grants) -> str | None:
     """Return "asks for ... To give it that, run: ...", or `None` if it lacks nothing."""
     if not (missing := unmet(skill, held)):
         return None
-    fix = f"observers allow {shlex.quote(skill.label)} --needs"
+    fix = f"observers allow {shlex.quote(skill.selector)} --needs"
     return f"asks for {', '.join(missing)}. To give it that, run: {fix}"

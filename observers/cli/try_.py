@@ -10,7 +10,7 @@ from observers.cli.output import say, say_entry, say_json, styled, tell
 from observers.errors import ObserversError
 from observers.journal.entries import Record
 from observers.manifests.model import ENTRY_POINT, Skill
-from observers.runtime.survey import survey
+from observers.runtime.named import find_to_try
 from observers.testing.trial import TROUBLE, Trial, past, run_trial, samples
 from observers.util.text import count, printable
 from observers.worker.context import NOTIFICATION
@@ -30,12 +30,14 @@ def command(
 ) -> None:
     """Send a skill a sample of each event it declares, or your past events. Exits 1 if it fails."""
     start = options.parse_time(since)
-    found = survey(options.find_project(project))
+    found, status = find_to_try(options.find_project(project), skill)
     for warning in found.warnings:
         tell(warning)
-    status = found.find(skill)
     if status.state != "active":
         raise ObserversError(silence.explain(status))
+    # Naming a folder consents to running its code, and not to showing it the journal.
+    if start and status.verdict and status.verdict.decision != "trusted":
+        raise ObserversError(status.verdict.reason)
     chosen = status.skill
     kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
     for kind in kinds:
@@ -53,7 +55,7 @@ def command(
     do_not_log_failures()
     grants = status.grants
     if start is None:
-        sent = samples(found, kinds or chosen.hooks)
+        sent = samples(found, chosen, kinds or chosen.hooks)
     else:
         only = str(found.project.root) if project or chosen.scope == "project" else None
         sent = past(found, kinds or chosen.hooks, start, only)

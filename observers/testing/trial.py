@@ -11,6 +11,7 @@ from observers.dispatch.recorder import Recorder
 from observers.events import Event
 from observers.journal import reader
 from observers.journal.entries import Entry, Record
+from observers.manifests.model import Skill
 from observers.prices import Meter
 from observers.runtime.survey import SkillStatus, Survey
 from observers.testing.samples import STORY, sample
@@ -53,10 +54,12 @@ class Trial(NamedTuple):
         return [record for record in self.records if record.kind in TROUBLE]
 
 
-def samples(found: Survey, kinds: Iterable[type[Event]]) -> Iterator[Event]:
+def samples(found: Survey, skill: Skill, kinds: Iterable[type[Event]]) -> Iterator[Event]:
     """Yield a sample of each kind, in the order in which a host would."""
+    itself = {"name": skill.name, "scope": skill.scope, "path": str(skill.path)}
     for kind in sorted(set(kinds), key=list(STORY).index):
-        yield sample(kind, project=str(found.project.root))
+        fields = itself if kind is events.SkillInvoked else {}
+        yield sample(kind, project=str(found.project.root), **fields)
 
 
 def past(

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
@@ -34,6 +34,8 @@ class SkillObserver(Observer):
     """A skill without code: its events go to the journal under its name, and no further."""
 
     recorder: Recorder
+    #: For a skill in a subfolder of a monorepo, the sessions that have worked there.
+    sessions: Container[str] | None = None
 
     def __init__(self, skill: Skill, project: Project, recorder: Recorder) -> None:
         super().__init__(skill.name, skill.scope, recorder)
@@ -54,6 +56,8 @@ class SkillObserver(Observer):
         """Take the user's values for the skill's settings, from the next call on."""
 
     def wants(self, event: Event) -> bool:
+        if self.sessions is not None and event.session_id and event.session_id not in self.sessions:
+            return False
         if self.scope != "project" or not event.project or event.project == self._root:
             return True
         return _belongs(event.project, self.project)

@@ -226,7 +226,7 @@ class WorkerObserver(CodeObserver):
         worker.send(
             Load(
                 name=skill.name,
-                selector=shlex.quote(self.label),
+                selector=shlex.quote(skill.selector),
                 folder=str(skill.path),
                 hooks=skill.hook_names,
                 sources=skill.sources,
