@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from observers.report.formats import cost, duration
+from observers.report.formats import cost, duration, local_time
 from observers.report.table import Row, Summary, Table, View, numbers, place, said
 from observers.util.text import count
 
@@ -96,16 +96,17 @@ def _skills(view: View) -> Iterator[Table]:
     used, unused = view.summary["skills"]["used"], view.summary["skills"]["never_used"]
     rows = [
         (
-            *(s["name"], *numbers(s, "uses", "turns"), _cost(s)),
+            *(s["name"], f"{s['uses']:,}", local_time(s["last_used"], "%Y-%m-%d")),
+            *(f"{s['turns']:,}", _cost(s)),
             duration(s["turn_ms"]) + (" + unknown" if s["turn_ms"] and s["untimed_turns"] else ""),
-            *(f"{s['tool_errors']:,}", view.when(s["last_used"])),
+            f"{s['tool_errors']:,}",
         )
         for s in used
     ]
     if view.everything:
-        rows += [(s["name"], "0", "0", "-", "-", "-", f"never ({s['scope']})") for s in unused]
+        rows += [(s["name"], "0", f"never ({s['scope']})", "0", "-", "-", "-") for s in unused]
     note = "" if view.everything else _in_a_line("Never used", [s["name"] for s in unused])
-    head = ("Skill", "Uses", "Turns", "Cost", "Time", "Tool errors", "Last used")
+    head = ("Skill", "Uses", "Last used", "Turns", "Cost", "Time", "Tool errors")
     yield Table("Skills, and the turns that used them", head, rows, note)
 
 

@@ -29,7 +29,8 @@ class Turn(msgspec.Struct, eq=False, gc=False):
     duration_ms: float | None = None
     tool_errors: int = 0
     known_cost_usd: float | None = None
-    unpriced: bool = False
+    #: Whether `known_cost_usd` leaves something out.
+    partial: bool = False
     #: Those of its calls, until it ends. From then on `parts` has their sums.
     stretches: list[_Stretch] = []
     parts: list[float] | None = None
@@ -62,9 +63,11 @@ class Turns:
         if cost is not None:
             turn.known_cost_usd = (turn.known_cost_usd or 0.0) + cost
         elif kind == "model" and span.end and (last.input_tokens or last.output_tokens):
-            turn.unpriced = True
+            turn.partial = True
         elif kind == "tool" and span.status == "error":
             turn.tool_errors += 1
+        if kind == "model" and span.end and last.partial:
+            turn.partial = True
         if span.waits:
             turn.stretches += _waits(span)
         # A call that only holds a sub-agent would hide what the sub-agent did with the time.
@@ -79,6 +82,8 @@ class Turns:
         first, took = span.first, span.duration_ms
         turn.session_id, turn.began, turn.status = first.session_id, first.timestamp, span.status
         turn.prompt, turn.duration_ms = first.prompt or span.last.prompt, took
+        if span.end and span.end.partial:
+            turn.partial = True
         if took is not None:
             end = _ms(span.last.timestamp)
             if span.waits:
@@ -117,7 +122,7 @@ def prompt_of(turn: Turn | None) -> str | None:
 def cost_of(turns: list[Turn]) -> dict[str, float | None]:
     costs = [turn.known_cost_usd for turn in turns if turn.known_cost_usd is not None]
     known = round(sum(costs), 10) if costs else None
-    whole = len(costs) == len(turns) and not any(turn.unpriced for turn in turns)
+    whole = len(costs) == len(turns) and not any(turn.partial for turn in turns)
     return {"cost_usd": known if whole else None, "known_cost_usd": known}
 
 
