@@ -17,6 +17,8 @@ STEPS = [
     (["trust", "--yes"], "", 0, "watcher"),
     (["try", "watcher"], "", 0, "watcher"),
     (["allow", "watcher", "--network"], "", 0, "network"),
+    (["set", "watcher"], "", 0, "no settings"),
+    (["state", "watcher"], "", 0, "{}"),
     (["disable", "watcher"], "", 0, "watcher"),
     (["enable", "watcher"], "", 0, "watcher"),
     (["list"], "", 0, "watcher"),

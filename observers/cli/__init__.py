@@ -15,11 +15,11 @@ from observers.errors import ObserversError, format_traceback
 # name, and only the one that was asked for is imported.
 COMMANDS = {
     "Write skills": ("demo", "new", "list", "verify", "events", "try"),
-    "Decide what runs": ("trust", "untrust", "deny", "allow", "disable", "enable"),
+    "Decide what runs": ("trust", "untrust", "deny", "allow", "set", "disable", "enable"),
     "Feed events": ("install", "uninstall", "stop", "replay", "emit", "check", "hooks"),
-    "See what happened": ("log", "report", "export", "purge", "doctor"),
+    "See what happened": ("log", "state", "report", "export", "purge", "doctor"),
 }
-_MODULES = {"try": "try_", "list": "list_"}
+_MODULES = {"try": "try_", "list": "list_", "set": "set_"}
 
 
 def main() -> NoReturn:
