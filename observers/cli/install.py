@@ -1,10 +1,11 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from observers import events
 from observers.cli.connecting import DryRunOption, HostArgument, parse_host, show
-from observers.cli.options import ProjectOption, find_project
+from observers.cli.options import find_project
 from observers.cli.output import say
 from observers.errors import ObserversError
 from observers.hooks.shell import ShellHook, read_shell_hooks
@@ -23,9 +24,15 @@ def command(
     no_shell: Annotated[
         bool, typer.Option("--no-shell", help="Use the slower Python hook, as with no /bin/sh.")
     ] = False,
-    project: ProjectOption = None,
+    project: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Only to list this project's skills. Nothing is installed into it.",
+        ),
+    ] = None,
 ) -> None:
-    """Have a coding agent send its events to your observers."""
+    """Have a coding agent send its events to your observers, in all of your projects."""
     chosen, here = parse_host(host), find_project(project)
     version = programs.version_concern(chosen, here)
     if version and version.harmful:
@@ -38,6 +45,8 @@ def command(
         say(f"Already installed for {chosen.title}, in {change.path}. Nothing changed.")
     else:
         show(change, dry_run, f"Installed for {chosen.title}, in {change.path}.")
+    if project is not None:
+        say(f"That is for all of your projects. Nothing is installed into {here.root}.")
     _say_what_runs(here, gate)
     if change.lifts_gate:
         say("\nWithout --gate, your shell hooks can no longer deny its tool calls.", "yellow")
@@ -46,6 +55,8 @@ def command(
     if not dry_run:
         say(f"\nNext: {chosen.settings.next_step}", "bold")
         say("Then watch with `observers log --follow`. If it stays silent, run `observers doctor`.")
+        if chosen.reader:
+            say("To bring in the sessions that it has already kept, run `observers import`.")
 
 
 def _say_what_runs(project: Project, gate: bool) -> None:

@@ -88,7 +88,7 @@ _SCHEMA = (
     # These two are keyed by hashes, so that they name nothing that was purged.
     """CREATE TABLE sources (
         key INTEGER PRIMARY KEY, size INTEGER, modified REAL, since INTEGER, settled INTEGER,
-        problem TEXT, saved BLOB
+        problem TEXT
     )""",
     "CREATE TABLE purged (key INTEGER PRIMARY KEY, until INTEGER)",
     f"CREATE TRIGGER keep_usage AFTER INSERT ON entries {_USAGE_TRIGGER}",

@@ -58,5 +58,5 @@ def _erase(connection: sqlite3.Connection, query: Query) -> int:
     for table, own, column in (("twins", "live", "uid"), ("past", "session", "session")):
         kept = (f"SELECT 1 FROM {t} WHERE {column} = {table}.{own}" for t in ("entries", "usage"))
         run(f"DELETE FROM {table} WHERE NOT EXISTS ({' UNION ALL '.join(kept)})")
-    run("DELETE FROM sources")  # A reader's saved place may name a folder or a session.
+    run("DELETE FROM sources")  # So that the next import can say how much it leaves out.
     return erased

@@ -1,0 +1,59 @@
+"""Merging what `observers export` wrote, on this machine or another."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from observers import events
+from observers.config import Config
+from observers.history import spending
+from observers.history.outcome import Outcome, Problem
+from observers.history.prepare import Preparer
+from observers.journal import imports
+from observers.journal.rows import Row
+from observers.paths import Project
+
+_BATCH_ROWS = 2000
+_BATCH_CHARACTERS = 8 << 20
+
+
+def merge(
+    here: Project,
+    config: Config,
+    name: str,
+    lines: Iterable[str],
+    parse: Callable[[str], Mapping[str, Any]],
+    outcome: Outcome,
+) -> None:
+    """Store the events of one file, with their own ids, projects and origins.
+
+    `parse` raises `ValueError` for a bad line. That is noted, and the rest are still stored.
+    """
+    outcome.found[name] = outcome.read[name] = 1
+    preparer = Preparer(here, config)
+    rows: list[Row] = []
+    size = 0
+    with imports.importer(here.folders.journal_file, config) as importer:
+        for number, line in enumerate(lines, 1):
+            if line := line.strip().lstrip("\ufeff"):
+                try:
+                    rows += map(preparer.row, _events(parse(line), line))
+                except ValueError as error:
+                    outcome.problems.append(Problem(name, str(error), number))
+            if (size := size + len(line)) > _BATCH_CHARACTERS or len(rows) == _BATCH_ROWS:
+                importer.store([imports.Part(rows)], outcome.added[name])
+                rows, size = [], 0
+        importer.store([imports.Part(rows)], outcome.added[name])
+        outcome.crowded_out += importer.crowded_out
+        importer.price(spending.pricing(config))
+
+
+def _events(data: Mapping[str, Any], line: str) -> list[events.Event]:
+    if "event" not in data and "record" in data:
+        return []  # `log --json` prints skills' records too, and those are not merged.
+    if "event" not in data:
+        raise ValueError("not an exported event. For agents' own transcripts, name no file")
+    if not data.get("timestamp"):
+        raise ValueError("the event has no `timestamp`")
+    own = data.get("event_id") or hashlib.sha256(line.encode()).hexdigest()[:24]
+    return [events.from_dict({**data, "event_id": own})]

@@ -1,0 +1,59 @@
+"""What an import came to."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from observers.journal.imports import Added
+
+#: Is told how many bytes have been read, and of how many.
+Progress = Callable[[int, int], object]
+
+_COUNTED = {
+    "turns": "BeforeConversationTurn",
+    "tool_calls": "AfterToolExecution",
+    "model_calls": "AfterModelCall",
+}
+
+
+class Problem(msgspec.Struct):
+    """A file, or a line of one, that could not be read whole."""
+
+    path: str
+    reason: str
+    line: int | None = None
+
+
+class Outcome(msgspec.Struct):
+    #: How many files each origin has: a host, or an exported file. And how many were read.
+    found: dict[str, int] = {}
+    read: dict[str, int] = {}
+    added: defaultdict[str, Added] = msgspec.field(default_factory=lambda: defaultdict(Added))
+    problems: list[Problem] = []
+    crowded_out: int = 0
+    interrupted: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        sources = [
+            {"source": name, "files": number, "read": self.read.get(name, 0)} | self._new(name)
+            for name, number in self.found.items()
+        ]
+        names = ("files", "read", "sessions", "events", *_COUNTED, "purged")
+        return {
+            **{name: sum(source[name] for source in sources) for name in names},  # type: ignore[misc]
+            "sources": sources,
+            "problems": msgspec.to_builtins(self.problems),
+            "crowded_out": self.crowded_out,
+            "interrupted": self.interrupted,
+        }
+
+    def _new(self, source: str) -> dict[str, int]:
+        added = self.added[source]
+        return {
+            "sessions": len(added.sessions),
+            "events": added.events.total(),
+            **{name: added.events[event] for name, event in _COUNTED.items()},
+            "purged": added.purged,
+        }

@@ -1,0 +1,68 @@
+"""Doing jobs on several cores, in order, with few results in memory at a time."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from observers.errors import ObserversError
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+#: One process stores what these prepare, and it cannot keep up with more.
+_MOST = 3
+#: In a child, what it does with a job.
+_work: Callable[[Any], Any]
+
+
+@contextmanager
+def results(
+    work: Callable[[_Job], _Result], jobs: Sequence[_Job], parallel: bool
+) -> Iterator[Iterator[_Result]]:
+    """Start on `jobs`, and give their results. This forks, so open no database before it."""
+    workers = min(os.cpu_count() or 1, _MOST)
+    if not parallel or workers == 1 or not hasattr(os, "fork"):
+        yield map(work, jobs)
+        return
+    # A spawned Python would first look for modules in the working directory, a project's.
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(workers, context, initializer=_begin, initargs=(work,))
+    ahead = workers + 1
+    waiting: deque[Future[_Result]] = deque(pool.submit(_do, job) for job in jobs[:ahead])
+
+    def in_order() -> Iterator[_Result]:
+        for number in range(ahead, ahead + len(jobs)):
+            result = waiting.popleft().result()
+            waiting.extend(pool.submit(_do, job) for job in jobs[number : number + 1])
+            yield result
+
+    try:
+        yield in_order()
+    except BrokenProcessPool:
+        cause = "A process that read transcripts was killed, perhaps for want of memory."
+        raise ObserversError(f"{cause} Run `observers import` again to go on.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _begin(work: Callable[[Any], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _do(job: object) -> Any:
+    return _work(job)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,181 @@
+"""Storing imported events: each fact once, in short transactions that leave room for live ones."""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from observers.config import Config
+from observers.journal import database, lasting, retention, twins
+from observers.journal.additions import PAST
+from observers.journal.entries import IMPORTED
+from observers.journal.purge import key_of
+from observers.journal.rows import INSERT, VALUES, Row, row_of
+
+_CALL = "AfterModelCall"
+_ADD = f"{INSERT} VALUES {VALUES} ON CONFLICT (uid) DO "
+# A transcript that has grown may say more of an event. A fork's copy of it changes nothing.
+_RENEW = """UPDATE SET time = excluded.time, stored = excluded.stored, body = excluded.body
+    WHERE session IS excluded.session AND body != excluded.body"""
+_EACH = "IN (SELECT value FROM json_each(?))"
+
+
+class Mark(NamedTuple):
+    """The state in which a transcript was last read."""
+
+    key: int
+    size: int
+    modified: float
+    #: Earlier events were not asked for.
+    since: int | None
+    #: Whether its session is over, so that only a change to the file is news.
+    settled: bool
+    problem: str | None
+
+
+class Part(NamedTuple):
+    """The events of one transcript or, with no `mark`, some of an export."""
+
+    rows: Sequence[Row]
+    mark: Mark | None = None
+    #: The turn of each row.
+    turns: Sequence[str | None] = ()
+    #: The host's id of each model call, by the id of its event.
+    requests: dict[str, str] = {}  # noqa: RUF012
+
+
+class Added(msgspec.Struct):
+    """What was new to the journal."""
+
+    events: Counter[str] = msgspec.field(default_factory=Counter)
+    sessions: set[str] = set()
+    #: How many events were left out because they had been purged.
+    purged: int = 0
+
+
+def marks(path: Path) -> dict[int, Mark]:
+    with database.opened(path, whole=True) as connection:
+        select = f"SELECT {', '.join(Mark._fields)} FROM sources"
+        return {row[0]: Mark(*row) for row in connection.execute(select)} if connection else {}
+
+
+class Importer:
+    """One run of `observers import`. With `again`, what was purged is stored too."""
+
+    def __init__(self, connection: sqlite3.Connection, config: Config, again: bool) -> None:
+        self._connection, self._config = connection, config
+        self._purged = {} if again else dict(self._run("SELECT key, until FROM purged"))
+        #: How many imported entries gave way, because the journal was full.
+        self.crowded_out = 0
+
+    def store(self, parts: Iterable[Part], added: Added) -> None:
+        """Store all of `parts` or none, and count in `added` what is new."""
+        with database.transaction(self._connection):
+            [(last,)] = self._run("SELECT coalesce(max(id), 0) FROM entries")
+            for part in parts:
+                self._store(part, added)
+            twins.settle(self._connection)
+            select = "SELECT event, session, count(*) FROM entries WHERE id > ? GROUP BY +event, 2"
+            new = self._run(select, last)
+        for event, session, number in new:
+            added.events[event] += number
+            added.sessions.update(filter(None, [session]))
+        self._make_room()
+        database.give_way()
+
+    def price(self, pricing: lasting.Pricing) -> None:
+        """Price the lasting usage, so that reports need not."""
+        last: int | None = 0
+        while last is not None:
+            with database.transaction(self._connection):
+                last = lasting.price(self._connection, pricing, last, 10_000)
+            database.give_way()
+
+    def _store(self, part: Part, added: Added) -> None:
+        rows = part.rows
+        if part.mark is not None:
+            rows = self._without_copies(part)
+            if self._purged:
+                kept = [r for r in rows if not self._was_purged(r, part.requests.get(r.uid))]
+                added.purged += len(rows) - len(kept)
+                rows = kept
+            self._run("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", *part.mark)
+        rows = self._without_counted(rows)
+        self._connection.executemany(_ADD + (_RENEW if part.mark else "NOTHING"), rows)
+        sessions = {row.session for row in rows if row.session and row.uid.startswith(PAST)}
+        self._connection.executemany("INSERT OR REPLACE INTO past VALUES (?, 1)", zip(sessions))
+
+    def _without_copies(self, part: Part) -> Sequence[Row]:
+        """Leave out what a fork repeats of a session that is counted, or was purged."""
+        select = f"SELECT request, session FROM usage WHERE is_call AND request {_EACH}"
+        counted = dict(self._run(select, _array(part.requests.values())))
+        if not counted and not self._purged:
+            return part.rows
+        copies, turns = set(), set()
+        for row, turn in zip(part.rows, part.turns, strict=True):
+            if request := part.requests.get(row.uid):
+                erased = key_of(request) in self._purged and not self._was_purged(row)
+                if erased or counted.get(request, row.session) != row.session:
+                    copies.add(row.uid)
+                    turns.add(turn)
+        return [
+            row
+            for row, turn in zip(part.rows, part.turns, strict=True)
+            if (row.uid not in copies if row.event == _CALL else turn is None or turn not in turns)
+        ]
+
+    def _was_purged(self, row: Row, request: str | None = None) -> bool:
+        names = filter(None, (row.session, request))
+        return any(row.time < self._purged.get(key_of(name), row.time) for name in names)
+
+    def _without_counted(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """Leave out what has no entry and yet is counted: as its live twin, or as pruned."""
+        select = f"""SELECT past FROM twins WHERE past {_EACH}
+            UNION ALL SELECT uid FROM usage WHERE +pruned AND uid {_EACH}"""
+        uids = _array(row.uid for row in rows)
+        counted = {uid for (uid,) in self._run(select, uids, uids)}
+        pruned: dict[str | None, list[range]] = {}
+        select = f"SELECT session, time, last FROM summaries WHERE session {_EACH}"
+        for session, first, last in self._run(select, _array({row.session for row in rows})):
+            pruned.setdefault(session, []).append(range(first - twins.SLACK, last + twins.SLACK))
+        if not counted and not pruned:
+            return rows
+        return [
+            row
+            for row in rows
+            if row.uid not in counted
+            and (row.event == _CALL or all(row.time not in s for s in pruned.get(row.session, ())))
+        ]
+
+    def _make_room(self) -> None:
+        erased: Counter[retention.Share] = Counter()
+        for share, number in retention.make_room(self._run, self._config.journal.max_mb, IMPORTED):
+            erased[share] += number
+        for share, number in erased.items():
+            self.crowded_out += number
+            row = row_of(retention.erasure(share, number), "full", time.time_ns() // 1000)
+            self._run(f"{_ADD} NOTHING", *row)
+
+    def _run(self, statement: str, *parameters: object) -> list[Any]:
+        return self._connection.execute(statement, parameters).fetchall()
+
+
+@contextmanager
+def importer(path: Path, config: Config, *, again: bool = False) -> Iterator[Importer]:
+    with database.opened(path, create=True, whole=True) as connection:
+        assert connection is not None
+        connection.execute("PRAGMA temp_store = MEMORY")
+        # Ids fall all over their indexes. Keeping those at hand, and copying the log back
+        # seldom, saves writing the same pages time and again.
+        connection.execute("PRAGMA cache_size = -32000")
+        connection.execute("PRAGMA wal_autocheckpoint = 16000")
+        yield Importer(connection, config, again)
+
+
+def _array(values: Iterable[str | None]) -> str:
+    return msgspec.json.encode(list(values)).decode()
