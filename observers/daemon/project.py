@@ -18,6 +18,7 @@ from observers.errors import format_traceback
 from observers.paths import Project
 from observers.runtime.relay import Relay
 from observers.util import log
+from observers.worker.context import MAX_LATER_SECONDS
 
 # Longer than the journal waits for a lock.
 _JOURNAL_SECONDS = 40
@@ -70,7 +71,11 @@ class LiveProject(Lane[Share]):
                 loaded.put(share.batch, share.size)
 
     def is_quiet(self) -> bool:
-        return not self.backlog and not (self._loaded and self._loaded.backlog)
+        if (loaded := self._loaded) is None:
+            return not self.backlog
+        # A call that keeps setting another must not keep the daemon for ever.
+        in_time = time.monotonic() - self.used < MAX_LATER_SECONDS + 60
+        return not (self.backlog or loaded.backlog or (in_time and loaded.runtime.waiting))
 
     def finish(self) -> None:
         """Journal all that was added, and give observers and shell hooks a while to finish."""

@@ -51,6 +51,10 @@ class Dispatcher(Emitter):
     def recorder(self) -> "Recorder | None":
         return self._intake.recorder
 
+    @property
+    def waiting(self) -> bool:
+        return any(observer.waiting for observer in self._observers)
+
     def record_to(self, recorder: "Recorder") -> None:
         self._intake.recorder = recorder
 

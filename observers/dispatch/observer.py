@@ -51,6 +51,11 @@ class Observer(Lane[Event]):
         self._drops: Counter[str] = Counter()
         self._counting = threading.Lock()
 
+    @property
+    def waiting(self) -> bool:
+        """Whether it has work to come that no event will bring."""
+        return False
+
     def wants(self, event: Event) -> bool:
         return True
 

@@ -56,6 +56,11 @@ class Relay(Runtime):
         """What it found when it last looked."""
         return self._assembly.survey
 
+    @property
+    def waiting(self) -> bool:
+        """Whether a skill has a call of `skill.later` still to come."""
+        return self._dispatcher.waiting
+
     def refresh(self, *, thorough: bool = False) -> None:
         """Reload if anything may have changed. Cheap enough for each batch, unless `thorough`."""
         self._assembly.refresh(thorough=thorough)

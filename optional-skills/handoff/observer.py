@@ -1,0 +1,53 @@
+"""Keeps what an agent needs to carry on: for each project, notes of its latest sessions."""
+
+from pathlib import PurePath
+from typing import Any
+
+from observers import SkillContext, events
+
+PROJECTS, SESSIONS, FILES, CHARS = 20, 4, 40, 1000
+KEEP_SECONDS = 30 * 86_400
+
+
+def observe(event: events.Event, skill: SkillContext) -> None:
+    project = str(event.project)
+    with skill.store.transaction():
+        sessions = skill.store.get(project, [])
+        empty = {"session": event.session_id, "prompt": None, "files": [], "failed": None}
+        notes = next((each for each in sessions if each["session"] == event.session_id), empty)
+        if (changes := changes_for(event, notes)) is None:
+            return
+        others = [each for each in sessions if each is not notes]
+        notes = {**notes, **changes, "updated": event.timestamp.isoformat(timespec="seconds")}
+        skill.store.set(project, [notes, *others][:SESSIONS], keep=KEEP_SECONDS)
+        if not sessions:
+            by_age = sorted(skill.store, key=lambda key: skill.store[key][0]["updated"])
+            for old in by_age[:-PROJECTS]:
+                del skill.store[old]
+
+
+def changes_for(event: events.Event, notes: dict[str, Any]) -> dict[str, Any] | None:
+    match event:
+        case events.BeforeCompaction() | events.SessionRestore():
+            return {}  # This session is about to read its notes, so they go to the top.
+        case events.BeforeConversationTurn(prompt=str(prompt)):
+            return {"prompt": prompt[:CHARS]}
+        case events.AfterFileEdit():
+            return edited(event.path, event, notes)
+        case events.AfterToolExecution(tool_kind="edit", status="ok"):
+            # A Python host sends no AfterFileEdit.
+            path = event.arguments.get("file_path") or event.arguments.get("path")
+            return edited(str(path), event, notes) if path else None
+        case events.AfterToolExecution(tool_kind="shell"):
+            command, failed = str(event.arguments.get("command"))[:CHARS], notes["failed"]
+            if event.status == "error":
+                error = (event.error or "")[-CHARS:]
+                return {"failed": {"command": command, "error": error, "passed_since": False}}
+            if event.status == "ok" and failed and failed["command"] == command:
+                return {"failed": {**failed, "passed_since": True}}
+    return None
+
+
+def edited(path: str, event: events.Event, notes: dict[str, Any]) -> dict[str, Any]:
+    name = str(PurePath(path)).removeprefix(f"{event.project}/")
+    return {"files": [*(file for file in notes["files"] if file != name), name][-FILES:]}

@@ -1,0 +1,61 @@
+# /// script
+# [tool.observers.settings]
+# wait_seconds = 20.0
+# long_turn_seconds = 60.0
+# question_tools = ["AskUserQuestion", "ask_user", "request_user_input", "question"]
+# ///
+"""Tells you when the agent waits for you, finishes a long turn or crashes."""
+
+from collections.abc import Callable
+
+from observers import SkillContext, events
+
+Ask = events.PermissionRequested | events.BeforeToolExecution
+
+#: What each agent of each session last asked, and how to call off the notification.
+waiting: dict[tuple[str | None, str | None], tuple[Ask, Callable[[], object]]] = {}
+
+
+def observe(event: events.Event, skill: SkillContext) -> None:
+    for who, (ask, cancel) in list(waiting.items()):
+        if ask.session_id == event.session_id and answers(event, ask):
+            cancel()
+            del waiting[who]
+
+    match event:
+        case events.BeforeToolExecution() | events.PermissionRequested() if (
+            event.tool_name in skill.settings["question_tools"]
+        ):
+            tell_unless_answered(event, "The agent needs you: it has a question.", skill)
+        case events.PermissionRequested():
+            # Agents report the answer only when the call ends, so it may be running by now.
+            call = f"{event.tool_name} {event.arguments.get('command', '')}".strip()[:200]
+            text = f"The agent asked for permission, and has not moved on since: {call}"
+            tell_unless_answered(event, text, skill)
+        case events.AfterConversationTurn(status="error", inferred=False):
+            skill.notify(f"The agent stopped with an error. {event.error or ''}".strip()[:300])
+        case events.AfterConversationTurn(status="ok"):
+            seconds = (event.duration_ms or 0) / 1000
+            if seconds >= skill.settings["long_turn_seconds"]:
+                skill.notify(f"The agent finished after {seconds // 60:.0f}m {int(seconds % 60)}s.")
+        case events.AppCrash():
+            skill.notify("The agent crashed.")
+
+
+def tell_unless_answered(ask: Ask, text: str, skill: SkillContext) -> None:
+    timer = skill.later(skill.settings["wait_seconds"], lambda: skill.notify(text))
+    waiting[ask.session_id, ask.agent_id] = ask, timer.cancel
+
+
+def answers(event: events.Event, ask: Ask) -> bool:
+    """Say whether `event` shows that the agent no longer waits on `ask`."""
+    if isinstance(event, events.SessionEnd | events.AppCrash):
+        return True
+    if event.agent_id != ask.agent_id:
+        return False
+    if isinstance(event, events.PermissionResolved | events.AfterToolExecution):
+        return event.call_id == ask.call_id
+    if isinstance(event, events.BeforeToolExecution):
+        # Calls made side by side begin together. A later one follows a refusal.
+        return (event.timestamp - ask.timestamp).total_seconds() > 1
+    return True
