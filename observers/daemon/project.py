@@ -117,7 +117,10 @@ class _Loaded(Lane[Batch]):
             self.runtime.refresh(thorough=any(isinstance(e, _BEGINNINGS) for e, _, _ in sent))
         self._fresh = False
         self._shell.refresh()
-        for event, arrival, batch in sent:
+        for given, arrival, batch in sent:
+            if given.session_id and arrival.cwd:
+                self.runtime.work_in(given.session_id, arrival.cwd)
+            event = self.runtime.completed(given)
             self._note_desktop(event.session_id, arrival.desktop)
             self.runtime.emit(event)
             self._shell.add(event, arrival, batch)

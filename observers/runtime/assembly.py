@@ -116,6 +116,15 @@ class Assembly:
         if thorough or time.monotonic() >= self._search_at or self._watcher.sees_change():
             self.load()
 
+    def work_in(self, session_id: str, folder: str) -> None:
+        """Give a session the skills between the root and the folder in which its agent works."""
+        with self._lock:
+            before = self._project
+            self._project = self._skills.workplaces.enter(before, session_id, folder)
+            # With no folder named, the root was taken for it.
+            if self._project.working not in (before.working, (before.root,)):
+                self.load()
+
     def add(self, kind: Kind, path: str | os.PathLike[str], scope: Scope | None) -> bool:
         """Load the skill or plugin at `path`, and say whether it is active."""
         folder = Path(os.path.abspath(path))
@@ -160,11 +169,10 @@ class Assembly:
 
     def _paths_to_watch(self, found: Survey) -> list[str]:
         ours = self._project.folders
-        tops = [top for scope in self._scopes for top in skill_folders(scope, self._project)]
         skills = [status.skill for status in found.statuses if not status.skill.bundled]
         # A manifest that is gone for a moment, in an editor or a rebase, is watched for its return.
         self._manifests |= {str(skill.manifest) for skill in skills}
-        paths = [*map(str, (ours.trust_file, ours.config_file, *tops)), *self._manifests]
+        paths = [*map(str, (ours.trust_file, ours.config_file)), *found.watched, *self._manifests]
         return paths + [path for skill in skills for path in skill.watched]
 
     def _with_its_skills(self, key: Key) -> set[Key]:

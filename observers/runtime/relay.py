@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 from observers.dispatch.recorder import Tap
-from observers.events import Event
+from observers.events import Event, SkillInvoked
 from observers.manifests.model import SCOPES, Scope
 from observers.notify.notifier import Desktops
 from observers.paths import Project
 from observers.runtime.api import Runtime, deadline_in
 from observers.runtime.assembly import Assembly
+from observers.runtime.invoked import located
 from observers.runtime.survey import Survey
 
 
@@ -64,6 +65,14 @@ class Relay(Runtime):
     def refresh(self, *, thorough: bool = False) -> None:
         """Reload if anything may have changed. Cheap enough for each batch, unless `thorough`."""
         self._assembly.refresh(thorough=thorough)
+
+    def work_in(self, session_id: str, folder: str) -> None:
+        """Say where a session's agent works, which in a monorepo brings further skills."""
+        self._assembly.work_in(session_id, folder)
+
+    def completed(self, event: Event) -> Event:
+        """Return the event with what only the disk can tell: where an invoked skill lies."""
+        return located(event, self.survey) if isinstance(event, SkillInvoked) else event
 
     def journalled(self, timeout: float | None) -> bool:
         """Wait for the journal and for no observer. Say whether it has all that was emitted.
