@@ -14,7 +14,7 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy observers
-	for file in skills/*/observer.py; do $(BIN)/mypy $$file || exit 1; done
+	for file in skills/*/observer.py optional-skills/*/observer.py; do $(BIN)/mypy $$file || exit 1; done
 	$(BIN)/lint-imports --no-cache
 
 # Needs Linux, Node with npm, Chromium, unshare, ip, tmux, dbus-daemon, dunst and Xvfb.

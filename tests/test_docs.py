@@ -44,6 +44,14 @@ def test_the_first_example_observes_a_real_recording(project, page):
         assert "Bash" in cli(*shlex.split(line, comments=True)[1:]).stdout
 
 
+def test_the_first_example_tells_the_user_something(project, skill_harness):
+    write(project / "slow-tools/SKILL.md", blocks("README.md", "markdown")[0])
+    write(project / "slow-tools/observer.py", blocks("README.md", "python")[0])
+    skill = skill_harness(project / "slow-tools")
+    skill.emit("AfterToolExecution", tool_name="Bash", duration_ms=90_000)
+    assert skill.notifications == ["Bash has finished, after 90 s"]
+
+
 @pytest.mark.parametrize("page", ["docs/embedding.md", "docs/events.md"])
 def test_python_examples_run(project, page):
     results = [python(example) for example in blocks(page, "python")]

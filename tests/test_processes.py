@@ -11,6 +11,7 @@ STEPS = [
     (["demo"], "", 0, "trust"),
     (["new", "watcher"], "", 0, "watcher"),
     (["verify"], "", 0, "0 problems"),
+    (["add", "budget"], "", 0, "Added"),
     (["events"], "", 0, "BeforeToolExecution"),
     (["deny"], "", 0, "project"),
     (["untrust"], "", 0, "project"),

@@ -14,7 +14,7 @@ from observers.errors import ObserversError, format_traceback
 # For each panel of `--help`, its commands. A command is the `command` of the module of its
 # name, and only the one that was asked for is imported.
 COMMANDS = {
-    "Write skills": ("demo", "new", "list", "verify", "events", "try"),
+    "Write skills": ("demo", "add", "new", "list", "verify", "events", "try"),
     "Decide what runs": ("trust", "untrust", "deny", "allow", "set", "disable", "enable"),
     "Feed events": ("install", "uninstall", "stop", "replay", "emit", "check", "hooks"),
     "See what happened": ("log", "state", "report", "export", "purge", "doctor"),

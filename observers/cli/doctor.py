@@ -1,7 +1,9 @@
+from typing import Annotated
+
 import msgspec
 import typer
 
-from observers.cli.checks import CHECKS, daemon, hosts
+from observers.cli.checks import CHECKS, daemon, hosts, notify
 from observers.cli.checks.finding import Facts, Finding, HostReport
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
@@ -11,11 +13,19 @@ from observers.runtime.survey import Survey, survey
 _COLOURS = {"ok": None, "note": "yellow", "problem": "red"}
 
 
-def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
+def command(
+    send_test: Annotated[
+        bool, typer.Option("--notify", help="Send a test notification to every channel.")
+    ] = False,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Find out why an observer is silent. Exits 1 if there is a problem."""
     found = survey(find_project(project))
     reports, findings = hosts.examine(found.project)
     facts = Facts(found, [report for report in reports if report.installed])
+    if send_test:
+        findings += notify.send_test(facts)
     findings += [finding for check in CHECKS for finding in check(facts)]
     if as_json:
         _print_json(found, reports, findings)

@@ -5,7 +5,7 @@ A check is a function from `Facts` to findings. It reads, and changes nothing.
 
 from collections.abc import Callable, Iterable
 
-from observers.cli.checks import daemon, export, health, shell_hooks, skills, workers
+from observers.cli.checks import daemon, export, health, notify, shell_hooks, skills, workers
 from observers.cli.checks.finding import Facts, Finding
 
 #: In the order in which their findings are shown, after those of the hosts.
@@ -15,5 +15,6 @@ CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     workers.check,
     health.check,
     export.check,
+    notify.check,
     shell_hooks.check,
 )
