@@ -1,6 +1,6 @@
 """What transcripts say, in terms that are the same for every host, and how far one was read."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     turn_id: str | None = None
     agent_id: str | None = None
     at: datetime | None = None
+    duration_ms: float | None = None
     response: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -30,6 +31,10 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     partial: bool = False
     #: Whether it stands for all that the host's own total has beyond the requests that we saw.
     inferred: bool = False
+
+
+class SideUsage(Usage, kw_only=True):
+    """A request that is made for the agent and not by it, as to compact, advise or review."""
 
 
 class Outcome(Struct):
@@ -56,6 +61,8 @@ class Prompt(Struct):
 
     turn_id: str
     text: str | None
+    #: The id of its row, where a fork's copy keeps that and may not keep the turn's.
+    row_id: str | None = None
 
 
 class Answer(Struct):
@@ -66,11 +73,16 @@ class Answer(Struct):
 
 
 class Ended(Struct):
-    """A turn is over."""
+    """The latest turn is over or, in a sub-agent's transcript, its work is."""
 
-    turn_id: str | None
     status: Status
     error: str | None = None
+
+
+class Verdict(Struct):
+    """The host has run its hooks for the end of a turn, one of which may make the turn go on."""
+
+    goes_on: bool
 
 
 class Called(Struct, kw_only=True):
@@ -103,6 +115,12 @@ class Compacted(Struct, kw_only=True):
     tokens_after: int | None = None
     duration_ms: float | None = None
 
+    def began(self, ended: datetime) -> datetime:
+        try:
+            return ended - timedelta(milliseconds=self.duration_ms or 0)
+        except OverflowError:
+            return ended
+
 
 class SkillUsed(Struct):
     name: str
@@ -112,37 +130,60 @@ class SkillUsed(Struct):
 class Total(Struct):
     """The host's own count for each model, from the session's start to its process's exit."""
 
+    session_id: str
     models: list[Usage]
 
 
-#: What a row says, after the time at which it was written.
-Fact = tuple[
-    datetime | None,
+class Inherited(Struct):
+    """The next `Total` includes this one of another session, which is `None` if it is unknown."""
+
+    total: Total | None
+    #: Whether the rows that were copied from that session are still in its own file.
+    kept: bool = False
+
+
+class Ledger(Struct, omit_defaults=True):
+    """What a session's next `Total` is compared with. Counts are as in `ledger.COUNTS`."""
+
+    #: By model, the last total and the requests since. `None` if the last total is unknown.
+    known: dict[str, list[int]] | None = {}
+    #: The latest requests, each with its model. They are kept apart as they may come again.
+    latest: dict[str, tuple[str, list[int]]] = {}
+    #: By model, what the last total cost, until another request of that model is seen.
+    costs: dict[str, float] = {}
+
+
+Fact = (
     Usage
     | Outcome
     | Opened
     | Prompt
     | Answer
     | Ended
+    | Verdict
     | Called
     | Returned
     | Compacted
     | SkillUsed
-    | Total,
-]
+    | Total
+    | Inherited
+)
 
 
 class Cursor(Struct, omit_defaults=True):
-    """How far a transcript has been read, and what its later rows depend on."""
+    """How far a transcript has been read, and whose rows and which turn's come there."""
 
     path: str
     offset: int = 0
     turn_id: str | None = None
-    #: What the host's reader remembers, in a form of its own.
-    memory: dict[str, Any] = {}
-    #: In a session's main transcript, what its next `Total` is compared with.
-    ledger: dict[str, Any] = {}
+    agent_id: str | None = None
     #: The time of the latest row that had one.
     at: datetime | None = None
-    #: How many rows could not be read.
-    damaged: int = 0
+    #: What the host's reader remembers, in a form of its own.
+    memory: dict[str, Any] = {}
+    #: Only a session's main transcript has one.
+    ledger: Ledger | None = None
+    #: Whether a row that gave no fact has shown that the file is the host's.
+    recognized: bool = False
+    #: Why some of the file could not be read.
+    problem: str | None = None

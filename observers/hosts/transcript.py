@@ -1,69 +1,135 @@
-"""Transcripts as a source of facts, read a little further each time."""
+"""A session's transcripts as one source of facts, read a little further each time."""
 
+import heapq
 import os
-import stat
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
 
-from observers.hosts.payload import Payload, parse
-from observers.hosts.state import Cursor, Outcome, Session, Usage
+from msgspec import Struct
 
-#: What a row says, after the time at which it was written.
-Fact = tuple[datetime | None, Usage | Outcome]
-#: Yields the facts in one host's lines, and keeps in the cursor what later lines depend on.
-Reader = Callable[[Iterable[bytes], Cursor], Iterator[Fact]]
+from observers.hosts import ledger
+from observers.hosts.facts import (
+    Compacted,
+    Cursor,
+    Fact,
+    Inherited,
+    Ledger,
+    Outcome,
+    Total,
+    Usage,
+    Verdict,
+)
+from observers.hosts.state import Session
+
+#: A fact, after the time at which it was written and the sub-agent that it is about.
+Dated = tuple[datetime | None, str | None, Fact]
+
+_FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
-def read(reader: Reader, cursor: Cursor) -> Iterator[Fact]:
-    """Yield the facts in the whole lines after `cursor`, and move it past them.
+class Reader(Struct, frozen=True, kw_only=True):
+    """Where a host keeps its transcripts, and how to read one."""
 
-    A file that is missing, unreadable or not a regular one has none.
+    #: Yields the facts after a cursor. Before each, it sets the cursor's `at` and `agent_id`.
+    facts: Callable[[Cursor], Iterator[Fact]]
+    #: Given the home folder and the environment, yields every main transcript's path.
+    find: Callable[[Path, Mapping[str, str]], Iterable[str]]
+    #: Given a main transcript's path, returns those that belong with it, by sub-agent.
+    related: Callable[[str], dict[str, str]] = lambda path: {}
+    #: Whether a live session needs them, as its hooks do not tell of tokens.
+    followed: bool = True
+
+
+def files_below(folder: str | Path) -> Iterator[tuple[str, str]]:
+    """Yield the name and the path of each file, at any depth."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            yield name, os.path.join(parent, name)
+
+
+def elapsed(since: float | None, cursor: Cursor) -> float | None:
+    """Return the milliseconds from a POSIX time to the cursor's latest row."""
+    if since is None or cursor.at is None:
+        return None
+    return max(0.0, round((cursor.at.timestamp() - since) * 1000, 1))
+
+
+def read(reader: Reader, cursors: dict[str, Cursor]) -> Iterator[Dated]:
+    """Yield what is new in a session's transcripts, each in its own order, merged by time.
+
+    `cursors` are by sub-agent, and under "" for the main agent. Those of related files are
+    added. Before a `Total` comes a `Usage` for whatever it has beyond the requests so far.
     """
-    return reader(_new_lines(cursor), cursor)
+    main = cursors.get("") or Cursor("")
+    for agent_id, path in reader.related(main.path).items() if main.path else ():
+        _point(cursors, agent_id, path)
+    book = main.ledger = main.ledger or Ledger()
+    streams = [_ordered(reader, cursor, agent_id) for agent_id, cursor in cursors.items()]
+    for _, dated in heapq.merge(*streams, key=lambda pair: pair[0]):
+        at, agent_id, fact = dated
+        if isinstance(fact, Usage):
+            fact.at, fact.agent_id = at, fact.agent_id or agent_id
+            ledger.note(book, fact)
+        elif isinstance(fact, Inherited):
+            ledger.inherit(book, fact)
+        elif isinstance(fact, Total):
+            for remainder in ledger.settle(book, fact):
+                remainder.at = at
+                yield at, None, remainder
+        yield dated
 
 
-def rows(lines: Iterable[bytes]) -> Iterator[Payload]:
-    """Yield the lines that are JSON."""
-    for line in lines:
-        with suppress(ValueError):
-            yield Payload(parse(line))
+def _ordered(reader: Reader, cursor: Cursor, owner: str) -> Iterator[tuple[datetime, Dated]]:
+    """Give each fact its place in time.
+
+    A total has no time, and sub-agents may have written after the row before it. So its place
+    is where the next thing starts.
+    """
+    totals: list[Dated] = []
+    cursor.agent_id = cursor.agent_id or owner or None
+    for fact in reader.facts(cursor):
+        place, dated = cursor.at or _FIRST, (cursor.at, cursor.agent_id, fact)
+        while totals:
+            yield fact.began(place) if isinstance(fact, Compacted) else place, totals.pop(0)
+        if not isinstance(fact, Total):
+            yield place, dated
+        elif not owner:
+            totals.append(dated)
+    for total in totals:
+        yield _LAST, total
 
 
 def follow(session: Session, agent_id: str | None, path: str) -> None:
     """Note where an agent's transcript is. One that has only moved is not read again."""
-    cursor = session.cursors.setdefault(agent_id or "", Cursor(path))
-    if cursor.path != path:
-        if os.path.exists(cursor.path):
-            cursor.offset = 0
+    _point(session.cursors, agent_id or "", path)
+
+
+def _point(cursors: dict[str, Cursor], agent_id: str, path: str) -> None:
+    cursor = cursors.setdefault(agent_id, Cursor(path))
+    if cursor.path == path:
+        return
+    if not os.path.exists(cursor.path):
         cursor.path = path
+    elif os.path.exists(path) or not agent_id:
+        cursors[agent_id] = Cursor(path)
 
 
 def catch_up(reader: Reader, session: Session) -> None:
     """Move what is new in a live session's transcripts to its `usage` and `outcomes`."""
-    for agent_id, cursor in session.cursors.items():
-        for at, found in read(reader, cursor):
-            if at and session.since and at < session.since:
-                continue
-            if isinstance(found, Outcome):
-                session.outcomes[found.subject] = found
-            elif found.call_id not in session.completed:
-                found.at, found.agent_id = at, agent_id or None
-                # A request has a row for each part of its answer. The last has the full count.
-                session.usage[found.call_id] = found
-
-
-def _new_lines(cursor: Cursor) -> Iterator[bytes]:
-    with suppress(OSError, ValueError):
-        status = os.stat(cursor.path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size == cursor.offset:
-            return
-        # If it has shrunk it was rewritten, and we cannot tell which rows have been counted.
-        cursor.offset = min(cursor.offset, status.st_size)
-        with open(cursor.path, "rb") as file:
-            file.seek(cursor.offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    return
-                cursor.offset += len(line)
-                yield line
+    if not reader.followed:
+        return
+    main = session.cursors.get("")
+    if main and main.offset and main.ledger is None:
+        # It was begun by a version that kept no ledger.
+        main.ledger = Ledger(known=None)
+    for at, agent_id, fact in read(reader, session.cursors):
+        if at and session.since and at < session.since:
+            continue
+        if isinstance(fact, Outcome):
+            session.outcomes[fact.subject] = fact
+        elif isinstance(fact, Verdict) and at and not agent_id:
+            session.verdicts.append((at, fact.goes_on))
+        elif isinstance(fact, Usage) and fact.call_id not in session.completed:
+            # A request has a row for each part of its answer. The last has the full count.
+            session.usage[fact.call_id] = fact

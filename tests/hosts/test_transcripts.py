@@ -107,7 +107,7 @@ def test_a_transcript_can_be_read_with_no_session_and_taken_up_again(claude):
     claude.write(0, {"type": "user", "promptId": "p"})
     for second, request in ((1, "a"), (2, "b")):
         claude.write(second, answer(request))
-        [(at, usage)] = transcript.read(reader, cursor)
+        *_, (at, _, usage) = transcript.read(reader, {"": cursor})
         assert (at, usage.call_id, usage.turn_id) == (
             NOON + timedelta(seconds=second),
             request,

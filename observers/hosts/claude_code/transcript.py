@@ -1,34 +1,36 @@
-"""What Claude Code's transcripts hold."""
+"""Where Claude Code keeps its transcripts."""
 
-from collections.abc import Iterable, Iterator
+import glob
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from observers.hosts.payload import Payload
-from observers.hosts.state import Cursor, Usage
-from observers.hosts.transcript import Fact, rows
-
-
-def facts(lines: Iterable[bytes], cursor: Cursor) -> Iterator[Fact]:
-    for row in rows(lines):
-        if row.get("type") != "assistant":
-            cursor.turn_id = row.name("promptId") or cursor.turn_id
-        elif usage := _usage(row, cursor.turn_id):
-            yield row.time("timestamp"), usage
+from observers.hosts.facts import Cursor, Fact
+from observers.hosts.transcript import Reader, files_below
 
 
-def _usage(row: Payload, turn_id: str | None) -> Usage | None:
-    message, usage = row["message"], row["message"]["usage"]
-    request, model = message.name("id"), message.name("model")
-    # An error is shown to the user as a message that no model wrote.
-    if not request or not usage.data or model == "<synthetic>":
-        return None
-    read = usage.count("cache_read_input_tokens") or 0
-    written = usage.count("cache_creation_input_tokens") or 0
-    return Usage(
-        call_id=request,
-        model=model,
-        turn_id=turn_id,
-        input_tokens=(usage.count("input_tokens") or 0) + read + written,
-        output_tokens=usage.count("output_tokens"),
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )
+def _facts(cursor: Cursor) -> Iterator[Fact]:
+    from observers.hosts.claude_code import reading
+
+    return reading.facts(cursor)
+
+
+def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    moved = environ.get("CLAUDE_CONFIG_DIR")
+    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    for folder in [Path(moved)] if moved else [home / ".claude", config / "claude"]:
+        yield from glob.iglob(f"{glob.escape(str(folder))}/projects/*/*.jsonl")
+
+
+def _related(path: str) -> dict[str, str]:
+    found = {}
+    for name, file in files_below(os.path.join(path.removesuffix(".jsonl"), "subagents")):
+        if name.startswith("agent-") and name.endswith(".jsonl"):
+            found[name.removeprefix("agent-").removesuffix(".jsonl")] = file
+        elif name == "calls.jsonl.record":
+            found["model-calls"] = file
+    return found
+
+
+READER = Reader(facts=_facts, find=_find, related=_related)
+facts = READER

@@ -1,0 +1,256 @@
+"""What the rows of Claude Code's transcripts mean."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from observers.events import Status
+from observers.hosts import facts as f
+from observers.hosts import lines
+from observers.hosts.claude_code.rows import MESSAGE, ROW, Block, Message, Row
+from observers.hosts.facts import Cursor, Fact
+from observers.hosts.payload import Payload, parse
+from observers.hosts.transcript import elapsed
+
+_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_NOT_TYPED = ("<local-command-", "<bash-", "<task-notification>", "<user-memory-input>")
+_INTERRUPTED = "[Request interrupted by user"
+_REFUSED = re.compile(
+    "The user doesn't want to |Permission to use .* denied|Claude requested permissions to "
+)
+_COMMAND = re.compile(r"<command-name>/?(.*?)</command-name>")
+_ARGUMENTS = re.compile(r"(?s)<command-args>(.*)</command-args>")
+_SKILL_FOLDER = "Base directory for this skill: "
+#: A larger detail holds whole files, so the text that the model was given stands for it.
+_LARGEST_DETAIL = 16_384
+
+
+def facts(cursor: Cursor) -> Iterator[Fact]:
+    """Yield the facts after `cursor`. A request comes again with each part of its answer."""
+    memory = cursor.memory
+    for row in lines.rows(cursor, ROW):
+        if row.session_id or row.type in ("summary", "file-history-snapshot"):
+            cursor.recognized = True
+        if row.type == "api-request" and row.timestamp:
+            latest = list(memory.get("sent", {}).items())[-3:]
+            memory["sent"] = {**dict(latest), str(row.id): row.timestamp.timestamp()}
+        elif row.type == "cost-state":
+            yield from _leave_parent(cursor)
+            yield row.total()
+        elif row.type == "attachment":
+            if row.attachment and row.attachment.type == "model_call":
+                yield from _side_request(row, cursor)
+        elif row.type in ("user", "assistant", "system"):
+            cursor.at = row.timestamp or cursor.at
+            cursor.turn_id = row.turn_prompt_id or row.prompt_id or cursor.turn_id
+            if cursor.path.endswith(".record"):
+                continue
+            if "opened" not in memory:
+                memory["opened"] = True
+                yield _opened(row, cursor)
+            if "inline" in memory or (row.is_sidechain and not cursor.agent_id):
+                _follow_chain(row, cursor)
+            if row.type == "system":
+                yield from _system(row, cursor)
+            elif row.message and (message := lines.part(cursor, row.message, MESSAGE)):
+                yield from (_user if row.type == "user" else _assistant)(row, message, cursor)
+
+
+def _opened(row: Row, cursor: Cursor) -> f.Opened:
+    name = None
+    cursor.agent_id = cursor.agent_id or row.agent_id
+    if cursor.agent_id:
+        with suppress(OSError, ValueError):
+            about = Path(cursor.path).with_suffix(".meta.json").read_bytes()
+            name = Payload(parse(about)).name("agentType")
+    stem = Path(cursor.path).stem
+    return f.Opened(
+        # Early versions began a resumed session's file with rows under the old session's id.
+        session_id=stem if not cursor.agent_id and len(stem) == 36 else row.session_id or stem,
+        cwd=row.cwd,
+        branch=row.git_branch or None,
+        agent_id=cursor.agent_id,
+        agent_name=name,
+    )
+
+
+def _follow_chain(row: Row, cursor: Cursor) -> None:
+    """Tell whose row it is, in the files of version 1.0, where sub-agents write among the rest."""
+    chains = cursor.memory.setdefault("inline", {})
+    cursor.agent_id = None
+    if row.is_sidechain:
+        cursor.agent_id = row.agent_id or chains.get(row.parent_uuid) or row.uuid or "sidechain"
+        chains[row.uuid or ""] = cursor.agent_id
+
+
+def _system(row: Row, cursor: Cursor) -> Iterator[Fact]:
+    if row.subtype == "turn_duration":
+        yield f.Ended("ok")
+    elif row.subtype == "stop_hook_summary":
+        objected = cursor.memory.pop("feedback", False) or bool(row.hook_additional_context)
+        yield f.Verdict(objected and not row.prevented_continuation)
+    elif row.subtype == "compact_boundary":
+        if "own" not in cursor.memory and not cursor.agent_id:
+            # What was compacted is in another file.
+            cursor.memory.setdefault("parent", ["", None])
+        about = row.compact_metadata
+        yield f.Compacted(
+            trigger=about.trigger if about else None,
+            tokens_before=about.pre_tokens if about else None,
+            tokens_after=about.post_tokens if about else None,
+            duration_ms=about.duration_ms if about else None,
+        )
+
+
+def _side_request(row: Row, cursor: Cursor) -> Iterator[Fact]:
+    """A compaction's request has a row as it is sent, and another as its answer comes."""
+    assert row.attachment
+    cursor.at, cursor.agent_id = row.timestamp or cursor.at, None
+    if row.attachment.sent:
+        cursor.memory.update(
+            model=row.attachment.sent.model, asked=cursor.at and cursor.at.timestamp()
+        )
+    if row.attachment.came and (tokens := row.attachment.came.usage):
+        call_id = row.uuid or f"{row.session_id}@{row.timestamp}"
+        usage = tokens.usage(call_id, cursor.memory.get("model"), cursor.turn_id, f.SideUsage)
+        usage.duration_ms = elapsed(cursor.memory.get("asked"), cursor)
+        yield usage
+
+
+def _user(row: Row, message: Message, cursor: Cursor) -> Iterator[Fact]:
+    blocks = [] if isinstance(message.content, str) else message.content
+    if results := [block for block in blocks if block.type == "tool_result"]:
+        yield from (_returned(row, block) for block in results)
+        return
+    text = _text(message)
+    if text.startswith("Stop hook feedback:"):
+        cursor.memory["feedback"] = True
+        return
+    if row.is_meta:
+        if not text.startswith(_NOT_TYPED):
+            yield from _expanded(cursor)
+            if text.startswith(_SKILL_FOLDER) and (name := cursor.memory.pop("skill", None)):
+                yield f.SkillUsed(name, text.partition("\n")[0].removeprefix(_SKILL_FOLDER))
+        return
+    cursor.memory.pop("command", None)
+    cursor.memory.pop("skill", None)
+    origin = row.origin if isinstance(row.origin, str) else row.origin and row.origin.kind
+    if row.is_compact_summary or origin == "task-notification" or text.startswith(_NOT_TYPED):
+        return
+    turn_id = row.turn_prompt_id or row.prompt_id or row.uuid or f"{row.session_id}@{cursor.at}"
+    if text.startswith(_INTERRUPTED):
+        yield f.Ended("interrupted")
+    elif text.startswith("<command-") and (command := _COMMAND.search(text)):
+        # Only what follows tells whether it goes to the model, or is one such as /model.
+        arguments = found[1] if (found := _ARGUMENTS.search(text)) else ""
+        cursor.memory["command"] = [turn_id, f"/{command[1]} {arguments}".strip(), row.uuid]
+        cursor.memory["skill"] = command[1]
+    else:
+        yield f.Prompt(turn_id, text, row.uuid)
+
+
+def _expanded(cursor: Cursor) -> Iterator[Fact]:
+    if command := cursor.memory.pop("command", None):
+        yield f.Prompt(*command)
+
+
+def _text(message: Message) -> str:
+    if isinstance(message.content, str):
+        return message.content
+    return "\n".join(block.text for block in message.content if block.text)
+
+
+def _returned(row: Row, block: Block) -> f.Returned:
+    said = block.content
+    if isinstance(said, list):
+        said = "\n".join(part.text for part in said if part.text)
+    call_id = block.tool_use_id or ""
+    if not block.is_error:
+        detail = None
+        if 0 < len(row.tool_use_result) <= _LARGEST_DETAIL:
+            with suppress(ValueError):
+                detail = parse(bytes(row.tool_use_result))
+        cut_short = isinstance(detail, dict) and detail.get("interrupted") is True
+        return f.Returned(call_id, "interrupted" if cut_short else "ok", None, detail or said)
+    error = str(said or "").removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    status: Status = "error"
+    if _INTERRUPTED in error[-100:]:
+        status = "interrupted"
+    elif row.tool_denial_kind or _REFUSED.match(error):
+        status = "denied"
+    return f.Returned(call_id, status, error or None)
+
+
+def _assistant(row: Row, message: Message, cursor: Cursor) -> Iterator[Fact]:
+    # An error is shown to the user as a message that no model wrote.
+    if message.model == "<synthetic>":
+        if row.is_api_error_message:
+            yield f.Ended("error", _text(message))
+        return
+    memory = cursor.memory
+    memory.pop("feedback", None)
+    parent = row.request_session_id or (row.forked_from and row.forked_from.session_id)
+    if parent and parent != row.session_id and "own" not in memory:
+        memory["parent"] = [parent, cursor.at and cursor.at.isoformat()]
+    elif not cursor.agent_id:
+        yield from _leave_parent(cursor)
+    yield from _expanded(cursor)
+    if (skill := memory.pop("skill", None)) and skill == row.attribution_skill:
+        yield f.SkillUsed(skill)
+    if message.id and (tokens := message.usage):
+        usage = tokens.usage(message.id, message.model, cursor.turn_id)
+        usage.partial = message.stop_reason is None
+        usage.duration_ms = elapsed(memory.get("sent", {}).get(row.request_ref), cursor)
+        yield usage
+        for number, extra in enumerate(tokens.iterations or ()):
+            if extra.kind == "advisor_message":
+                yield extra.usage(
+                    f"{message.id}:{number}", extra.model, cursor.turn_id, f.SideUsage
+                )
+    if text := _text(message):
+        yield f.Answer(text, last=message.stop_reason not in (None, "tool_use", "pause_turn"))
+    for block in () if isinstance(message.content, str) else message.content:
+        if block.type == "tool_use" and block.id:
+            yield _called(block.id, block.name or "unknown", Payload(block.input), row.cwd)
+
+
+def _called(call_id: str, name: str, arguments: Payload, cwd: str | None) -> f.Called:
+    call = f.Called(call_id=call_id, name=name, arguments=dict(arguments.data))
+    if name.startswith("mcp__"):
+        call.server = name.split("__")[1]
+    elif name == "Skill" and (skill := arguments.name("skill") or arguments.name("command")):
+        call.skills[skill] = None
+    elif name in _EDITORS and (
+        path := arguments.text("file_path") or arguments.text("notebook_path")
+    ):
+        call.edits.append(os.path.normpath(os.path.join(cwd or "", path)))
+    return call
+
+
+def _leave_parent(cursor: Cursor) -> Iterator[Fact]:
+    """Where a fork's copied rows end, say what total it has inherited."""
+    cursor.memory["own"] = True
+    if not (parent := cursor.memory.pop("parent", None)):
+        return
+    session_id, last_copied = parent
+    path = os.path.join(os.path.dirname(cursor.path), f"{os.path.basename(session_id)}.jsonl")
+    if last_copied and cursor.at and os.path.isfile(path):
+        total = _last_total(path, datetime.fromisoformat(last_copied), cursor.at)
+        yield f.Inherited(total, kept=True)
+    else:
+        yield f.Inherited(None)
+
+
+def _last_total(path: str, after: datetime, before: datetime) -> f.Total | None:
+    """Return the last total that a session wrote between two times."""
+    total, reached = None, False
+    for row in lines.rows(Cursor(path), ROW):
+        if row.timestamp and row.timestamp > before:
+            break
+        reached = reached or bool(row.timestamp and row.timestamp >= after)
+        if reached and row.type == "cost-state":
+            total = row.total()
+    return total

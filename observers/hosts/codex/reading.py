@@ -1,0 +1,207 @@
+"""What the rows of Codex's transcripts mean."""
+
+import os
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from observers.hosts import facts as f
+from observers.hosts import lines
+from observers.hosts.codex import calls
+from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, Row, Tokens
+from observers.hosts.facts import Cursor, Fact
+from observers.hosts.payload import Payload
+from observers.hosts.transcript import elapsed
+
+_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
+_UNREAD = ("world_state", "compacted")
+_INJECTED = ("<", "# AGENTS.md instructions")
+_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>(?:\s*<path>(.*?)</path>)?")
+_CWD = re.compile(r"<cwd>(.*?)</cwd>|Current working directory: (.*)")
+#: Ids of this form begin with the time at which they were made.
+_TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
+#: A fork writes its copy of the parent's rows all at once.
+_COPYING = timedelta(seconds=1)
+
+
+def facts(cursor: Cursor) -> Iterator[Fact]:
+    """Yield the facts after `cursor`, but for those that a fork copied from its parent."""
+    memory = cursor.memory
+    for whole in lines.rows(cursor, WHOLE):
+        if (row := lines.part(cursor, whole, ROW)) is None:
+            continue
+        # The oldest files have bare items, after a bare header.
+        raw = row.payload or whole
+        body = Body() if row.type in _UNREAD else lines.part(cursor, raw, BODY)
+        if body is None:
+            continue
+        cursor.at = row.timestamp or cursor.at
+        if cursor.at and (body.role == "user" or body.type.endswith("_call_output")):
+            memory["asked"] = cursor.at.timestamp()
+        if row.type == "session_meta" or (not row.type and body.id and body.timestamp):
+            if "thread" not in memory:
+                yield _opened(body, cursor)
+        elif "copy" in memory and _copied(row, body, cursor):
+            if body.info:
+                memory["total"] = _key(body.info.total_token_usage)
+            memory["model"] = body.model or memory.get("model")
+        elif row.type == "token_usage_record" and body.usage:
+            memory["recorded"] = True
+            call_id = body.response_id or f"{body.turn_id}@{row.timestamp}"
+            usage = _usage(call_id, body.usage, body.model, body.turn_id, cursor)
+            usage.duration_ms = elapsed(memory.pop("asked", None), cursor)
+            yield usage
+        elif row.type == "turn_context":
+            cursor.turn_id = body.turn_id or cursor.turn_id
+            memory.update(model=body.model, cwd=body.cwd or memory.get("cwd"))
+        elif row.type == "compacted":
+            yield f.Compacted()
+        elif body.type == "message":
+            yield from _message(body, cursor, bare=not row.payload)
+        elif body.type in _CALLS:
+            memory.pop("inherits", None)
+            yield from calls.called(body, cursor)
+        elif body.type.endswith("_call_output"):
+            yield from calls.returned(body)
+        else:
+            yield from _event(body, cursor)
+
+
+def _opened(body: Body, cursor: Cursor) -> f.Opened:
+    thread = body.id or Path(cursor.path).name.partition(".")[0]
+    cursor.memory.update(thread=thread, cwd=body.cwd)
+    if body.forked_from_id or body.subagent_history_start_ordinal:
+        at = cursor.at and cursor.at.isoformat()
+        cursor.memory.update(copy=[body.subagent_history_start_ordinal, at], inherits=True)
+    source = Payload(body.source)
+    spawn = source["subagent"]["thread_spawn"]
+    parent = body.parent_thread_id or spawn.name("parent_thread_id")
+    session_id = body.session_id if body.session_id not in (None, thread) else parent
+    if session_id:
+        cursor.agent_id = cursor.agent_id or thread
+    role = body.agent_role or spawn.name("agent_role")
+    return f.Opened(
+        session_id=session_id or thread,
+        cwd=body.cwd,
+        branch=body.git.branch if body.git else None,
+        forked=bool(body.forked_from_id),
+        agent_id=cursor.agent_id,
+        agent_name=role or source["subagent"].name("other") or source.name("subagent") or "default",
+    )
+
+
+def _copied(row: Row, body: Body, cursor: Cursor) -> bool:
+    """Say whether a fork's row is still its parent's. The copies have new times."""
+    memory = cursor.memory
+    own_from, forked_at = memory["copy"]
+    if own_from is not None and row.ordinal is not None:
+        copied = bool(row.ordinal < own_from)
+    elif body.turn_id and _TIMED_ID.match(body.turn_id) and _TIMED_ID.match(memory["thread"]):
+        copied = body.turn_id[:13] < memory["thread"][:13]
+        memory["copy"] = [own_from, None]
+    elif forked_at and cursor.at:
+        copied = cursor.at - datetime.fromisoformat(forked_at) < _COPYING
+    else:
+        copied = True
+    if not copied:
+        del memory["copy"]
+    return copied
+
+
+def _message(body: Body, cursor: Cursor, *, bare: bool) -> Iterator[Fact]:
+    text = calls.text_of(body.content)
+    if body.role == "assistant":
+        cursor.memory.pop("inherits", None)
+        yield f.Answer(text)
+    elif body.role == "user" and (skill := _SKILL.match(text)):
+        yield f.SkillUsed(skill[1], os.path.dirname(skill[2]) if skill[2] else None)
+    elif body.role == "user" and text.startswith("<hook_prompt"):
+        yield f.Verdict(True)
+    elif body.role == "user" and bare:
+        if not text.startswith(_INJECTED):
+            yield from _prompt(text, cursor)
+        elif not cursor.memory.get("cwd") and (cwd := _CWD.search(text)):
+            cursor.memory["cwd"] = cwd[1] or cwd[2]
+            yield f.Opened(session_id=cursor.memory.get("thread", ""), cwd=cursor.memory["cwd"])
+
+
+def _prompt(text: str, cursor: Cursor) -> Iterator[Fact]:
+    """Start a turn, unless the user is only steering one that is under way."""
+    memory = cursor.memory
+    if "started" not in memory or not cursor.turn_id:
+        yield f.Prompt(f"{memory.get('thread')}@{cursor.offset}", text)
+    elif memory["started"]:
+        memory["started"] = False
+        yield f.Prompt((cursor.agent_id and memory["root"]) or cursor.turn_id, text, cursor.turn_id)
+
+
+def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
+    memory, item = cursor.memory, body.item
+    if body.type == "token_count":
+        yield from _counted(body, cursor)
+    elif body.type == "task_started":
+        cursor.turn_id = body.turn_id
+        memory.update(started=True, recorded=False, root=body.root_turn_id)
+    elif body.type == "user_message":
+        yield from _prompt(str(body.message or ""), cursor)
+    elif body.type == "item_completed" and item:
+        if item.type == "UserMessage":
+            yield from _prompt(calls.text_of(item.content), cursor)
+        elif item.id:
+            yield from calls.finished(item.id, item, cursor)
+    elif body.type in ("exec_command_end", "patch_apply_end") and body.call_id:
+        yield from calls.finished(body.call_id, body, cursor)
+    elif body.type in ("task_complete", "turn_aborted"):
+        if body.error:
+            error = Payload(body.error).text("message")
+            yield f.Outcome(body.turn_id or "", "error", error)
+            yield f.Ended("error", error)
+        else:
+            yield f.Ended("ok" if body.type == "task_complete" else "interrupted")
+        yield f.Verdict(False)
+    elif body.type == "thread_settings_applied" and (settings := body.thread_settings):
+        memory.update(model=settings.model or memory.get("model"), tier=settings.service_tier)
+    elif body.guardian and body.token_usage and body.response_id:
+        # No hook names the approval reviewer's own file, which has the same ids.
+        review = body.guardian
+        usage = _usage(
+            body.response_id, body.token_usage, review.model, review.parent_turn_id, cursor
+        )
+        yield f.SideUsage(**asdict(usage) | {"agent_id": "guardian", "tier": None})
+
+
+def _counted(body: Body, cursor: Cursor) -> Iterator[Fact]:
+    """Take a request from a running total that has moved, unless it has a record of its own."""
+    memory = cursor.memory
+    if not body.info or not (last := body.info.last_token_usage):
+        return
+    before, total = memory.get("total"), _key(body.info.total_token_usage)
+    memory["total"] = total
+    # Before its model has answered, a fork can only be repeating its parent's total.
+    inherited = memory.pop("inherits", False) and before is None and total != _key(last)
+    repeated = total == before or inherited or memory.get("recorded")
+    if not repeated and (last.input_tokens or last.output_tokens):
+        moment = cursor.at.timestamp() if cursor.at else cursor.offset
+        yield _usage(f"{memory.get('thread')}@{moment}:{total}", last, None, None, cursor)
+
+
+def _key(tokens: Tokens | None) -> str:
+    return f"{tokens.input_tokens}+{tokens.output_tokens}" if tokens else ""
+
+
+def _usage(
+    call_id: str, tokens: Tokens, model: str | None, turn_id: str | None, cursor: Cursor
+) -> f.Usage:
+    return f.Usage(
+        call_id=call_id,
+        model=model or cursor.memory.get("model"),
+        turn_id=turn_id or cursor.turn_id,
+        input_tokens=tokens.input_tokens,
+        output_tokens=tokens.output_tokens,
+        cache_read_tokens=tokens.cached_input_tokens,
+        cache_write_tokens=tokens.cache_write_input_tokens,
+        tier=cursor.memory.get("tier"),
+    )

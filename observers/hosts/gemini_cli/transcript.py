@@ -1,0 +1,36 @@
+"""Where Gemini CLI keeps its transcripts."""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from observers.hosts.facts import Cursor, Fact
+from observers.hosts.transcript import Reader, files_below
+
+
+def _facts(cursor: Cursor) -> Iterator[Fact]:
+    from observers.hosts.gemini_cli import reading
+
+    return reading.facts(cursor)
+
+
+def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    folder = glob.escape(environ.get("GEMINI_CLI_HOME") or str(home))
+    for path in glob.iglob(f"{folder}/.gemini/tmp/*/chats/session-*"):
+        if path.endswith((".json", ".jsonl")):
+            yield path
+
+
+def _related(path: str) -> dict[str, str]:
+    """A session's file is named for the start of its id, and its sub-agents' folder for all."""
+    chats, short_id = os.path.dirname(path), Path(path).stem.rpartition("-")[2]
+    return {
+        name.partition(".")[0]: file
+        for folder in glob.iglob(f"{glob.escape(os.path.join(chats, short_id))}*/")
+        for name, file in files_below(folder)
+        if name.endswith((".json", ".jsonl"))
+    }
+
+
+READER = Reader(facts=_facts, find=_find, related=_related, followed=False)

@@ -1,0 +1,81 @@
+"""A host's history: the sessions that it has kept, each read as events."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from msgspec import Struct
+
+from observers.events import Event
+from observers.hosts import transcript
+from observers.hosts.facts import Cursor
+from observers.hosts.host import Host
+from observers.hosts.retelling import Retelling
+
+#: A session that has written nothing for this long is taken to be over.
+IDLE = timedelta(hours=1)
+
+
+class Source(Struct, frozen=True):
+    """A session's main transcript. Its size and time cover those that belong with it."""
+
+    #: It stays the same when the file is moved, archived or compressed.
+    key: str
+    path: str
+    size: int
+    modified: float
+
+
+class Past(Struct, frozen=True):
+    """What a source holds."""
+
+    #: In the order of time, with the session's folder as their `project`.
+    events: list[Event]
+    #: Why some or all of it could not be read.
+    problem: str | None
+    #: If not, what is open has been left open, and a later reading may end it.
+    settled: bool
+
+
+def sources(host: Host, home: Path, environ: Mapping[str, str]) -> list[Source]:
+    """List a host's history, the oldest first, and open none of it.
+
+    Of several copies of one file, the one that was written last stands for all.
+    """
+    if host.reader is None:
+        return []
+    found = []
+    for path in host.reader.find(home, environ):
+        size, modified = 0, 0.0
+        for file in (path, *host.reader.related(path).values()):
+            with suppress(OSError):
+                status = os.stat(file)
+                size, modified = size + status.st_size, max(modified, status.st_mtime)
+        found.append(Source(os.path.basename(path).partition(".json")[0], path, size, modified))
+    found.sort(key=lambda source: (source.modified, source.size, source.path))
+    latest = {source.key: source for source in found}
+    return [source for source in found if latest[source.key] is source]
+
+
+def read(host: Host, path: str, now: datetime) -> Past:
+    """Read a whole source. A bad file gives what it can, and never raises.
+
+    An event has the same id on every reading, and so has a fork's copy of it.
+    """
+    if host.reader is None:
+        return Past([], f"{host.title}'s transcripts cannot be read", True)
+    main = Cursor(path)
+    cursors, retelling, recognized = {"": main}, Retelling(host), False
+    for at, agent_id, fact in transcript.read(host.reader, cursors):
+        recognized = True
+        retelling.take(at, agent_id, fact)
+    events = retelling.finish(over=retelling.latest is None or now - retelling.latest > IDLE)
+    problem = main.problem
+    if main.offset and not (recognized or main.recognized):
+        problem = "its format is unknown"
+    for cursor in cursors.values():
+        if cursor.problem and not problem:
+            problem = f"{os.path.basename(cursor.path)}: {cursor.problem}"
+    return Past(events, problem, settled=not retelling.session.started)

@@ -1,0 +1,281 @@
+"""From the facts in one session's transcripts to its events, by the moves of live translation."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from observers import events as e
+from observers.events import Event, Status
+from observers.hosts import facts as f
+from observers.hosts.envelope import ToolUse
+from observers.hosts.labels import Labels
+from observers.hosts.state import Session
+from observers.hosts.step import Step
+
+
+class _Work(Struct, kw_only=True):
+    """A turn or a sub-agent's run. Only later rows show whether its latest answer was its last."""
+
+    started: datetime
+    latest: datetime
+    turn_id: str | None
+    prompt: str | None = None
+    response: str | None = None
+    #: How it has ended if nothing more comes.
+    status: Status = "unknown"
+    error: str | None = None
+    #: Whether the host has said so.
+    stopped: bool = False
+
+
+class Retelling:
+    """Takes a session's facts, and gives all its events at the end."""
+
+    def __init__(self, host: Labels) -> None:
+        self.host, self.session = host, Session(session_id=None, since=None)
+        self.latest: datetime | None = None
+        self._opened = f.Opened(session_id="")
+        self._began: datetime | None = None
+        self._events: list[Event] = []
+        self._turn_id: str | None = None
+        #: By sub-agent, and under `None` the open turn.
+        self._work: dict[str | None, _Work] = {}
+        self._names: dict[str, str] = {}
+        self._row_ids: dict[str | None, str] = {}
+        self._usage: dict[str, f.Usage] = {}
+        self._calls: dict[str, f.Called] = {}
+        self._outcomes: dict[str, f.Outcome] = {}
+        self._skills: set[tuple[str | None, str | None, str]] = set()
+        #: The requests, calls and prompts so far, since transcripts repeat themselves.
+        self._seen: set[str] = set()
+
+    def take(self, at: datetime | None, agent_id: str | None, fact: f.Fact) -> None:
+        if (at := at or self.latest) is None:
+            return
+        at = at.astimezone(UTC)
+        self.latest = max(at, self.latest or at)
+        match fact:
+            case f.Opened():
+                self._open(fact, at)
+            case f.Outcome():
+                self._outcomes[fact.subject] = fact
+            case f.Inherited(kept=True):
+                self._drop_copies()
+            case f.Total():
+                self._end_session("exit")
+            case f.Usage() if fact.call_id not in self._seen:
+                self._request(fact, at, agent_id)
+            case f.Prompt() if (fact.row_id or fact.turn_id) not in self._seen:
+                self._prompt(fact, at, agent_id)
+            case f.Called() if fact.call_id not in self._seen:
+                self._call(fact, at, agent_id)
+            case f.Returned() if fact.call_id in self.session.calls:
+                self._return(fact, at)
+            case f.Answer() if work := self._working(at, agent_id):
+                work.response, work.error = fact.text, None
+                work.status, work.stopped = "ok", fact.last
+            case f.Ended() if (work := self._work.get(agent_id)) and (
+                work.status in ("ok", "unknown")
+            ):
+                work.status, work.error, work.stopped = fact.status, fact.error, True
+                work.latest = max(at, work.latest)
+            case f.Compacted():
+                self._compact(fact, at, agent_id)
+            case f.SkillUsed():
+                self._use_skill(fact.name, fact.path, at, agent_id)
+
+    def finish(self, *, over: bool) -> list[Event]:
+        """Return the events in the order of time. Unless it is `over`, what is open stays so."""
+        if over:
+            self._end_session("end of transcript")
+        self._count()
+        for agent_id, work in list(self._work.items()):
+            if work.stopped and not any(
+                c.agent_id == agent_id for c in self.session.calls.values()
+            ):
+                self._end_work(agent_id)
+            elif agent_id:
+                self._start_agent(agent_id, work)
+        self._events.sort(key=lambda event: event.timestamp)
+        repeats: Counter[str] = Counter()
+        events = []
+        for event in self._events:
+            name = f"{self.host.name}:{type(event).__name__}:{self._subject(event)}"
+            event_id = f"{name}:{repeats[name]}" if name in repeats else name
+            repeats[name] += 1
+            events.append(replace(event, event_id=event_id, project=self._opened.cwd))
+        return events
+
+    def _subject(self, event: Event) -> str:
+        """Return what an event is about, in terms that a copy of its rows has too."""
+        if call_id := getattr(event, "call_id", None):
+            return str(call_id)
+        if isinstance(event, e.BeforeSubAgentExecution | e.AfterSubAgentExecution):
+            return str(event.agent_id)
+        if isinstance(event, e.BeforeCompaction | e.AfterCompaction):
+            return f"{event.timestamp.timestamp()}:{event.tokens_before}"
+        if isinstance(event, e.SessionStart | e.SessionRestore | e.BeforeSessionEnd | e.SessionEnd):
+            return str(event.session_id)
+        turn = self._row_ids.get(event.turn_id) or event.turn_id or event.session_id
+        return f"{turn}:{event.agent_id}" if event.agent_id else str(turn)
+
+    def _step(self, at: datetime, agent_id: str | None = None) -> Step:
+        step = Step(self.host, self.session, "", at)
+        step.events, step.agent_id = self._events, agent_id
+        work = self._work.get(agent_id)
+        step.turn_id = work.turn_id if work else self._turn_id
+        return step
+
+    def _open(self, opened: f.Opened, at: datetime) -> None:
+        if opened.agent_id and opened.agent_name:
+            self._names[opened.agent_id] = opened.agent_name
+        if not self._opened.session_id or (self._opened.agent_id and not opened.agent_id):
+            self._opened, self._began, self.session.session_id = opened, at, opened.session_id
+        self._opened.cwd = self._opened.cwd or opened.cwd
+
+    def _drop_copies(self) -> None:
+        """Leave to a fork's parent all that came before the prompt that is yet to be answered."""
+        work, turn = self._work.pop(None, None), self.session.turn
+        self.session = Session(session_id=self.session.session_id, since=None)
+        self._events.clear()
+        self._usage.clear()
+        self._opened.forked, self._began = True, None
+        if work and turn and work.latest == work.started:
+            row_id = self._row_ids.pop(turn.turn_id)
+            self._prompt(f.Prompt(turn.turn_id, turn.prompt, row_id), work.started, None)
+
+    def _working(self, at: datetime, agent_id: str | None) -> _Work | None:
+        """Note that an agent has done something, and return its work unless it is between turns."""
+        session, opened = self.session, self._opened
+        # A sub-agent's file that is read alone has only a part of its session.
+        if not session.started and not opened.agent_id:
+            reason = "resume" if session.ended else "fork" if opened.forked else "startup"
+            self._step(at if session.ended else min(at, self._began or at)).emit(
+                e.SessionStart if reason == "startup" else e.SessionRestore,
+                reason=reason,
+                config={"cwd": opened.cwd} if opened.cwd else {},
+                branch=opened.branch,
+                turn_id=None,
+            )
+        session.started, session.ended = True, False
+        if agent_id and agent_id not in self._work:
+            self._work[agent_id] = _Work(started=at, latest=at, turn_id=self._turn_id)
+        if work := self._work.get(agent_id):
+            work.latest = max(at, work.latest)
+        return work
+
+    def _prompt(self, prompt: f.Prompt, at: datetime, agent_id: str | None) -> None:
+        self._seen.add(prompt.row_id or prompt.turn_id)
+        if not agent_id:
+            self._end_work(None)
+        if work := self._working(at, agent_id):
+            work.prompt, work.turn_id = work.prompt or prompt.text, work.turn_id or prompt.turn_id
+            return
+        # A queued prompt may have the id of the one before it.
+        repeated = prompt.turn_id in self._row_ids
+        self._turn_id = prompt.row_id if repeated and prompt.row_id else prompt.turn_id
+        self._row_ids[self._turn_id] = prompt.row_id or prompt.turn_id
+        self._work[None] = _Work(started=at, latest=at, turn_id=self._turn_id)
+        self._step(at).start_turn(self._turn_id, prompt.text)
+
+    def _request(self, usage: f.Usage, at: datetime, agent_id: str | None) -> None:
+        aside = isinstance(usage, f.SideUsage)
+        # A side question's file repeats its parent's rows.
+        if self._usage.get(usage.call_id, usage).agent_id != usage.agent_id:
+            return
+        usage.at, usage.partial = at, False
+        self._usage[usage.call_id] = usage
+        work = self._work.get(agent_id)
+        if usage.inferred or (aside and work and work.stopped):
+            return
+        if work := self._working(at, agent_id):
+            usage.turn_id = work.turn_id
+        if usage.model and not (agent_id or aside):
+            self._step(at).use_model(usage.model)
+
+    def _count(self) -> None:
+        """Tell of the requests so far, each as its last row has it."""
+        for call_id, usage in self._usage.items():
+            self._seen.add(call_id)
+            if usage.at:
+                self._step(usage.at).end_request(usage)
+        self._usage.clear()
+
+    def _call(self, called: f.Called, at: datetime, agent_id: str | None) -> None:
+        if work := self._working(at, agent_id):
+            work.status, work.error, work.stopped = "unknown", None, False
+        self._seen.add(called.call_id)
+        self._calls[called.call_id] = called
+        tool = ToolUse(
+            call_id=called.call_id,
+            name=called.name,
+            arguments=called.arguments,
+            server=called.server,
+        )
+        self._step(at, agent_id).start_call(tool)
+
+    def _return(self, returned: f.Returned, at: datetime) -> None:
+        call, called = self.session.calls[returned.call_id], self._calls.pop(returned.call_id)
+        at = max(at, call.started or at)
+        self._working(at, call.agent_id)
+        outcome = self._outcomes.pop(call.call_id, returned)
+        step = self._step(at, call.agent_id)
+        step.end_call(call, outcome.status, error=outcome.error, result=returned.result)
+        if outcome.status == "ok":
+            for path in called.edits:
+                step.emit(
+                    e.AfterFileEdit, path=path, tool_name=call.tool_name, call_id=call.call_id
+                )
+            for name, folder in called.skills.items():
+                self._use_skill(name, folder, at, call.agent_id)
+
+    def _use_skill(self, name: str, path: str | None, at: datetime, agent_id: str | None) -> None:
+        """Naming a skill and then reading its file, perhaps in pieces, is one use."""
+        use = (self._turn_id, agent_id, name)
+        if path is None or use not in self._skills:
+            self._skills.add(use)
+            self._step(at, agent_id).use_skill(name, path)
+
+    def _compact(self, about: f.Compacted, at: datetime, agent_id: str | None) -> None:
+        work = self._work.get(agent_id)
+        if not agent_id and work and (work.stopped or about.trigger == "manual"):
+            self._end_work(None)
+        began = about.began(at)
+        work = self._working(began, agent_id)
+        fields = {"trigger": about.trigger, "tokens_before": about.tokens_before}
+        fields["turn_id"] = work.turn_id if work else None
+        self._step(began, agent_id).emit(e.BeforeCompaction, **fields)
+        self._step(at, agent_id).emit(
+            e.AfterCompaction,
+            tokens_after=about.tokens_after,
+            duration_ms=about.duration_ms,
+            **fields,
+        )
+
+    def _start_agent(self, agent_id: str, work: _Work) -> None:
+        name = self._names.get(agent_id, "agent")
+        self._step(work.started, agent_id).start_agent(agent_id, name, work.prompt, False)
+
+    def _end_work(self, agent_id: str | None) -> None:
+        if (work := self._work.get(agent_id)) is None:
+            return
+        step = self._step(work.latest, agent_id)
+        ending = {"error": work.error, "response": work.response}
+        inferred = work.status == "unknown"
+        if agent_id:
+            self._start_agent(agent_id, work)
+            step.end_agent(agent_id, work.status, inferred=inferred, **ending)
+        else:
+            self._count()
+            step.end_turn(work.status, inferred=inferred, **ending)
+        del self._work[agent_id]
+
+    def _end_session(self, reason: str) -> None:
+        self._count()
+        for agent_id in sorted(self._work, key=lambda agent_id: agent_id is None):
+            self._end_work(agent_id)
+        if self.session.started and self.latest and not self._opened.agent_id:
+            self._step(self.latest).end_session(reason, "unknown", inferred=True)
+        self.session.started = False
