@@ -29,7 +29,7 @@ def command(
     """Send one live event to the observers, from a script or a host in another language."""
     built = build_event(event, fields or [])
     with live_runtime(find_project(project)) as runtime:
-        runtime.emit(built)
+        runtime.emit(runtime.completed(built))
 
 
 def live_runtime(project: Project, *, shell_hooks: bool = False) -> Relay:

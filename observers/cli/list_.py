@@ -1,6 +1,6 @@
 import msgspec
 
-from observers.cli import silence
+from observers.cli import needs, silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.journal.reader import Health
@@ -56,6 +56,7 @@ def _print_json(
             "reason": s.reason or None,
             "confinement": confinement if _has_worker(s) else None,
             "grants": msgspec.to_builtins(s.grants),
+            "unmet_needs": needs.unmet(s.skill, s.grants),
             "problems": msgspec.to_builtins(silence.problems_of(s.skill)),
             **msgspec.to_builtins(health.get(s.skill.label, Health())),
         }
@@ -85,6 +86,8 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
         notes += map(silence.describe_problem, silence.problems_of(s.skill))
         if grants := silence.describe_grants(s.grants):
             notes.append(f"{s.skill.label} is allowed: {grants}")
+        if unmet := needs.describe_unmet(s.skill, s.grants):
+            notes.append(f"{s.skill.label} {unmet}")
     labels = {status.skill.label for status in found.statuses}
     for label, tally in health.items():
         if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):

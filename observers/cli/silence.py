@@ -8,6 +8,7 @@ from observers.hosts import HOSTS
 from observers.journal import reader
 from observers.journal.reader import Health
 from observers.manifests.handlers import check_code
+from observers.manifests.imports import check_imports
 from observers.manifests.model import Problem, Skill
 from observers.paths import Project
 from observers.runtime.survey import SkillStatus, Survey
@@ -23,7 +24,7 @@ NO_HOST = (
 
 def problems_of(skill: Skill) -> list[Problem]:
     """Return what is wrong with a skill's manifest and code. Runs nothing."""
-    return [*skill.problems, *check_code(skill)]
+    return [*skill.problems, *check_code(skill), *check_imports(skill)]
 
 
 def describe_problem(problem: Problem) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from observers.cli import silence
+from observers.cli import needs, silence
 from observers.cli.options import DirArgument, JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.errors import ObserversError
@@ -71,6 +71,8 @@ def review(found: Survey, *, follow_edits: bool = False) -> str:
         granted = grants_once_trusted(found.store, known_as, follow_edits=follow_edits)
         if grants := silence.describe_grants(granted):
             say(f"    is allowed {grants}", "yellow")
+        if unmet := needs.describe_unmet(skill, granted):
+            say(f"    {unmet}", "yellow")
     for skill in skills:
         for line in diff(found.project, found.store, skill):
             say(line, _DIFF_COLOURS.get(line[:1]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from observers.cli import silence
+from observers.cli import needs, silence
 from observers.cli.checks.finding import Facts, Finding, Level
 from observers.hosts import HOSTS
 from observers.manifests.model import Skill
@@ -27,6 +27,8 @@ def check(facts: Facts) -> Iterator[Finding]:
             for problem in silence.problems_of(skill):
                 level: Level = "problem" if problem.severity == "error" else "note"
                 yield Finding(level, skill.label, silence.describe_problem(problem))
+            if unmet := needs.describe_unmet(skill, status.grants):
+                yield Finding("note", skill.label, unmet)
             yield from _never_sent(skill, facts)
 
 

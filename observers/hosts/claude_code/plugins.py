@@ -114,7 +114,7 @@ def _plugin(
 
 def _record(search: Search, records: list[Payload], who: _Who) -> Payload:
     """A plugin may be installed once for the user and once for each project."""
-    here = [r for r in records if r.text("projectPath") in map(str, search.places)]
+    here = [r for r in records if r.text("projectPath") in [*map(str, search.places)]]
     users = [r for r in records if r.text("scope") == "user"]
     ranked = [*here, *users] if isinstance(who, Path) else [*users, *here]
     return next(iter([*ranked, *records]), Payload(None))
