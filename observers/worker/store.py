@@ -70,7 +70,13 @@ class Store(MutableMapping[str, Any]):
         if keep is not None and not (isinstance(keep, int | float) and 0 < keep < math.inf):
             raise ValueError(f"`keep` must be a number of seconds above 0, not {keep!r}")
         _require_json(value, f"skill.store[{key!r}]", 0)
-        encoded = msgspec.Raw(msgspec.json.encode(value))
+        try:
+            encoded = msgspec.Raw(msgspec.json.encode(value))
+        except UnicodeEncodeError:
+            fix = "Repair it with text.encode(errors='replace').decode()."
+            raise ValueError(
+                f"skill.store[{key!r}] has text that is not valid Unicode. {fix}"
+            ) from None
         with self._locked() as entries:
             entries[key] = _Entry(encoded, None if keep is None else self._now() + keep)
 
