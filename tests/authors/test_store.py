@@ -78,10 +78,15 @@ def test_a_kill_during_writes_leaves_the_old_value_or_the_new(project, home, fil
 def test_a_transaction_that_fails_saves_nothing_and_values_are_copies(store):
     store["list"] = [1]
     store["list"].append(2)
-    with pytest.raises(KeyError), store.transaction():
-        store["new"] = store.pop("list")
-        assert store == {"new": [1]}
-        del store["absent"]
+
+    def fail_halfway():
+        with store.transaction():
+            store["new"] = store.pop("list")
+            assert store == {"new": [1]}
+            del store["absent"]
+
+    with pytest.raises(KeyError):
+        fail_halfway()
     assert store == {"list": [1]}
 
 
