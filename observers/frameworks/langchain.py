@@ -206,6 +206,7 @@ class _RunTree:
             messages,
             data.tool_names(details),
             step=not node.in_tool,
+            terms=data.terms(details, originals),
         )
         yield from self._guarded(node, details, steps)
 

@@ -8,7 +8,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.types import Command
 
 from observers.frameworks import shapes
-from observers.frameworks.shapes import OK, Message, Outcome, Reply, ToolRequest
+from observers.frameworks.shapes import OK, Message, Outcome, Reply, Terms, ToolRequest
 from observers.util.values import as_text
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
@@ -65,6 +65,17 @@ def tool_names(details: Mapping[str, Any]) -> list[str]:
     return [str(name) for name in names if name]
 
 
+def terms(details: Mapping[str, Any], messages: list[BaseMessage]) -> Terms:
+    """A streamed answer of Anthropic's says neither its speed nor how long it cached for."""
+    given = details.get("invocation_params") or {}
+    asked = {**(given.get("model_kwargs") or {}), **given}
+    blocks = (block for one in messages if isinstance(one.content, list) for block in one.content)
+    holders = (asked, *(asked.get("tools") or ()), *blocks)
+    marks = (one.get("cache_control") for one in holders if isinstance(one, Mapping))
+    hour = any(isinstance(mark, Mapping) and mark.get("ttl") == "1h" for mark in marks)
+    return Terms(asked.get("speed"), long_caching=hour)
+
+
 def reply(result: LLMResult) -> Reply:
     generation, output = result.generations[0][0], result.llm_output or {}
     if not isinstance(generation, ChatGeneration):
@@ -78,6 +89,10 @@ def reply(result: LLMResult) -> Reply:
     answer = generation.message
     usage = getattr(answer, "usage_metadata", None) or {}
     cached = usage.get("input_token_details") or {}
+    raw = answer.response_metadata.get("usage")  # Anthropic's own, unless it was streamed.
+    raw = raw if isinstance(raw, Mapping) else {}
+    hour = cached.get("ephemeral_1h_input_tokens")
+    by_lifetime = (hour or 0) + (cached.get("ephemeral_5m_input_tokens") or 0)
     return Reply(
         text=str(answer.text) or None,
         calls=_calls(answer),
@@ -85,9 +100,24 @@ def reply(result: LLMResult) -> Reply:
         provider=answer.response_metadata.get("model_provider"),
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),
-        cache_read_tokens=cached.get("cache_read"),
-        cache_write_tokens=cached.get("cache_creation"),
+        cache_read_tokens=_in_any_tier(cached, "cache_read"),
+        cache_write_tokens=by_lifetime or _in_any_tier(cached, "cache_creation"),
+        cache_write_1h_tokens=hour,
+        web_searches=_searches(answer) or None,
+        tier=raw.get("speed") or answer.response_metadata.get("service_tier"),
+        region=raw.get("inference_geo"),
     )
+
+
+def _in_any_tier(counts: Mapping[str, int], name: str) -> int | None:
+    """langchain-openai puts the tier before a count's name, as in `flex_cache_read`."""
+    found = [n for key, n in counts.items() if key == name or key.endswith(f"_{name}")]
+    return sum(found) if found else None
+
+
+def _searches(answer: BaseMessage) -> int:
+    blocks = (block for block in answer.content if isinstance(block, Mapping))
+    return sum(map(shapes.is_search, blocks))
 
 
 def tool_result(output: object) -> tuple[Outcome, Any]:

@@ -14,7 +14,7 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from observers.frameworks import shapes
-from observers.frameworks.shapes import OK, Message, Outcome, Reply, ToolRequest
+from observers.frameworks.shapes import OK, Message, Outcome, Reply, Terms, ToolRequest
 
 #: The SDK's own local tools: the item that calls each, and our kind for it.
 _BUILT_IN: dict[type, tuple[str, str]] = {
@@ -65,7 +65,16 @@ def reply(response: ModelResponse) -> Reply:
         output_tokens=usage.output_tokens,
         cache_read_tokens=cached.cached_tokens,
         cache_write_tokens=getattr(cached, "cache_write_tokens", None),
+        web_searches=sum(shapes.is_search(shapes.plain(item)) for item in response.output) or None,
     )
+
+
+def terms(agent: Agent[Any], run_config: RunConfig | None) -> Terms:
+    """The SDK passes on no answer's tier, so the one that was asked for stands in."""
+    settings = agent.model_settings.resolve(run_config.model_settings if run_config else None)
+    extras = (settings.extra_body, settings.extra_args)
+    asked = (extra.get("service_tier") for extra in extras if isinstance(extra, Mapping))
+    return Terms(next(filter(None, asked), None))
 
 
 def model(agent: Agent[Any], run_config: RunConfig | None) -> tuple[str, str | None]:

@@ -102,7 +102,9 @@ class Tracked:
         system = [shapes.message("system", instructions)] if instructions else []
         tools = [tool.name for tool in agent.tools]
         model, provider = data.model(agent, run_config)
-        yield from self.current.begin_model(_MODEL, model, provider, system + messages, tools)
+        yield from self.current.begin_model(
+            _MODEL, model, provider, system + messages, tools, terms=data.terms(agent, run_config)
+        )
 
     def end_model(self, response: ModelResponse) -> Steps:
         yield from self.current.end_model(_MODEL, data.reply(response))

@@ -39,7 +39,7 @@ def messages(message: m.ModelMessage) -> Iterator[Message]:
 
 
 def reply(response: m.ModelResponse) -> Reply:
-    usage = response.usage
+    usage, served = response.usage, response.provider_details or {}
     return Reply(
         text=response.text,
         calls=calls(response),
@@ -49,4 +49,8 @@ def reply(response: m.ModelResponse) -> Reply:
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=getattr(usage, "cache_write_1h_tokens", None) or None,
+        web_searches=usage.details.get("web_search_requests"),
+        tier=served.get("speed") or served.get("service_tier"),
+        region=served.get("inference_geo"),
     )

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from observers import events
 from observers.events import Event
 from observers.frameworks.session import Models, SessionMemory, new_id
-from observers.frameworks.shapes import OK, Message, Outcome, Reply, ToolRequest, plain
+from observers.frameworks.shapes import OK, Message, Outcome, Reply, Terms, ToolRequest, plain
 from observers.frameworks.starts import Starts, failure
 from observers.frameworks.steps import Steps
 
@@ -52,6 +52,7 @@ class Run:
         self._models = session.models if self._line is self._top else Models()
         self._children: list[Run] = []
         self._usage: list[tuple[int, int]] = []
+        self._terms: dict[Hashable, Terms] = {}
         self._reply: Reply | None = None
         self._numbers, self._iteration = count(1), 0
         self._held: list[Event] | None = None
@@ -138,6 +139,7 @@ class Run:
         messages: Sequence[Message],
         tools: Sequence[str],
         step: bool = True,
+        terms: Terms | None = None,
     ) -> Steps:
         """Begin a model call. One that is no `step` was made by a tool, for its own ends."""
         yield from self._announce(tools)
@@ -153,6 +155,8 @@ class Run:
             if (previous := models.asked) != model:
                 models.asked, models.answered = model, None
                 yield from self._switch(model, previous)
+        if terms:
+            self._terms[key] = terms
         start = events.BeforeModelCall(
             model=model, provider=provider, call_id=new_id(), messages=messages, **self.ids
         )
@@ -163,6 +167,8 @@ class Run:
     ) -> Steps:
         if key not in self.starts:
             return
+        if terms := self._terms.pop(key, None):
+            reply = terms.applied_to(reply)
         if reply.input_tokens is not None:
             self._line._usage.append((reply.input_tokens, reply.output_tokens or 0))
         if step:

@@ -54,6 +54,32 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    web_searches: int | None = None
+    tier: str | None = None
+    region: str | None = None
+    partial: bool = False
+
+
+class Terms(NamedTuple):
+    """What a request asked for that bears on its price, for an answer that does not say."""
+
+    tier: str | None = None
+    long_caching: bool = False
+
+    def applied_to(self, reply: Reply) -> Reply:
+        unsplit = bool(reply.cache_write_tokens) and reply.cache_write_1h_tokens is None
+        return msgspec.structs.replace(
+            reply, tier=reply.tier or self.tier, partial=self.long_caching and unsplit
+        )
+
+
+def is_search(item: Mapping[str, Any]) -> bool:
+    """Say whether a part of an answer, in its provider's form, is a search that is charged for."""
+    if item.get("type") == "web_search_call":  # OpenAI's. To open a page is free.
+        return bool((item.get("action") or {}).get("type") == "search")
+    # Anthropic's. One that failed has an error in the place of its list, and is free.
+    return item.get("type") == "web_search_tool_result" and isinstance(item.get("content"), list)
 
 
 def message(

@@ -29,7 +29,7 @@ def backfill(events: Iterable[Event], collector: Collector, folders: Folders) ->
             drain()
 
     try:
-        traces = Traces(send, content=collector.content)
+        traces = Traces(send, content=collector.content, identity=collector.identity)
         for event in events:
             traces.feed(event)
         traces.finish()

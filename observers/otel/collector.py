@@ -9,8 +9,10 @@ import importlib.util
 import re
 import shlex
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import closing
+from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlsplit
 
 from observers.config import OtelConfig
@@ -66,7 +68,7 @@ class Collector:
         self._secure = parts.scheme == "https"
         self._headers = {name.lower(): value for name, value in config.headers.items()}
         self._headers["content-type"] = "application/x-protobuf"
-        self.content = config.content
+        self.content, self.identity = config.content, config.identity
 
     def post(self, spans: Sequence[OtlpSpan], timeout: float = TIMEOUT) -> None:
         """Send spans once, or raise `Undelivered`."""
@@ -92,12 +94,23 @@ class Collector:
         if not 200 <= response.status < 300:
             said = f"it answered {response.status} {response.reason[:100]}".rstrip()
             cause = f"{said}. {hint}" if (hint := _HINTS.get(response.status)) else said
-            after = re.fullmatch("[0-9]{1,6}", response.getheader("retry-after", ""))
-            wait = float(after[0] if after else 0) if response.status in _RETRYABLE else None
+            after = _seconds_until(response.getheader("retry-after", ""))
+            wait = after if response.status in _RETRYABLE else None
             raise Undelivered(cause, len(spans), wait)
         lost, why = wire.rejected(answer)
         if lost > 0:
             raise Undelivered(f"it rejected some: {why[:200] or 'no reason given'}", lost)
+
+
+def _seconds_until(retry_after: str) -> float:
+    """Read a `Retry-After` header, which is a number of seconds or a date."""
+    if re.fullmatch("[0-9]{1,6}", retry_after):
+        return float(retry_after)
+    try:
+        date = parsedate_tz(retry_after)
+        return max(mktime_tz(date) - time.time(), 0) if date else 0
+    except (OverflowError, ValueError):
+        return 0
 
 
 def _is_installed(package: str) -> bool:

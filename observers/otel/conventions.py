@@ -43,7 +43,9 @@ MOMENTS: tuple[type[Event], ...] = (
     *(e.AfterCheckpoint, e.AfterReflectionStore, e.SessionRollback, e.AgentError, e.AppCrash),
 )
 #: All the events that a trace is made from.
-EXPORTED: tuple[type[Event], ...] = (*OPERATIONS, *MOMENTS)
+EXPORTED: tuple[type[Event], ...] = (*OPERATIONS, *MOMENTS, e.SessionStart, e.SessionRestore)
+#: What the names of token counts begin with. Back ends add these up over a trace.
+USAGE = "gen_ai.usage."
 
 _FIELDS = {
     # Back ends that group traces into sessions mostly read the general name.
@@ -82,7 +84,19 @@ _CONTENT = {
     "reason": "observers.reason",
     "path": "file.path",
 }
-_PROVIDERS = {"google": "gcp.gemini"}
+_IDENTITY = {"user": "user.name", "machine": "host.name", "branch": "vcs.ref.head.name"}
+#: The conventions' name of a provider, and what hosts and frameworks call it.
+_SPELLINGS = {
+    "aws.bedrock": "aws bedrock amazon_bedrock aws_bedrock bedrock_converse anthropic_bedrock",
+    "azure.ai.inference": "azure_ai",
+    "azure.ai.openai": "azure azure_openai",
+    "gcp.gemini": "google gemini google_gla google_genai",
+    "gcp.vertex_ai": "vertex vertex_ai google_cloud google_vertex google_vertexai",
+    "ibm.watsonx.ai": "ibm watsonx",
+    "mistral_ai": "mistral mistralai",
+    "x_ai": "x_ai xai grok",
+}
+_PROVIDERS = {word: name for name, words in _SPELLINGS.items() for word in words.split()}
 _ROLES = {"model": "assistant"}
 
 
@@ -107,11 +121,20 @@ def facts(event: Event) -> Attributes:
     if hasattr(event, "tool_name"):
         found["gen_ai.tool.call.id"] = getattr(event, "call_id", None)
     if isinstance(event, e.SkillInvoked):
-        found["observers.skill.name"] = event.name
-    if provider := _PROVIDERS.get(found["gen_ai.provider.name"]):
-        found["gen_ai.provider.name"] = provider
+        # The second is our former name, which users' dashboards may still read.
+        found["gen_ai.skill.name"] = found["observers.skill.name"] = event.name
+    if getattr(event, "tool_kind", None) == "skill":
+        found["gen_ai.skill.name"] = _skill_named_in(getattr(event, "arguments", {}))
+    if provider := found["gen_ai.provider.name"]:
+        found["gen_ai.provider.name"] = _PROVIDERS.get(provider.lower().replace("-", "_"), provider)
     found["observers.inferred"] = event.inferred or None
     return {key: _scalar(value) for key, value in found.items() if value is not None}
+
+
+def identity(start: Event | None) -> Attributes:
+    """Return who ran the session that began with `start`, where, and on which branch."""
+    found = {key: getattr(start, field, None) for field, key in _IDENTITY.items()}
+    return {key: _scalar(value) for key, value in found.items() if value}
 
 
 def content(event: Event) -> Attributes:
@@ -130,6 +153,11 @@ def content(event: Event) -> Attributes:
         for key, value in found.items()
         if value not in (None, {})
     }
+
+
+def _skill_named_in(arguments: Mapping[str, Any]) -> str | None:
+    name = arguments.get("skill") or arguments.get("name")
+    return name if isinstance(name, str) else None
 
 
 def _scalar(value: Any) -> Any:

@@ -39,6 +39,8 @@ class _Note(msgspec.Struct):
     #: When the earliest of the spans below it began.
     earliest: int = _END_OF_TIME
     moments: list[Moment] = []
+    #: Whether a model call below it has carried token counts.
+    counted_below: bool = False
 
 
 class Traces:
@@ -47,9 +49,11 @@ class Traces:
     At most `MAX_OPEN` spans are open. Past that, the oldest is ended with the status `unknown`.
     """
 
-    def __init__(self, send: Callable[[OtlpSpan], object], *, content: bool) -> None:
+    def __init__(
+        self, send: Callable[[OtlpSpan], object], *, content: bool, identity: bool = False
+    ) -> None:
         self._send = send
-        self.content = content
+        self.content, self.identity = content, identity
         self._tree = Tree(MAX_OPEN)
         self._now = _EPOCH
 
@@ -80,11 +84,14 @@ class Traces:
             made.moments, span.note.moments = span.note.moments, []
             self._describe(made, span)
             self._time(made, span)
+            _count_once(made, span)
             self._send(made)
 
     def _make(self, event: Event, ids: _Ids) -> OtlpSpan:
         time = _nanoseconds(event.timestamp)
         name, facts = conventions.span_name(event), conventions.facts(event)
+        if self.identity and (session := self._tree.sessions.get(event.session_id)):
+            facts |= conventions.identity(session.start)
         return OtlpSpan(name, *ids, time, time, facts, self._content(event))
 
     def _describe(self, made: OtlpSpan, span: Span) -> None:
@@ -135,6 +142,17 @@ def _exported(span: Span | None) -> Span | None:
     while span and not (span.first or (span.kind == "turn" and span.key[1])):
         span = span.parent
     return span
+
+
+def _count_once(made: OtlpSpan, span: Span) -> None:
+    """A turn's tokens repeat its model calls', so it has them only if none of those did."""
+    usage = [key for key in made.facts if key.startswith(conventions.USAGE)]
+    if span.note.counted_below:
+        for key in usage:
+            del made.facts[key]
+    elif usage and span.kind == "model":
+        for above in span.lineage():
+            _note(above).counted_below = True
 
 
 def _cover(span: Span, start: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
@@ -14,7 +14,8 @@ from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.errors import ObserversError, error_fields
 from observers.events import Event, build
-from observers.runtime.operations import ToolCall
+from observers.runtime.nesting import NestedEmit, block_of, inherit
+from observers.runtime.operations import ModelCall, Session, ToolCall, Turn
 
 if TYPE_CHECKING:
     import blinker
@@ -135,7 +136,7 @@ class Runtime:
 
     @property
     def hooks(self) -> HooksManager:
-        """The host hooks that `check` and `tool` run."""
+        """The host hooks that `check`, `tool` and their like run."""
         if not self._managers:
             from observers.hooks.manager import HooksManager
 
@@ -145,11 +146,26 @@ class Runtime:
 
     def check(self, event: Event) -> Decision:
         """Run the host hooks, tell the observers, and return whether the operation may go on."""
-        return self._publish(self.hooks.decide(event))
+        return self._publish(self.hooks.decide(inherit(event, block_of(self, event))))
 
     async def acheck(self, event: Event) -> Decision:
         """`check`, with async hooks awaited on the caller's loop."""
-        return self._publish(await self.hooks.adecide(event))
+        return self._publish(await self.hooks.adecide(inherit(event, block_of(self, event))))
+
+    def session(self, session_id: str | None = None, **fields: Any) -> Session:
+        """Wrap a conversation in `with` or `async with`. The events inside inherit its ids."""
+        self._start_nesting()
+        root = self._assembly.recorder.project if self._assembly else None
+        return Session(self, session_id, fields, root)
+
+    def turn(self, prompt: str | None = None, **fields: Any) -> Turn:
+        """Wrap the answer to a prompt, as `tool` wraps a call. Events inside inherit its ids."""
+        self._start_nesting()
+        return Turn(self, {"prompt": prompt, **fields})
+
+    def model_call(self, model: str, messages: Sequence[Any] = (), **fields: Any) -> ModelCall:
+        """Wrap a request to a model, as `tool` wraps a tool call."""
+        return ModelCall(self, {"model": model, "messages": list(messages), **fields})
 
     def tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, **fields: Any
@@ -230,6 +246,11 @@ class Runtime:
         import asyncio
 
         await asyncio.to_thread(self._close, 5, error)
+
+    def _start_nesting(self) -> None:
+        """From now on `emit` looks for a block. A host that opens none does not pay for that."""
+        if not isinstance(emit := self.emit, NestedEmit):
+            self.emit = NestedEmit(self, emit)  # type: ignore[method-assign]
 
     def _skills(self) -> Assembly:
         if self._assembly is None:

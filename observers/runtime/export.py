@@ -87,8 +87,12 @@ class _Exporter(FunctionObserver):
 
         super()._reset()
         self._lock = threading.Lock()
-        content = self._sender is not None and self._sender.collector.content
-        self._traces = Traces(self._send, content=content)
+        self._traces = Traces(self._send, content=False)
+        self._follow_settings()
+
+    def _follow_settings(self) -> None:
+        self._traces.content = self._sender is not None and self._sender.collector.content
+        self._traces.identity = self._sender is not None and self._sender.collector.identity
 
     def redirect(self, sender: Sender | None) -> None:
         with self._lock:
@@ -96,7 +100,7 @@ class _Exporter(FunctionObserver):
             if self._sender is not None:
                 self._sender.close()
             self._sender = sender
-            self._traces.content = sender is not None and sender.collector.content
+            self._follow_settings()
 
     def finish(self, *, end_open: bool) -> None:
         with self._lock:

@@ -1,9 +1,10 @@
-"""An operation as a context manager, which emits its start and its end."""
+"""Sessions, turns and calls as context managers, which emit their start and their end."""
 
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Protocol, Self, get_args
 
@@ -11,6 +12,7 @@ from observers import events
 from observers.errors import Denied, error_fields
 from observers.events import Event, build
 from observers.events.types import Status
+from observers.runtime.nesting import INNERMOST, Block
 from observers.util.values import as_text
 
 if TYPE_CHECKING:
@@ -25,27 +27,25 @@ class Checker(Protocol):
     async def acheck(self, event: Event) -> "Decision": ...
 
 
-class ToolCall:
-    """One call of a tool, as a context manager. Set `result` before the block ends.
+class _Operation:
+    """Runs the host hooks on its events. Entering raises `Denied` if one refuses the start.
 
-    `arguments` are the call's, after any host hook has modified them. For a failure that is not
-    raised, set `error` to a message or an exception, or set `status`.
+    For a failure that is not raised, set `error` to a message or an exception, or set `status`.
     """
 
-    def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
+    # With slots, a misspelt attribute is an error, and not a figure that is silently lost.
+    __slots__ = ("_began", "_runtime", "_start", "_status", "error")
+
+    def __init__(self, runtime: Checker, start: Event) -> None:
         self._runtime = runtime
-        self._start: Event = events.BeforeToolExecution(
-            **{"call_id": f"call-{os.urandom(8).hex()}", **fields}
-        )
+        self._start: Any = start
         self._began = 0.0
-        self.arguments: Any = fields["arguments"]
-        self.result: Any = None
         self.error: str | BaseException | None = None
         self._status: Status | None = None
 
     @property
     def status(self) -> Status:
-        """How the call went: what was set or, failing that, what follows from `error`."""
+        """How it went: what was set or, failing that, what follows from `error`."""
         return self._status or ("ok" if self.error is None else "error")
 
     @status.setter
@@ -87,13 +87,13 @@ class ToolCall:
         if not decision.allowed:
             raise Denied(decision.reason or "denied by a host hook")
         self._start = decision.event
-        self.arguments = getattr(self._start, "arguments", self.arguments)
+        self._opened()
         self._began = time.perf_counter()
         return self
 
     @contextmanager
     def _completing(self, error: BaseException | None) -> Iterator[list[Event]]:
-        """Yield the call's last events. If a hook is interrupted, the rest are still emitted."""
+        """Yield the last events. If a hook is interrupted, the rest are still emitted."""
         status, cause = self.status, self.error if error is None else error
         if error is not None and self._status in (None, "ok"):
             status = "error" if isinstance(error, Exception) else "interrupted"
@@ -103,11 +103,153 @@ class ToolCall:
         elif cause is not None:
             fields = {"error": as_text(cause)}
         took = (time.perf_counter() - self._began) * 1000
-        unsent = build.completion(
-            self._start, status, duration_ms=took, result=self.result, **fields
-        )
+        unsent = self._ending(status, duration_ms=took, **fields)
         try:
             yield unsent
         finally:
             for event in unsent:
                 self._runtime.emit(event)
+
+    def _opened(self) -> None:
+        """Take note of the start, as the host hooks have left it."""
+        raise NotImplementedError
+
+    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+        raise NotImplementedError
+
+
+class ToolCall(_Operation):
+    """One call of a tool. Set `result` before the block ends.
+
+    `arguments` are the call's, after any host hook has modified them.
+    """
+
+    def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
+        known = {"call_id": _new_id("call"), "tool_kind": _kind_of(str(fields["tool_name"]))}
+        super().__init__(runtime, events.BeforeToolExecution(**known | fields))
+        self.arguments: Any = fields["arguments"]
+        self.result: Any = None
+
+    def _opened(self) -> None:
+        self.arguments = self._start.arguments
+
+    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+        return build.completion(self._start, status, result=self.result, **outcome)
+
+
+class ModelCall(_Operation):
+    """One request to a model. Set `response` and what it used before the block ends.
+
+    `model` and `messages` are the request's, after any host hook has modified them.
+    """
+
+    __slots__ = (
+        "cache_read_tokens",
+        "cache_write_1h_tokens",
+        "cache_write_tokens",
+        "host_cost_usd",
+        "input_tokens",
+        "messages",
+        "model",
+        "output_tokens",
+        "region",
+        "response",
+        "tier",
+        "web_searches",
+    )
+
+    def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
+        super().__init__(runtime, events.BeforeModelCall(**{"call_id": _new_id("call"), **fields}))
+        self._opened()
+        self.response: Any = None
+        self.input_tokens: int | None = None
+        self.output_tokens: int | None = None
+        self.cache_read_tokens: int | None = None
+        self.cache_write_tokens: int | None = None
+        self.cache_write_1h_tokens: int | None = None
+        self.web_searches: int | None = None
+        self.tier: str | None = None
+        self.region: str | None = None
+        self.host_cost_usd: float | None = None
+
+    def _opened(self) -> None:
+        self.model: str = self._start.model
+        self.messages: Any = self._start.messages
+
+    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+        told = {name: getattr(self, name) for name in ModelCall.__slots__}
+        return build.completion(self._start, status, **told, **outcome)
+
+
+class Turn(_Operation):
+    """One prompt and its answer. Set `response` before the block ends.
+
+    `prompt` is as any host hook has modified it. The turn's tokens are those of its model calls.
+    """
+
+    __slots__ = ("_outer", "_usage", "id", "prompt", "response")
+
+    def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
+        self.id: str = fields.get("turn_id") or _new_id("turn")
+        super().__init__(runtime, events.BeforeConversationTurn(**fields | {"turn_id": self.id}))
+        self.prompt: Any = fields["prompt"]
+        self.response: Any = None
+        self._usage: list[tuple[int, int]] = []
+
+    def _opened(self) -> None:
+        self.prompt = self._start.prompt
+        self._outer = INNERMOST.get()
+        INNERMOST.set(Block(self._runtime, self._start, self._outer, self._usage))
+
+    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+        INNERMOST.set(self._outer)
+        if self._usage:
+            totals = map(sum, zip(*self._usage, strict=True))
+            outcome["input_tokens"], outcome["output_tokens"] = totals
+        end = build.completion(self._start, status, response=self.response, **outcome)
+        if status == "error":
+            return [build.following(self._start, events.AgentError, **outcome), *end]
+        return end
+
+
+class Session(_Operation):
+    """One conversation. It ends with the reason `exit`, or else its status."""
+
+    __slots__ = ("_outer", "id")
+
+    def __init__(
+        self, runtime: Checker, session_id: str | None, fields: dict[str, Any], root: str | None
+    ) -> None:
+        from observers.hosts import whereabouts
+
+        self.id = session_id or _new_id("session")
+        branch = whereabouts.branch(root) if root else None
+        known = {"user": whereabouts.user(), "machine": whereabouts.machine(), "branch": branch}
+        super().__init__(runtime, events.SessionStart(session_id=self.id, **known | fields))
+
+    def _opened(self) -> None:
+        self._outer = INNERMOST.get()
+        INNERMOST.set(Block(self._runtime, self._start, self._outer, None))
+
+    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+        INNERMOST.set(self._outer)
+        reason = "exit" if status == "ok" else status
+        kinds = (events.BeforeSessionEnd, events.SessionEnd)
+        return [build.following(self._start, kind, reason=reason) for kind in kinds]
+
+
+def _new_id(of: str) -> str:
+    return f"{of}-{os.urandom(8).hex()}"
+
+
+def _kind_of(tool_name: str) -> str | None:
+    name = tool_name.lower()
+    return _well_known_tools().get(name, "mcp" if name.startswith("mcp_") else None)
+
+
+@cache
+def _well_known_tools() -> dict[str, str]:
+    from observers.hosts import HOSTS
+
+    known = (host.tool_kinds for host in reversed(HOSTS.values()))
+    return {name.lower(): kind for kinds in known for name, kind in kinds.items()}

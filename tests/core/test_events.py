@@ -55,8 +55,10 @@ def test_an_event_survives_its_json_form_and_its_snapshot(event):
 @pytest.mark.parametrize("number", [10**30, -(10**30), str(10**30), 1e308, float("nan"), "inf"])
 def test_a_number_out_of_range_is_refused_when_read_and_unknown_when_emitted(number):
     names = ("iteration", "tokens", "duration_ms", "quality_score", "cost_usd", "searches")
+    # A model with no price, so that nothing is filled in on the way.
+    unpriced = {events.AfterModelCall: {"model": "house-model", "cost_usd": None}}
     cases = [
-        (sample(kind), field)
+        (sample(kind, **unpriced.get(kind, {})), field)
         for kind in events.ALL
         for field in kind.__struct_fields__
         if any(name in field for name in names)

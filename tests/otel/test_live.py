@@ -2,12 +2,16 @@
 
 import json
 import os
+import time
+from email.utils import formatdate
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from observers import Runtime, otel
 from observers import events as e
+from observers.config import OtelConfig
+from observers.otel.collector import Collector, Undelivered
 from observers.paths import Folders, Project
 from tests.otel.receiver import Receiver, attributes, tree
 from tests.support import FIXTURES, cli, python, wait_until, write, write_config
@@ -253,6 +257,26 @@ def test_a_busy_collector_is_tried_again(receiver):
         assert wait_until(lambda: receiver.names) == ["execute_tool Bash"]
     assert len(receiver.requests) == 2
     assert problems() == []
+
+
+@pytest.mark.parametrize(("ahead", "wait"), [(3600, 3600), (-3600, 0), (None, 0)])
+def test_a_busy_collector_may_name_a_date(receiver, ahead, wait):
+    date = formatdate(time.time() + ahead, usegmt=True) if ahead else "1 Jan 99999 00:00:00 GMT"
+    receiver.answers += [(429, {"Retry-After": date}, b"")]
+    with pytest.raises(Undelivered) as refusal:
+        Collector(OtelConfig(endpoint=receiver.url)).post([])
+    assert refusal.value.wait == pytest.approx(wait, rel=0.1)
+
+
+@pytest.mark.parametrize("asked", [True, False])
+def test_who_and_where_are_sent_only_if_the_config_asks(receiver, home, asked):
+    receiver.configure(home, "identity = true" if asked else "content = true")
+    with Runtime.load() as runtime, runtime.session(user="ada", machine="lab", branch="fix"):
+        call(runtime)
+    cli("export", "--otlp")
+    keys = ("user.name", "host.name", "vcs.ref.head.name")
+    sent = [[attributes(span).get(key) for key in keys] for span in receiver.spans]
+    assert sent == [["ada", "lab", "fix"] if asked else [None] * 3] * 2
 
 
 def test_a_refusal_is_shown_until_the_next_success(receiver):

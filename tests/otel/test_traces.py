@@ -116,6 +116,41 @@ def test_the_model_that_answers_does_not_replace_the_one_that_was_asked():
     assert (span.name, models) == ("chat gpt-4o", ["gpt-4o", "gpt-4o-2024-08-06"])
 
 
+@pytest.mark.parametrize(("counted", "expected"), [(7, [7, None]), (None, [None, 9])])
+def test_a_turn_has_tokens_only_if_its_model_calls_have_none(counted, expected):
+    spans = spans_of(
+        e.BeforeConversationTurn(**TURN),
+        e.AfterModelCall(model="m", agent_id="a", input_tokens=counted, **TURN),
+        e.AfterConversationTurn(input_tokens=9, **TURN),
+    )
+    assert [attributes(span).get("gen_ai.usage.input_tokens") for span in spans] == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("amazon_bedrock", "aws.bedrock"),
+        ("azure", "azure.ai.openai"),
+        ("google-vertex", "gcp.vertex_ai"),
+        ("xai", "x_ai"),
+        ("My-Proxy", "My-Proxy"),
+    ],
+)
+def test_a_provider_has_its_conventional_name(given, sent):
+    [span] = spans_of(e.AfterModelCall(model="m", provider=given))
+    assert attributes(span)["gen_ai.provider.name"] == sent
+
+
+def test_a_skill_is_named_on_the_call_that_loads_it_and_on_its_event():
+    load = {"tool_name": "Skill", "tool_kind": "skill", "arguments": {"skill": "pdf"}}
+    call, turn = spans_of(
+        e.BeforeConversationTurn(**TURN),
+        e.AfterToolExecution(**load, **TURN),
+        e.SkillInvoked(name="pdf", **TURN),
+    )
+    assert [attributes(one)["gen_ai.skill.name"] for one in (call, *turn.events)] == ["pdf"] * 2
+
+
 def test_a_model_call_has_the_conventional_attributes():
     [span] = spans_of(sample(e.AfterModelCall))
     assert (span.name, span.kind) == ("chat claude-sonnet-4-5", Span.SPAN_KIND_CLIENT)

@@ -1,0 +1,39 @@
+"""Each agent's default model has a price, and our own table agrees with Claude Code."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from observers.prices import Prices, Tokens
+from tests.e2e.model import answer
+
+# No two kinds have the same count, so that one wrong rate cannot hide another.
+USED = Tokens(20_000, 700, 11_000, 5000, 3000)
+
+
+def price(model):
+    return Prices({}).cost(model, None, USED, datetime.now(UTC))
+
+
+@pytest.mark.parametrize("options", [[], ["--model", "sonnet"]])
+def test_a_request_costs_what_claude_code_says(claude, options):
+    counts = {f"{name}_tokens": getattr(USED, name) for name in Tokens._fields[:5]}
+    run = claude.run("hi", {"*": answer(**counts)}, options=[*options, "--output-format", "json"])
+    [request] = run.requests
+    result = json.loads(run.output.splitlines()[-1])
+    assert price(request["model"]) == pytest.approx(result["total_cost_usd"])
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini-cli"], indirect=True)
+def test_the_default_models_have_prices(agent):
+    command = agent.command("hi", resume=False)
+    if agent.host == "codex":
+        config = agent.home / ".codex/config.toml"
+        config.write_text(config.read_text().replace('model = "gpt-5.5"\n', ""))
+        models = [request["model"] for request in agent.start(command, None)().requests]
+    else:
+        output = agent.start([command[0], "-p", "hi", "-o", "json"], None)().output
+        models = json.loads(output[output.rindex('{\n  "session_id"') :])["stats"]["models"]
+    assert models
+    assert [model for model in models if not price(model)] == []
