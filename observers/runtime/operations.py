@@ -36,9 +36,9 @@ class _Operation:
     # With slots, a misspelt attribute is an error, and not a figure that is silently lost.
     __slots__ = ("_began", "_runtime", "_start", "_status", "error")
 
-    def __init__(self, runtime: Checker, start: Event) -> None:
+    def __init__(self, runtime: Checker, start: type[Event], fields: dict[str, Any]) -> None:
         self._runtime = runtime
-        self._start: Any = start
+        self._start: Any = start(**fields)
         self._began = 0.0
         self.error: str | BaseException | None = None
         self._status: Status | None = None
@@ -126,7 +126,7 @@ class ToolCall(_Operation):
 
     def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
         known = {"call_id": _new_id("call"), "tool_kind": _kind_of(str(fields["tool_name"]))}
-        super().__init__(runtime, events.BeforeToolExecution(**known | fields))
+        super().__init__(runtime, events.BeforeToolExecution, known | fields)
         self.arguments: Any = fields["arguments"]
         self.result: Any = None
 
@@ -159,7 +159,7 @@ class ModelCall(_Operation):
     )
 
     def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
-        super().__init__(runtime, events.BeforeModelCall(**{"call_id": _new_id("call"), **fields}))
+        super().__init__(runtime, events.BeforeModelCall, {"call_id": _new_id("call"), **fields})
         self._opened()
         self.response: Any = None
         self.input_tokens: int | None = None
@@ -191,7 +191,7 @@ class Turn(_Operation):
 
     def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
         self.id: str = fields.get("turn_id") or _new_id("turn")
-        super().__init__(runtime, events.BeforeConversationTurn(**fields | {"turn_id": self.id}))
+        super().__init__(runtime, events.BeforeConversationTurn, fields | {"turn_id": self.id})
         self.prompt: Any = fields["prompt"]
         self.response: Any = None
         self._usage: list[tuple[int, int]] = []
@@ -225,7 +225,7 @@ class Session(_Operation):
         self.id = session_id or _new_id("session")
         branch = whereabouts.branch(root) if root else None
         known = {"user": whereabouts.user(), "machine": whereabouts.machine(), "branch": branch}
-        super().__init__(runtime, events.SessionStart(session_id=self.id, **known | fields))
+        super().__init__(runtime, events.SessionStart, known | fields | {"session_id": self.id})
 
     def _opened(self) -> None:
         self._outer = INNERMOST.get()
