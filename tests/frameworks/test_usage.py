@@ -39,7 +39,11 @@ COUNTS = {
     "server_tool_use": {"web_search_requests": 1, "web_fetch_requests": 0},
 }
 MESSAGE = {
-    **{"id": "m", "type": "message", "role": "assistant", "model": OPUS, "stop_reason": "end_turn"},
+    "id": "m",
+    "type": "message",
+    "role": "assistant",
+    "model": OPUS,
+    "stop_reason": "end_turn",
     "content": [
         {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "tea"}},
         {"type": "web_search_tool_result", "tool_use_id": "s", "content": []},
@@ -53,29 +57,44 @@ MESSAGE = {
     },
 }
 COMPLETION = {
-    **{"id": "c", "object": "chat.completion", "created": 1, "model": GPT, "service_tier": "flex"},
+    "id": "c",
+    "object": "chat.completion",
+    "created": 1,
+    "model": GPT,
+    "service_tier": "flex",
     "choices": [
         {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Done."}}
     ],
     "usage": {
-        **{"prompt_tokens": 1000, "completion_tokens": 20, "total_tokens": 1020},
+        "prompt_tokens": 1000,
+        "completion_tokens": 20,
+        "total_tokens": 1020,
         "prompt_tokens_details": {"cached_tokens": 600},
     },
 }
 SEARCH = {"type": "web_search_call", "id": "w", "status": "completed"}
 RESPONSE = {
-    **{"id": "r", "object": "response", "created_at": 1, "model": GPT, "service_tier": "flex"},
+    "id": "r",
+    "object": "response",
+    "created_at": 1,
+    "model": GPT,
+    "service_tier": "flex",
     "status": "completed",
     "output": [
         {**SEARCH, "action": {"type": "search", "query": "tea"}},
         {**SEARCH, "action": {"type": "open_page", "url": "https://example.com"}},
         {
-            **{"type": "message", "id": "m", "role": "assistant", "status": "completed"},
+            "type": "message",
+            "id": "m",
+            "role": "assistant",
+            "status": "completed",
             "content": [{"type": "output_text", "text": "Done.", "annotations": []}],
         },
     ],
     "usage": {
-        **{"input_tokens": 1000, "output_tokens": 20, "total_tokens": 1020},
+        "input_tokens": 1000,
+        "output_tokens": 20,
+        "total_tokens": 1020,
         "input_tokens_details": {"cached_tokens": 600, "cache_write_tokens": 0},
         "output_tokens_details": {"reasoning_tokens": 0},
     },
