@@ -31,7 +31,7 @@ HOST = Host(
         agent="Agent Task",
         skill="Skill",
     ),
-    reader=transcript.facts,
+    reader=transcript.READER,
     pid_variable="CLAUDE_PID",
     direct=claude_dialect.DIRECT
     | names(

@@ -33,4 +33,3 @@ def _related(path: str) -> dict[str, str]:
 
 
 READER = Reader(facts=_facts, find=_find, related=_related)
-facts = READER

@@ -23,7 +23,7 @@ HOST = Host(
         web="web_search",
         agent="spawn_agent multi_agent_v1wait_agent wait_agent",
     ),
-    reader=transcript.facts,
+    reader=transcript.READER,
     direct=claude_dialect.DIRECT
     | names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
     inferred=claude_dialect.INFERRED | names("AgentError ModelSwitch"),

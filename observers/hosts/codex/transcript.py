@@ -22,4 +22,3 @@ def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:
 
 
 READER = Reader(facts=_facts, find=_find)
-facts = READER

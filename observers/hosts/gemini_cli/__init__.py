@@ -1,7 +1,7 @@
 """Gemini CLI."""
 
 from observers.hosts import claude_dialect
-from observers.hosts.gemini_cli import hooks, plugins, setup
+from observers.hosts.gemini_cli import hooks, plugins, setup, transcript
 from observers.hosts.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
@@ -26,6 +26,7 @@ HOST = Host(
         agent="invoke_agent delegate_to_agent",
         skill="activate_skill",
     ),
+    reader=transcript.READER,
     direct=claude_dialect.DIRECT | names("BeforeModelCall"),
     inferred=claude_dialect.INFERRED
     | names("ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
