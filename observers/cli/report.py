@@ -3,17 +3,17 @@ from typing import Annotated, Any
 
 import typer
 
-from observers.cli import columns, options, silence
+from observers.cli import columns, options
+from observers.cli.groups import show_groups
 from observers.cli.output import say, say_json, tell
 from observers.cli.selection import select
 from observers.errors import ObserversError
 from observers.hosts import HOSTS
+from observers.journal.lasting import By
 from observers.journal.reader import Query
 from observers.paths import Project
 from observers.report import answers, tables
-from observers.report.summary import read_summary
 from observers.report.table import Table, View
-from observers.runtime.survey import survey
 from observers.util import files
 
 _COLOURS = {
@@ -23,6 +23,7 @@ _COLOURS = {
 }
 _HOW_TO_FILL = (
     "The journal is empty. To fill it, do one of these:",
+    "  observers import                   for the sessions that your agents have kept",
     f"  observers install AGENT            then use the agent: {', '.join(HOSTS)}",
     "  observers replay FILE --record     for a recording",
     "  Runtime.load()                     in your own Python host",
@@ -38,6 +39,7 @@ def command(
     ] = None,
     project: options.ProjectFilter = None,
     sessions: Annotated[bool, typer.Option("--sessions", help="List the sessions.")] = False,
+    by: Annotated[By | None, typer.Option(help="Only add up tokens and cost, by this.")] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Show every row, unused skills and idle observers.")
     ] = False,
@@ -49,6 +51,13 @@ def command(
     """Show what was asked and changed, where the time and money went, and what failed."""
     here = options.find_project(project if project and project.is_dir() else None)
     query = select(here, session=session, last=last, project=project, since=since, until=until)
+    if by is not None:
+        if sessions or html is not None:
+            raise typer.BadParameter("--by goes with neither --sessions nor --html.")
+        show_groups(here, query, by, as_json)
+        return
+    from observers.report.summary import read_summary  # Slow to load, and --by has no use for it.
+
     summary = read_summary(here, query) if html is None else _write_page(here, query, html)
     if as_json:
         say_json({"sessions": summary["sessions"]} if sessions else summary, indent=2)
@@ -107,6 +116,9 @@ def _say_wrapped(text: str, colour: str | None = None) -> None:
 
 
 def _explain_nothing(here: Project, query: Query) -> None:
+    from observers.cli import silence
+    from observers.runtime.survey import survey
+
     if query == Query() or not here.folders.journal_file.exists():
         for line in _HOW_TO_FILL:
             tell(line)

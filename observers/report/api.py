@@ -7,7 +7,6 @@ from typing import Any
 from observers.journal.reader import Query
 from observers.paths import Folders, Project, real
 from observers.report.selection import resolve
-from observers.report.summary import read_summary
 
 StrPath = str | os.PathLike[str]
 
@@ -27,6 +26,8 @@ def summarize(
     Flush a runtime first, to include its latest events. Raises `ObserversError`
     if the journal cannot be read.
     """
+    from observers.report.summary import read_summary
+
     return read_summary(*_select(session, project, since, until, home))
 
 

@@ -1,0 +1,157 @@
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from observers.cli import options
+from observers.cli.output import say, say_json, tell
+from observers.config import Config, load_config
+from observers.errors import ObserversError
+from observers.history.outcome import Outcome, Problem
+from observers.history.transcripts import import_transcripts
+from observers.hosts import HOSTS, Host, find_host
+from observers.paths import Project
+from observers.util.text import count
+
+_READ = {name: host for name, host in HOSTS.items() if host.reader}
+_PROBLEMS_SHOWN = 10
+
+
+def command(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="What `observers export` wrote, or - for stdin."),
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="H", help=f"Only this agent: {', '.join(_READ)}.")
+    ] = None,
+    since: options.SinceOption = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Read all anew, and bring back what was purged.")
+    ] = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Read your agents' past sessions into the journal, or merge exported files."""
+    if files and (host is not None or since is not None or again):
+        raise typer.BadParameter("--host, --since and --again are for transcripts, not for FILE.")
+    hosts, start = _hosts(host), options.parse_time(since)
+    here = options.find_project(None)
+    config, warnings = load_config(here)
+    for warning in warnings:
+        tell(warning)
+    outcome, bar = Outcome(), _Bar()
+    try:
+        if files:
+            _merge(here, config, files, outcome, bar)
+        else:
+            import_transcripts(here, config, hosts, outcome, bar.show, since=start, again=again)
+    except KeyboardInterrupt:
+        outcome.interrupted = True
+    finally:
+        bar.clear()
+    if as_json:
+        say_json(outcome.to_dict(), indent=2)
+    else:
+        _summarize(outcome.to_dict(), bool(files), start)
+        _tell_of_problems(outcome.problems)
+    raise typer.Exit(130 if outcome.interrupted else 1 if files and outcome.problems else 0)
+
+
+def _hosts(name: str | None) -> list[Host]:
+    if name is None:
+        return list(_READ.values())
+    try:
+        host = find_host(name)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    if name not in _READ:
+        raise ObserversError(f"{host.title}'s history cannot be read. Try: {', '.join(_READ)}.")
+    return [host]
+
+
+class _Bar:
+    """Progress on stderr: one line that changes in a terminal, and a line now and then in a log."""
+
+    def __init__(self) -> None:
+        self._live = sys.stderr.isatty()
+        self._shown = 0.0 if self._live else time.monotonic()
+
+    def show(self, done: int, total: int) -> None:
+        if time.monotonic() - self._shown > (0.1 if self._live else 2):
+            self._shown = time.monotonic()
+            line = f"Importing: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+            line += f" ({min(done / max(total, 1), 1):.0%})"
+            print(line, end="\r" if self._live else "\n", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._live:
+            print(" " * 50, end="\r", file=sys.stderr, flush=True)
+
+
+def _merge(here: Project, config: Config, files: list[Path], outcome: Outcome, bar: _Bar) -> None:
+    from observers import recording
+    from observers.history.exports import merge
+
+    done, total = 0, sum(file.stat().st_size for file in files if file.is_file())
+
+    def lines(file: Path) -> Iterator[str]:
+        nonlocal done
+        with ExitStack() as stack:
+            try:
+                named = file != Path("-")
+                stream = stack.enter_context(open(file, "rb")) if named else sys.stdin.buffer
+                for line in recording.read_lines(stream):
+                    done += len(line)
+                    bar.show(done, max(done, total))
+                    yield line
+            except OSError as error:
+                outcome.problems.append(Problem(str(file), f"cannot be read: {error.strerror}"))
+
+    for file in files:
+        merge(here, config, str(file), lines(file), recording.parse_line, outcome)
+
+
+def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> None:
+    for source in result["sources"]:
+        if merged:
+            say(f"{source['source']}: {_news(source)}.")
+        else:
+            found = count(source["files"], "transcript") if source["files"] else "no transcripts"
+            news = f"; {_news(source)}" if source["files"] else ""
+            say(f"{HOSTS[source['source']].title}: {found}{news}.")
+    if result["events"]:
+        say(f"Imported {count(result['events'], 'event')}.", "green")
+        by = "user" if merged else "day"
+        say(f"See them with `observers report`, or `observers report --by {by}`.")
+    elif since and result["files"]:
+        say(f"Only events since {since.astimezone():%Y-%m-%d %H:%M} were asked for.")
+    if number := result["purged"]:
+        tell(f"Left out, as purged: {count(number, 'event')}. To have them back, add --again.")
+    if number := result["crowded_out"]:
+        tell(f"The journal is full, so the oldest {count(number, 'imported event')} gave way.")
+        tell("Their usage and summaries are kept. `max_mb` in config.toml sets the room.")
+    if result["interrupted"]:
+        tell("Stopped. What was read is kept, and the same command goes on from there.")
+
+
+def _news(source: dict[str, Any]) -> str:
+    if not source["events"]:
+        return "nothing new"
+    nouns = ("session", "turn", "tool call", "model call")
+    return "added " + ", ".join(count(source[f"{n.replace(' ', '_')}s"], n) for n in nouns)
+
+
+def _tell_of_problems(problems: list[Problem]) -> None:
+    places = defaultdict(list)
+    for each in problems:
+        places[each.reason].append(f"{each.path}, line {each.line}" if each.line else each.path)
+    for reason, (first, *others) in list(places.items())[:_PROBLEMS_SHOWN]:
+        tell(f"{first}{f' and {len(others):,} more' if others else ''}: {reason}")
+    if len(problems) > min(len(places), _PROBLEMS_SHOWN):
+        tell(f"There were {len(problems):,} problems in all. --json lists each.")

@@ -1,0 +1,133 @@
+"""Importing the sessions that coding agents have kept. Their files are only ever read."""
+
+import os
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from observers.config import Config
+from observers.errors import describe
+from observers.events import AfterModelCall
+from observers.history import spending
+from observers.history.outcome import Outcome, Problem, Progress
+from observers.hosts import HOSTS, Host, past
+from observers.journal import imports
+from observers.journal.database import microseconds
+from observers.journal.imports import Mark, Part
+from observers.journal.purge import key_of
+from observers.paths import Project
+
+if TYPE_CHECKING:
+    from observers.history.prepare import Preparer
+
+#: How much of the agents' files goes into one transaction.
+_JOB_BYTES = 4 << 20
+
+
+class _Job(NamedTuple):
+    host: str
+    sources: list[past.Source]
+
+
+def import_transcripts(
+    here: Project,
+    config: Config,
+    hosts: Iterable[Host],
+    outcome: Outcome,
+    progress: Progress,
+    *,
+    since: datetime | None,
+    again: bool,
+) -> None:
+    """Read each transcript that has changed since it was last read, or with `again` all.
+
+    `outcome` is true to what has been stored at any point, should the user stop it.
+    """
+    journal = here.folders.journal_file
+    marks = {} if again else imports.marks(journal)
+    jobs: list[_Job] = []
+    for host in hosts:
+        sources = past.sources(host, here.folders.home, os.environ)
+        outcome.found[host.name], outcome.read[host.name] = len(sources), 0
+        due = []
+        for source in sources:
+            mark = marks.get(_key(host.name, source))
+            if mark and _is_current(mark, source, since):
+                outcome.problems += _problems(source, mark)
+            elif since is None or source.modified >= since.timestamp():
+                due.append(source)
+        jobs += _jobs(host.name, due)
+    if not jobs:
+        return
+
+    from observers.history import pool, prepare
+
+    done, total = 0, sum(source.size for job in jobs for source in job.sources)
+    progress(done, total)
+    work = partial(_read, prepare.Preparer(here, config), since)
+    with (
+        pool.results(work, jobs, parallel=total > 2 * _JOB_BYTES) as results,
+        imports.importer(journal, config, again=again) as importer,
+    ):
+        for job, parts in zip(jobs, results, strict=True):
+            importer.store(parts, outcome.added[job.host])
+            outcome.read[job.host] += len(parts)
+            outcome.crowded_out = importer.crowded_out
+            for source, part in zip(job.sources, parts, strict=True):
+                outcome.problems += _problems(source, part.mark)
+                done += source.size
+            progress(done, total)
+        importer.price(spending.pricing(config))
+
+
+def _key(host: str, source: past.Source) -> int:
+    return key_of(f"{host} {source.key}")
+
+
+def _is_current(mark: Mark, source: past.Source, since: datetime | None) -> bool:
+    covers = mark.since is None or (since is not None and microseconds(since) >= mark.since)
+    return covers and mark.settled and (mark.size, mark.modified) == (source.size, source.modified)
+
+
+def _problems(source: past.Source, mark: Mark | None) -> list[Problem]:
+    return [Problem(str(source.path), mark.problem)] if mark and mark.problem else []
+
+
+def _jobs(host: str, sources: list[past.Source]) -> Iterator[_Job]:
+    job, size = _Job(host, []), 0
+    for source in sources:
+        job.sources.append(source)
+        if (size := size + source.size) >= _JOB_BYTES:
+            yield job
+            job, size = _Job(host, []), 0
+    if job.sources:
+        yield job
+
+
+def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]:
+    parts = []
+    for source in job.sources:
+        state = _key(job.host, source), source.size, source.modified, since and microseconds(since)
+        try:
+            found = past.read(HOSTS[job.host], source.path, datetime.now(UTC))
+            wanted = [
+                event
+                for event in found.events
+                if type(event) in preparer.declared and (since is None or event.timestamp >= since)
+            ]
+            rows = [preparer.own(event) for event in wanted]
+        except Exception as error:  # One file, whatever is in it, must not stop the rest.
+            parts.append(Part([], Mark(*state, False, f"not understood: {describe(error)}")))
+            continue
+        requests = {
+            row.uid: event.call_id
+            for row, event in zip(rows, wanted, strict=True)
+            if isinstance(event, AfterModelCall) and event.call_id
+        }
+        # A file that could not be opened may be mended with no change to its size or time.
+        mark = Mark(
+            *state, found.settled and bool(found.events or not found.problem), found.problem
+        )
+        parts.append(Part(rows, mark, [event.turn_id for event in wanted], requests))
+    return parts
