@@ -27,6 +27,7 @@ STEPS = [
     (["check", "tool:before", "tool_name=Grep", "--json"], "", 0, '"allowed": true'),
     (["hooks", "verify"], "", 0, "hooks.yml"),
     (["replay", "-", "--host", "claude-code"], PAYLOAD, 0, ""),
+    (["import"], "", 0, "no transcripts"),
     (["log"], "", 0, "Grep"),
     (["report"], "", 0, "Grep"),
     (["export"], "", 0, "Grep"),

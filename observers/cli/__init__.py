@@ -16,10 +16,10 @@ from observers.errors import ObserversError, format_traceback
 COMMANDS = {
     "Write skills": ("demo", "add", "new", "list", "verify", "events", "try"),
     "Decide what runs": ("trust", "untrust", "deny", "allow", "set", "disable", "enable"),
-    "Feed events": ("install", "uninstall", "stop", "replay", "emit", "check", "hooks"),
+    "Feed events": ("install", "uninstall", "stop", "import", "replay", "emit", "check", "hooks"),
     "See what happened": ("log", "state", "report", "export", "purge", "doctor"),
 }
-_MODULES = {"try": "try_", "list": "list_", "set": "set_"}
+_MODULES = {"try": "try_", "list": "list_", "set": "set_", "import": "import_"}
 
 
 def main() -> NoReturn:

@@ -5,10 +5,10 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import harness
+from tests.benchmarks import harness, history
 from tests.e2e import agents
 
-PARTS = ("dispatch", "startup", "hook", "scale", "live")
+PARTS = ("dispatch", "startup", "hook", "scale", "history", "live")
 
 print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
 for part in sys.argv[1:] or PARTS:
@@ -17,6 +17,8 @@ for part in sys.argv[1:] or PARTS:
     print(f"\n== {part}", flush=True)
     if part == "live":
         agents.prepare()  # npm needs its own settings, which the sandbox hides.
+    if part == "history":
+        history.prepare()
     with harness.sandbox():
         importlib.import_module(f"tests.benchmarks.{part}").main()
 sys.exit(f"\nMissed: {'; '.join(harness.missed)}" if harness.missed else 0)
