@@ -27,6 +27,13 @@ class Following:
         stop = _stop(session)
         return bool(stop and stop.at and abs(now - stop.at) < self._patience)
 
+    def forget_hooks(self, at: datetime) -> None:
+        """Stop waiting for what comes of the hooks that ended a while before `at`."""
+        self._hook_seen = {k: t for k, t in self._hook_seen.items() if at - t < self._patience}
+
+    def is_watching_hooks(self) -> bool:
+        return bool(self._hook_seen)
+
     def awaits_tokens(self, translator: Translator, session_id: str) -> bool:
         """Say whether later payloads must wait, so that they come after the end of the turn."""
         session = translator.sessions[session_id]
@@ -36,22 +43,19 @@ class Following:
         return written and translator.is_undecided(session_id)
 
     def hook_runs(self, session: Session, origin: Origin) -> bool:
-        """Say whether a user's hook may yet overrule the stop of the session's turn."""
+        """Say whether a user's hook for the turn's stop still runs, or did a moment ago."""
         if not ((stop := _stop(session)) and stop.at and origin.pid and origin.certain):
             return False
-        if runs := signs.runs_hook(origin.pid, stop.at):
+        if signs.runs_hook(origin.pid, stop.at):
             self._hook_seen[stop.key] = datetime.now(UTC)
-        return runs
+        return stop.key in self._hook_seen
 
     def look(
         self, translator: Translator, session_id: str, origin: Origin, at: datetime
     ) -> list[Event]:
         """Return a session's events of which no hook will tell."""
         session, key = translator.sessions[session_id], f"seen-{os.urandom(8).hex()}"
-        self._hook_seen = {k: t for k, t in self._hook_seen.items() if at - t < self._patience}
-        give_up = False
-        if (stop := _stop(session)) and not self.hook_runs(session, origin):
-            give_up = not self.is_recent(session, at) and stop.key not in self._hook_seen
+        give_up = not (self.hook_runs(session, origin) or self.is_recent(session, at))
         events = translator.follow(session_id, key=key, at=at, give_up=give_up)
         step = Step(translator.host, session, f"{key}-allowed", at)
         for call in session.calls.values():

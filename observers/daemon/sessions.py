@@ -88,6 +88,7 @@ class LiveSessions:
     def follow(self, at: datetime) -> Iterator[Arrival]:
         """Yield what has happened with no hook, once the payloads from before `at` are taken."""
         held, self._held = self._held, set()
+        self._following.forget_hooks(at)
         for name, state in self._hosts.items():
             translator = Translator(HOSTS[name], state.sessions, patient=True)
             for session_id, origin in state.origins.items():
@@ -101,7 +102,8 @@ class LiveSessions:
 
     def is_stopping(self, at: datetime) -> bool:
         """Say whether, at that time, the end of some turn was due within moments."""
-        return any(self._following.is_recent(session, at) for session in self._open())
+        recent = (self._following.is_recent(session, at) for session in self._open())
+        return any(recent) or self._following.is_watching_hooks()
 
     def is_busy(self) -> bool:
         """Say whether some agent is at work."""

@@ -37,4 +37,6 @@ class Envelope(Struct, frozen=True, kw_only=True):
     reopens: bool = False
     #: Whether it shows the agent at work on the same prompt, though it may have stopped before.
     continues: bool = False
+    #: Whether it does so only if it comes hard on a stop, or on the end of a user's hook for that.
+    may_continue: bool = False
     tool: ToolUse = ToolUse()

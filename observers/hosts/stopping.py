@@ -1,6 +1,6 @@
 """When a turn is over. The hook that says so comes before the last tokens, and can be overruled."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from observers.events import Event
 from observers.hosts.counting import TICK
@@ -8,6 +8,9 @@ from observers.hosts.envelope import Envelope
 from observers.hosts.labels import Labels
 from observers.hosts.state import Session
 from observers.hosts.step import Step
+
+#: No person reads an answer and writes the next prompt in this time.
+_AT_ONCE = timedelta(seconds=1)
 
 
 def is_over(session: Session) -> bool:
@@ -31,10 +34,16 @@ def before_payload(
     if not is_over(session) and (turn := session.turn) and turn.stop:
         if said.agent_id is None and said.continues and said.turn_id in (None, turn.turn_id):
             turn.stop = None
+        elif said.may_continue and (undecided or _follows_at_once(turn.stop.at, at)):
+            return []  # The payload's handler takes the turn up again.
         elif said.agent_id and undecided:
             turn.stop.overtaken = at  # If the turn does end, that is after this payload.
             return []
     return end(host, session)
+
+
+def _follows_at_once(stopped: datetime | None, at: datetime | None) -> bool:
+    return bool(stopped and at and at - stopped < _AT_ONCE)
 
 
 def end(host: Labels, session: Session) -> list[Event]:

@@ -3,14 +3,16 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from observers import events
-from observers.hosts import HOSTS, Translator, common
+from observers.hosts import HOSTS, Translator, common, lines
 from observers.hosts.envelope import Envelope, ToolUse
 from observers.hosts.facts import Usage
 from observers.hosts.host import SkillFolders, kinds
-from observers.hosts.transcript import rows
+from observers.hosts.payload import Payload
+from observers.hosts.transcript import Reader
 from tests.hosts.test_translation import assert_each_start_completes_once, pick
 
 
@@ -48,9 +50,10 @@ def idle(step, payload):
         step.end_turn("ok")
 
 
-def facts(lines, cursor):
-    for row in rows(lines):
-        yield moment(row), Usage(call_id=row.name("requestId"), input_tokens=row.count("tokensIn"))
+def facts(cursor):
+    for row in map(Payload, lines.rows(cursor, Decoder())):
+        cursor.at = moment(row)
+        yield Usage(call_id=row.name("requestId"), input_tokens=row.count("tokensIn"))
 
 
 ODDITY = replace(
@@ -62,7 +65,7 @@ ODDITY = replace(
     tool_kinds=kinds(shell="sh", edit="save"),
     envelope=envelope,
     before_tool="willRun",
-    reader=facts,
+    reader=Reader(facts=facts, find=lambda home, environ: []),
     handlers={
         "open": lambda step, _: step.start_session("new", {}, launched=True),
         "ask": lambda step, payload: common.prompt(step, payload.text("userText")),

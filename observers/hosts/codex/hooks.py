@@ -5,17 +5,16 @@ import re
 from pathlib import Path
 
 from observers.hosts import claude_dialect, common
+from observers.hosts.codex import tools
 from observers.hosts.facts import Outcome
 from observers.hosts.payload import Payload
 from observers.hosts.state import Call
 from observers.hosts.step import Step
 
 # Patterns are compiled at first use, since every program that looks for skills imports this.
-_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
 _EXIT_CODE = r"Exit code: (-?\d{1,9})\n"
 _CODE = r"(?s)```.*?```|`[^`\n]*`"
 _MENTION = r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])"
-_READER = r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$"
 
 
 def _prompt(step: Step, payload: Payload) -> None:
@@ -64,16 +63,11 @@ def _after_tool(step: Step, payload: Payload) -> None:
     step.end_call(call, outcome.status, error=outcome.error, result=payload.get("tool_response"))
     command = Payload(call.arguments).text("command") or ""
     if call.tool_kind == "edit" and outcome.status == "ok":
-        for path in dict.fromkeys(re.findall(_PATCHED, command)):
+        for path in tools.patched(command):
             common.file_edited(step, call, path)
-    elif call.tool_kind == "shell" and outcome.status != "error" and "SKILL.md" in command:
-        for part in re.split(r"[;&|\n]", command):
-            if not re.match(_READER, part):
-                continue
-            for word in re.findall(r"""'[^']*'|"[^"]*"|\S+""", part):
-                file = Path(payload.text("cwd") or "", word.strip("'\""))
-                if file.name == "SKILL.md" and "*" not in word and file.parent.name:
-                    _use_skill(step, file.parent.name, str(file.parent))
+    elif call.tool_kind == "shell" and outcome.status != "error":
+        for folder in tools.skills_read(command, payload.text("cwd")):
+            _use_skill(step, folder.name, str(folder))
 
 
 def _evident_outcome(call: Call, payload: Payload) -> Outcome:

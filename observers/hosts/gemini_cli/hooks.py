@@ -1,29 +1,17 @@
 """Gemini CLI's hooks. Its payloads name no turn, call or sub-agent, so those are paired up here."""
 
-import re
 import zlib
-from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from observers import events as e
-from observers.events import Status
 from observers.hosts import claude_dialect, common
 from observers.hosts.envelope import Envelope
 from observers.hosts.facts import Usage
+from observers.hosts.gemini_cli import tools, unreported
 from observers.hosts.payload import Payload
 from observers.hosts.step import Step
-from observers.util import files
-from observers.util.jsonc import Document
 from observers.util.values import as_text
-
-# What follows a command's output. It has one of the first two lines only if it failed.
-_TRAILER = (
-    r"\n(Exit Code: -?[1-9]\d*|Signal: [^\s(]+)"
-    r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
-)
-_ENDED = r"Termination Reason: (\w+)"
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
@@ -31,29 +19,19 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
     server = payload["mcp_context"].name("server_name") or said.tool.server
     reopens = said.event in ("SessionStart", "BeforeAgent")
     continues = said.continues or said.event == "BeforeModel"
+    # A hook that overrules a stop has its reason sent as a prompt, with nothing to mark it.
+    doubtful = said.event == "BeforeAgent" and unreported.may_be_overruled(said)
     tool = replace(said.tool, server=server)
-    return replace(said, reopens=reopens, continues=continues, tool=tool)
+    return replace(said, reopens=reopens, continues=continues, may_continue=doubtful, tool=tool)
 
 
 def _before_agent(step: Step, payload: Payload) -> None:
-    claude_dialect.prompt(step, payload)
-    if _is_routed(step):
+    if (turn := step.session.turn) and turn.stop:
+        turn.stop = None
+    else:
+        claude_dialect.prompt(step, payload)
+    if unreported.is_routed(step.envelope, step.session.options):
         step.session.unseen = True
-
-
-def _is_routed(step: Step) -> bool:
-    """Say whether the user chose no model, so that a request of which no hook tells picks one."""
-    options, said = step.session.options, step.envelope
-    if options is None or {"-m", "--model"} & set(options):
-        return False
-    # A transcript is FOLDER/tmp/PROJECT/chats/FILE, and the user's settings are in that folder.
-    folders = [Path(said.cwd or "", ".gemini"), *Path(said.transcript or "").parents[3:4]]
-    for folder in folders:
-        with suppress(OSError, ValueError):
-            text = files.read_regular(folder / "settings.json").decode()
-            if model := Payload(Document(text, comments=True).data)["model"].text("name"):
-                return model.startswith("auto")
-    return True
 
 
 def _after_agent(step: Step, payload: Payload) -> None:
@@ -83,7 +61,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
         return
     response, arguments = payload["tool_response"], payload["tool_input"]
     result = response.get("llmContent") if response.data else payload.get("tool_response")
-    status, error = _outcome(call.tool_kind, response)
+    status, error = tools.outcome(call.tool_kind, response)
     if call.tool_kind == "agent":
         step.end_agent(call.call_id, status, error=error, response=result, inferred=True)
     error_type = response["error"].text("type")
@@ -94,27 +72,6 @@ def _after_tool(step: Step, payload: Payload) -> None:
         common.file_edited(step, call, arguments.text("file_path"))
     elif status == "ok" and call.tool_kind == "skill" and (name := arguments.name("name")):
         step.use_skill(name)
-
-
-def _outcome(kind: str, response: Payload) -> tuple[Status, str | None]:
-    if error := response.get("error"):
-        return "error", response["error"].text("message") or as_text(error)
-    if kind == "shell":
-        content = response.text("llmContent") or ""
-        opening = content[:200].removeprefix("<untrusted_context>\n").partition("\n")[0]
-        if opening.startswith("Command was cancelled"):
-            return "interrupted", opening
-        if opening.startswith("Command was automatically cancelled"):
-            return "error", opening
-        found = re.search(_TRAILER, content[-1000:])
-        # The same words may be the last that a successful command printed.
-        if found and not (response.text("returnDisplay") or "").rstrip().endswith("\n" + found[1]):
-            return "error", found[1]
-    if kind == "agent":
-        ended = re.search(_ENDED, as_text(response.get("llmContent")))
-        if ended and ended[1] != "GOAL":
-            return "interrupted" if ended[1] == "ABORTED" else "error", ended[0]
-    return "ok", None
 
 
 def _notification(step: Step, payload: Payload) -> None:
