@@ -15,7 +15,7 @@ def installed_agents():
     agents.prepare()
 
 
-@pytest.fixture(params=HOSTS)
+@pytest.fixture(params=[name for name in agents.DRIVERS if name in HOSTS])
 def agent(request, installed_agents, home, project):
     """Each coding agent in turn, at home in the throw-away folders."""
     return agents.Agent(request.param, home, project)

@@ -64,7 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        speak = next((speak for path, speak in _APIS.items() if path in self.path), None)
+        route = self.path.partition("?")[0]
+        speak = next((speak for path, speak in _APIS.items() if route.endswith(path)), None)
         if speak is None:
             return self.do_GET()
         started = time.time()
@@ -161,6 +162,26 @@ def _openai(request, number, given):
     yield {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}}
 
 
+def _chat(request, number, given):
+    counts = given["usage"]
+    calls = [
+        {"index": index, "id": f"call_{number}_{index}", "type": "function"}
+        | {"function": {"name": name, "arguments": json.dumps(arguments)}}
+        for index, (name, arguments) in enumerate(given["calls"])
+    ]
+    chunk = {"id": f"chat_{number}", "object": "chat.completion.chunk", "model": request["model"]}
+    delta = {"role": "assistant"} | ({"tool_calls": calls} if calls else {"content": given["text"]})
+    yield chunk | {"choices": [{"index": 0, "delta": delta}]}
+    usage = {
+        "prompt_tokens": counts["input_tokens"],
+        "prompt_tokens_details": {"cached_tokens": counts["cache_read_tokens"]},
+        "completion_tokens": counts["output_tokens"],
+        "total_tokens": counts["input_tokens"] + counts["output_tokens"],
+    }
+    last = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else "stop"}
+    yield chunk | {"choices": [last], "usage": usage}
+
+
 def _google(request, number, given):
     calls, text, counts = given["calls"], given["text"], given["usage"]
     parts = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in calls]
@@ -183,7 +204,8 @@ def _google_whole(request, number, given):
 
 
 _APIS = {
-    "/v1/messages?": _anthropic,
+    "/v1/messages": _anthropic,
+    "/v1/chat/completions": _chat,
     "/v1/responses": _openai,
     ":streamGenerateContent": _google,
     ":generateContent": _google_whole,

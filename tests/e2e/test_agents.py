@@ -124,25 +124,11 @@ def test_a_resumed_session_counts_only_its_new_requests(live, agent):
 
 
 def test_a_sub_agent_and_a_skill_are_seen(live, agent):
-    folder = ".claude/skills" if agent.host == "claude-code" else ".agents/skills"
-    write(live.project / folder / "tea/SKILL.md", "---\nname: tea\ndescription: Tea.\n---\nBrew.\n")
+    text = "---\nname: tea\ndescription: Tea.\n---\nBrew.\n"
+    write(live.project / agent.skills / "tea/SKILL.md", text)
     watch(live, agent)
-    use, delegate = {
-        "claude-code": (
-            ["Skill", {"skill": "tea"}],
-            ["Agent", {"description": "d", "prompt": "@@c", "subagent_type": "general-purpose"}],
-        ),
-        "codex": (
-            agent.shell(f"cat {folder}/tea/SKILL.md"),
-            ["multi_agent_v1.spawn_agent", {"message": "@@c"}],
-        ),
-        "gemini-cli": (
-            ["activate_skill", {"name": "tea"}],
-            ["invoke_agent", {"agent_name": "generalist", "prompt": "@@c"}],
-        ),
-    }[agent.host]
-    child = [[agent.shell("touch child")]]
-    child += [[["complete_task", {"result": {"response": "ok"}}]]] * (agent.host == "gemini-cli")
+    use, delegate = agent.use_skill("tea"), agent.delegate("@@c")
+    child = [[agent.shell("touch child")], *agent.sub_agent_ending]
     wait = agent.shell("until [ -e child ]; do sleep 0.1; done; sleep 3")
     run = agent.run("go @@a", {"@@a": [[use], [delegate], [wait]], "@@c": child})
     pick = received(live)

@@ -1,0 +1,42 @@
+"""Claude Code."""
+
+from tests.e2e.agents.base import URL, Driver
+from tests.e2e.agents.npm import PLATFORM
+
+VARIABLES = {
+    "ANTHROPIC_BASE_URL": URL,
+    "ANTHROPIC_API_KEY": "dummy",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_TELEMETRY": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+}
+
+
+class ClaudeCode(Driver):
+    host = "claude-code"
+    pin = ("@anthropic-ai/claude-code", "2.1.358")
+    binary = f"@anthropic-ai/claude-code-{PLATFORM}/claude"
+    skills = ".claude/skills"
+    variables = VARIABLES
+
+    def claude(self):
+        return self.executable()
+
+    def command(self, prompt, resume):
+        tools = ["--allowedTools", "Bash,Read,Write,Skill,Agent,WebSearch"]
+        options = ["--permission-mode", "default", *tools, *(["-c"] if resume else [])]
+        return [self.executable(), "-p", prompt, *options]
+
+    def shell(self, command):
+        return ["Bash", {"command": command}]
+
+    def create(self, name, line):
+        return ["Write", {"file_path": str(self.project / name), "content": line + "\n"}]
+
+    def use_skill(self, name):
+        return ["Skill", {"skill": name}]
+
+    def delegate(self, prompt):
+        return ["Agent", {"description": "d", "prompt": prompt, "subagent_type": "general-purpose"}]

@@ -1,0 +1,84 @@
+"""Codex."""
+
+import json
+import subprocess
+
+from tests.e2e.agents.base import ISOLATE, URL, Driver
+from tests.support import write
+
+CONFIG = f"""\
+model = "gpt-5.5"
+model_provider = "mock"
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+[features]
+plugins = false
+remote_plugin = false
+apps = false
+daemon_auto_start = false
+daemon_updates = false
+[model_providers.mock]
+name = "mock"
+base_url = "{URL}/v1"
+wire_api = "responses"
+env_key = "MOCK_KEY"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+VARIABLES = {"MOCK_KEY": "dummy"}
+
+
+class Codex(Driver):
+    host = "codex"
+    pin = ("@openai/codex", "0.177.3")
+    binary = ".bin/codex"
+    variables = VARIABLES
+
+    def set_up(self):
+        write(self.home / ".codex/config.toml", CONFIG)
+
+    def command(self, prompt, resume):
+        again = ["resume", "--last"] if resume else []
+        return [self.executable(), "exec", "-s", "danger-full-access", *again, prompt]
+
+    def shell(self, command):
+        return ["exec_command", {"cmd": command, "login": False}]
+
+    def create(self, name, line):
+        return ["apply_patch", f"*** Begin Patch\n*** Add File: {name}\n+{line}\n*** End Patch\n"]
+
+    def delegate(self, prompt):
+        return ["multi_agent_v1.spawn_agent", {"message": prompt}]
+
+    def approve_hooks(self):
+        messages = [
+            {
+                "id": 1,
+                "method": "initialize",
+                "params": {"clientInfo": {"name": "t", "version": "1"}},
+            },
+            {"method": "initialized"},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.project)]}},
+        ]
+        with subprocess.Popen(
+            [*ISOLATE, self.executable(), "app-server"],
+            env=self.env,
+            cwd=self.project,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        ) as server:
+            server.stdin.writelines(json.dumps(message) + "\n" for message in messages)
+            server.stdin.flush()
+            answer = next(a for a in map(json.loads, server.stdout) if a.get("id") == 2)
+        [listing] = answer["result"]["data"]
+        assert not listing["warnings"], listing["warnings"]
+        approvals = "".join(
+            f'[hooks.state.{json.dumps(hook["key"])}]\ntrusted_hash = "{hook["currentHash"]}"\n'
+            for hook in listing["hooks"]
+        )
+        write(self.home / ".codex/config.toml", CONFIG + approvals)

@@ -1,0 +1,37 @@
+"""Copilot CLI."""
+
+from tests.e2e.agents.base import URL, Driver
+from tests.e2e.agents.npm import PLATFORM
+
+VARIABLES = {
+    "COPILOT_OFFLINE": "true",
+    "COPILOT_AUTO_UPDATE": "false",
+    "COPILOT_MODEL": "claude-sonnet-4.5",
+    "COPILOT_PROVIDER_TYPE": "anthropic",
+    "COPILOT_PROVIDER_BASE_URL": URL,
+    "COPILOT_PROVIDER_API_KEY": "dummy",
+}
+
+
+class CopilotCli(Driver):
+    host = "copilot-cli"
+    pin = ("@github/copilot", "1.0.102")
+    binary = f"@github/copilot-{PLATFORM}/copilot"
+    variables = VARIABLES
+
+    def command(self, prompt, resume):
+        again = ["--continue"] if resume else []
+        return [self.executable(), "-p", prompt, "--allow-all-tools", *again]
+
+    def shell(self, command):
+        return ["bash", {"command": command, "description": "d"}]
+
+    def create(self, name, line):
+        return ["create", {"path": str(self.project / name), "file_text": line + "\n"}]
+
+    def use_skill(self, name):
+        return ["skill", {"skill": name}]
+
+    def delegate(self, prompt):
+        task = {"name": "n", "description": "d", "agent_type": "general-purpose", "mode": "sync"}
+        return ["task", {**task, "prompt": prompt}]

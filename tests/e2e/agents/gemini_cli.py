@@ -1,0 +1,47 @@
+"""Gemini CLI."""
+
+import json
+
+from tests.e2e.agents.base import URL, Driver
+from tests.support import write
+
+SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+}
+VARIABLES = {
+    "GEMINI_API_KEY": "dummy",
+    "GOOGLE_GEMINI_BASE_URL": URL,
+    "GEMINI_CLI_NO_RELAUNCH": "true",
+}
+
+
+class GeminiCli(Driver):
+    host = "gemini-cli"
+    pin = ("@google/gemini-cli", "0.72.0")
+    binary = ".bin/gemini"
+    variables = VARIABLES
+    sub_agent_ending = ([["complete_task", {"result": {"response": "ok"}}]],)
+
+    def set_up(self):
+        write(self.home / ".gemini/settings.json", json.dumps(SETTINGS, indent=2))
+        trusted = json.dumps({str(self.project): "TRUST_FOLDER"})
+        write(self.home / ".gemini/trustedFolders.json", trusted)
+
+    def command(self, prompt, resume):
+        options = ["-m", "gemini-2.5-pro", "--approval-mode", "yolo"]
+        return [self.executable(), *options, *(["-r", "latest"] if resume else []), "-p", prompt]
+
+    def shell(self, command):
+        return ["run_shell_command", {"command": command}]
+
+    def create(self, name, line):
+        return ["write_file", {"file_path": str(self.project / name), "content": line + "\n"}]
+
+    def use_skill(self, name):
+        return ["activate_skill", {"name": name}]
+
+    def delegate(self, prompt):
+        return ["invoke_agent", {"agent_name": "generalist", "prompt": prompt}]

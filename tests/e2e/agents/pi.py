@@ -1,0 +1,31 @@
+"""pi."""
+
+import json
+
+from tests.e2e.agents.base import URL, Driver
+from tests.support import write
+
+MODEL = "claude-sonnet-4-5"
+PROVIDER = {"baseUrl": URL, "api": "anthropic-messages", "apiKey": "dummy"}
+VARIABLES = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
+
+
+class Pi(Driver):
+    host = "pi"
+    pin = ("@earendil-works/pi-coding-agent", "1.10.0")
+    binary = ".bin/pi"
+    variables = VARIABLES
+
+    def set_up(self):
+        providers = {"mock": {**PROVIDER, "models": [{"id": MODEL}]}}
+        write(self.home / ".pi/agent/models.json", json.dumps({"providers": providers}))
+
+    def command(self, prompt, resume):
+        options = ["--provider", "mock", "--model", MODEL, "--approve"]
+        return [self.executable(), *options, *(["--continue"] if resume else []), "-p", prompt]
+
+    def shell(self, command):
+        return ["bash", {"command": command}]
+
+    def create(self, name, line):
+        return ["write", {"path": str(self.project / name), "content": line + "\n"}]

@@ -1,0 +1,45 @@
+"""Qwen Code."""
+
+import json
+
+from tests.e2e.agents.base import URL, Driver
+from tests.support import write
+
+SETTINGS = {
+    "security": {"auth": {"selectedType": "openai"}},
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+    "general": {"enableAutoUpdate": False},
+    "memory": {"enableManagedAutoMemory": False},
+}
+VARIABLES = {
+    "OPENAI_BASE_URL": f"{URL}/v1",
+    "OPENAI_API_KEY": "dummy",
+    "OPENAI_MODEL": "qwen3-coder-plus",
+}
+
+
+class QwenCode(Driver):
+    host = "qwen-code"
+    pin = ("@qwen-code/qwen-code", "0.24.4")
+    binary = ".bin/qwen"
+    variables = VARIABLES
+
+    def set_up(self):
+        write(self.home / ".qwen/settings.json", json.dumps(SETTINGS, indent=2))
+
+    def command(self, prompt, resume):
+        again = ["--continue"] if resume else []
+        return [self.executable(), "--approval-mode", "yolo", *again, "-p", prompt]
+
+    def shell(self, command):
+        return ["run_shell_command", {"command": command}]
+
+    def create(self, name, line):
+        return ["write_file", {"file_path": str(self.project / name), "content": line + "\n"}]
+
+    def use_skill(self, name):
+        return ["skill", {"skill": name}]
+
+    def delegate(self, prompt):
+        return ["agent", {"description": "d", "prompt": prompt, "subagent_type": "general-purpose"}]
