@@ -34,7 +34,7 @@ def results(
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, initializer=_begin, initargs=(work,))
     ahead = workers + 1
-    waiting: deque[Future[_Result]] = deque(pool.submit(_do, job) for job in jobs[:ahead])
+    waiting: deque[Future[_Result]] = deque()
 
     def in_order() -> Iterator[_Result]:
         for number in range(ahead, ahead + len(jobs)):
@@ -43,6 +43,13 @@ def results(
             yield result
 
     try:
+        # Python swallows a KeyboardInterrupt that comes during a fork, so Ctrl-C waits. The
+        # children never hear it.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            waiting.extend(pool.submit(_do, job) for job in jobs[:ahead])
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
         yield in_order()
     except BrokenProcessPool:
         cause = "A process that read transcripts was killed, perhaps for want of memory."
@@ -54,7 +61,6 @@ def results(
 def _begin(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

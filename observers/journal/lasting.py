@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from observers.events import AfterModelCall
+from observers.events import AfterConversationTurn, AfterModelCall
 from observers.journal import additions, database
 from observers.journal.reader import Query
 
@@ -38,6 +39,7 @@ _COUNTS = f"""(is_call OR NOT EXISTS (SELECT 1 FROM usage AS other
     WHERE other.session IS usage.session AND other.is_call AND {_HAS_TOKENS}))"""
 _AS_CALL = "json_insert(figures, '$.model', 'unknown'), time"
 _decode = msgspec.json.Decoder(AfterModelCall).decode
+_decode_turn = msgspec.json.Decoder(AfterConversationTurn).decode
 
 
 class Spent(NamedTuple):
@@ -63,35 +65,40 @@ class Summary(NamedTuple):
     host: str | None
     project: str | None
     prompt: str | None
+    branch: str | None
     first: datetime
     last: datetime
-    #: `events`, `turns`, `tool_calls`, `tool_errors`, `sub_agents` and `compactions`.
+    events: int
+    #: `turns`, `tool_calls`, `tool_errors`, `sub_agents` and `compactions`.
     counts: dict[str, int]
 
 
-def pruned_calls(path: Path, query: Query) -> Iterator[AfterModelCall]:
-    """Yield the model calls whose entries were pruned, without their content."""
-    columns = f"{_AS_CALL}, session, project, host"
-    for figures, time, session, project, host in _pruned(
-        path, f"SELECT {columns} FROM usage WHERE pruned AND {_COUNTS} AND {{}}", query
-    ):
-        yield _call(figures, time, session_id=session, project=project, host=host)
+def pruned_usage(path: Path, query: Query) -> Iterator[AfterModelCall | AfterConversationTurn]:
+    """Yield the model calls and turns whose entries were pruned, with only their figures."""
+    select = "SELECT is_call, figures, time, session, project, host FROM usage WHERE pruned AND {}"
+    for is_call, figures, time, session, project, host in _pruned(path, select, query):
+        event = (_decode if is_call else _decode_turn)(figures)
+        when = database.moment(time)
+        yield replace(event, timestamp=when, session_id=session, project=project, host=host)
 
 
 def pruned_sessions(path: Path, query: Query) -> list[Summary]:
     """Return what was pruned of each session. A query's times are applied to the hour."""
     prompt = """(SELECT prompt FROM summaries AS s
         WHERE s.session = summaries.session AND prompt IS NOT NULL ORDER BY hour LIMIT 1)"""
-    sums = ", ".join(f"sum({name})" for name in additions.COUNTS)
-    select = f"""SELECT session, max(host), max(project), {prompt}, min(time), max(last), {sums}
+    branch = """(SELECT branch FROM starts AS s
+        WHERE s.session = summaries.session ORDER BY s.time DESC LIMIT 1)"""
+    names = [name for name in additions.COUNTS if name != "events"]
+    select = f"""SELECT session, max(host), max(project), {prompt}, {branch}, min(time), max(last),
+            sum(events), {", ".join(f"sum({name})" for name in names)}
         FROM summaries WHERE {{}} GROUP BY session ORDER BY min(time)"""
-    return [
-        Summary(
-            *(session, host, project, prompt, database.moment(first), database.moment(last)),
-            counts=dict(zip(additions.COUNTS, counts, strict=True)),
-        )
-        for session, host, project, prompt, first, last, *counts in _pruned(path, select, query)
-    ]
+    found = []
+    for row in _pruned(path, select, query):
+        session, host, project, prompt, branch, first, last, events, *numbers = row
+        first, last = database.moment(first), database.moment(last)
+        counts = dict(zip(names, numbers, strict=True))
+        found.append(Summary(session, host, project, prompt, branch, first, last, events, counts))
+    return found
 
 
 def spending(
@@ -137,8 +144,8 @@ def price(connection: sqlite3.Connection, pricing: Pricing, after: int, most: in
     return rows[-1][0] if rows else None
 
 
-def _call(figures: str, time: int, **fields: Any) -> AfterModelCall:
-    return msgspec.structs.replace(_decode(figures), timestamp=database.moment(time), **fields)
+def _call(figures: str, time: int) -> AfterModelCall:
+    return replace(_decode(figures), timestamp=database.moment(time))
 
 
 def _pruned(path: Path, select: str, query: Query) -> Iterator[Any]:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -60,10 +61,10 @@ def test_a_past_session_becomes_events_at_their_true_times(home, project, agent)
 def test_only_what_is_new_is_read_and_added(home, agent):
     old, growing = (session(agent, home, seed=n, day=n).save() for n in range(2))
     imported()
-    assert [imported()[name] for name in ("files", "read", "events")] == [2, 0, 0]
+    assert itemgetter("files", "read", "events")(imported()) == (2, 0, 0)
     growing.ask("And now?").answer("Still.").save()
-    assert [imported()[name] for name in ("read", "turns", "model_calls")] == [1, 1, 1]
-    assert [imported("--again")[name] for name in ("read", "events")] == [2, 0]
+    assert itemgetter("read", "turns", "model_calls")(imported()) == (1, 1, 1)
+    assert itemgetter("read", "events")(imported("--again")) == (2, 0)
     assert usage() == usage_of(old, growing)
     assert (kinds()["AfterConversationTurn"], kinds()["SessionStart"]) == (3, 2)
 
