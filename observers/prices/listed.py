@@ -39,7 +39,7 @@ def tariffs(
     model: str, provider: str, tier: str, region: str | None
 ) -> Callable[[datetime], Tariff | None]:
     """Return a function that gives a model's tariff at a time, or `None` if it has no price."""
-    name = plain(model)
+    name, reseller, markup = plain(model)
     if name in _GAPS.aliases:
         eras = [(day, tariffs(real, provider, tier, region)) for day, real in _GAPS.aliases[name]]
         return lambda at: next(find for day, find in reversed(eras) if day <= at.date())(at)
@@ -54,7 +54,8 @@ def tariffs(
     tiered = _tier_factor(name, tier)
     if name not in _GAPS.models or tiered is None:
         return lambda _: None
-    tariff = Tariff([], [Rates.given(_GAPS.models[name]).times(tiered * regional)])
+    factor = tiered * (markup if reseller else regional)
+    tariff = Tariff([], [Rates.given(_GAPS.models[name]).times(factor)])
     return lambda _: tariff
 
 

@@ -7,7 +7,10 @@ from typing import NamedTuple
 # AWS GovCloud costs a fifth more than the global price:
 # https://github.com/BerriAI/litellm/pull/28573
 _GOV_CLOUD = 1.2
-_BEDROCK = re.compile(r"(?:([\w-]+)\.)?((?:anthropic|amazon|meta|mistral|openai)\.[a-z].+)")
+# Every recent Claude model in the price list costs a tenth more in a region than globally.
+_REGIONAL = 1.1
+_MAKERS = "anthropic|amazon|cohere|deepseek|google|meta|mistral|nvidia|openai|qwen|writer|xai"
+_BEDROCK = re.compile(rf"(?:([\w-]+)\.)?((?:{_MAKERS})\.[a-z].+)")
 _PREFIXED = re.compile(r"([\w.-]+)[/:](.+)")
 # As in `deepseek-r1:8b`. Someone runs these weights, at a price that is not their maker's.
 _WEIGHTS = re.compile(r".+:(?:latest|[\d.x]+[bm](?:-.+)?)")
@@ -39,6 +42,10 @@ def spellings(model: str, provider: str) -> Iterator[Spelling]:
     yield Spelling(model, None)
 
 
-def plain(model: str) -> str:
-    """Return a model's name without its provider or its date."""
-    return re.sub(r"^[\w-]+[/:]|[-@]\d{8}$", "", model)
+def plain(model: str) -> Spelling:
+    """Return the maker's name for a model, without provider or date, and a reseller's markup."""
+    if bedrock := _BEDROCK.fullmatch(model.rpartition("/")[2]):
+        name = re.sub(r"^\w+\.|(?:-\d{8})?(?:-v\d+(?::\d+)?)?$", "", bedrock[2])
+        markup = _GOV_CLOUD if "us-gov" in model else 1.0 if bedrock[1] == "global" else _REGIONAL
+        return Spelling(name, "aws", markup)
+    return Spelling(re.sub(r"^[\w-]+[/:]|[-@]\d{8}$|@default$", "", model), None)
