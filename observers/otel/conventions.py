@@ -156,7 +156,7 @@ def content(event: Event) -> Attributes:
 
 
 def _skill_named_in(arguments: Mapping[str, Any]) -> str | None:
-    name = arguments.get("skill") or arguments.get("name")
+    name = arguments.get("skill") or arguments.get("skill_name") or arguments.get("name")
     return name if isinstance(name, str) else None
 
 

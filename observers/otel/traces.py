@@ -145,11 +145,15 @@ def _exported(span: Span | None) -> Span | None:
 
 
 def _count_once(made: OtlpSpan, span: Span) -> None:
-    """A turn's tokens repeat its model calls', so it has them only if none of those did."""
+    """A turn's tokens repeat its model calls', so it has them only if none of those did.
+
+    Otherwise they get a name that no back end adds up. So they do if we missed its start, since
+    another process may have sent its calls.
+    """
     usage = [key for key in made.facts if key.startswith(conventions.USAGE)]
-    if span.note.counted_below:
+    if span.note.counted_below or (span.kind != "model" and span.start is None):
         for key in usage:
-            del made.facts[key]
+            made.facts[key.replace(conventions.USAGE, "observers.usage.")] = made.facts.pop(key)
     elif usage and span.kind == "model":
         for above in span.lineage():
             _note(above).counted_below = True

@@ -126,6 +126,13 @@ def test_a_turn_has_tokens_only_if_its_model_calls_have_none(counted, expected):
     assert [attributes(span).get("gen_ai.usage.input_tokens") for span in spans] == expected
 
 
+def test_a_turn_that_began_in_another_process_does_not_repeat_its_tokens():
+    [span] = spans_of(e.AfterConversationTurn(input_tokens=9, **TURN))
+    assert {k: v for k, v in attributes(span).items() if "usage" in k} == {
+        "observers.usage.input_tokens": 9
+    }
+
+
 @pytest.mark.parametrize(
     ("given", "sent"),
     [
