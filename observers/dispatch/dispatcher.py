@@ -95,7 +95,7 @@ class Dispatcher(Emitter):
             self._leaving.pop(observer, None)
             for kind in kinds:
                 self._signals[kind].add(observer, sender)
-                self._routes[kind] = self._route(kind)
+                self._reroute(kind)
 
     def disconnect(
         self, kinds: Iterable[type[Event]], observer: Observer, sender: object = ANY
@@ -104,7 +104,7 @@ class Dispatcher(Emitter):
         with self._lock:
             for kind in kinds:
                 self._signals[kind].remove(observer, sender)
-                self._routes[kind] = self._route(kind)
+                self._reroute(kind)
             if not self._is_connected(observer):
                 unreachable = self._leaving[observer] = threading.Event()
                 self._intake.then(unreachable.set)
@@ -218,6 +218,11 @@ class Dispatcher(Emitter):
     def _is_connected(self, observer: Observer) -> bool:
         return any(observer in signal.receivers.values() for signal in self._signals.values())
 
+    def _reroute(self, kind: type[Event]) -> None:
+        self._routes[kind] = self._route(kind)
+        if kind is events.AfterConversationTurn:
+            self._reroute(events.AfterModelCall)
+
     def _route(self, kind: type[Event], sender: object = None) -> Route | None:
         observers = self._signals[kind].observers_for(sender)
         inline = tuple(
@@ -228,7 +233,11 @@ class Dispatcher(Emitter):
             and not (observer.is_async or observer.redacted)
         )
         queued = tuple(observer for observer in observers if observer not in inline)
-        return Route(kind, queued, inline, sender=sender) if observers else None
+        turns = self._routes[events.AfterConversationTurn]
+        metered = kind is events.AfterModelCall and turns is not None and bool(turns.queued)
+        if not (observers or metered):
+            return None
+        return Route(kind, queued, inline, sender=sender, metered=metered)
 
 
 def _wait_unless_stuck(observer: Observer, deadline: float) -> bool:

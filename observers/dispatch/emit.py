@@ -56,7 +56,7 @@ class Emitter:
         if route is None:
             return
 
-        if route.queued:
+        if route.to_intake:
             try:
                 snapshot = encode(event)
             except Exception:

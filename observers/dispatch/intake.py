@@ -25,7 +25,16 @@ IDLE_SECONDS = 60.0
 class Route:
     """Who was listening when an event was emitted. They, and only they, will get it."""
 
-    __slots__ = ("functions", "inline", "journalled", "kind", "payload", "queued", "sender")
+    __slots__ = (
+        "functions",
+        "inline",
+        "journalled",
+        "kind",
+        "payload",
+        "queued",
+        "sender",
+        "to_intake",
+    )
 
     def __init__(
         self,
@@ -35,10 +44,13 @@ class Route:
         *,
         journalled: bool = True,
         sender: object = None,
+        metered: bool = False,
     ) -> None:
         self.kind = kind
         self.payload = PAYLOAD_FIELDS[kind]
         self.queued = queued
+        #: A model call that nobody observes may still count towards the cost of its turn.
+        self.to_intake = bool(queued) or metered
         self.inline = inline
         self.functions = tuple(observer.call_for(sender) for observer in inline)
         self.journalled = journalled

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from observers.prices.rates import FREE, Rates, Tokens, tokens_of
+from observers.util import forks
 
 if TYPE_CHECKING:
     from observers.config import Price
@@ -78,6 +79,8 @@ class Prices:
         if _LOCAL.fullmatch(provider) or _LOCAL.fullmatch(re.split("[/:]", name)[0]):
             # Ollama also passes requests on to its own cloud, which is sold by subscription.
             return (lambda _: None) if name.endswith("cloud") else FREE
-        from observers.prices.listed import tariffs
+        tier = "" if tier in _ORDINARY_TIERS else tier
+        with forks.postponed():  # The list imports pydantic, which the host may need too.
+            from observers.prices.listed import tariffs
 
-        return tariffs(name[:200], provider, "" if tier in _ORDINARY_TIERS else tier, region)
+            return tariffs(name[:200], provider, tier, region and region.lower())

@@ -165,6 +165,8 @@ class Runtime:
 
     def model_call(self, model: str, messages: Sequence[Any] = (), **fields: Any) -> ModelCall:
         """Wrap a request to a model, as `tool` wraps a tool call."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
         return ModelCall(self, {"model": model, "messages": list(messages), **fields})
 
     def tool(

@@ -16,21 +16,28 @@ class Block(NamedTuple):
 
     runtime: object
     start: Event
-    outer: "Block | None"
     #: For a turn, the input and output tokens of each of its model calls so far.
     usage: list[tuple[int, int]] | None
 
 
-INNERMOST: ContextVar[Block | None] = ContextVar("observers_block", default=None)
+#: The innermost comes first.
+_OPEN: ContextVar[tuple[Block, ...]] = ContextVar("observers_blocks", default=())
+
+
+def enter(block: Block) -> None:
+    _OPEN.set((block, *_OPEN.get()))
+
+
+def leave(start: Event) -> None:
+    """End the block that began with `start`. In a generator, it need not be the innermost."""
+    _OPEN.set(tuple(block for block in _OPEN.get() if block.start is not start))
 
 
 def block_of(runtime: object, event: Event) -> Block | None:
     """Return the block that an event belongs to. One that names another session has none."""
-    block = INNERMOST.get()
-    while block is not None and isinstance(event, Event):
+    for block in _OPEN.get() if isinstance(event, Event) else ():
         if block.runtime is runtime and event.session_id in (None, block.start.session_id):
             return block
-        block = block.outer
     return None
 
 
@@ -52,7 +59,11 @@ class NestedEmit:
         block = block_of(self._runtime, event)
         event = inherit(event, block)
         if block and block.usage is not None and type(event) is AfterModelCall:
-            given, output = event.input_tokens, event.output_tokens or 0
-            if type(given) is int and type(output) is int and event.turn_id == block.start.turn_id:
-                block.usage.append((given, output))
+            given, output = _count(event.input_tokens), _count(event.output_tokens)
+            if (given, output) != (None, None) and event.turn_id == block.start.turn_id:
+                block.usage.append((given or 0, output or 0))
         self._emit(event)
+
+
+def _count(tokens: object) -> int | None:
+    return tokens if type(tokens) is int else None

@@ -12,7 +12,7 @@ from observers import events
 from observers.errors import Denied, error_fields
 from observers.events import Event, build
 from observers.events.types import Status
-from observers.runtime.nesting import INNERMOST, Block
+from observers.runtime.nesting import Block, enter, leave
 from observers.util.values import as_text
 
 if TYPE_CHECKING:
@@ -187,7 +187,7 @@ class Turn(_Operation):
     `prompt` is as any host hook has modified it. The turn's tokens are those of its model calls.
     """
 
-    __slots__ = ("_outer", "_usage", "id", "prompt", "response")
+    __slots__ = ("_usage", "id", "prompt", "response")
 
     def __init__(self, runtime: Checker, fields: dict[str, Any]) -> None:
         self.id: str = fields.get("turn_id") or _new_id("turn")
@@ -198,11 +198,10 @@ class Turn(_Operation):
 
     def _opened(self) -> None:
         self.prompt = self._start.prompt
-        self._outer = INNERMOST.get()
-        INNERMOST.set(Block(self._runtime, self._start, self._outer, self._usage))
+        enter(Block(self._runtime, self._start, self._usage))
 
     def _ending(self, status: Status, **outcome: Any) -> list[Event]:
-        INNERMOST.set(self._outer)
+        leave(self._start)
         if self._usage:
             totals = map(sum, zip(*self._usage, strict=True))
             outcome["input_tokens"], outcome["output_tokens"] = totals
@@ -215,7 +214,7 @@ class Turn(_Operation):
 class Session(_Operation):
     """One conversation. It ends with the reason `exit`, or else its status."""
 
-    __slots__ = ("_outer", "id")
+    __slots__ = ("id",)
 
     def __init__(
         self, runtime: Checker, session_id: str | None, fields: dict[str, Any], root: str | None
@@ -228,11 +227,10 @@ class Session(_Operation):
         super().__init__(runtime, events.SessionStart, known | fields | {"session_id": self.id})
 
     def _opened(self) -> None:
-        self._outer = INNERMOST.get()
-        INNERMOST.set(Block(self._runtime, self._start, self._outer, None))
+        enter(Block(self._runtime, self._start, None))
 
     def _ending(self, status: Status, **outcome: Any) -> list[Event]:
-        INNERMOST.set(self._outer)
+        leave(self._start)
         reason = "exit" if status == "ok" else status
         kinds = (events.BeforeSessionEnd, events.SessionEnd)
         return [build.following(self._start, kind, reason=reason) for kind in kinds]

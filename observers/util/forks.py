@@ -1,7 +1,10 @@
 """A forked child has its parent's queues and locks but none of its threads, and starts afresh."""
 
 import os
+import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 
@@ -10,6 +13,9 @@ class Forkable(Protocol):
 
 
 _registered: "weakref.WeakSet[Forkable]" = weakref.WeakSet()
+_unfinished: set[threading.Event] = set()
+# The thread that forks may hold a lock that the awaited one needs.
+_PATIENCE_SECONDS = 5.0
 
 
 def register(part: Forkable) -> None:
@@ -17,10 +23,28 @@ def register(part: Forkable) -> None:
     _registered.add(part)
 
 
+@contextmanager
+def postponed() -> Iterator[None]:
+    """Make a fork wait for the block. A child could never use a module that was half imported."""
+    done = threading.Event()
+    _unfinished.add(done)
+    try:
+        yield
+    finally:
+        _unfinished.discard(done)
+        done.set()
+
+
+def _before() -> None:
+    for done in _unfinished.copy():
+        done.wait(_PATIENCE_SECONDS)
+
+
 def _in_child() -> None:
+    _unfinished.clear()
     for part in list(_registered):
         part.after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_in_child)
+    os.register_at_fork(before=_before, after_in_child=_in_child)

@@ -2,13 +2,15 @@
 
 import asyncio
 import platform
+from threading import get_ident
 
 import pytest
 
 from observers import Denied, Runtime, events
 from observers.hooks import HookResult
+from observers.prices import Prices
 from observers.report import summarize
-from tests.support import write_config
+from tests.support import python, write_config
 
 SONNET = "claude-sonnet-4-5"
 
@@ -79,6 +81,26 @@ def test_sessions_that_run_at_once_keep_their_own_ids(runtime, seen):
     asyncio.run(main())
     calls = [(e.model, e.session_id, e.turn_id) for e in seen if type(e) is events.AfterModelCall]
     assert sorted(calls) == [("a",) * 3] * 2 + [("b",) * 3] * 2
+
+
+def test_blocks_that_end_out_of_order_leave_no_ids_behind(runtime, seen):
+    def stream(name):
+        with runtime.session(name), runtime.turn():
+            yield
+
+    first, second = stream("a"), stream("b")
+    next(first), next(second), list(first)
+    ask(runtime)
+    list(second)
+    ask(runtime)
+    assert [e.session_id for e in seen if type(e) is events.AfterModelCall] == ["b", None]
+
+
+def test_a_call_may_have_a_bare_prompt_and_count_its_output_alone(runtime, seen):
+    with runtime.turn(), runtime.model_call("m", "hello") as call:
+        call.output_tokens = 7
+    assert [dict(message) for message in seen[1].messages] == [{"role": "user", "content": "hello"}]
+    assert seen[-1].output_tokens == 7
 
 
 def test_host_hooks_see_the_ids_and_can_change_or_deny(runtime, seen):
@@ -155,3 +177,43 @@ def test_a_cost_that_the_host_gives_is_kept(project, seen):
         runtime.emit(events.AfterModelCall(model="house-model", input_tokens=5, cost_usd=2.0))
     assert costs(seen, events.AfterModelCall) == [2.0]
     assert summarize()["totals"]["cost_usd"] == 2.0
+
+
+def test_a_turn_has_its_cost_though_nobody_observes_model_calls(seen):
+    with Runtime() as runtime:
+        runtime.observe(events.AfterConversationTurn, seen.append)
+        with runtime.turn():
+            ask(runtime)
+    assert [event.cost_usd for event in seen] == [0.0045]
+
+
+def test_a_child_forked_while_the_price_list_loads_has_prices():
+    script = """
+        import os, sys, time
+        from observers import Runtime, events
+
+        call, seen = events.AfterModelCall(model="claude-sonnet-4-5", input_tokens=1000), []
+        with Runtime() as runtime:
+            runtime.observe(events.AfterModelCall, seen.append)
+            runtime.emit(call)
+            while "genai_prices" not in sys.modules:
+                time.sleep(0.001)
+            if os.fork() == 0:
+                runtime.emit(call)
+                runtime.flush()
+                print(seen[-1].cost_usd, flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    assert python(script).stdout == "0.003\n"
+
+
+def test_the_hosts_thread_prices_nothing(monkeypatch, seen):
+    threads, price = [], Prices.of
+    monkeypatch.setattr(Prices, "of", lambda *given: threads.append(get_ident()) or price(*given))
+    with Runtime() as runtime:
+        runtime.observe(events.AfterModelCall, seen.append)
+        ask(runtime)
+    assert costs(seen, events.AfterModelCall) == [0.0045]
+    assert len(threads) == 1
+    assert get_ident() not in threads
