@@ -7,8 +7,9 @@ from typing import Any
 
 from observers import events
 from observers.events import Event
-from observers.report.formats import iso
-from observers.report.turns import PARTS, Turn, prompt_of, time_of
+from observers.journal.lasting import Summary
+from observers.report.formats import brief, iso
+from observers.report.turns import PARTS, PROMPT_CHARS, Turn, prompt_of, time_of
 from observers.spans import SessionSpan, Span
 
 _SPANS = {
@@ -40,6 +41,8 @@ class SessionTotals:
     parts: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
     #: Its earliest turn that has a prompt.
     opening: Turn | None = None
+    #: What the journal has pruned of it.
+    pruned: Summary | None = None
 
     def add(self, span: Span) -> None:
         status = span.status
@@ -69,11 +72,12 @@ class SessionTotals:
             self.opening = turn
 
     def to_dict(self, session: SessionSpan) -> dict[str, Any]:
+        branch, prompt = (self.pruned.branch, self.pruned.prompt) if self.pruned else (None, None)
         return {
             "host": session.host,
             "project": session.project,
-            "branch": getattr(session.start, "branch", None),
-            "prompt": prompt_of(self.opening),
+            "branch": getattr(session.start, "branch", branch),
+            "prompt": brief(prompt, PROMPT_CHARS) or prompt_of(self.opening),
             "first": iso(session.first),
             "last": iso(session.last),
             "duration_ms": session.duration_ms,
