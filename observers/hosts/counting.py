@@ -16,13 +16,15 @@ TICK = timedelta(milliseconds=10)
 class Counting(Emitter):
     """The moves of a `Step` that count tokens."""
 
-    def end_request(self, usage: Usage, **fields: Any) -> None:
+    #: The turn that is about to start. Its transcript may already have its first request.
+    next_turn_id: str | None = None
+
+    def end_request(self, usage: Usage, *, event_id: str | None = None, **fields: Any) -> None:
         about = asdict(usage)
         at = about.pop("at")
         about["model"] = usage.model or self.session.model or "unknown"
-        self._add(
-            self._event(e.AfterModelCall, provider=self.host.provider, **about | fields), at=at
-        )
+        event = self._event(e.AfterModelCall, provider=self.host.provider, **about | fields)
+        self._add(event, at=at, event_id=event_id)
         turn = self.session.turn
         if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
             turn.requests += 1
@@ -50,18 +52,28 @@ class Counting(Emitter):
         session = self.session
         latest = {usage.agent_id: usage for usage in session.usage.values()}
         for usage in list(session.usage.values()):
+            if usage.turn_id and usage.turn_id == self.next_turn_id:
+                continue
             if usage.inferred:
                 # What the host's total has beyond the rest belongs to no turn, and comes last.
                 due = self._was_made(usage) and (session_over or self.at is not None)
             else:
-                stopped = session_over or (turn_over and usage.agent_id not in session.agents)
+                # A row from just after this hook may be a sub-agent's that we have yet to hear of.
+                newer = usage.agent_id and usage.at and self.at and usage.at > self.at
+                at_work = newer or usage.agent_id in session.agents
+                stopped = session_over or (turn_over and not at_work)
                 final = stopped or not usage.partial or latest[usage.agent_id] is not usage
                 due = final and self._was_made(usage)
             if due:
                 session.complete(session.usage.pop(usage.call_id).call_id)
                 if not usage.inferred:
                     usage.turn_id = usage.turn_id or self.turn_id
-                self.end_request(usage)
+                cut_off = session_over and usage.partial and latest[usage.agent_id] is usage
+                self.end_request(usage, event_id=None if cut_off else self._own_id(usage))
+
+    def _own_id(self, usage: Usage) -> str | None:
+        """With no times, where a request is told depends on how far its transcript has grown."""
+        return None if self.at else f"{self.host.name}:{self.session.session_id}:{usage.call_id}"
 
     def _was_made(self, usage: Usage) -> bool:
         # The transcript may be far ahead of this payload: in a replay, it is complete.

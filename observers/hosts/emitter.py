@@ -28,8 +28,8 @@ class Emitter:
         self.turn_id = envelope.turn_id or (session.turn.turn_id if session.turn else None)
         self.agent_id = envelope.agent_id
         self.events: list[Event] = []
-        #: The number in the first event's id.
-        self.first = 0
+        #: The number in the next id.
+        self.number = 0
 
     def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
         self._add(self._event(kind, **fields))
@@ -38,10 +38,11 @@ class Emitter:
         fields = {"turn_id": self.turn_id, "agent_id": self.agent_id, **fields}
         return kind(session_id=self.session.session_id, host=self.host.name, **fields)
 
-    def _add(self, *events: Event, at: datetime | None = None) -> None:
+    def _add(self, *events: Event, at: datetime | None = None, event_id: str | None = None) -> None:
         for event in events:
-            event_id = f"{self.key}-{self.first + len(self.events)}"
-            self.events.append(replace(event, event_id=event_id, timestamp=at or self.timestamp))
+            name = event_id or f"{self.key}-{self.number}"
+            self.number += event_id is None
+            self.events.append(replace(event, event_id=name, timestamp=at or self.timestamp))
 
     def since(self, started: datetime | None) -> float | None:
         """Return the milliseconds from `started`, if both times are the host's."""

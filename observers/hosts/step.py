@@ -54,9 +54,10 @@ class Step(Counting):
 
     def start_turn(self, turn_id: str | None, prompt: str | None, inferred: bool = False) -> None:
         self.turn_id = self.session.turn.turn_id if self.session.turn else None
+        self.next_turn_id = None if turn_id == self.turn_id else turn_id
         self.end_compaction("unknown", inferred=True)
         self.end_turn("unknown", inferred=True)
-        self.turn_id = turn_id or self.key
+        self.turn_id, self.next_turn_id = turn_id or self.key, None
         started = None if inferred else self.at
         self.session.turn = Turn(turn_id=self.turn_id, prompt=prompt, started=started)
         self.session.had_turn = True
@@ -69,7 +70,7 @@ class Step(Counting):
             self.end_turn("ok", response=response)
         else:
             self.session.turn.stop = Stop(
-                key=self.key, at=self.at, response=response, told=len(self.events)
+                key=self.key, at=self.at, response=response, told=self.number
             )
 
     def end_turn(self, status: Status, *, inferred: bool = False, **fields: Any) -> None:

@@ -51,7 +51,7 @@ def end(host: Labels, session: Session) -> list[Event]:
     if not ((turn := session.turn) and (stop := turn.stop)):
         return []
     step = Step(host, session, stop.key, stop.overtaken or stop.at)
-    step.first = stop.told
+    step.number = stop.told
     for usage in session.usage.values():
         # A late row may bear the time at which it was written, but the answer came before the stop.
         if usage.turn_id == turn.turn_id and usage.agent_id is None and usage.at and stop.at:
