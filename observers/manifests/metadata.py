@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,8 @@ from observers.manifests.model import ENTRY_POINT, Problem, Skill
 from observers.util.text import suggestion
 
 _OPEN, _CLOSE = "# /// script", "# ///"
+# What an author meant as the start of a block, or of our part of one.
+_NEARLY_OPEN = re.compile(r"\s*#\s*(///+\s*script|\[tool\.observers[\w.]*\])", re.IGNORECASE)
 _MAX_CHARS = 64 << 10
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _NEEDS = 'network = true, exec = true, env = ["NAME"], write = ["~/notes"]'
@@ -49,7 +52,7 @@ class _Bad(Exception):
 def metadata_of(skill: Skill) -> Metadata:
     """Return what a skill declares. One whose code has not been read declares nothing."""
     source = skill.sources.get(ENTRY_POINT, b"")
-    return _parse(source) if b"///" in source else Metadata()
+    return _parse(source) if b"///" in source or b"[tool.observers" in source else Metadata()
 
 
 def with_metadata_problems(skill: Skill) -> Skill:
@@ -101,12 +104,19 @@ def _parse(source: bytes) -> Metadata:
     except (SyntaxError, UnicodeError, LookupError):
         return Metadata()  # Python's own error says more.
     try:
-        return _Block(lines).read() if _OPEN in lines else Metadata()
+        return _Block(lines).read() if _OPEN in lines else _without_block(lines)
     except _Bad as bad:
         # A block that is only for other tools is no reason to stop the skill.
         ours = any(re.match(r"#.*tool\.observers", line) for line in lines)
         line, message = bad.args
         return Metadata(problems=(Problem(line, message, "error" if ours else "warning"),))
+
+
+def _without_block(lines: list[str]) -> Metadata:
+    """Only warn of a block that nothing opens, since its lines may be an example in a string."""
+    fix = f"Put the line `{_OPEN}` first, exactly so, and `{_CLOSE}` last."
+    meant = [number for number, line in enumerate(lines, 1) if _NEARLY_OPEN.fullmatch(line)]
+    return Metadata(problems=tuple(Problem(n, f"this block is not read. {fix}") for n in meant[:1]))
 
 
 class _Block:
@@ -123,7 +133,10 @@ class _Block:
                 break
             if line != "#" and not line.startswith("# "):
                 fix = f"Start each of its lines with `# `, and end it with `{_CLOSE}`."
-                raise _Bad(number, f"the `{_OPEN}` block is not closed. {fix}")
+                cause = (
+                    f"has a line that starts {line[:2]!a}" if line[:1] == "#" else "is not closed"
+                )
+                raise _Bad(number, f"the `{_OPEN}` block {cause}. {fix}")
             self._lines.append(line[2:])
 
     def read(self) -> Metadata:
@@ -147,7 +160,7 @@ class _Block:
             self._settings(self._table(ours, "settings")),
             self._needs(self._table(ours, "needs")),
             tuple(each.strip() for each in dependencies if package_name(each)),
-            tuple(self._not_by_name(dependencies)),
+            (*self._not_by_name(dependencies), *self._misspelt(top)),
         )
 
     def _toml(self) -> dict[str, Any]:
@@ -162,6 +175,8 @@ class _Block:
             cause, _, place = str(error).partition(" (at ")
             line = int(at[1]) if (at := re.match(r"line (\d+)", place)) else len(self._lines)
             fix = 'Write it as `key = 1`, `key = true` or `key = "text"`, and close each bracket.'
+            if odd := re.search(r"[\xa0\u2018\u2019\u201c\u201d]", self._lines[line - 1]):
+                fix = f"Replace {odd[0]!a} with a plain space or quote."
             raise _Bad(self._start + line, f"the block is not TOML: {cause}. {fix}") from None
 
     def _table(self, parent: dict[str, Any], key: str) -> dict[str, Any]:
@@ -204,6 +219,15 @@ class _Block:
         for each in (each for each in dependencies if not package_name(each)):
             fix = 'Give a package\'s name, such as "httpx>=0.27", and not a URL, path or option.'
             yield Problem(self._line_of(each), f"the dependency {each!r} is never installed. {fix}")
+
+    def _misspelt(self, top: dict[str, Any]) -> Iterator[Problem]:
+        """Other tools may keep anything here, so only a name that is close to ours is noted."""
+        ours = ("dependencies", "tool.observers")
+        tables = {key: inner for key, inner in top.items() if isinstance(inner, dict)}
+        names = [*top, *(f"{key}.{name}" for key, inner in tables.items() for name in inner)]
+        for name in (name for name in names if name not in ours):
+            if meant := get_close_matches(name.lower(), ours, 1, 0.78):
+                yield Problem(self._line_of(name), f"`{name}` is not read. Write `{meant[0]}`.")
 
     def _bad(self, key: str, message: str) -> _Bad:
         return _Bad(self._line_of(key), message)

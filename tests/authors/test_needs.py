@@ -7,7 +7,7 @@ import pytest
 
 from observers.testing import ObserverFailed
 from tests.authors.test_skill_api import block
-from tests.support import cli, listed, trust, write, write_skill
+from tests.support import FIXTURES, cli, listed, trust, write, write_skill
 
 USES = "import tinydep\ndef observe(event, skill):\n    skill.notify(tinydep.VERSION)\n"
 
@@ -104,6 +104,17 @@ def test_the_harness_installs_dependencies_where_the_skill_cannot_change_them(
     assert skill.notifications == ["1.0"]
 
 
+def test_settings_and_packages_that_were_stored_in_the_first_format_reach_the_skill(project, home):
+    head = block('dependencies = ["tinydep"]', "[tool.observers]", "settings = { limit = 5.0 }")
+    code = USES + "    skill.notify(skill.settings['limit'])\n"
+    write_skill(home, "poster", "SessionEnd", head + code)
+    stored, state = FIXTURES / "skill-choices-1/trust.json", home / ".local/state/observers"
+    write(state / "trust.json", stored.read_text().replace("/home/user", str(home)))
+    write(state / "packages/336102c68ce5765e/tinydep.py", "VERSION = '1.0'")
+    assert said("poster") == ["1.0", "2.0"]
+    assert listed("poster")["unmet_needs"] == []
+
+
 def test_needs_are_requests_that_trust_list_and_doctor_show(project, home):
     (home / "notes").mkdir()
     head = block("[tool.observers]", 'needs = { exec = true, write = ["~/notes"] }')
@@ -155,6 +166,13 @@ OURS = "[tool.observers]"
         (block("dependencies = ['a-1-py3-none-any.whl']"), 2, "never installed"),
         (f"# /// script\n# {OURS}\n", 3, "end it with `# ///`"),
         (block(OURS) + block(), 4, "Merge it"),
+        (f"#/// script\n# {OURS}\n# ///\n", 1, "exactly so"),
+        (f"# A skill.\n# {OURS}\n# settings = {{}}\n", 2, "Put the line `# /// script` first"),
+        (f"# /// script\n#\t{OURS}\n# ///\n", 2, r"starts '#\t'"),
+        (block(OURS, "needs = { env = [\u201cA\u201d] }"), 3, r"Replace '\u201c'"),
+        (block("[tool.observer]"), 2, "Write `tool.observers`"),
+        (block("[tool.uv]", "[tools.observers]"), 3, "Write `tool.observers`"),
+        (block("requires-python = '>=3.11'", "dependancies = []"), 3, "Write `dependencies`"),
     ],
 )
 def test_a_bad_block_is_reported_with_its_line_and_the_fix(project, head, line, words):
