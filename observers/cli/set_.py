@@ -1,7 +1,6 @@
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
 import typer
 
 from observers.cli import silence
@@ -11,10 +10,8 @@ from observers.errors import ObserversError
 from observers.manifests.metadata import conform, describe_kind, in_force, metadata_of
 from observers.runtime.survey import survey
 from observers.trust import choices
-from observers.trust.settings import checked
+from observers.trust.settings import checked, parse
 from observers.trust.store import update_store
-
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def command(
@@ -39,7 +36,7 @@ def command(
     defaults = metadata_of(status.skill).settings
     chosen = choices.settings_of(found.store, status.identity)
     if pairs or unset:
-        new = checked(status.skill, dict(_parse(pair, defaults) for pair in pairs or ()))
+        new = parse(status.skill, pairs or ())
         checked(status.skill, {key: defaults.get(key) for key in unset or () if key not in chosen})
         with update_store(found.project) as store:
             held = choices.settings_of(store, status.identity)
@@ -57,28 +54,6 @@ def command(
         table(("SETTING", "VALUE", "DEFAULT"), rows)
     else:
         say(f"{status.skill.label} has no settings.")
-
-
-def _parse(pair: str, defaults: dict[str, Any]) -> tuple[str, object]:
-    key, equals, text = pair.partition("=")
-    if not equals:
-        raise ObserversError(f"{pair!r} has no value. Write KEY=VALUE, with no space around `=`.")
-    return key, _read(text, defaults.get(key, ""))
-
-
-def _read(text: str, default: object) -> object:
-    """Read text as the kind of thing that `default` is. What is no such thing stays text."""
-    try:
-        if isinstance(default, list):
-            if text.lstrip().startswith("["):
-                return msgspec.json.decode(text)
-            items = filter(None, map(str.strip, text.split(",")))
-            return [_read(item, default[0] if default else "") for item in items]
-        if isinstance(default, bool):
-            return _TRUTHS[text.strip().lower()]
-        return type(default)(text) if isinstance(default, int | float) else text
-    except (KeyError, ValueError, RecursionError, msgspec.DecodeError):
-        return text
 
 
 def _shown(value: object) -> str:

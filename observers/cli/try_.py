@@ -12,8 +12,11 @@ from observers.journal.entries import Record
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.runtime.named import find_to_try
 from observers.testing.trial import TROUBLE, Trial, past, run_trial, samples
+from observers.trust import choices, settings
 from observers.util.text import count, printable
 from observers.worker.context import NOTIFICATION
+
+_KEYS_SHOWN, _WIDTH = 10, 200
 
 
 def command(
@@ -24,6 +27,10 @@ def command(
     since: Annotated[
         str | None,
         typer.Option(metavar="WHEN", help="Send the journal's events instead: 2h, 7d, 2026-01-31."),
+    ] = None,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting for this run. Repeatable."),
     ] = None,
     project: options.ProjectOption = None,
     as_json: options.JsonOption = False,
@@ -52,6 +59,7 @@ def command(
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
     if unmet := needs.describe_unmet(chosen, status.grants):
         tell(f"{chosen.label} {unmet}")
+    values = choices.settings_of(found.store, status.identity) | settings.parse(chosen, pairs or ())
     do_not_log_failures()
     grants = status.grants
     if start is None:
@@ -63,7 +71,7 @@ def command(
         grants = replace(grants, network=False, exec=False, write=())
         if grants != status.grants:
             tell("Over the past, a skill may not use the network, start programs or write files.")
-    trial = run_trial(found, status, sent, grants, is_past=start is not None)
+    trial = run_trial(found, chosen, sent, grants, values, is_past=start is not None)
     if as_json:
         say_json(_as_json(chosen, trial), indent=2)
     else:
@@ -72,6 +80,7 @@ def command(
             _show_calls(chosen, trial)
         else:
             _show_past(trial)
+        _show_store(trial)
         _sum_up(chosen, trial)
     raise typer.Exit(1 if trial.trouble else 0)
 
@@ -122,6 +131,16 @@ def _show_calls(skill: Skill, trial: Trial) -> None:
             _say_record(record)
 
 
+def _show_store(trial: Trial) -> None:
+    if trial.store:
+        say("  its store at the end", "dim")
+    for key, value in list(trial.store.items())[:_KEYS_SHOWN]:
+        line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        say(printable(f"    {line[:_WIDTH]}{'...' if len(line) > _WIDTH else ''}"))
+    if (more := len(trial.store) - _KEYS_SHOWN) > 0:
+        say(f"    and {more:,} more, which --json shows", "dim")
+
+
 def _sum_up(skill: Skill, trial: Trial) -> None:
     if not skill.sources:
         say(f"It has no {ENTRY_POINT}, so its events only go to the journal.")
@@ -144,6 +163,7 @@ def _as_json(skill: Skill, trial: Trial) -> dict[str, Any]:
         "start_ms": trial.start_ms,
         "events": trial.sent,
         "notifications": _notifications(trial),
+        "store": trial.store,
         "calls": [
             {"event": event.to_dict(), "ms": ms, "records": [r.to_dict() for r in records]}
             for event, ms, records in trial.calls

@@ -2,24 +2,26 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
+from observers.errors import ObserversError
 from observers.events import Event
 from observers.journal import reader
 from observers.journal.entries import Entry, Record
 from observers.manifests.model import Skill
 from observers.prices import Meter
-from observers.runtime.survey import SkillStatus, Survey
+from observers.runtime.survey import Survey
 from observers.testing.samples import STORY, sample
-from observers.trust.choices import settings_of
 from observers.trust.store import Grants
 from observers.worker.context import MAX_LATER_SECONDS
 from observers.worker.rehearsal import rehearse
 from observers.worker.skills import CodeObserver
+from observers.worker.store import Store
 from observers.worker.supervisor import make_observer
 
 #: The kinds of record that mean that a skill did not handle all that it was sent.
@@ -44,6 +46,8 @@ class Trial(NamedTuple):
     later: list[Record]
     #: What was recorded as the worker ended.
     closing: list[Record]
+    #: What the skill's store held before its worker ended.
+    store: dict[str, Any]
 
     @property
     def records(self) -> list[Record]:
@@ -75,7 +79,13 @@ def past(
 
 
 def run_trial(
-    found: Survey, status: SkillStatus, sent: Iterable[Event], grants: Grants, *, is_past: bool
+    found: Survey,
+    skill: Skill,
+    sent: Iterable[Event],
+    grants: Grants,
+    settings: dict[str, Any],
+    *,
+    is_past: bool,
 ) -> Trial:
     """Send events to an active skill, until one finds that its code cannot load.
 
@@ -85,8 +95,7 @@ def run_trial(
     """
     entries: list[Entry] = []
     recorder = Recorder(str(found.project.root), None, entries.append)
-    skill = status.skill
-    with rehearse(found.project, settings_of(found.store, status.identity)):
+    with rehearse(found.project, settings):
         observer = make_observer(skill, found.project, recorder, grants, found.config.workers)
     timings: dict[str | None, float] = {}
     if isinstance(observer, CodeObserver):
@@ -95,7 +104,7 @@ def run_trial(
     dispatcher = Dispatcher(inline=False)
     dispatcher.record_to(recorder)
     dispatcher.connect(skill.hooks, observer)
-    calls, number, started = [], 0, False
+    calls, number, started, kept = [], 0, False, {}
     end = now = datetime.now(UTC)
     try:
         for event in sent:
@@ -112,10 +121,14 @@ def run_trial(
             end += timedelta(seconds=MAX_LATER_SECONDS)
             observer.pass_time(min(end, now) if is_past else end)
             dispatcher.flush(float("inf"))
+            # A skill that has spoilt its store is told so by its own next use of it.
+            with suppress(ObserversError):
+                kept = Store(observer.state_dir, skill.name, observer.now).copy()
         later = _take(entries)
     finally:
         dispatcher.close(time.monotonic() + 5)
-    return Trial(_ms(timings.get(None)) if started else None, number, calls, later, _take(entries))
+    start_ms = _ms(timings.get(None)) if started else None
+    return Trial(start_ms, number, calls, later, _take(entries), kept)
 
 
 def _take(entries: list[Entry]) -> list[Record]:

@@ -1,12 +1,22 @@
 """The user's values for a skill's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+import msgspec
 
 from observers.errors import ObserversError
 from observers.manifests.metadata import conform, describe_kind, metadata_of
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.util.text import suggestion
+
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def parse(skill: Skill, pairs: Iterable[str]) -> dict[str, Any]:
+    """Return the values of `KEY=VALUE` arguments, checked."""
+    defaults = metadata_of(skill).settings
+    return checked(skill, dict(_parse_pair(pair, defaults) for pair in pairs))
 
 
 def checked(skill: Skill, values: Mapping[str, object]) -> dict[str, Any]:
@@ -26,3 +36,25 @@ def checked(skill: Skill, values: Mapping[str, object]) -> dict[str, Any]:
                 f"like its default {defaults[key]!r} in {file}."
             )
     return {key: conform(value, defaults[key]) for key, value in values.items()}
+
+
+def _parse_pair(pair: str, defaults: dict[str, Any]) -> tuple[str, object]:
+    key, equals, text = pair.partition("=")
+    if not equals:
+        raise ObserversError(f"{pair!r} has no value. Write KEY=VALUE, with no space around `=`.")
+    return key, _read(text, defaults.get(key, ""))
+
+
+def _read(text: str, default: object) -> object:
+    """Read text as the kind of thing that `default` is. What is no such thing stays text."""
+    try:
+        if isinstance(default, list):
+            if text.lstrip().startswith("["):
+                return msgspec.json.decode(text)
+            items = filter(None, map(str.strip, text.split(",")))
+            return [_read(item, default[0] if default else "") for item in items]
+        if isinstance(default, bool):
+            return _TRUTHS[text.strip().lower()]
+        return type(default)(text) if isinstance(default, int | float) else text
+    except (KeyError, ValueError, RecursionError, msgspec.DecodeError):
+        return text

@@ -116,8 +116,10 @@ def test_over_the_past_a_skill_changes_nothing_outside(project, home):
 
 def test_try_shows_what_waiting_calls_would_do(project, home):
     write_skill(home, "slow", "BeforeToolExecution", SLOW)
-    assert cli("try", "slow").stdout.splitlines()[-3:] == [
+    assert cli("try", "slow").stdout.splitlines()[-5:] == [
         "  in the next hour",
         '    notification text="Bash is slow"',
+        "  its store at the end",
+        "    Bash = true",
         "1 event, 1 record, 0 failures. Nothing was journalled or delivered.",
     ]

@@ -95,3 +95,13 @@ def test_a_running_worker_gets_a_new_value(project, home, monkeypatch):
 def test_settings_are_read_only_and_a_misspelt_one_is_explained(project, home, line, words):
     publish(home, code=f"def observe(event, skill): {line}")
     assert words in cli("try", "meter", code=1).stdout
+
+
+def test_try_takes_a_value_for_one_run_and_shows_the_store(project, home):
+    publish(home, code="def observe(event, skill):\n    skill.store.update(skill.settings)\n")
+    cli("set", "meter", "limit=2", "times=4")
+    kept = json.loads(cli("try", "meter", "--set", "times=9", "--json").stdout)["store"]
+    assert (kept["limit"], kept["times"]) == (2.0, 9)
+    assert "    times = 4\n" in cli("try", "meter").stdout
+    assert "Give a whole number" in cli("try", "meter", "--set", "times=x", code=1).stderr
+    assert json.loads(cli("state", "meter").stdout) == {}
