@@ -62,4 +62,25 @@ def test_the_examples_of_testing_pass(project):
     write(project / "tests/test_examples.py", "\n".join(examples("testing.md")))
     shutil.copy(FIXTURES / "hosts/claude-code/tools.jsonl", project / "tests/session.jsonl")
     code, printed = run("pytest -q")
-    assert (code, "2 passed" in printed) == (0, True), printed
+    assert (code, "3 passed" in printed) == (0, True), printed
+
+
+def test_the_examples_of_the_skill_reference_do_what_it_says(project, skill_harness):
+    page = (ROOT / "docs/skills.md").read_text()
+
+    def start(heading, hooks, **options):
+        code = re.search(rf"(?s)\n## {heading}\n.*?```python\n(.*?)```", page)[1]
+        return skill_harness(write_skill(project, heading.lower(), hooks, code), **options)
+
+    spending = start("Settings", "AfterModelCall", settings={"limit_usd": 3})
+    for _ in range(3):
+        call = spending.emit("AfterModelCall", cost_usd=2.0)
+    assert spending.notifications == ["This session has cost $4.00"]
+    assert spending.store == {call.session_id: 6.0}
+
+    watch = start("Timers", "BeforeToolExecution, AfterToolExecution")
+    watch.emit("BeforeToolExecution")
+    watch.emit("BeforeToolExecution", call_id="stuck", tool_name="Task")
+    watch.emit("AfterToolExecution")
+    watch.advance(300)
+    assert watch.notifications == ["Task has been running for five minutes"]

@@ -61,3 +61,5 @@ def test_the_main_job_from_an_installed_package(project, tmp_path, source):
     run(observers, "report", "--html", tmp_path / "report.html")
     assert "NoSuchTool" in (tmp_path / "report.html").read_text()
     assert "meddler" in run(observers, "demo").stdout
+    run(observers, "add", "notifier")
+    assert "The agent crashed." in run(observers, "try", "notifier").stdout
