@@ -33,7 +33,7 @@ def _send_over_dbus(address: str, title: str, text: str) -> None:
             [can] = unwrap_msg(bus.send_and_get_reply(new_method_call(service, "GetCapabilities")))
             # A title is never markup. A service that reads none would show the escapes.
             body = html.escape(text, quote=False) if "body-markup" in can else text
-            fields = ("observers", 0, "", title, body, (), dict[str, object](), -1)
+            fields = ("observers", 0, "", title, body, list[str](), dict[str, object](), -1)
             call = new_method_call(service, "Notify", "susssasa{sv}i", fields)
             unwrap_msg(bus.send_and_get_reply(call))
         except DBusErrorResponse as error:
