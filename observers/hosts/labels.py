@@ -11,6 +11,8 @@ class Labels(Struct, frozen=True, kw_only=True):
     name: str
     provider: str
     tool_kinds: Mapping[str, str]
+    #: The kinds of tool that ask a model, and whose tokens the host reports nowhere.
+    uncounted: tuple[str, ...] = ()
 
     def tool_kind(self, tool_name: str) -> str:
         """Return the host-neutral kind of a tool."""

@@ -150,6 +150,8 @@ class Step(Counting):
         del self.session.calls[call.call_id]
         self.session.complete(call.call_id)
         self.session.outcomes.pop(call.call_id, None)
+        if call.tool_kind in self.host.uncounted and status != "denied":
+            self.session.unseen = True
         start = self._start_of(call, inferred)
         if call.asked or status == "denied":
             ran = "allowed" if status in ("ok", "error") or not inferred else "unknown"

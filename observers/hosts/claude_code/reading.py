@@ -31,7 +31,10 @@ _LARGEST_DETAIL = 16_384
 def facts(cursor: Cursor) -> Iterator[Fact]:
     """Yield the facts after `cursor`. A request comes again with each part of its answer."""
     memory = cursor.memory
+    repeated: set[str] | None = None
     for row in lines.rows(cursor, ROW):
+        if repeated is None:
+            repeated = _repeated(cursor.path)
         if row.session_id or row.type in ("summary", "file-history-snapshot"):
             cursor.recognized = True
         if row.type == "api-request" and row.timestamp:
@@ -56,7 +59,20 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             if row.type == "system":
                 yield from _system(row, cursor)
             elif row.message and (message := lines.part(cursor, row.message, MESSAGE)):
-                yield from (_user if row.type == "user" else _assistant)(row, message, cursor)
+                if row.type == "user":
+                    yield from _user(row, message, cursor)
+                elif message.id not in repeated:
+                    yield from _assistant(row, message, cursor)
+
+
+def _repeated(path: str) -> set[str]:
+    """Return the ids of its parent's answers, if this is a side question, which repeats them."""
+    if not os.path.basename(path).startswith("agent-aside_question"):
+        return set()
+    parent = Cursor(os.path.dirname(os.path.dirname(path)) + ".jsonl")
+    rows = (row for row in lines.rows(parent, ROW) if row.type == "assistant" and row.message)
+    answers = (lines.part(parent, row.message, MESSAGE) for row in rows)
+    return {answer.id for answer in answers if answer and answer.id}
 
 
 def _opened(row: Row, cursor: Cursor) -> f.Opened:

@@ -72,7 +72,7 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
 
 def _opened(body: Body, cursor: Cursor) -> f.Opened:
     thread = body.id or Path(cursor.path).name.partition(".")[0]
-    cursor.memory.update(thread=thread, cwd=body.cwd)
+    cursor.memory.update(thread=thread, cwd=body.cwd, inherits=bool(body.history_base))
     if body.forked_from_id or body.subagent_history_start_ordinal:
         at = cursor.at and cursor.at.isoformat()
         cursor.memory.update(copy=[body.subagent_history_start_ordinal, at], inherits=True)

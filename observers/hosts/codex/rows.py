@@ -59,6 +59,7 @@ class Body(Item):
     parent_thread_id: str | None = None
     forked_from_id: str | None = None
     subagent_history_start_ordinal: int | None = None
+    history_base: Any = None
     agent_role: str | None = None
     source: Any = None
     cwd: str | None = None
