@@ -3,13 +3,14 @@
 import importlib
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-import typer
-
-import observers
+from observers.cli import quick
 from observers.cli.output import tell, tell_block
 from observers.errors import ObserversError, format_traceback
+
+if TYPE_CHECKING:
+    import typer
 
 # For each panel of `--help`, its commands. A command is the `command` of the module of its
 # name, and only the one that was asked for is imported.
@@ -17,7 +18,7 @@ COMMANDS = {
     "Write skills": ("demo", "add", "new", "list", "verify", "events", "try"),
     "Decide what runs": ("trust", "untrust", "deny", "allow", "set", "disable", "enable"),
     "Feed events": ("install", "uninstall", "stop", "import", "replay", "emit", "check", "hooks"),
-    "See what happened": ("log", "state", "report", "export", "purge", "doctor"),
+    "See what happened": ("status", "log", "state", "report", "export", "purge", "doctor"),
 }
 _MODULES = {"try": "try_", "list": "list_", "set": "set_", "import": "import_"}
 
@@ -28,7 +29,11 @@ def main() -> NoReturn:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
+        if quick.run(sys.argv[1:]):
+            sys.exit(0)
         build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="observers")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except UnicodeEncodeError as error:
@@ -40,8 +45,12 @@ def main() -> NoReturn:
     sys.exit(1)
 
 
-def build(wanted: str | None = None) -> typer.Typer:
+def build(wanted: str | None = None) -> "typer.Typer":
     """Return the application with the command `wanted`, or with all if that is not one."""
+    import typer  # It takes longer to load than the quick commands take to run.
+
+    from observers.cli.root import root
+
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -49,7 +58,7 @@ def build(wanted: str | None = None) -> typer.Typer:
         rich_markup_mode="markdown" if sys.stdout.isatty() else None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(_root)
+    app.callback()(root)
     panels = {name: panel for panel, names in COMMANDS.items() for name in names}
     for name in [wanted] if wanted in panels else [] if wanted == "--version" else panels:
         command = importlib.import_module(f"{__name__}.{_MODULES.get(name, name)}").command
@@ -58,18 +67,3 @@ def build(wanted: str | None = None) -> typer.Typer:
         else:
             app.command(name, rich_help_panel=panels[name])(command)
     return app
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"observers {observers.__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
-    ] = False,
-) -> None:
-    """Trust-scoped, read-only observers for agent skills. Start with `observers demo`."""
