@@ -44,7 +44,7 @@ def sessions(view: View) -> Table:
         for s in shown
     ]
     below = 2 if any(s["prompt"] for s in shown) else 1
-    return Table("Sessions", head, rows, note, ("Project",), below)
+    return Table("Sessions", head, rows, note, ("Project",), below, shown)
 
 
 def _asked(view: View) -> Iterator[Table]:
@@ -56,7 +56,8 @@ def _asked(view: View) -> Iterator[Table]:
         (view.when(turn["timestamp"]), _took(turn), _cost(turn), said(turn["prompt"]) or "-")
         for turn in turns
     ]
-    yield Table("What was asked", ("When", "Took", "Cost", "Prompt"), rows, note, ("Prompt",))
+    head = ("When", "Took", "Cost", "Prompt")
+    yield Table("What was asked", head, rows, note, ("Prompt",), about=turns)
 
 
 def _files(view: View) -> Iterator[Table]:
@@ -89,7 +90,7 @@ def _time(view: View) -> Iterator[Table]:
     if not totals["time"]["model_ms"]:
         notes.append("No model call was timed, so the model's time is in the rest.")
     head = ("Took", *map(_PARTS.__getitem__, parts), "Slowest turns")
-    yield Table("Where the time went", head, rows, " ".join(notes), head[-1:])
+    yield Table("Where the time went", head, rows, " ".join(notes), head[-1:], about=shown)
 
 
 def _skills(view: View) -> Iterator[Table]:
@@ -116,7 +117,8 @@ def _notifications(view: View) -> Iterator[Table]:
     total = view.summary["totals"]["notifications"]
     note = f"The latest {len(rows)} of {total:,}: `observers log --event notification` has all."
     head = ("When", "Skill", "Text")
-    yield Table("Notifications", head, rows, note if total > len(rows) else "", ("Text", "Skill"))
+    note = note if total > len(rows) else ""
+    yield Table("Notifications", head, rows, note, ("Text", "Skill"), about=shown)
 
 
 def _observers(view: View) -> Iterator[Table]:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from observers.report.timeline import Timeline
 
 NOTIFICATIONS = 100
+#: How many turns, decisions and notifications the page lists, whose tables scroll.
+LISTED_ON_PAGE = 2000
 
 
 def read_summary(here: Project, query: Query, timeline: "Timeline | None" = None) -> dict[str, Any]:
@@ -57,18 +59,19 @@ class _Tally:
 
     def __init__(self, prices: Mapping[str, Price], timeline: "Timeline | None") -> None:
         self._timeline = timeline
+        latest = None if timeline is None else LISTED_ON_PAGE
         self._tree = Tree()
         self._tools = Tools()
         self._usage = Usage(prices)
-        self._permissions = Permissions()
+        self._permissions = Permissions(latest)
         self._chains = Chains()
         self._checkpoints = Checkpoints()
         reruns = self._chains.rerun, self._checkpoints.rerun
         self._reruns = {kind: [r for r in reruns if kind in r.kinds] for kind in events.ALL}
         self._skill_use = SkillUse()
-        self._turns = Turns()
+        self._turns = Turns(latest)
         self._files: Counter[str] = Counter()
-        self._notifications: deque[Record] = deque(maxlen=NOTIFICATIONS)
+        self._notifications: deque[Record] = deque(maxlen=latest or NOTIFICATIONS)
         self._notified = 0
         self._totals: defaultdict[str | None, SessionTotals] = defaultdict(SessionTotals)
         self._projects: set[str | None] = set()

@@ -23,6 +23,8 @@ class Table(NamedTuple):
     words: Sequence[str] = ()
     #: How many of the last columns go under each row, in a terminal.
     below: int = 0
+    #: Where each row tells of one session or moment: the summary's rows, for the page's links.
+    about: Sequence[Row] = ()
 
 
 class View:

@@ -79,7 +79,8 @@ def _tools(view: View) -> Iterator[Table]:
         (call["name"], duration(call["duration_ms"]), call["status"], said(call["target"]))
         for call in view.summary["slowest"]
     ]
-    yield Table("Slowest calls", ("Tool", "Time", "Status", "Target"), rows, words=("Target",))
+    head = ("Tool", "Time", "Status", "Target")
+    yield Table("Slowest calls", head, rows, words=("Target",), about=view.summary["slowest"])
 
 
 def _usage(view: View) -> Iterator[Table]:
@@ -103,15 +104,16 @@ def _permissions(view: View) -> Iterator[Table]:
     counts = ("requested", "allowed", "denied", "unknown")
     rows = [(tool["name"] or "-", *numbers(tool, *counts)) for tool in permissions["tools"]]
     yield Table("Permissions", ("Tool", *map(_words, counts)), rows)
+    latest = view.latest(permissions["decisions"])[0]
     rows = [
         (
             *(view.when(row["timestamp"]), row["tool"] or "-", row["decision"]),
             *(said(row["target"]), said(row["reason"])),
         )
-        for row in view.latest(permissions["decisions"])[0]
+        for row in latest
     ]
     head = ("When", "Tool", "Decision", "Target", "Reason")
-    yield Table("Latest decisions", head, rows, words=("Target", "Reason", "Tool"))
+    yield Table("Latest decisions", head, rows, words=("Target", "Reason", "Tool"), about=latest)
     trust, note = view.latest([row for row in permissions["trust"] if row["name"]])
     rows = [(row["name"], row["decision"] or "-", row["path"] or "-") for row in trust]
     yield Table("Trust", ("Skill", "Decision", "Folder"), rows, note, words=("Folder",))
@@ -130,9 +132,8 @@ def _chains(view: View) -> Iterator[Table]:
     resolved = sum(chain["outcome"] == "resolved" for chain in view.summary["chains"])
     note = f"{resolved:,} of {len(view.summary['chains']):,} resolved. {note}".strip()
     head = ("Tool", "Outcome", "Tries", "Took", "Target", "First error")
-    yield Table(
-        "Error chains", head, rows, note if rows else "", words=("First error", "Target", "Tool")
-    )
+    words = ("First error", "Target", "Tool")
+    yield Table("Error chains", head, rows, note if rows else "", words, about=chains)
 
 
 def _checkpoints(view: View) -> Iterator[Table]:
@@ -150,7 +151,7 @@ def _checkpoints(view: View) -> Iterator[Table]:
     if checkpoints["failed"]:
         note = f"Not counted: {checkpoints['failed']:,} refused or failed. {note}".strip()
     head = ("Session", "Length", "Commits", "Per hour", "Checkpoints", "Trend", "Scores")
-    yield Table("Checkpoints", head, rows, note, words=("Scores",))
+    yield Table("Checkpoints", head, rows, note, words=("Scores",), about=sessions)
 
 
 def _patterns(view: View) -> Iterator[Table]:
