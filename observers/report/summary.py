@@ -16,6 +16,7 @@ from observers.report.chains import Chains
 from observers.report.checkpoints import Checkpoints
 from observers.report.formats import iso
 from observers.report.permissions import Permissions
+from observers.report.pruned import add_pruned
 from observers.report.sessions import COUNTED, SessionTotals, totals_of
 from observers.report.skills import SkillUse, observers_of
 from observers.report.tools import Tools
@@ -51,7 +52,13 @@ def read_summary(here: Project, query: Query, timeline: "Timeline | None" = None
             f"This release cannot read {unreadable:,} of the journal's entries, and leaves them "
             "out. Upgrade skill-observers."
         )
-    return {**tally.finish(here, query), "warnings": warnings}
+    summary = tally.finish(here, query)
+    if pruned := summary["totals"]["pruned_events"]:
+        warnings.append(
+            f"The journal has pruned {pruned:,} of these events. Tokens, cost and the counts of "
+            "turns and calls include them. Times, files, skills and the tools' table do not."
+        )
+    return {**summary, "warnings": warnings}
 
 
 class _Tally:
@@ -125,6 +132,8 @@ class _Tally:
         self._tree.finish()
         for span in self._tree.ended():
             self._add_span(span)
+        journal = here.folders.journal_file
+        pruned = add_pruned(journal, query, self._tree.sessions, self._totals, self._usage)
         usage = self._usage.finish()
         named = [session for name, session in self._tree.sessions.items() if name is not None]
         # Beside sessions, what has none is mostly our own loading and unloading.
@@ -148,7 +157,8 @@ class _Tally:
                 "until": query.before and iso(query.before),
             },
             "totals": {
-                "events": sum(self._seen.values()),
+                "events": sum(self._seen.values()) + pruned,
+                "pruned_events": pruned,
                 "sessions": len(sessions),
                 "first": iso(min(s.first for s in everything)) if everything else None,
                 "last": iso(max(s.last for s in everything)) if everything else None,
