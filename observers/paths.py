@@ -1,4 +1,4 @@
-"""Where our folders are, where skills are looked for, and where a project begins."""
+"""Where skills are looked for, and where a project begins."""
 
 import os
 from functools import cache
@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
-import platformdirs
 
 from observers.hosts import HOSTS, SKILL_FOLDERS, Host
-
-APP = "observers"
-_USUAL_CONFIG, _USUAL_STATE = f".config/{APP}", f".local/state/{APP}"
+from observers.util.folders import USUAL_CONFIG, USUAL_STATE
+from observers.util.folders import Folders as Folders
+from observers.util.folders import real as real
 
 # Each list is in order of precedence.
 SHARED_SKILL_FOLDERS = (".agents/skills", ".agents/plugins")
@@ -22,54 +21,6 @@ _USUAL_PLUGINS = tuple(
     for host in HOSTS.values()
     for name in (host.plugins.records if host.plugins else ())
 )
-
-
-def real(path: str | os.PathLike[str]) -> Path:
-    """Return the canonical form of a path that need not exist."""
-    return Path(os.path.realpath(path))
-
-
-class Folders(msgspec.Struct, frozen=True):
-    """Our folders for one user. Nothing is created until it is written to."""
-
-    home: Path
-    config: Path
-    state: Path
-    site: Path
-
-    @classmethod
-    def find(cls, home: str | os.PathLike[str] | None = None) -> Self:
-        """Use the platform's folders or, whatever the environment says, those under `home`."""
-        site = real(platformdirs.site_config_dir(APP, appauthor=False))
-        if home is not None:
-            root = real(os.path.expanduser(home))
-            return cls(root, real(root / _USUAL_CONFIG), real(root / _USUAL_STATE), site)
-        return cls(
-            real(os.path.expanduser("~")),
-            real(platformdirs.user_config_dir(APP, appauthor=False)),
-            real(platformdirs.user_state_dir(APP, appauthor=False)),
-            site,
-        )
-
-    @property
-    def config_file(self) -> Path:
-        return self.config / "config.toml"
-
-    @property
-    def hooks_file(self) -> Path:
-        return self.config / "hooks.yml"
-
-    @property
-    def trust_file(self) -> Path:
-        return self.state / "trust.json"
-
-    @property
-    def installs_file(self) -> Path:
-        return self.state / "agent-hooks/installs.json"
-
-    @property
-    def journal_file(self) -> Path:
-        return self.state / "journal.db"
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -111,7 +62,7 @@ class Project(msgspec.Struct, frozen=True):
             return False
         if is_within(home, self.root):
             return home != account_home() and marked_root(self.root, home) == self.root
-        usual = (_USUAL_CONFIG, _USUAL_STATE, *HOME_SKILL_FOLDERS, *_USUAL_PLUGINS)
+        usual = (USUAL_CONFIG, USUAL_STATE, *HOME_SKILL_FOLDERS, *_USUAL_PLUGINS)
         return not any(is_within(path, home / folder) for folder in usual)
 
 

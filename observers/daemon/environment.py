@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from observers.paths import APP, Folders, Project
+from observers.paths import Folders, Project
 from observers.trust.store import read_store
+from observers.util.folders import APP
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 #: What a shell hook needs to find the user's programs and reach their desktop.

@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec.structs import astuple
 
-from observers.paths import Folders
+from observers.util.folders import Folders
 
 
 class Layout:

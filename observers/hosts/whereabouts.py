@@ -1,10 +1,8 @@
 """Who works, on which machine and on which branch. No program is run to find out."""
 
-import os
 from contextlib import suppress
-from pathlib import Path
 
-from observers.util import files
+from observers.util.git import branch as branch
 from observers.util.values import as_text
 
 
@@ -20,21 +18,3 @@ def machine() -> str | None:
     import platform
 
     return as_text(platform.node()) or None
-
-
-def branch(folder: str | os.PathLike[str]) -> str | None:
-    """Return the Git branch that is checked out in `folder`, if one is."""
-    for root in (Path(folder), *Path(folder).parents):
-        if os.path.lexists(git := root / ".git"):
-            with suppress(OSError, ValueError):
-                if git.is_file():  # A worktree or a submodule.
-                    git = root / _first_line(git).removeprefix("gitdir: ")
-                _, found, name = _first_line(git / "HEAD").partition("ref: refs/heads/")
-                # A repository that keeps its references in a table has a placeholder here.
-                return as_text(name) if found and name != ".invalid" else None
-            break
-    return None
-
-
-def _first_line(path: Path) -> str:
-    return os.fsdecode(files.read_regular(path)).partition("\n")[0].strip()

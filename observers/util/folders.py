@@ -1,0 +1,59 @@
+"""Our own folders. Finding them loads nothing that is known of the agents."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import platformdirs
+
+APP = "observers"
+USUAL_CONFIG, USUAL_STATE = f".config/{APP}", f".local/state/{APP}"
+
+
+def real(path: str | os.PathLike[str]) -> Path:
+    """Return the canonical form of a path that need not exist."""
+    return Path(os.path.realpath(path))
+
+
+class Folders(msgspec.Struct, frozen=True):
+    """Our folders for one user. Nothing is created until it is written to."""
+
+    home: Path
+    config: Path
+    state: Path
+    site: Path
+
+    @classmethod
+    def find(cls, home: str | os.PathLike[str] | None = None) -> Self:
+        """Use the platform's folders or, whatever the environment says, those under `home`."""
+        site = real(platformdirs.site_config_dir(APP, appauthor=False))
+        if home is not None:
+            root = real(os.path.expanduser(home))
+            return cls(root, real(root / USUAL_CONFIG), real(root / USUAL_STATE), site)
+        return cls(
+            real(os.path.expanduser("~")),
+            real(platformdirs.user_config_dir(APP, appauthor=False)),
+            real(platformdirs.user_state_dir(APP, appauthor=False)),
+            site,
+        )
+
+    @property
+    def config_file(self) -> Path:
+        return self.config / "config.toml"
+
+    @property
+    def hooks_file(self) -> Path:
+        return self.config / "hooks.yml"
+
+    @property
+    def trust_file(self) -> Path:
+        return self.state / "trust.json"
+
+    @property
+    def installs_file(self) -> Path:
+        return self.state / "agent-hooks/installs.json"
+
+    @property
+    def journal_file(self) -> Path:
+        return self.state / "journal.db"
