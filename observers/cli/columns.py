@@ -86,7 +86,7 @@ def _shrink(widths: list[int], columns: Sequence[int], least: int, room: int) ->
 
 
 def _length(text: str) -> int:
-    if text.isascii():
+    if text.replace("…", "").isascii():
         return len(text)
     from rich.cells import cell_len
 

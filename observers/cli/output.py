@@ -9,8 +9,6 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, TextIO
 
-import typer
-
 from observers.util.text import block, printable
 
 _SUMMARY_FIELDS = (
@@ -18,6 +16,7 @@ _SUMMARY_FIELDS = (
     *("trigger", "quality_score", "input_tokens", "output_tokens", "error", "arguments", "prompt"),
 )
 _BARE = {"tool_name", "name", "model", "path", "decision", "status"}
+_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 
 def styled(text: str, colour: str | None, stream: TextIO | None = None) -> str:
@@ -25,9 +24,7 @@ def styled(text: str, colour: str | None, stream: TextIO | None = None) -> str:
     wanted = (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR")
     if not (colour and wanted) or os.environ.get("TERM") == "dumb":
         return text
-    if colour in ("bold", "dim"):
-        return typer.style(text, bold=colour == "bold" or None, dim=colour == "dim" or None)
-    return typer.style(text, fg=colour)
+    return f"\x1b[{_STYLES[colour]}m{text}\x1b[0m"
 
 
 def say(text: object = "", colour: str | None = None) -> None:

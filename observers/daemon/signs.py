@@ -2,9 +2,12 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from observers.daemon import processes
-from observers.hosts.state import Call
+
+if TYPE_CHECKING:
+    from observers.hosts.state import Call
 
 #: An agent starts all of an event's hooks together, and by default gives them ten minutes.
 _TOGETHER, _LONGEST_HOOK = timedelta(seconds=0.5), timedelta(minutes=10)
@@ -17,16 +20,21 @@ def runs_hook(pid: int, at: datetime) -> bool:
     return any(abs(started - at) < _TOGETHER for _, started in processes.children(pid))
 
 
-def runs_call(pid: int, call: Call) -> bool:
+def runs_call(pid: int, call: "Call") -> bool:
     """Say whether the agent has started the command of a shell call."""
-    wanted = _letters(str(call.arguments.get("command") or ""))
+    return bool(call.started and command_start(pid, call.arguments.get("command"), call.started))
+
+
+def command_start(pid: int, command: object, announced: datetime) -> datetime | None:
+    """Return when the agent started a shell command that it announced, if that is running."""
+    wanted = _letters(str(command or ""))
     for child, started in processes.children(pid) if wanted else ():
-        if call.started and started >= call.started - _TOGETHER / 10:
+        if started >= announced - _TOGETHER / 10:
             # The shell's line quotes the command, until the last part of that replaces the shell.
             running = _letters("".join(processes.command(child)))
             if running and (wanted in running or wanted.endswith(running)):
-                return True
-    return False
+                return started
+    return None
 
 
 def _letters(text: str) -> str:

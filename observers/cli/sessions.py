@@ -1,0 +1,107 @@
+"""The live sessions, as `observers status` prints them."""
+
+import os
+from collections.abc import Container, Iterator, Sequence
+from datetime import UTC, datetime
+
+from observers.cli import columns
+from observers.cli.output import say_json, styled, tell
+from observers.status.board import Board, Session
+from observers.util.folders import Folders
+from observers.util.text import printable
+
+NONE_LIVE = "No session is live."
+_HEAD = ("State", "For", "Agent", "Project", "Cost", "Session")
+_COLOURS = {"waiting": "yellow", "waiting?": "yellow", "working": "green", "crashed": "red"}
+_SHORT_ID = 8
+
+
+def board(*, ended: bool, projects: Container[str] | None = None) -> Board:
+    return Board(Folders.find(), ended=ended, projects=projects)
+
+
+def show(board: Board, *, as_json: bool) -> None:
+    sessions = board.look()
+    if as_json:
+        say_json(as_dict(sessions, board))
+        return
+    for line in lines(sessions, columns.screen_width()):
+        print(line)
+    if not sessions:
+        tell(f"{NONE_LIVE} If an agent is running, `observers doctor` says why it is not seen.")
+    for warning in board.warnings:
+        tell(warning)
+
+
+def as_dict(sessions: Sequence[Session], board: Board) -> dict[str, object]:
+    return {"sessions": [session.to_dict() for session in sessions], "warnings": board.warnings}
+
+
+def lines(sessions: Sequence[Session], width: int, height: int | None = None) -> Iterator[str]:
+    """Yield the table. To fit a `height`, the last sessions lose their details, and then go."""
+    if not sessions:
+        return
+    now, ids = datetime.now(UTC), [session.session_id for session in sessions]
+    rows = [_row(session, now, ids) for session in sessions]
+    words = ("Project", "Agent", "Session", "State")
+    head, *table = columns.lines(_HEAD, rows, words=words, colours=_COLOURS, width=width)
+    doubts = dict.fromkeys(f"{s.state}? means that {s.doubt}." for s in sessions if s.doubt)
+    notes = [styled(line, "dim") for doubt in doubts for line in columns.wrapped(doubt, width)]
+    spare = 3 * len(table) if height is None else height - 1 - len(table) - len(notes)
+    if spare < 0:
+        kept = max(len(table) + spare - 1, 1)
+        table, notes = table[:kept], [f"and {len(table) - kept} more", *notes]
+    yield head
+    for line, session in zip(table, sessions, strict=False):
+        yield line
+        details = _details(session, width)
+        yield from details[len(details) - min(max(spare, 0), len(details)) :]
+        spare -= len(details)
+    yield from notes
+
+
+def _row(session: Session, now: datetime, ids: Sequence[str]) -> list[str]:
+    project = os.path.basename(session.project or "") or session.project or "-"
+    return [
+        f"{session.state}?" if session.doubt else session.state,
+        _age((now - session.since).total_seconds()),
+        session.host or "-",
+        f"{project} ({session.branch})" if session.branch else project,
+        _cost(session),
+        _short_id(session.session_id, ids),
+    ]
+
+
+def _short_id(whole: str, ids: Sequence[str]) -> str:
+    """Return enough for `--session`. Ids that begin with the time need more than others do."""
+    size = _SHORT_ID
+    for other in ids:
+        while other != whole and size < len(whole) and other.startswith(whole[:size]):
+            size += 1
+    return whole[:size]
+
+
+def _details(session: Session, width: int) -> list[str]:
+    def line(text: str) -> str:
+        return columns.clip(printable(" ".join(text[: width * 10].split())), width - 2)
+
+    prompt = session.prompt and styled(line(f"> {session.prompt}"), "dim")
+    activity = session.activity and line(session.activity)
+    return [f"  {text}" for text in (prompt, activity) if text]
+
+
+def _age(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 24:
+        return f"{hours // 24}d {hours % 24:02}h"
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def _cost(session: Session) -> str:
+    if (known := session.known_cost_usd) is None:
+        return "-"
+    amount = f"${known:,.{4 if 0 < known < 0.01 else 2}f}"
+    return amount if session.cost_usd is not None else f"{amount}+"

@@ -1,0 +1,25 @@
+from typing import Annotated
+
+import typer
+
+from observers.cli import options, sessions, watching
+from observers.cli.selection import select
+
+
+def command(
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Keep it up to date, until q or Ctrl-C.")
+    ] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also show the sessions that ended or crashed today.")
+    ] = False,
+    project: options.ProjectFilter = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Show which of your agents are working, waiting for you, or idle."""
+    roots = None
+    if project is not None:
+        query = select(options.find_project(project), project=project)
+        roots = {str(query.project), *query.worktrees}
+    board = sessions.board(ended=everything, projects=roots)
+    (watching.watch if watch else sessions.show)(board, as_json=as_json)

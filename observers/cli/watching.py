@@ -1,0 +1,106 @@
+"""`observers status --watch`: the sessions, kept up to date."""
+
+import os
+import select
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+
+from observers.cli import columns, sessions
+from observers.cli.output import say_json, styled, tell
+from observers.errors import ObserversError
+from observers.status.board import Board, Session
+
+_PAUSE = 0.33
+# The terminal's second screen, with no cursor and no wrapping of lines, and back.
+_ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"
+
+
+def watch(board: Board, *, as_json: bool) -> None:
+    """Fill a terminal with the table. Anywhere else, print it anew whenever it changes."""
+    with suppress(KeyboardInterrupt):
+        if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json:
+            _fill_screen(board)
+        else:
+            _print_changes(board, as_json)
+
+
+def _look(board: Board) -> list[Session]:
+    try:
+        return board.look()
+    except ObserversError as error:  # A journal that is locked or corrupt now may not be later.
+        board.warnings = [str(error)]
+        return []
+
+
+def _print_changes(board: Board, as_json: bool) -> None:
+    shown = None
+    while True:
+        found = _look(board)
+        if shown != (found, board.warnings):
+            shown = found, board.warnings
+            if as_json:
+                say_json(sessions.as_dict(found, board))
+            else:
+                table = "\n".join(sessions.lines(found, columns.screen_width()))
+                print(f"== {datetime.now():%H:%M:%S}\n{table or sessions.NONE_LIVE}")
+                for warning in board.warnings:
+                    tell(warning)
+            sys.stdout.flush()
+        time.sleep(_PAUSE)
+
+
+def _fill_screen(board: Board) -> None:
+    while True:
+        with _screen() as stopped:
+            shown = None
+            while not stopped:
+                size = shutil.get_terminal_size()
+                if shown != (size, frame := _frame(board, *size)):
+                    shown = size, frame
+                    text = "\n".join(f"\x1b[2K{line}" for line in frame)
+                    below = "\n\x1b[J" if len(frame) < size.lines else ""
+                    print(f"\x1b[H{text}{below}", end="", flush=True)
+                if _asked_to_quit():
+                    return
+        if stopped != [signal.SIGTSTP]:
+            return
+        signal.raise_signal(signal.SIGTSTP)  # Ctrl-Z, now that the shell has its screen back.
+
+
+def _frame(board: Board, width: int, height: int) -> list[str]:
+    found = _look(board)
+    warned = (line for warning in board.warnings for line in columns.wrapped(warning, width))
+    notes = [styled(line, "yellow") for line in warned]
+    table = [*sessions.lines(found, width, height - len(notes))]
+    return [*(table or [f"{sessions.NONE_LIVE} Press q to leave."]), *notes][:height]
+
+
+@contextmanager
+def _screen() -> Iterator[list[int]]:
+    """Take over the terminal, and yield a list of the signals that ask for it back."""
+    import termios
+    import tty
+
+    stopped: list[int] = []
+    with ExitStack() as undo:
+        for number in (signal.SIGTERM, signal.SIGTSTP):
+            before = signal.signal(number, lambda number, _: stopped.append(number))
+            undo.callback(signal.signal, number, before)
+        if os.isatty(0):
+            undo.callback(termios.tcsetattr, 0, termios.TCSAFLUSH, termios.tcgetattr(0))
+            tty.setcbreak(0)
+        undo.callback(print, _LEAVE, end="", flush=True)
+        print(_ENTER, end="")
+        yield stopped
+
+
+def _asked_to_quit() -> bool:
+    if not select.select([0] if os.isatty(0) else [], [], [], _PAUSE)[0]:
+        return False
+    keys = os.read(0, 1024)
+    return not keys or b"q" in keys

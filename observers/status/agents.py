@@ -1,0 +1,75 @@
+"""The processes behind the daemon's open sessions. The daemon itself need not be running."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from observers.daemon import processes, signs
+from observers.util import files
+
+
+class _Call(Struct):
+    #: Large ones are in a file of their own, and something else stands here.
+    arguments: Any = None
+    started: datetime | None = None
+
+    @property
+    def command(self) -> object:
+        return self.arguments.get("command") if isinstance(self.arguments, dict) else None
+
+
+class Agent(Struct):
+    """The part of a checkpoint's `Origin` that is needed here, and its session's open calls."""
+
+    seen: datetime
+    pid: int | None = None
+    birth: str | None = None
+    certain: bool = False
+    crashed: bool = False
+    calls: dict[str, _Call] = {}
+
+    def is_alive(self) -> bool | None:
+        """`None` if that is not known: the process may have been a wrapper around one hook."""
+        if self.pid is None or self.crashed:
+            return None
+        if self.birth is not None and processes.birth(self.pid) == self.birth:
+            return True
+        return False if self.certain else None
+
+    def shows(self, call_id: str | None) -> bool:
+        """Say whether it could be seen that a call has begun to run."""
+        call = self.calls.get(call_id or "")
+        return bool(self.birth and call and call.started and call.command)
+
+    def running_since(self, call_id: str | None) -> datetime | None:
+        call = self.calls.get(call_id or "")
+        if call is None or call.started is None or self.pid is None:
+            return None
+        return signs.command_start(self.pid, call.command, call.started)
+
+
+class _Session(Struct):
+    calls: dict[str, _Call] = {}
+
+
+class _Host(Struct):
+    sessions: dict[str, _Session] = {}
+    origins: dict[str, Agent] = {}
+
+
+class _Checkpoint(Struct):
+    hosts: dict[str, _Host] = {}
+
+
+def read(checkpoint: Path) -> dict[str, Agent]:
+    """Return each open session's agent. Raises `OSError` or `ValueError` for a damaged file."""
+    try:
+        hosts = msgpack.decode(files.read_regular(checkpoint), type=_Checkpoint).hosts.values()
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    for host in hosts:
+        for name, agent in host.origins.items():
+            agent.calls = host.sessions.get(name, _Session()).calls
+    return {name: agent for host in hosts for name, agent in host.origins.items() if name}

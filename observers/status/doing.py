@@ -1,0 +1,141 @@
+"""What a session's latest events say that it is doing."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from observers import events as e
+from observers.events import Event
+from observers.events.meaning import target_of
+from observers.spans import Span, Tree
+
+State = Literal["waiting", "working", "idle", "crashed", "ended"]
+
+_STARTS = (e.SessionStart, e.SessionRestore)
+_WORK = (e.BeforeConversationTurn, e.BeforeToolExecution)
+
+
+class Question(Struct, frozen=True):
+    """Something that the agent has asked of the user, to which no answer is journalled."""
+
+    at: datetime
+    activity: str
+    call_id: str | None
+    #: Whether an answer will show at once, as it does if the call ends as soon as it is allowed.
+    answer_shows: bool
+
+
+class Doing(Struct, kw_only=True):
+    """`state`, `since` and `activity` are as they would be with every question answered."""
+
+    host: str | None
+    project: str | None
+    branch: str | None
+    prompt: str | None
+    last_heard: datetime
+    state: State = "idle"
+    since: datetime
+    activity: str | None = None
+    questions: list[Question] = []
+
+
+def doing(events: Sequence[Event]) -> Doing:
+    """Sum up one session's events, of which there must be at least one."""
+    start, last = _latest(events, *_STARTS), events[-1]
+    turn = _latest(events, e.BeforeConversationTurn, e.AfterConversationTurn)
+    found = Doing(
+        host=last.host or events[0].host,
+        project=last.project,
+        branch=start and start.branch,
+        prompt=turn and (turn.prompt or getattr(_latest(events, _WORK[0]), "prompt", None)),
+        last_heard=last.timestamp,
+        since=last.timestamp,
+    )
+    ends = (e.SessionEnd, e.AppCrash)
+    if isinstance(end := _latest(events, *ends, *_STARTS, *_WORK), ends):
+        crash = _latest(events, e.AppCrash, *_STARTS, *_WORK)
+        found.state = "crashed" if isinstance(crash, e.AppCrash) else "ended"
+        found.since = end.timestamp
+        return found
+    if boundary := _latest(events, *ends, *_STARTS):
+        events = events[events.index(boundary) :]
+    _follow(found, events)
+    return found
+
+
+def _follow(found: Doing, events: Sequence[Event]) -> None:
+    tree = Tree()
+    #: Requests that belong to no call, by the sub-agent that made them.
+    loose: dict[str | None, e.PermissionRequested] = {}
+    for event in events:
+        span = tree.add(event)
+        if isinstance(event, e.PermissionRequested):
+            if span is None or span.kind != "tool":
+                loose[event.agent_id] = event
+        elif isinstance(event, (e.PermissionResolved, e.AfterToolExecution, *_WORK)):
+            loose.pop(event.agent_id, None)
+    turn = _latest(events, e.BeforeConversationTurn, e.AfterConversationTurn)
+    began = _latest(events, e.BeforeConversationTurn)
+    spans = [span for span in tree.open_spans() if not _is_left_over(span, began)]
+    found.questions = [question for span in spans if (question := _question(span))]
+    found.questions += (
+        Question(asked.timestamp, _call(asked), None, True) for asked in loose.values()
+    )
+    if isinstance(turn, e.AfterConversationTurn):
+        spans = [span for span in spans if not _is_left_over(span, turn)]
+    if not spans:
+        rested = _latest(events, e.AfterConversationTurn, e.AfterSubAgentExecution, *_STARTS)
+        found.since = rested.timestamp if rested else found.since
+        if rested is turn and turn and turn.status in ("error", "interrupted"):
+            found.activity = f"failed: {turn.error}" if turn.error else f"turn {turn.status}"
+        return
+    answered = _latest(events, e.PermissionResolved)
+    found.state = "working"
+    found.since = max(event.timestamp for event in (spans[0].start, answered) if event)
+    named = [span for span in spans if span.kind == "tool"] or spans
+    found.activity = _activity(named[-1])
+
+
+def _is_left_over(span: Span, turn: Event | None) -> bool:
+    """Say whether a span was open when a turn began or ended, which only a sub-agent outlives."""
+    if turn is None or span.start is turn or span.start.timestamp > turn.timestamp:
+        return False
+    if span.start.timestamp == turn.timestamp and isinstance(turn, e.BeforeConversationTurn):
+        return False
+    return not any(each.kind == "agent" and not each.end for each in span.lineage())
+
+
+def _question(span: Span) -> Question | None:
+    if span.kind != "tool":
+        return None
+    call = span.start
+    # Agents ask the user to choose, or to accept a plan, through a tool with such an argument.
+    is_form = call.tool_kind != "mcp" and ("questions" in call.arguments)
+    asked = next((wait.asked for wait in span.waits if wait.answered is None), None)
+    if not (asked or (is_form and not span.waits)):
+        return None
+    brief = is_form or "plan" in call.arguments or call.tool_kind in ("read", "edit", "skill")
+    return Question((asked or call).timestamp, _call(call), call.call_id, brief)
+
+
+def _activity(span: Span) -> str | None:
+    if span.kind == "tool":
+        return _call(span.start)
+    if span.kind == "agent":
+        return f"sub-agent {span.start.name}"
+    return "compacting" if span.kind == "compaction" else None
+
+
+def _call(event: e.BeforeToolExecution | e.PermissionRequested) -> str:
+    match event.arguments.get("questions"):
+        case [{"question": str(target)}, *_]:
+            pass
+        case _:
+            target = target_of(event.arguments).removeprefix(f"{event.project}/")
+    return ": ".join(filter(None, (event.tool_name, target))) or "permission"
+
+
+def _latest(events: Sequence[Event], *kinds: type[Event]) -> Any:
+    return next((event for event in reversed(events) if type(event) in kinds), None)

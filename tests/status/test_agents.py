@@ -1,0 +1,119 @@
+"""`observers status` beside the daemon and an agent's process, once and as a live view."""
+
+import fcntl
+import json
+import os
+import pty
+import select
+import signal
+import struct
+import subprocess
+import sys
+import termios
+
+import pytest
+
+from observers import Runtime, events
+from tests.hosts.conftest import live
+from tests.support import cli, wait_until
+
+__all__ = ["live"]
+WATCH = [sys.executable, "-I", "-m", "observers", "status", "--watch"]
+
+
+@pytest.fixture
+def agent():
+    """A process that runs each line that it is given in a shell of its own."""
+    script = "import os, sys\nfor line in sys.stdin: os.system(line)"
+    options = {"stdin": subprocess.PIPE, "text": True, "bufsize": 1, "process_group": 0}
+    with subprocess.Popen([sys.executable, "-c", script], **options) as process:
+        yield process
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def becomes(state, *options):
+    def look():
+        sessions = json.loads(cli("status", "--json", *options).stdout)["sessions"]
+        return next((each for each in sessions if each["state"] == state), None)
+
+    return wait_until(look)
+
+
+def ask(live, agent, tool, **arguments):
+    live.install()
+    env, call = {"CLAUDE_PID": str(agent.pid)}, {"tool_name": tool, "tool_input": arguments}
+    live.send("SessionStart", env=env)
+    live.send("UserPromptSubmit", prompt="go", env=env)
+    live.send("PreToolUse", tool_use_id="c", env=env, **call)
+    live.send("PermissionRequest", env=env, **call)
+    return becomes("waiting")
+
+
+def test_an_approval_and_a_kill_are_seen_with_no_daemon(live, agent):
+    assert ask(live, agent, "Bash", command="sleep 600")["doubt"] is None
+    live.stop()
+    assert becomes("waiting")["activity"] == "Bash: sleep 600"
+    print("sleep 600", file=agent.stdin)
+    assert becomes("working")["activity"] == "Bash: sleep 600"
+    agent.kill()
+    becomes("crashed", "--all")
+    assert json.loads(cli("status", "--json").stdout)["sessions"] == []
+
+
+def test_an_approval_that_cannot_be_seen_is_said_to_be_unknown(live, agent):
+    assert "may be running" in ask(live, agent, "mcp__ci__build", target="all")["doubt"]
+    shown = cli("status").stdout
+    assert "\nwaiting?  " in shown
+    assert "\nwaiting? means that " in shown
+
+
+def test_a_damaged_checkpoint_costs_only_what_it_knew(live, agent):
+    ask(live, agent, "Bash", command="sleep 600")
+    live.stop()
+    live.layout.checkpoint.write_bytes(b"\xc1")
+    result = cli("status")
+    assert "waiting?" in result.stdout
+    assert "checkpoint cannot be read" in result.stderr
+
+
+def test_a_pipe_gets_a_line_for_each_change(project):
+    with subprocess.Popen([*WATCH, "--json"], stdout=subprocess.PIPE) as watcher:
+        try:
+            assert json.loads(watcher.stdout.readline())["sessions"] == []
+            with Runtime.load() as runtime:
+                for kind, state in (("SessionStart", "idle"), ("PermissionRequested", "waiting")):
+                    runtime.emit(events.resolve(kind)(session_id="s"))
+                    [session] = json.loads(watcher.stdout.readline())["sessions"]
+                    assert session["state"] == state
+        finally:
+            watcher.send_signal(signal.SIGINT)
+    assert watcher.returncode == 0
+
+
+@pytest.mark.parametrize("way_out", ["q", signal.SIGINT, signal.SIGTERM])
+def test_the_live_view_fits_the_terminal_and_gives_it_back(project, way_out):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 5, 60, 0, 0))
+    before, seen = termios.tcgetattr(theirs), bytearray()
+
+    def shows(text):
+        if select.select([ours], [], [], 0)[0]:
+            seen.extend(os.read(ours, 1 << 16))
+        return text in seen
+
+    env = {name: value for name, value in os.environ.items() if name != "LINES"}
+    with subprocess.Popen(WATCH, stdin=theirs, stdout=theirs, env=env | {"TERM": "xterm"}) as view:
+        try:
+            wait_until(lambda: shows(b"No session is live"))
+            with Runtime.load() as runtime:
+                for number in range(9):
+                    runtime.emit(events.SessionStart(session_id=f"s{number}"))
+            wait_until(lambda: shows(b"and 6 more"))
+            os.write(ours, b"q") if way_out == "q" else view.send_signal(way_out)
+            assert view.wait(30) == 0
+        finally:
+            view.kill()
+    wait_until(lambda: shows(b"\x1b[?25h\x1b[?1049l"))
+    assert termios.tcgetattr(theirs) == before
+    os.close(ours)
+    os.close(theirs)
