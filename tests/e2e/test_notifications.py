@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -49,13 +50,19 @@ def test_an_agent_that_fails_one_command_three_times_gives_one_notification(live
 def test_a_permission_notifies_only_if_it_is_left_open(live, installed_agents, desktop):
     claude = agents.Agent("claude-code", live.home, live.project)
     cli("add", "notifier")
-    cli("set", "notifier", "wait_seconds=6", "long_turn_seconds=600")
+    cli("set", "notifier", "wait_seconds=8", "long_turn_seconds=600")
     connect(live, claude, desktop)
     script = {"@@a": [[claude.shell("touch quick")], [claude.shell("touch slow")]]}
     with Terminal(claude, script) as terminal:
         terminal.type("go @@a")
         terminal.wait_for("Do you want to proceed?")
-        terminal.press("Enter")
+        # An Enter that comes just as the question appears can be lost.
+        wait_until(lambda: live.rows("PermissionRequested"))
+        for _ in range(3):
+            terminal.press("Enter")
+            with suppress(AssertionError):
+                wait_until((live.project / "quick").exists, timeout=2)
+                break
         [(title, text)] = wait_until(desktop.shown, timeout=60)
     assert (title, text.rpartition(": ")[2]) == ("notifier in project", "Bash touch slow")
 
