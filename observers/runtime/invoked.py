@@ -20,7 +20,7 @@ def located(event: SkillInvoked, found: Survey) -> SkillInvoked:
     Where one copy of a skill observes for all agents, the path is that copy's.
     """
     host = HOSTS.get(event.host or "")
-    for only in dict.fromkeys((host, None)):
+    for only in (host, None) if host else (None,):
         if skill := _search(event, found.project, only):
             skill = next((s.winner for s in found.statuses if s.skill.key == skill.key), skill)
             return replace(event, path=str(skill.path), scope=skill.scope)
