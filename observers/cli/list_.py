@@ -4,9 +4,12 @@ from observers.cli import needs, silence
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.journal.reader import Health
+from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.state import state_dir
+from observers.redact import redact
 from observers.runtime.survey import SkillStatus, Survey, survey
 from observers.trust.approve import project_digest
+from observers.trust.choices import settings_of
 from observers.worker.supervisor import probe, shortfall
 
 _COLOURS = {"active": "green", "invalid": "red", "denied": "red", "changed": "yellow"}
@@ -39,6 +42,11 @@ def _has_worker(status: SkillStatus) -> bool:
     return status.skill.has_code and not status.skill.bundled
 
 
+def _settings(found: Survey, status: SkillStatus) -> object:
+    chosen = settings_of(found.store, status.identity)
+    return redact(in_force(metadata_of(status.skill).settings, chosen))
+
+
 def _print_json(
     found: Survey, health: dict[str, Health], confinement: str | None, warnings: list[str]
 ) -> None:
@@ -56,6 +64,9 @@ def _print_json(
             "reason": s.reason or None,
             "confinement": confinement if _has_worker(s) else None,
             "grants": msgspec.to_builtins(s.grants),
+            "needs": msgspec.to_builtins(metadata_of(s.skill).needs),
+            "dependencies": metadata_of(s.skill).dependencies,
+            "settings": _settings(found, s),
             "unmet_needs": needs.unmet(s.skill, s.grants),
             "problems": msgspec.to_builtins(silence.problems_of(s.skill)),
             **msgspec.to_builtins(health.get(s.skill.label, Health())),
