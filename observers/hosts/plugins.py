@@ -117,6 +117,8 @@ def path_in(base: Path, value: object) -> Path | None:
 
 def inner_paths(value: object) -> tuple[str, ...]:
     """Return those of a manifest's one or more paths that stay inside the plugin."""
+    if value is None:
+        return ()
     given = value if isinstance(value, list) else [value]
     paths = (path_in(Path(), each) for each in given)
     return tuple(str(p) for p in paths if p and not p.is_absolute() and ".." not in p.parts)

@@ -11,7 +11,7 @@ from observers.hosts import HOSTS, Host
 from observers.manifests.code import SKIPPED_FOLDERS
 from observers.manifests.model import SCOPES, Package, Problem, Scope, Skill, as_name
 from observers.manifests.places import Places
-from observers.manifests.read import MANIFEST_NAMES, Parser, make_skill
+from observers.manifests.read import MANIFEST_NAMES, Parser, make_skill, may_declare
 from observers.manifests.state import is_state_dir
 from observers.paths import Project
 from observers.util import files
@@ -54,6 +54,7 @@ class Discovery:
         #: Where a change may add or remove a skill.
         self.watched: list[str] = []
         self._visited: set[str] = set()
+        self._real: dict[str, str] = {}
         self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES
 
     def search_scopes(self, scopes: Collection[Scope] = SCOPES) -> None:
@@ -93,7 +94,7 @@ class Discovery:
         first, root = len(self.skills), str(package.root)
         for name in package.skills:
             if os.path.isdir(folder := os.path.normpath(f"{root}/{name}")):
-                self._walk(folder, package.scope, level=1)
+                self._walk(folder, package.scope, level=1, packaged=True)
         if os.path.lexists(manifest := f"{root}/PLUGIN.md") and self._is_new(manifest):
             self._read(manifest, package.scope, 1, always=False, held_from=first)
         self.skills[first:] = [self._packaged(skill, package) for skill in self.skills[first:]]
@@ -110,8 +111,33 @@ class Discovery:
         self._visited.add(canonical)
         return new
 
-    def _walk(self, top: str, scope: Scope, level: int, always: bool = False) -> None:
-        pending = deque([(top, os.path.realpath(top), level)])
+    def _canonical(self, path: str, steps: int = 5) -> str:
+        """`realpath`, but the long way to an agent's cache is gone once for all of its plugins."""
+        if path not in self._real:
+            parent, _, name = path.rpartition("/")
+            if steps and parent and name not in ("", ".", "..") and not os.path.islink(path):
+                self._real[path] = f"{self._canonical(parent, steps - 1).rstrip('/')}/{name}"
+            else:
+                self._real[path] = os.path.realpath(path)
+        return self._real[path]
+
+    def _is_plain_skill(self, folder: str) -> bool:
+        """Say whether `folder` has a SKILL.md that is of no interest, as most are."""
+        if self._every:
+            return False
+        try:
+            data = files.read_regular(file := f"{folder}/SKILL.md", MAX_MANIFEST_BYTES)
+        except OSError:
+            return False
+        if len(data) > self._bytes or may_declare(data) or self._may_be_named(file, data):
+            return False
+        self._bytes -= len(data)
+        return True
+
+    def _walk(
+        self, top: str, scope: Scope, level: int, always: bool = False, packaged: bool = False
+    ) -> None:
+        pending = deque([(top, self._canonical(top), level)])
         while pending and self._room >= 0 and self._bytes >= 0:
             folder, canonical, level = pending.popleft()
             if canonical in self._visited:
@@ -126,6 +152,9 @@ class Discovery:
                     folder, f"the {scope} scope is past its limit of {MAX_FOLDERS:,} folders"
                 )
                 return
+            # A skill in an agent's plugin is no plugin itself, so its folder need not be listed.
+            if packaged and folder != top and self._is_plain_skill(folder):
+                continue
             try:
                 names = os.listdir(folder)
             except OSError as error:

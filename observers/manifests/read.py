@@ -23,7 +23,7 @@ class Parser:
 
     def parse(self, data: bytes, *, always: bool) -> Manifest | None:
         """`parse_manifest`, but a manifest without a name is left without one."""
-        if not (always or _may_declare(data)):
+        if not (always or may_declare(data)):
             return None
         key = hashlib.sha256(data).digest(), always
         if key in self._earlier:
@@ -36,7 +36,7 @@ class Parser:
         return self._parsed[key]
 
 
-def _may_declare(data: bytes) -> bool:
+def may_declare(data: bytes) -> bool:
     """Rule out, without decoding it, a file that cannot mention `runtime_hooks`."""
     return b"\0" in data[:8] or (b"runtime" in (lower := data.lower()) and b"hook" in lower)
 
