@@ -79,10 +79,11 @@ def as_approved(store: Store, root: Path, skill: Skill) -> Skill:
         return skill
     target = approval.pins[place].target
     if target is None and skill.manifest.parent != skill.path:
-        # All that an old pin tells is that no two of its places led to one folder.
+        # All that old pins tell is that each place led to a folder, and no two to the same.
         own = place.removesuffix("#plugin")
         others = {key.removesuffix("#plugin") for key in approval.pins} - {own}
-        target = own if any(real(root / other) == skill.path for other in others) else None
+        folders = [real(root / other) for other in others]
+        target = own if skill.path in folders or not all(map(os.path.isdir, folders)) else None
     moved = target is not None and root / target != skill.path
     return replace(skill, known_as=os.path.normpath(root / str(target))) if moved else skill
 

@@ -1,7 +1,7 @@
 """The trust store: the user's word on projects and skills, in one versioned JSON file."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,10 +9,11 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from observers.errors import ObserversError
-from observers.paths import Project, same_path
+from observers.paths import Folders, Project, same_path
 from observers.util import files, log
 
 VERSION = 1
+_SPARE = "disabled.json"
 
 
 class Pin(Struct, frozen=True):
@@ -73,18 +74,26 @@ class _Versioned(Struct):
     version: int
 
 
+class _Spare(Struct):
+    """A copy of `Store.disabled`. Forgetting anything else of the store lets less run, not more."""
+
+    version: Literal[1]
+    disabled: list[str]
+
+
 class _Corrupt(ObserversError):
     pass
 
 
 def read_store(project: Project) -> tuple[Store, str | None]:
-    """Return the store or, with the reason, an empty one that trusts nothing. Never raises."""
+    """Return the store or, with the reason, one that trusts nothing. Never raises."""
     try:
         return _read(project), None
     except _Corrupt as error:
-        return Store(), f"{error} No project is trusted. `observers trust` starts a new store."
+        fault = f"{error} No project is trusted. `observers trust` starts a new store."
     except ObserversError as error:
-        return Store(), f"{error} No project is trusted."
+        fault = f"{error} No project is trusted."
+    return _from_spare(project), fault
 
 
 @contextmanager
@@ -101,11 +110,25 @@ def update_store(project: Project) -> Iterator[Store]:
                 store = _read(project)
             except _Corrupt as error:
                 log.warn(f"{error} It is kept as {path.rename(files.aside(path))}.")
-                store = Store()
+                store = _from_spare(project)
             yield store
+            spare = msgspec.json.encode(_Spare(1, store.disabled))
+            files.write_atomic(path.with_name(_SPARE), spare + b"\n")
             files.write_atomic(path, msgspec.json.format(msgspec.json.encode(store)) + b"\n")
     except (OSError, UnicodeEncodeError) as error:
         raise ObserversError(f"The trust store {path} cannot be written: {error}") from None
+
+
+def _from_spare(project: Project) -> Store:
+    """Return a store that has only what was disabled when the real one was last written."""
+    path = project.folders.state / _SPARE
+    if project.owns(path):
+        path = Folders.find(project.folders.home).state / _SPARE
+    if not project.owns(path):
+        with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
+            spare = msgspec.json.decode(files.read_regular(path), type=_Spare)
+            return Store(disabled=spare.disabled)
+    return Store()
 
 
 def _refuse_if_owned(project: Project) -> None:
