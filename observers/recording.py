@@ -13,6 +13,7 @@ from observers import events, hosts
 from observers.events import Event
 from observers.hosts.payload import Payload
 from observers.runtime import Runtime
+from observers.runtime.relay import Relay
 
 # Up to here each event is waited for, so that its records are printed right below it.
 _IN_STEP = 500
@@ -56,7 +57,8 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
 
     def emit(found: list[Event]) -> int:
         for event in found:
-            runtime.emit(replace(event, project=project))
+            known = runtime.completed(event) if isinstance(runtime, Relay) else event
+            runtime.emit(replace(known, project=project))
             if emitted < _IN_STEP:
                 runtime.flush(None)
         return len(found)

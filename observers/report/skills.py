@@ -3,6 +3,8 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from datetime import datetime
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -15,46 +17,85 @@ from observers.manifests.model import Scope, Skill
 from observers.paths import Project, real
 from observers.report.formats import iso
 from observers.report.turns import Turn, cost_of
+from observers.runtime.invoked import meant_by
 from observers.runtime.survey import survey
+
+
+class _Use:
+    def __init__(self) -> None:
+        self.times: list[datetime] = []
+        self.turns: set[Turn] = set()
 
 
 class SkillUse:
     def __init__(self) -> None:
-        self._uses: Counter[str] = Counter()
-        self._latest: dict[str, events.SkillInvoked] = {}
-        self._turns: defaultdict[str, set[Turn]] = defaultdict(set)
+        #: By the name and the path that the agent gave.
+        self._uses: defaultdict[tuple[str, str | None], _Use] = defaultdict(_Use)
 
     def add(self, event: events.SkillInvoked, turn: Turn | None) -> None:
+        use = self._uses[event.name.removeprefix("$"), event.path]
+        use.times.append(event.timestamp)
         if turn is not None:
-            self._turns[event.name].add(turn)
-        self._uses[event.name] += 1
-        self._latest[event.name] = event
+            use.turns.add(turn)
 
     def to_dict(self, here: Project, roots: Iterable[str]) -> dict[str, Any]:
         """Compare use with the skills that the user, and each project of `roots`, has today."""
-        used = [self._row(name) for name, _ in self._uses.most_common()]
-        # An agent calls a skill by its name or its folder's, perhaps after a plugin's name.
-        names = {name.rpartition(":")[2] for name in self._uses} | set(self._uses)
+        installed = _installed(here, roots)
+        rows: defaultdict[str, list[_Use]] = defaultdict(list)
+        for (name, path), use in self._uses.items():
+            rows[self._one_name(name, path, installed)].append(use)
+        used = sorted(starmap(_row, rows.items()), key=lambda row: -row["uses"])
+        taken = {_full_name(s) for name in rows for s in _called(name, installed)}
         unused = [
             {"name": s.name, "scope": s.scope, "path": str(s.path), "observes": bool(s.hooks)}
-            for s in _installed(here, roots)
-            if not names & {s.name, s.manifest.parent.name}
+            for s in _once_each(installed)
+            if _full_name(s) not in taken
         ]
         return {"used": used, "never_used": unused}
 
-    def _row(self, name: str) -> dict[str, Any]:
-        turns = list(self._turns[name])
-        times = [turn.duration_ms for turn in turns if turn.duration_ms is not None]
-        return {
-            "name": name,
-            "uses": self._uses[name],
-            "last_used": iso(self._latest[name].timestamp),
-            "turns": len(turns),
-            "tool_errors": sum(turn.tool_errors for turn in turns),
-            **cost_of(turns),
-            "turn_ms": round(sum(times), 3) if times else None,
-            "untimed_turns": len(turns) - len(times),
-        }
+    def _one_name(self, name: str, path: str | None, installed: list[Skill]) -> str:
+        """Agents call a plugin's skill `demo:x` or `x`. Return the first, where that is certain."""
+        there = meant_by(name, path, installed) if path else []
+        meant = there or meant_by(name, None, installed)
+        names = {_full_name(skill) if skill.plugin_name else name for skill in meant}
+        if not names and ":" not in name:
+            # It has been removed since, so only the other uses can tell whose it was.
+            names = {other for other, _ in self._uses if other.endswith(f":{name}")}
+        return names.pop() if len(names) == 1 else name
+
+
+def _full_name(skill: Skill) -> str:
+    return f"{skill.plugin_name}:{skill.name}" if skill.plugin_name else skill.name
+
+
+def _called(name: str, installed: list[Skill]) -> list[Skill]:
+    """Return the skills that a row may stand for, so that none is wrongly said to be unused."""
+    exact = [skill for skill in installed if _full_name(skill) == name]
+    return exact or meant_by(name.rpartition(":")[2], None, installed)
+
+
+def _once_each(installed: list[Skill]) -> list[Skill]:
+    """Leave out plugins that are switched off, and a second agent's copy of one."""
+    found: dict[object, Skill] = {}
+    for skill in installed:
+        if skill.package is None or skill.package.enabled:
+            found.setdefault(_full_name(skill) if skill.package else skill.path, skill)
+    return list(found.values())
+
+
+def _row(name: str, uses: list[_Use]) -> dict[str, Any]:
+    turns = list({turn for use in uses for turn in use.turns})
+    times = [turn.duration_ms for turn in turns if turn.duration_ms is not None]
+    return {
+        "name": name,
+        "uses": sum(len(use.times) for use in uses),
+        "last_used": iso(max(time for use in uses for time in use.times)),
+        "turns": len(turns),
+        "tool_errors": sum(turn.tool_errors for turn in turns),
+        **cost_of(turns),
+        "turn_ms": round(sum(times), 3) if times else None,
+        "untimed_turns": len(turns) - len(times),
+    }
 
 
 def _installed(here: Project, roots: Iterable[str]) -> list[Skill]:
