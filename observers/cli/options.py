@@ -23,7 +23,7 @@ DirArgument = Annotated[
     Path | None, typer.Argument(metavar="[DIR]", help="A folder of the project. Default: this one.")
 ]
 SkillArgument = Annotated[
-    str, typer.Argument(metavar="SKILL", help="A name, `scope:name`, or the skill's folder.")
+    str, typer.Argument(metavar="SKILL", help="A name, `scope:name`, `plugin/name` or a folder.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SessionOption = Annotated[

@@ -90,6 +90,8 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     #: Its `location`, where that is not its folder.
     known_as: str | None = None
     bundled: bool = False
+    #: Its plugin, where the journal needs that to tell it from another skill of its name.
+    qualifier: str | None = None
 
     @property
     def key(self) -> tuple[Kind, Path]:
@@ -97,8 +99,12 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
         return self.kind, self.path
 
     @property
+    def journal_name(self) -> str:
+        return f"{self.qualifier}/{self.name}" if self.qualifier else self.name
+
+    @property
     def label(self) -> str:
-        return f"{self.scope}:{self.name}"
+        return f"{self.scope}:{self.journal_name}"
 
     @property
     def plugin_id(self) -> str | None:

@@ -1,11 +1,13 @@
 """What is there and why it runs or not. The runtime and every command read this one answer."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from observers.config import Config, load_config
 from observers.errors import ObserversError
@@ -93,7 +95,7 @@ def survey(
     skills = sorted(discovery.skills, key=lambda skill: (_is_off(skill), SCOPES.index(skill.scope)))
 
     # Check trust. Only then is any code read.
-    statuses = list(_judge(skills, project, store, extra, review))
+    statuses = list(_judge(_told_apart(skills), project, store, extra, review))
     warnings += [fault, *discovery.warnings] if fault else discovery.warnings
     verdict = decide(store, project.root)
     return Survey(
@@ -134,9 +136,23 @@ def _judge(
         )
 
 
+def _told_apart(skills: list[Skill]) -> list[Skill]:
+    """Qualify namesakes by their plugins, so that one's failures are not laid to the other."""
+    plugins: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
+    for skill in skills:
+        plugins[skill.kind, skill.label].add(_family(skill))
+    return [
+        replace(s, qualifier=_family(s)) if len(plugins[s.kind, s.label]) > 1 else s for s in skills
+    ]
+
+
+def _family(skill: Skill) -> str | None:
+    return skill.package.family if skill.package else skill.plugin_name
+
+
 def _names(skill: Skill) -> list[object]:
     """Return the name that a skill takes, and then the others under which one would shadow it."""
-    plugin = skill.package.family if skill.package else skill.plugin_name
+    plugin = _family(skill)
     # A project's copy of a plugin gives way to the user's, or each event would be seen twice.
     scopes = [skill.scope, "user"] if skill.package else [skill.scope]
     bases = [skill.base, *skill.base.parents, None] if skill.base else [None]

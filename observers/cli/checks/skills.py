@@ -23,13 +23,19 @@ def check(facts: Facts) -> Iterator[Finding]:
             message = f"{status.state}: {status.reason}"
             yield Finding("note" if meant else "problem", skill.label, message)
         elif not skill.bundled:
-            yield Finding("ok", skill.label, "active")
+            yield Finding("ok", skill.label, f"active{_origin(skill)}")
             for problem in silence.problems_of(skill):
                 level: Level = "problem" if problem.severity == "error" else "note"
                 yield Finding(level, skill.label, silence.describe_problem(problem))
             if unmet := needs.describe_unmet(skill, status.grants):
                 yield Finding("note", skill.label, unmet)
             yield from _never_sent(skill, facts)
+
+
+def _origin(skill: Skill) -> str:
+    if (package := skill.package) is None:
+        return ""
+    return f", from {' '.join(filter(None, (package.id, package.version)))} in {package.agent}"
 
 
 def _never_sent(skill: Skill, facts: Facts) -> Iterator[Finding]:
