@@ -12,48 +12,72 @@ from markupsafe import Markup
 from observers.journal.reader import Query
 from observers.paths import Project
 from observers.report import formats, tables
+from observers.report.page_tables import page_tables
+from observers.report.page_text import readable
+from observers.report.page_time import zones
 from observers.report.summary import read_summary
+from observers.report.table import place
 from observers.report.timeline import Timeline
-from observers.util.text import printable
 
-_STYLES = ("page.css", "waterfall.css")
-_SCRIPTS = ("model.js", "details.js", "overview.js", "waterfall.js", "charts.js", "main.js")
+_STYLES = ("page.css", "tables.css", "waterfall.css")
+_SCRIPTS = ("model", "details", "overview", "waterfall", "charts", "tables", "main")
 _BARS = 6
+#: Each part of the turns' time: its label, and its colour.
+_PARTS = {
+    "model_ms": ("Model", "model"),
+    "tool_ms": ("Tools", "tool"),
+    "waiting_ms": ("Waiting for you", "wait"),
+    "tool_or_waiting_ms": ("Tool or waiting", "unclear"),
+    "rest_ms": ("Rest", "turn"),
+}
 
 
 def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
     """Return the page for the entries of `query`, and the summary that it shows."""
     timeline = Timeline()
     summary = read_summary(here, query, timeline)
+    timeline.days.add_pruned(here, query)
     if timeline.added > timeline.kept:
         summary["warnings"].append(
             f"The timeline shows the latest {timeline.kept:,} of {timeline.added:,} rows; the "
             "figures cover them all. Choose a part with --session or --since."
         )
-    script = "\n".join(map(_asset, _SCRIPTS))
-    # In JSON these bytes occur only inside strings. With no `<`, nothing can end the element.
-    data = msgspec.json.encode(timeline.rows()).replace(b"<", b"\\u003c").decode()
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    rows, time = timeline.rows(summary["sessions"]), summary["totals"]["time"]
+    offsets, zone = zones(t for row in rows for t in (row.start, row.start + (row.duration or 0)))
+    stamps = (row.stamp for row in rows if row.stamp and row.session)
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+        finalize=lambda value: value if isinstance(value, Markup) else readable(str(value)),
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=formats.duration, cost=formats.cost)
+    environment.filters.update(duration=formats.duration, cost=formats.cost, place=place)
     page = environment.from_string(_asset("page.html")).render(
         subject=tables.subject(summary),
         period=tables.period(summary),
         summary=summary,
-        tables=tables.tables(summary),
+        only=summary["sessions"][0] if len(summary["sessions"]) == 1 else None,
+        zone=zone,
+        tables=page_tables(summary, rows),
+        parts=[(*_PARTS[part], time[part]) for part in _PARTS if time[part]],
+        days=timeline.days.rows(),
+        first_day=formats.local_time(min(stamps, default="9999-12-31"))[:10],
         tools=[tool for tool in summary["tools"] if tool["timed"]][:_BARS],
         models=summary["usage"][:_BARS],
         style=Markup("\n".join(map(_asset, _STYLES))),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=Markup(data),
+        data=_json(rows),
+        offsets=_json(offsets),
     )
     return page, summary
+
+
+def _json(value: object) -> Markup:
+    # In JSON these bytes occur only inside strings. With no `<`, nothing can end the element.
+    return Markup(msgspec.json.encode(value).replace(b"<", b"\\u003c").decode())
 
 
 def _asset(name: str) -> str:

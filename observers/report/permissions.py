@@ -20,9 +20,9 @@ def verdict_of(decision: str | None) -> str:
 
 
 class Permissions:
-    def __init__(self) -> None:
+    def __init__(self, latest: int | None = None) -> None:
         self._tools: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-        self._latest: deque[events.PermissionResolved] = deque(maxlen=LATEST)
+        self._latest: deque[events.PermissionResolved] = deque(maxlen=latest or LATEST)
         self._trust: dict[str | None, events.TrustVerification] = {}
 
     def add_request(self, event: events.PermissionRequested) -> None:

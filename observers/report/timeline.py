@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -12,8 +13,12 @@ from observers.events.meaning import target_of
 from observers.events.taxonomy import CONTENT_FIELDS
 from observers.journal.entries import Record
 from observers.journal.reader import labels_in
+from observers.report import formats
 from observers.report.formats import brief, iso
+from observers.report.page_text import readable, shown
+from observers.report.page_time import Days
 from observers.report.permissions import verdict_of
+from observers.report.table import place
 from observers.spans import Span
 from observers.spans.tree import SPAN_EVENTS
 from observers.util.values import cut
@@ -22,6 +27,7 @@ from observers.util.values import cut
 MAX_ROWS = 50_000
 MAX_CHARS = 4000
 MAX_ITEMS = 100
+_WHOLE = "; `observers log --json` prints them"
 
 # For each event that is no part of a span: the fields that say, in a line, what happened.
 _TOLD = ("tool_name", "name", "model", "decision", "quality_score", "error", "reason")
@@ -33,7 +39,7 @@ _LONG = CONTENT_FIELDS | {"data", "tools", "tags", "reason"}
 class Row(msgspec.Struct, kw_only=True, omit_defaults=True):
     """As the page's script reads it. Times are milliseconds, and `start` is since 1970."""
 
-    #: `session`, a kind of span, `event` or `record`.
+    #: `session`, a kind of span, `wait`, `event` or `record`.
     kind: str
     name: str
     start: float
@@ -44,7 +50,11 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True):
     session: str | None = None
     #: The number of the row above it in the tree.
     parent: int | None = None
+    #: The time of its first event, as a summary writes it.
+    stamp: str = ""
     events: list[str] = []
+    #: Those of `events`, in the same order.
+    ids: list[str] = []
     skills: list[str] = []
     details: dict[str, Any] = {}
 
@@ -54,12 +64,14 @@ class Timeline:
         #: Each row, and the span that it shows or else happened in.
         self._rows: deque[tuple[Row, Span | None]] = deque(maxlen=MAX_ROWS)
         self.added = 0
+        self.days = Days()
 
     @property
     def kept(self) -> int:
         return len(self._rows)
 
     def add_span(self, span: Span, cost: float | None) -> None:
+        self.days.add(span.end, cost)
         last, took = span.last, span.duration_ms
         parts = [part for part in (span.start, span.error, span.end) if part]
         details = {name: value for part in parts for name, value in _fields(part).items()}
@@ -70,12 +82,14 @@ class Timeline:
         row = Row(
             kind=span.kind,
             name=name,
-            note=brief(note, 200),
+            note=_in_a_line(note),
             start=round(start, 3),
             duration=None if took is None else round(took, 3),
             status=span.status,
             cost=cost,
+            stamp=iso(span.first.timestamp),
             events=[type(part).__name__ for part in parts],
+            ids=[part.event_id for part in parts],
             details=details,
         )
         self._add(row, span.note, last.session_id, span)
@@ -91,10 +105,12 @@ class Timeline:
             row = Row(
                 kind="event",
                 name=name,
-                note=brief(told, 200),
+                note=_in_a_line(told),
                 start=_ms(event),
                 status=_status(event),
+                stamp=details["timestamp"],
                 events=[name],
+                ids=[event.event_id],
                 details=details,
             )
             self._add(row, skills, event.session_id, span)
@@ -106,36 +122,83 @@ class Timeline:
         row = Row(
             kind="record",
             name=f"{record.skill}: {record.kind}",
-            note=brief(" ".join(said), 200),
+            note=_in_a_line(" ".join(said)),
+            stamp=iso(record.timestamp),
             start=_ms(record),
             status="error" if record.kind in ("failure", "dropped") else "ok",
             details={**details, "timestamp": iso(record.timestamp), "data": record.data},
         )
         self._add(row, skills, record.session_id, turn)
 
-    def rows(self) -> list[Row]:
-        """Return the rows in the order of the tree: each one, then what it holds, by time."""
+    def rows(self, totals: list[dict[str, Any]]) -> list[Row]:
+        """Return the rows in the order of the tree: each one, then what it holds, by time.
+
+        `totals` are the summary's sessions.
+        """
         of_span = {span: row for row, span in self._rows if row.kind == (span and span.kind)}
+        of_event = {(row.session, name): span for row, span in self._rows for name in row.ids}
+        known = {session["session_id"]: _session(session) for session in totals}
         sessions: dict[str | None, Row] = {}
         held: defaultdict[int, list[Row]] = defaultdict(list)
         for row, span in sorted(self._rows, key=lambda item: item[0].start):
             if row.session not in sessions:
-                name = row.session or "No session"
-                sessions[row.session] = Row(
-                    kind="session", name=name, start=row.start, session=row.session
-                )
+                name = readable(row.session or "No session")
+                bare = Row(kind="session", name=name, start=row.start, session=row.session)
+                sessions[row.session] = known.get(row.session, bare)
+            session = sessions[row.session]
+            if row.kind == "record":
+                span = of_event.get((row.session, row.details["event_id"]), span)
+                if session.duration is not None:
+                    row.start = min(row.start, session.start + session.duration)
+            elif span and row.events == ["PermissionRequested"]:
+                _show_wait(row, span)
             lineage = map(of_span.get, span.lineage()) if span else ()
             holders = (holder for holder in lineage if holder and holder is not row)
-            held[id(next(holders, sessions[row.session]))].append(row)
+            held[id(next(holders, session))].append(row)
         return list(_flatten(list(sessions.values()), held))
 
     def _add(self, row: Row, skills: str, session: str | None, span: Span | None) -> None:
-        row.session = session
+        row.session, row.name = session, readable(row.name)
         row.skills = sorted(set(filter(None, labels_in(skills))))
         for name in row.details.keys() & _LONG:
-            row.details[name] = cut(row.details[name], MAX_CHARS, MAX_ITEMS)
+            row.details[name] = cut(row.details[name], MAX_CHARS, MAX_ITEMS, _WHOLE)
+        row.details = shown(row.details)
         self._rows.append((row, span))
         self.added += 1
+
+
+def _session(totals: dict[str, Any]) -> Row:
+    cost = formats.cost(totals) if totals["model_calls"] or totals["input_tokens"] else None
+    where = totals["project"] and place(totals["project"], totals["branch"])
+    told = ("prompt", "host", "project", "branch", "session_id", "turns", "tool_calls")
+    details = {key: totals[key] for key in told} | {"cost": cost}
+    details["waiting"] = totals["waiting_ms"] and formats.duration(totals["waiting_ms"])
+    return Row(
+        kind="session",
+        name=_in_a_line(totals["prompt"]) or readable(totals["session_id"]),
+        note=_in_a_line(" · ".join(filter(None, (totals["host"], where, cost)))),
+        start=round(datetime.fromisoformat(totals["first"]).timestamp() * 1000, 3),
+        duration=totals["duration_ms"],
+        session=totals["session_id"],
+        details=shown({key: value for key, value in details.items() if value}),
+    )
+
+
+def _show_wait(request: Row, span: Span) -> None:
+    """Give a request for permission the length of the wait for its answer, if that is known."""
+    wait = next((wait for wait in span.waits if wait.asked.event_id in request.ids), None)
+    if wait is None or not (took := span.length_of(wait)):
+        return
+    end, answer = list(span.lineage())[-1].end, wait.answered
+    # We learnt of both the answer and the turn's end from whatever came next, however late.
+    if not (
+        end and answer and end.inferred and answer.inferred and end.timestamp == answer.timestamp
+    ):
+        request.kind, request.name, request.duration = "wait", "Waiting for you", round(took, 3)
+
+
+def _in_a_line(text: object) -> str:
+    return brief(readable(str(text or "")[:2000]), 200)
 
 
 def _flatten(roots: list[Row], held: dict[int, list[Row]]) -> Iterator[Row]:

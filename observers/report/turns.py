@@ -49,8 +49,8 @@ class Turn(msgspec.Struct, eq=False, gc=False):
 
 
 class Turns:
-    def __init__(self) -> None:
-        self._latest: deque[Turn] = deque(maxlen=LATEST)
+    def __init__(self, latest: int | None = None) -> None:
+        self._latest: deque[Turn] = deque(maxlen=latest or LATEST)
         #: A heap, with the fastest of the slowest on top. Of two as slow, the earlier stays.
         self._slowest: list[tuple[float, int, Turn]] = []
         self._timed = 0

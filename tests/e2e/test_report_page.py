@@ -1,52 +1,18 @@
 """The page of `observers report --html`, opened from its file in headless Chromium."""
 
-import shutil
+import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from observers import events as e
-from tests.report.story import at, call, journal, working_session
-from tests.support import cli, write_skill
+from tests.e2e.browser import browser, names, show
+from tests.report.story import at, call, working_session
+from tests.support import write_skill
 
-QUIET = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync"""
+__all__ = ["browser", "show"]
+
 MARKUP = '</script><img src=x onerror="document.title=1"><!--<script>{{ 7*7 }}&amp;'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "These tests need `chromium` on PATH. On Debian: apt-get install chromium"
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def show(browser, project):
-    """Journal events and open their page. A script's error or a request fails the test."""
-    faults, pages = [], []
-
-    def show(events, *arguments, **options):
-        if events:
-            journal(project, events)
-        file = project / "report.html"
-        cli("report", "--html", file, *arguments)
-        page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=True, **options)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda sent: sent.url == file.as_uri() or faults.append(sent.url))
-        page.goto(file.as_uri())
-        pages.append(page)
-        return page
-
-    yield show
-    for page in pages:
-        page.close()
-    assert faults == []
 
 
 @pytest.fixture
@@ -54,16 +20,17 @@ def page(show):
     return show(working_session(), "--last")
 
 
-def names(page, rows=".row"):
-    return page.locator(f"{rows} .name")
-
-
 def bar(page, text):
     return page.locator(".row", has_text=text).first.locator(".bar").bounding_box()
 
 
 def test_the_waterfall_nests_model_calls_tools_and_sub_agents_under_turns(page):
-    for text, level in (("The checkout total", 2), ("Explore", 3), ("WebFetch", 4), ("haiku", 4)):
+    for text, level in (
+        ("TurnThe checkout total", 2),
+        ("Explore", 3),
+        ("WebFetch", 4),
+        ("haiku", 4),
+    ):
         row = page.get_by_role("treeitem").filter(has_text=text).first
         expect(row).to_have_attribute("aria-level", str(level))
 
@@ -94,7 +61,7 @@ def test_a_click_shows_the_details(page):
 
 def test_filters_by_text_event_and_skill_combine_and_keep_the_turn(page):
     page.get_by_label("Filter by text").fill("14 PASSED")
-    expect(names(page)).to_have_text(["fix-checkout", "Turn", "Bash"])
+    expect(names(page)).to_have_text([re.compile("^The checkout total"), "Turn", "Bash"])
     expect(page.locator("#count")).to_have_text("1 of 61 rows")
     page.get_by_label("Filter by event").select_option("ToolError")
     expect(page.locator("#count")).to_have_text("0 of 61 rows")
@@ -128,7 +95,7 @@ def test_the_keyboard_alone_is_enough(page):
             page.keyboard.press(key)
 
     chosen = page.locator(".row[aria-selected=true]")
-    press(*["Tab"] * 7)
+    press("/", *["Tab"] * 5)
     expect(page.get_by_role("tree")).to_be_focused()
     press("ArrowDown", "ArrowDown", "ArrowDown", "ArrowLeft")
     expect(chosen).to_have_attribute("aria-expanded", "false")
@@ -164,7 +131,7 @@ def test_the_theme_follows_the_system_and_the_button(show, scheme):
 def test_markup_and_escape_codes_stay_text(show, home):
     code = f"def observe(event, skill): skill.record({MARKUP!r}, deep=[{{{MARKUP!r}: None}}])"
     write_skill(home, "noisy", "AfterToolExecution", code)
-    sent = call(MARKUP, error="\x1b[31mred\u202e", command=MARKUP, session=MARKUP)
+    sent = call(MARKUP, error="\x1b[31mred\x1b[2J\u202e", command=MARKUP, session=MARKUP)
     model = e.AfterModelCall(model=MARKUP, session_id=MARKUP, timestamp=at(3))
     page = show([*sent, model], "--last", bypass_csp=True)
     expect(page.locator("h1")).to_have_text(f"Session {MARKUP}")
@@ -173,7 +140,7 @@ def test_markup_and_escape_codes_stay_text(show, home):
     expect(page.get_by_label("Details")).to_contain_text(f"{MARKUP}: null")
     page.locator(".row.tool").click()
     expect(page.locator("#details h3")).to_contain_text(MARKUP)
-    expect(page.get_by_label("Details")).to_contain_text("\\u001b[31mred\\u202e")
+    expect(page.get_by_label("Details")).to_contain_text("red\\x1b[2J\\u202e")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     assert not set(page.locator("body").inner_text()) & set("\x1b\u202e")
 
@@ -189,9 +156,9 @@ def test_of_ten_thousand_events_only_the_rows_in_view_are_drawn(show):
     assert page.locator(".row").count() < 40
     strip = page.locator("#strip").bounding_box()
     page.mouse.click(strip["x"] + strip["width"] / 2, strip["y"] + 5)
-    expect(page.locator(".row", has_text="The checkout total")).to_have_count(0)
+    expect(page.locator("#row-0")).to_have_count(0)
     first = int(page.locator(".row").first.get_attribute("data-at"))
     assert first == pytest.approx(125 * 61 / 2, abs=100)
     assert page.locator(".row").count() < 40
     page.get_by_label("Filter by text").fill("needle")
-    expect(names(page)).to_have_text(["s62", "Needle"])
+    expect(names(page)).to_have_text([re.compile("^The checkout total"), "Needle"])

@@ -67,7 +67,7 @@ def test_a_call_starts_when_its_work_did_and_not_when_it_began_to_wait(project):
 def test_long_content_is_cut_with_a_mark(project, home):
     write_config(home, 'content = "full"')
     journal(project, call("Read", result="x" * 5000))
-    assert "x[cut: 1000 more characters]x" in rows(session="s1")[1]["details"]["result"]
+    assert "x[cut: 1000 more characters; " in rows(session="s1")[1]["details"]["result"]
 
 
 def test_too_many_rows_leave_the_latest_and_a_warning(project, monkeypatch):

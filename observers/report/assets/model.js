@@ -2,21 +2,16 @@
 // Text from events reaches the page through `element` alone, and so only ever as text.
 
 const IDLE_MS = 3000;
-const UNPRINTABLE =
-  /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/g;
 
 const byId = (id) => document.getElementById(id);
 const isTrouble = (row) => row.status === "error" || row.status === "denied";
-const tookOf = (row) => (row.kind === "session" ? row.end - row.start : row.duration);
+const tookOf = (row) => row.duration ?? (row.kind === "session" ? row.end - row.start : undefined);
 const percent = (share) => `${(100 * share).toFixed(3)}%`;
 
 function element(tag, className = "", text = "") {
   const made = document.createElement(tag);
   made.className = className;
-  made.textContent = text.replace(
-    UNPRINTABLE,
-    (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
+  made.textContent = text;
   return made;
 }
 
@@ -34,18 +29,18 @@ function formatDuration(ms) {
 const formatCost = (usd) =>
   usd > 0 && usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd >= 1 ? 2 : 4)}`;
 
-const clock = (options) => new Intl.DateTimeFormat(undefined, { hourCycle: "h23", ...options });
-const MINUTE = { hour: "2-digit", minute: "2-digit" };
-const CLOCKS = {
-  date: clock({ dateStyle: "medium" }),
-  days: clock({ month: "short", day: "numeric", ...MINUTE }),
-  seconds: clock({ ...MINUTE, second: "2-digit" }),
-  fine: clock({ ...MINUTE, second: "2-digit", fractionalSecondDigits: 3 }),
-};
+const OFFSETS = JSON.parse(byId("data").dataset.offsets);
+
+/** Return `2026-03-02 09:30:05.210`, in the zone of the tables and not in the browser's. */
+function localTime(time) {
+  const [, offset = 0] = OFFSETS.findLast(([since]) => since <= time) ?? OFFSETS[0] ?? [];
+  return new Date(time + offset).toISOString().replace("T", " ").slice(0, -1);
+}
 
 /** Write a time as finely as suits an axis that is `range` milliseconds long. */
 function formatTime(time, range) {
-  return CLOCKS[range > 12 * 3600e3 ? "days" : range > 8000 ? "seconds" : "fine"].format(time);
+  const [from, to] = range > 12 * 3600e3 ? [5, 16] : range > 8000 ? [11, 19] : [11, 23];
+  return localTime(time).slice(from, to);
 }
 
 /** Return how many of the sorted `values` are at most `value`. */
@@ -62,17 +57,18 @@ function rank(values, value) {
 /** Read the rows, which come parents first, and give each its `depth` and its `end`. */
 function readRows() {
   const rows = JSON.parse(byId("data").textContent).map((row, index) => ({
-    note: "", status: "ok", events: [], skills: [], details: {}, ...row, index,
+    note: "", status: "ok", events: [], ids: [], skills: [], details: {}, ...row, index,
     end: row.start + (row.duration ?? 0), holds: false, folded: false, matches: true,
   }));
   for (const row of rows) {
     row.parent = rows[row.parent];
+    row.root = row.parent?.root ?? row;
     row.depth = row.parent ? row.parent.depth + 1 : 0;
   }
-  for (const { parent, end } of rows.toReversed()) {
+  for (const { parent, end, kind } of rows.toReversed()) {
     if (!parent) continue;
     parent.holds = true;
-    if (parent.duration === undefined) parent.end = Math.max(parent.end, end);
+    if (parent.duration === undefined && kind !== "record") parent.end = Math.max(parent.end, end);
   }
   return rows;
 }
@@ -107,14 +103,14 @@ function makeAxis(rows) {
 
 /** Return the rows to show: those that fit `filter` and all that hold them, less what is folded. */
 function shownRows(rows, filter) {
-  const words = filter.text.toLowerCase().split(/\s+/).filter(Boolean);
+  const terms = termsOf(filter.text);
   const wanted = new Uint8Array(rows.length);
   for (const row of rows.toReversed()) {
     row.matches =
       (!filter.event || row.events.includes(filter.event)) &&
       (!filter.skill || row.skills.includes(filter.skill)) &&
       (!filter.trouble || isTrouble(row)) &&
-      words.every((word) => wordsOf(row).includes(word));
+      terms.every((term) => term.test(wordsOf(row)));
     wanted[row.index] ||= row.matches;
     if (row.parent) wanted[row.parent.index] ||= wanted[row.index];
   }
@@ -124,9 +120,28 @@ function shownRows(rows, filter) {
   return rows.filter((row) => wanted[row.index]);
 }
 
+/** A word may be part of a longer one. What is in quotes must stand whole. */
+function termsOf(text) {
+  return [...plain(text).matchAll(/"([^"]+)"|[^\s"]+/g)].map(([word, quoted]) => {
+    const literal = (quoted ?? word).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+    return new RegExp(quoted ? `(?<![\\w-])${literal}(?![\\w-]|\\.\\w)` : literal);
+  });
+}
+
+/** Nobody types the invisible marks in what they look for. */
+const plain = (text) => text.toLowerCase().replace(/\p{Cf}/gu, "");
+
+/** Return all that a row says, with each field as `name=value`. */
 function wordsOf(row) {
-  const leaves = (value) =>
-    value && typeof value === "object" ? Object.values(value).map(leaves).join("\n") : value;
-  row.words ??= leaves([row.name, row.note, row.status, row.events, row.details]).toLowerCase();
+  const lines = (value) => {
+    if (!value || typeof value !== "object") return value;
+    if (Array.isArray(value)) return value.map(lines).join("\n");
+    return Object.entries(value).map(([key, item]) => `${key}=${lines(item)}`).join("\n");
+  };
+  if (row.words) return row.words;
+  // A field that nearly every row has must not make its name match them all.
+  const { timestamp, event_id, session_id, turn_id, project, status, ...own } = row.details;
+  const common = [event_id, session_id, turn_id, project];
+  row.words = plain(lines([row.name, row.note, row.status, row.events, row.ids, common, own]));
   return row.words;
 }

@@ -1,7 +1,8 @@
 // The strip that shows everything at once, with calls that overlap in lanes side by side.
 
 const BANDS = {
-  turn: "Turns", model: "Model", tool: "Tools", agent: "Sub-agents", compaction: "Compaction",
+  turn: "Turns", model: "Model", tool: "Tools", wait: "Waiting",
+  agent: "Sub-agents", compaction: "Compaction",
 };
 const MAX_LANES = 5;
 const LANE_PX = 7;
@@ -27,6 +28,8 @@ class Overview {
     };
     this.strip.addEventListener("pointerdown", point);
     this.strip.addEventListener("pointermove", point);
+    // The keyboard is to stay with the waterfall, to which `jump` has given it.
+    this.strip.addEventListener("mousedown", (event) => event.preventDefault());
     new ResizeObserver(() => this.draw()).observe(this.strip);
   }
 

@@ -3,12 +3,17 @@
 
 const ROW_PX = 24;
 const MAX_INDENT = 8;
+const MARGIN = 0.025;
 
 class Waterfall {
   /** `refold` is called when a row is folded or unfolded, and `frame` with each new view. */
   constructor(axis, refold, frame) {
     Object.assign(this, { axis, refold, frame, shown: [], chosen: null, drawn: new Map() });
     this.list = byId("rows");
+    // The user's place: a row's index and how far down it stands. It outlasts a filter that hides
+    // that row, so only the user moves it. `settled` is the scroll position that it stands for.
+    this.place = { index: 0, down: 0 };
+    this.settled = 0;
     this.list.addEventListener("scroll", () => this.draw(), { passive: true });
     this.list.addEventListener("click", (event) => this.click(event));
     this.list.addEventListener("keydown", (event) => this.press(event));
@@ -16,18 +21,54 @@ class Waterfall {
   }
 
   show(shown) {
+    this.notePlace();
     this.shown = shown;
+    if (this.chosen && !shown.includes(this.chosen)) {
+      this.chosen = null;
+      showDetails(null);
+    }
     this.drawn.clear();
     byId("all-rows").replaceChildren();
     byId("all-rows").style.height = `${shown.length * ROW_PX}px`;
+    this.goTo(this.place);
+  }
+
+  goTo(place) {
+    this.place = place;
+    const at = this.shown.findIndex((row) => row.index >= place.index);
+    this.list.scrollTop = (at < 0 ? this.shown.length : at) * ROW_PX - place.down;
+    this.settled = this.list.scrollTop;
     this.draw();
   }
 
-  /** Scroll to the work that begins nearest to a place on the axis. */
+  /** Return the user's place, which is the chosen row while that is in view, or else the first. */
+  notePlace(moved = this.list.scrollTop !== this.settled) {
+    if (!moved || !this.shown.length) return this.place;
+    const { scrollTop, clientHeight } = this.list;
+    const down = (at) => at * ROW_PX - scrollTop;
+    let at = this.shown.indexOf(this.chosen);
+    if (at < 0 || down(at) < 0 || down(at) >= clientHeight) at = this.firstInView();
+    this.settled = scrollTop;
+    this.place = { index: this.shown[at].index, down: down(at) };
+    return this.place;
+  }
+
+  firstInView() {
+    return Math.min(Math.ceil(this.list.scrollTop / ROW_PX), this.shown.length - 1);
+  }
+
+  /** Choose the work that begins nearest to a place on the axis. */
   jump(place) {
     const away = (row) => Math.abs(row.from - place);
     const nearest = this.shown.reduce((a, b) => (away(b) < away(a) ? b : a), this.shown[0]);
-    this.list.scrollTop = this.shown.indexOf(nearest) * ROW_PX - this.list.clientHeight / 3;
+    if (nearest) this.reveal(nearest);
+  }
+
+  /** Choose a row from afar, and take the keyboard. */
+  reveal(row) {
+    this.goTo({ index: row.index, down: row.parent ? this.list.clientHeight / 3 : 0 });
+    this.choose(row);
+    this.list.focus({ preventScroll: true });
   }
 
   choose(row) {
@@ -35,6 +76,7 @@ class Waterfall {
     const top = this.shown.indexOf(row) * ROW_PX;
     const lowest = top + ROW_PX - this.list.clientHeight;
     this.list.scrollTop = Math.min(Math.max(this.list.scrollTop, lowest), top);
+    this.notePlace(true);
     showDetails(row);
     this.draw();
   }
@@ -47,8 +89,8 @@ class Waterfall {
   click(event) {
     const row = this.shown[event.target.closest(".row")?.dataset.at];
     if (!row) return;
-    if (row.holds && event.target.matches(".twist")) this.fold(row, !row.folded);
     this.choose(row);
+    if (row.holds && event.target.matches(".twist")) this.fold(row, !row.folded);
   }
 
   press(event) {
@@ -57,17 +99,18 @@ class Waterfall {
     const row = this.shown[at];
     const page = Math.floor(this.list.clientHeight / ROW_PX) - 1;
     const go = (to) => this.choose(this.shown[Math.min(Math.max(to, 0), this.shown.length - 1)]);
+    const step = (by) => go(row ? at + by : this.firstInView());
     const open = row?.holds && !row.folded;
     const action = {
-      ArrowDown: () => go(at + 1),
-      ArrowUp: () => go(at - 1),
-      PageDown: () => go(at + page),
-      PageUp: () => go(at - page),
+      ArrowDown: () => step(1),
+      ArrowUp: () => step(-1),
+      PageDown: () => step(page),
+      PageUp: () => step(-page),
       Home: () => go(0),
       End: () => go(Infinity),
       ArrowLeft: () => (open ? this.fold(row, true) : row?.parent && this.choose(row.parent)),
       ArrowRight: () => (row?.folded ? this.fold(row, false) : open && go(at + 1)),
-      Enter: () => (row ? byId("details").focus() : go(0)),
+      Enter: () => (row ? byId("details").focus() : step(0)),
     }[event.key];
     if (!action) return;
     event.preventDefault();
@@ -91,13 +134,19 @@ class Waterfall {
     this.drawn = drawn;
     this.list.setAttribute("aria-activedescendant", drawn.get(this.chosen)?.id ?? "");
     this.drawRuler(inView.length ? [0, 0.25, 0.5, 0.75] : [], from, to);
+    const session = inView[0]?.root;
+    const within = session ? [localTime(inView[0].start).slice(0, 10), session.name] : [];
+    byId("within").textContent = within.join(" · ");
     this.frame(from, to);
   }
 
   drawRuler(shares, from, to) {
-    const range = this.axis.timeAt(to) - this.axis.timeAt(from);
+    // The margins lie in idle time, where a step of the axis may be hours.
+    const margin = ((to - from) * MARGIN) / (1 + 2 * MARGIN);
+    const timeAt = (place) => this.axis.timeAt(Math.max(place, from + margin));
+    const range = timeAt(to - margin) - timeAt(from);
     const ticks = shares.map((share) => {
-      const time = this.axis.timeAt(from + share * (to - from));
+      const time = timeAt(from + share * (to - from));
       const tick = element("span", "", formatTime(time, range));
       tick.style.left = percent(share);
       return tick;
@@ -106,12 +155,17 @@ class Waterfall {
   }
 }
 
-/** Return the stretch of the axis that some rows need. One that is open need not fit. */
+/** What holds much work need not fit while it is open. A session has no bar. */
+const mayOverrun = (row) =>
+  row.kind === "session" || (row.holds && !row.folded && ["turn", "agent"].includes(row.kind));
+
+/** Return the stretch of the axis that some rows need. */
 function extentOf(rows) {
   if (!rows.length) return [0, 0];
-  const from = Math.min(...rows.map((row) => row.from));
-  const to = Math.max(...rows.map((row) => (row.holds && !row.folded ? row.from : row.to)));
-  const margin = Math.max(to - from, 1) * 0.025;
+  const barred = rows.filter((row) => row.kind !== "session");
+  const from = Math.min(...(barred.length ? barred : rows).map((row) => row.from));
+  const to = Math.max(...rows.map((row) => (mayOverrun(row) ? row.from : row.to)));
+  const margin = Math.max(to - from, 1) * MARGIN;
   return [from - margin, to + margin];
 }
 
@@ -122,7 +176,7 @@ function line(row, at) {
   made.dataset.at = at;
   if (row.holds) made.ariaExpanded = !row.folded;
   const label = element("span", "label");
-  label.style.paddingLeft = `${8 + Math.min(row.depth, MAX_INDENT) * 12}px`;
+  label.style.paddingLeft = `calc(8px + ${Math.min(row.depth, MAX_INDENT)} * var(--indent, 12px))`;
   label.append(element("span", "twist"), element("span", "name", row.name.slice(0, 200)));
   if (row.status !== "ok") label.append(element("span", `badge ${row.status}`, row.status));
   label.append(element("span", "note", row.note));

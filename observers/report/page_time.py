@@ -1,0 +1,73 @@
+"""The page's calendar: the local time of the machine that writes it, wherever it is read."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from observers.config import load_config
+from observers.events import AfterConversationTurn, AfterModelCall, Event
+from observers.journal import lasting
+from observers.journal.reader import Query
+from observers.paths import Project
+from observers.prices import Prices, tokens_of
+from observers.report.formats import iso, local_time
+from observers.report.usage import Spending
+
+# Clocks are changed on a quarter of an hour.
+_QUARTER_MS = 900_000
+
+
+class Days:
+    """The cost of each day's model calls."""
+
+    def __init__(self) -> None:
+        self._days: defaultdict[str, Spending] = defaultdict(Spending)
+
+    def add(self, end: Event | None, cost: float | None = None) -> None:
+        """Add the end of a span. A turn may say that more was used than its calls show."""
+        if isinstance(end, AfterModelCall):
+            day = self._day(end)
+            day.add(tokens_of(end), cost)
+            day.partial |= end.partial
+        elif isinstance(end, AfterConversationTurn) and end.partial:
+            self._day(end).partial = True
+
+    def add_pruned(self, here: Project, query: Query) -> None:
+        """Add the usage that outlasts the journal's entries, as the report's total does."""
+        prices = Prices(load_config(here)[0].prices)
+        for end in lasting.pruned_usage(here.folders.journal_file, query):
+            self.add(end, prices.of(end) if isinstance(end, AfterModelCall) else None)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return a row for each day, the latest first."""
+        days = sorted(self._days.items(), reverse=True)
+        return [{"day": day, **spent.to_dict()} for day, spent in days]
+
+    def _day(self, event: Event) -> Spending:
+        return self._days[local_time(iso(event.timestamp))[:10]]
+
+
+def zones(times: Iterable[float]) -> tuple[list[tuple[float, float]], str]:
+    """Return each change of the offset from UTC among `times`, and the zones' names.
+
+    A change is its time and the new offset. All of them are in milliseconds.
+    """
+    changes: list[tuple[float, float]] = []
+    names: dict[str, None] = {}
+    for time in sorted({time // _QUARTER_MS * _QUARTER_MS for time in times}):
+        try:
+            local = datetime.fromtimestamp(time / 1000, UTC).astimezone()
+        except (OverflowError, ValueError):  # The first or last day of the calendar.
+            continue
+        offset = (local.replace(tzinfo=UTC) - local).total_seconds() * 1000
+        if not changes or changes[-1][1] != offset:
+            changes.append((time, offset))
+            names[_name(local)] = None
+    return changes, " and ".join(names)
+
+
+def _name(local: datetime) -> str:
+    name, offset = local.strftime("%Z"), local.strftime("%z")
+    from_utc = f"UTC{offset[:3]}:{offset[3:5]}" if int(offset) else "UTC"
+    return f"{name} ({from_utc})" if name.isalpha() and name != "UTC" else from_utc
