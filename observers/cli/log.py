@@ -13,7 +13,7 @@ from observers.errors import ObserversError
 from observers.journal import reader
 from observers.manifests.model import SCOPES
 from observers.paths import Project
-from observers.runtime.survey import Survey, survey
+from observers.runtime.survey import Survey, fitting, survey
 
 _OUR_RECORDS = ("failure", "dropped", "output", "notification")
 _HOUSEKEEPING = {
@@ -76,7 +76,8 @@ def command(
 def skill_label(selector: str, found: Survey, journal: Path) -> str:
     """Return the `scope:name` meant. The skill may be of another project, or be gone."""
     if selector.startswith(tuple(f"{scope}:" for scope in (*SCOPES, "host"))):
-        return selector
+        meant = {s.skill.label for s in fitting(selector, found.statuses)}
+        return meant.pop() if len(meant) == 1 else selector
     labels = (
         {s.skill.label for s in found.statuses if s.skill.name == selector}
         or reader.skill_labels(journal, selector)
