@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 #: An agent starts all of an event's hooks together, and by default gives them ten minutes.
 _TOGETHER, _LONGEST_HOOK = timedelta(seconds=0.5), timedelta(minutes=10)
+#: The system gives a process's start in whole ticks. It must not seem earlier than its request.
+_ROUNDED_DOWN = timedelta(milliseconds=20)
 
 
 def runs_hook(pid: int, at: datetime) -> bool:
@@ -33,7 +35,7 @@ def command_start(pid: int, command: object, announced: datetime) -> datetime | 
             # The shell's line quotes the command, until the last part of that replaces the shell.
             running = _letters("".join(processes.command(child)))
             if running and (wanted in running or wanted.endswith(running)):
-                return started
+                return started + _ROUNDED_DOWN
     return None
 
 

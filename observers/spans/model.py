@@ -91,9 +91,12 @@ class Span(msgspec.Struct, eq=False):
             return max(0.0, _between(wait.asked, answer))
         # Agents do not say when a call was allowed, but may say how long it then ran.
         ran = self.duration_ms if self.kind == "tool" else None
-        if ran is None or (waited := _between(wait.asked, self.last) - ran) <= 0:
-            return None
-        return waited
+        if ran is not None and (waited := _between(wait.asked, self.last) - ran) > 0:
+            return waited
+        # An approval that comes before the call's end is its command, seen to start.
+        if answer and answer.decision == "allowed" and self.end and _between(answer, self.end) > 0:
+            return max(0.0, _between(wait.asked, answer))
+        return None
 
     def lineage(self) -> Iterator["Span"]:
         """Yield it, and then each span that holds it, the nearest first."""

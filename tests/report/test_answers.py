@@ -48,6 +48,12 @@ def test_a_wait_that_cannot_be_told_from_the_work_is_called_neither(project):
     assert "33.5 s 200 ms - - 33.2 s 100 ms Ship it" in shown("report")
 
 
+def test_an_approved_command_that_was_seen_to_start_ends_the_wait(project):
+    *begun, answer, end, over = approved(33_200)
+    journal(project, [*begun, replace(answer, timestamp=at(21.2)), end, over])
+    assert "33.5 s 200 ms 12.2 s 21.0 s 100 ms Ship it" in shown("report")
+
+
 def test_a_refusal_that_shows_only_at_the_next_prompt_has_no_known_wait(project):
     *begun, answer, end, over = approved(None)
     late = {"timestamp": at(3600), "inferred": True}
