@@ -3,16 +3,38 @@
 Loading typer takes longer than they do. Any other form, and so every usage error, is left to it.
 """
 
-from collections.abc import Sequence
+import atexit
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def run(arguments: Sequence[str]) -> bool:
+def run(arguments: list[str]) -> bool:
     """Run the command if it is one of those, and say whether it was."""
     words = [word for word in arguments if not word.startswith("-")]
     flags = {word for word in arguments if word.startswith("-")}
-    if words == ["status"] == arguments[:1] and flags <= {"--json", "--all"}:
-        from observers.cli import sessions
+    if arguments[:1] == ["status"] and len(words) == 1 and flags <= {"--json", "--all"}:
+        with _no_collections():
+            from observers.cli import sessions
 
-        sessions.show(sessions.board(ended="--all" in flags), as_json="--json" in flags)
-        return True
-    return False
+            sessions.show(sessions.board(ended="--all" in flags), as_json="--json" in flags)
+    elif arguments[:1] == ["state"] and len(words) in (2, 3) and flags <= {"--json"}:
+        with _no_collections():
+            from observers.cli import stores
+            from observers.paths import Folders, Project
+
+            stores.show(Project.find(".", Folders.find()), *words[1:])
+    else:
+        return False
+    return True
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Searching new modules for garbage, as they load and at exit, took a fifth of the time."""
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -4,6 +4,18 @@
 whose `load` takes a `survey` of the skills and has `loaded` connect those that may run.
 """
 
-from observers.runtime.api import Runtime
+from typing import TYPE_CHECKING
 
 __all__ = ["Runtime"]
+
+if TYPE_CHECKING:
+    from observers.runtime.api import Runtime
+else:
+
+    def __getattr__(name: str) -> object:
+        # A command that only takes a `survey` has no use for the dispatcher.
+        if name != "Runtime":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from observers.runtime.api import Runtime
+
+        return Runtime
