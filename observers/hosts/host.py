@@ -28,20 +28,16 @@ class SkillFolders(Struct, frozen=True, kw_only=True):
     built_in: str = ""
 
 
-class Host(Labels, frozen=True, kw_only=True):
-    """A coding agent."""
+class Dialect(Labels, frozen=True, kw_only=True):
+    """A coding agent, as far as translating its payloads goes."""
 
     title: str
     skills: SkillFolders
-    plugins: Plugins | None = None
-    settings: Settings
     #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
     #: event's name if the hook was told that apart from the payload.
     envelope: Callable[[Payload, str | None], Envelope]
     #: The hook events that we subscribe to, each with its translation.
     handlers: Mapping[str, Handler]
-    #: For a hook event that we need only in some cases, the `matcher` that picks those.
-    matchers: Mapping[str, str] = {}
     #: Its other hook events, which mean nothing to observers.
     ignored: frozenset[str] = frozenset()
     #: The hook event that comes before a tool runs.
@@ -50,8 +46,8 @@ class Host(Labels, frozen=True, kw_only=True):
     denial: Callable[[str], Mapping[str, object]]
     #: Reads its transcripts.
     reader: Reader | None = None
-    #: The variable in which it gives hooks its process id.
-    pid_variable: str = ""
+    #: The translation of each `Unhooked` fact that `reader` gives.
+    row_handlers: Mapping[str, Handler] = {}
     #: The events that it gives, by how.
     direct: frozenset[str]
     inferred: frozenset[str]
@@ -61,6 +57,25 @@ class Host(Labels, frozen=True, kw_only=True):
         if event in self.direct:
             return "direct"
         return "inferred" if event in self.inferred else None
+
+
+class Host(Dialect, frozen=True, kw_only=True):
+    """A coding agent in which we install hooks."""
+
+    settings: Settings
+    plugins: Plugins | None = None
+    #: For a hook event that we need only in some cases, the `matcher` that picks those.
+    matchers: Mapping[str, str] = {}
+    #: The variable in which it gives hooks its process id.
+    pid_variable: str = ""
+
+
+class Guest(Dialect, frozen=True, kw_only=True):
+    """A coding agent that runs the hooks which were installed for another."""
+
+    #: That host's name.
+    of: str
+    recognizes: Callable[[Payload], bool]
 
 
 def names(text: str) -> frozenset[str]:

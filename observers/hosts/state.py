@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from observers.hosts.facts import Cursor, Outcome, Usage
+from observers.hosts.unhooked import Unhooked
 
 
 class Call(Struct, kw_only=True):
@@ -19,6 +20,10 @@ class Call(Struct, kw_only=True):
     agent_id: str | None
     started: datetime | None
     asked: bool = False
+    #: Whether its start is yet to be told, since the host asks about a call before announcing it.
+    held: bool = False
+    #: The host's own id of it, if that came only after we had given it one.
+    alias: str | None = None
 
 
 class Stop(Struct, kw_only=True):
@@ -72,6 +77,8 @@ class Session(Struct, kw_only=True):
     had_turn: bool = False
     #: Whether the host has made requests that it reports nowhere, since the last turn ended.
     unseen: bool = False
+    #: Whether its host may exit cleanly without a hook for that.
+    exits_quietly: bool = False
     #: The names of the options on the agent's command line, if it is observed live.
     options: list[str] | None = None
     calls: dict[str, Call] = {}
@@ -89,6 +96,7 @@ class Session(Struct, kw_only=True):
     #: Read from the transcript, and not yet told.
     usage: dict[str, Usage] = {}
     outcomes: dict[str, Outcome] = {}
+    unhooked: list[Unhooked] = []
     #: When the host had run its hooks for the end of a turn, and whether one made the turn go on.
     verdicts: list[tuple[datetime, bool]] = []
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from observers import events as e
 from observers.events import Event
 from observers.hosts import stopping, transcript
+from observers.hosts.counting import TICK
 from observers.hosts.envelope import Envelope
-from observers.hosts.host import Host
+from observers.hosts.host import Dialect
 from observers.hosts.payload import Payload
 from observers.hosts.state import Session
 from observers.hosts.step import Step, ended_agent
@@ -28,7 +29,7 @@ class Translator:
     """
 
     def __init__(
-        self, host: Host, sessions: dict[str, Session] | None = None, *, patient: bool = False
+        self, host: Dialect, sessions: dict[str, Session] | None = None, *, patient: bool = False
     ) -> None:
         self.host, self._patient = host, patient
         self.sessions = {} if sessions is None else sessions
@@ -100,6 +101,7 @@ class Translator:
         if session.started or not said.starts:
             self._catch_up(session)
         ended = stopping.before_payload(self.host, session, said, at, undecided=undecided)
+        ended += self._tell_rows(session, key, at)
         step = Step(self.host, session, key, at, said)
         if not said.starts:
             step.note_model()
@@ -112,7 +114,7 @@ class Translator:
                 if isinstance(event, e.BeforeToolExecution) and event.call_id in session.calls:
                     step.end_call(session.calls[event.call_id], "denied", error=denial)
         if not self._patient:
-            return step.events + stopping.end(self.host, session)
+            return ended + step.events + stopping.end(self.host, session)
         return ended + step.events
 
     def follow(self, session_id: str, *, key: str, at: datetime, give_up: bool) -> list[Event]:
@@ -125,10 +127,11 @@ class Translator:
         self._catch_up(session)
         if stopping.is_over(session) or (give_up and session.turn and session.turn.stop):
             return stopping.end(self.host, session)
-        step = Step(self.host, session, key, at)
-        if not (session.turn and session.turn.stop):
-            step.count_usage()
-        return step.events
+        if session.turn and session.turn.stop:
+            return []
+        told, step = self._tell_rows(session, key, at), Step(self.host, session, key, at)
+        step.count_usage()
+        return told + step.events
 
     def is_undecided(self, session_id: str) -> bool:
         """Say whether the agent has stopped, and its transcript has yet to say what came of it."""
@@ -158,8 +161,9 @@ class Translator:
             if not session.ended:
                 self._catch_up(session)
                 events += stopping.end(self.host, session)
+                events += self._tell_rows(session, f"{key}-{number}", None)
                 step = Step(self.host, session, f"{key}-{number}", None)
-                broke_off = session.started and session.turn is not None
+                broke_off = session.started and session.turn and not _may_have_exited(session)
                 step.close_all("unknown")
                 if broke_off:
                     error = f"{self.host.title} sent nothing more, in the middle of a turn"
@@ -170,17 +174,46 @@ class Translator:
 
     def crash(self, session_id: str, *, key: str, at: datetime) -> list[Event]:
         """Complete a session whose host's process has gone with no word."""
-        self._catch_up(self.sessions[session_id])
-        ended = stopping.end(self.host, self.sessions[session_id])
-        step = Step(self.host, self.sessions[session_id], key, at)
-        step.close_all("interrupted")
-        error = f"{self.host.title} ended without closing its session"
-        step.emit(e.AppCrash, reason="crash", error=error, inferred=True)
-        step.end_session("crash", "interrupted", inferred=True)
+        session = self.sessions[session_id]
+        self._catch_up(session)
+        ended = stopping.end(self.host, session) + self._tell_rows(session, key, at)
+        step = Step(self.host, session, key, at)
+        if _may_have_exited(session):
+            step.end_session("exit", "interrupted", inferred=True)
+            step.emit(e.AppShutdown, reason="exit", inferred=True)
+        else:
+            step.close_all("interrupted")
+            error = f"{self.host.title} ended without closing its session"
+            step.emit(e.AppCrash, reason="crash", error=error, inferred=True)
+            step.end_session("crash", "interrupted", inferred=True)
         # If we are wrong, as about a process in another container, what follows still counts.
-        step.session.ended = False
+        session.ended = False
         return ended + step.events
 
     def _catch_up(self, session: Session) -> None:
         if self.host.reader:
             transcript.catch_up(self.host.reader, session)
+
+    def _tell_rows(self, session: Session, key: str, until: datetime | None) -> list[Event]:
+        """Translate what the transcript alone has said by then, each at its own time."""
+        events: list[Event] = []
+        while session.unhooked and not (session.turn and session.turn.stop):
+            row = session.unhooked[0]
+            if row.at and until and row.at > until + TICK:
+                break
+            del session.unhooked[0]
+            said = Envelope(event=row.event, agent_id=row.agent_id)
+            step = Step(self.host, session, f"{key}-row{len(events)}", row.at, said)
+            self.host.row_handlers[row.event](step, Payload(freeze(row.fields)))
+            events += step.events
+        return events
+
+
+def _may_have_exited(session: Session) -> bool:
+    """Say whether a host that need not announce its exit left nothing that speaks of a crash."""
+    if not session.exits_quietly or session.calls:
+        return False
+    if session.turn is None or not any(cursor.offset for cursor in session.cursors.values()):
+        return True
+    outcome = session.outcomes.get(session.turn.turn_id)
+    return outcome is not None and outcome.status == "error"
