@@ -1,18 +1,34 @@
 """Coding agents as hosts: what each one's hooks say, and how that reaches observers."""
 
 from observers.hosts import claude_code, codex, gemini_cli, opencode
-from observers.hosts.host import Host
+from observers.hosts.host import Dialect, Guest, Host
+from observers.hosts.payload import Payload
 from observers.hosts.translate import Translator
 
 #: The registry. Its order is that in which their skills take precedence.
 HOSTS: dict[str, Host] = {h.name: h for h in (claude_code.HOST, codex.HOST, gemini_cli.HOST)}
-SKILL_FOLDERS = (*(host.skills for host in HOSTS.values()), opencode.SKILLS)
+#: The agents that arrive through a hook of one of those.
+GUESTS: tuple[Guest, ...] = ()
+DIALECTS: dict[str, Dialect] = {**HOSTS, **{guest.name: guest for guest in GUESTS}}
+SKILL_FOLDERS = (*(each.skills for each in DIALECTS.values()), opencode.SKILLS)
 
-__all__ = ["HOSTS", "SKILL_FOLDERS", "Host", "Translator", "find_host", "translator"]
+__all__ = [
+    "DIALECTS",
+    "HOSTS",
+    "SKILL_FOLDERS",
+    "Host",
+    "Translator",
+    "find_host",
+    "hooked",
+    "sender",
+    "translator",
+]
 
 
 def find_host(name: str) -> Host:
     """Return the host of that name, or raise `ValueError` with the choices."""
+    if isinstance(guest := DIALECTS.get(name), Guest):
+        raise ValueError(f"{guest.title} has no hooks of its own from us. It runs {guest.of}'s.")
     if name not in HOSTS:
         from observers.util.text import suggestion
 
@@ -21,6 +37,17 @@ def find_host(name: str) -> Host:
     return HOSTS[name]
 
 
-def translator(name: str) -> Translator:
+def hooked(name: str | None) -> str | None:
+    """Return the name of the host whose hooks the agent of that name runs."""
+    return next((guest.of for guest in GUESTS if guest.name == name), name)
+
+
+def sender(host: Host, payload: object) -> Dialect:
+    """Return the agent that gave a payload to `host`'s hook."""
+    guests = (guest for guest in GUESTS if guest.of == host.name)
+    return next((guest for guest in guests if guest.recognizes(Payload(payload))), host)
+
+
+def translator(name: str, *, patient: bool = False) -> Translator:
     """Return a new translator for the payloads of the host of that name."""
-    return Translator(find_host(name))
+    return Translator(DIALECTS.get(name) or find_host(name), patient=patient)
