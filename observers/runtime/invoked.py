@@ -31,7 +31,10 @@ def meant_by(name: str, path: str | None, skills: Iterable[Skill]) -> list[Skill
     """Return the skills that lie at `path` or, without one, that an agent may call `name`."""
     skills = [skill for skill in skills if skill.kind == "skill" and not skill.bundled]
     if path is not None:
-        folder = real(path) if os.path.isabs(path) and "\0" not in path else None
+        try:
+            folder = real(path) if os.path.isabs(path) else None
+        except ValueError:  # A model wrote the path, and no file can have it.
+            return []
         return [skill for skill in skills if skill.path == folder]
     plugin, _, bare = name.removeprefix("$").rpartition(":")
     return [

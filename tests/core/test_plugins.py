@@ -6,7 +6,10 @@ import os
 import pytest
 
 from observers import events
+from observers.paths import Folders, Project
 from observers.report import summarize
+from observers.runtime.invoked import located
+from observers.runtime.survey import survey
 from tests.core.helpers import MARKER, journal, load, markers, noted, run, tool
 from tests.core.published import AGENTS, HOOK, found, install, marketplace, merge, remove, switch
 from tests.support import cli, listed, records, trust, write, write_skill
@@ -206,6 +209,13 @@ def test_a_bare_name_means_the_users_own_skill_before_a_plugins(home):
     assert [row["path"] for row in summarize()["skills"]["never_used"]] == [
         f"{home}/.claude/plugins/cache/local/demo/1.0.0/skills/x"
     ]
+
+
+@pytest.mark.parametrize("path", ["/a\0/x", "/\ud800/x", "elsewhere/x"], ids=ascii)
+def test_a_path_that_leads_to_no_skill_is_left_as_it_is(project, path):
+    install("codex")
+    event = events.SkillInvoked(name="x", path=path, host="codex")
+    assert located(event, survey(Project.find(project, Folders.find()))) == event
 
 
 def test_the_skills_that_come_with_codex_are_not_the_users(home):
