@@ -66,14 +66,14 @@ def tool_names(details: Mapping[str, Any]) -> list[str]:
 
 
 def terms(details: Mapping[str, Any], messages: list[BaseMessage]) -> Terms:
-    """A streamed answer of Anthropic's says neither its speed nor how long it cached for."""
+    """A streamed answer of Anthropic's leaves out its speed, region and length of caching."""
     given = details.get("invocation_params") or {}
     asked = {**(given.get("model_kwargs") or {}), **given}
     blocks = (block for one in messages if isinstance(one.content, list) for block in one.content)
     holders = (asked, *(asked.get("tools") or ()), *blocks)
     marks = (one.get("cache_control") for one in holders if isinstance(one, Mapping))
     hour = any(isinstance(mark, Mapping) and mark.get("ttl") == "1h" for mark in marks)
-    return Terms(asked.get("speed"), long_caching=hour)
+    return Terms(asked.get("speed"), asked.get("inference_geo"), long_caching=hour)
 
 
 def reply(result: LLMResult) -> Reply:
@@ -117,7 +117,16 @@ def _in_any_tier(counts: Mapping[str, int], name: str) -> int | None:
 
 def _searches(answer: BaseMessage) -> int:
     blocks = (block for block in answer.content if isinstance(block, Mapping))
-    return sum(map(shapes.is_search, blocks))
+    return sum(shapes.is_search(block) or _is_standard_search(block) for block in blocks)
+
+
+def _is_standard_search(block: Mapping[str, Any]) -> bool:
+    """With `output_version="v1"`, LangChain puts blocks of its own in the providers' place."""
+    if block.get("type") == "server_tool_result":  # Anthropic's
+        kind = (block.get("extras") or {}).get("block_type")
+        return kind == "web_search_tool_result" and block.get("status") == "success"
+    called = block.get("type") == "server_tool_call" and block.get("name") == "web_search"
+    return called and (block.get("args") or {}).get("type") == "search"  # OpenAI's
 
 
 def tool_result(output: object) -> tuple[Outcome, Any]:

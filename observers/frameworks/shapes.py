@@ -65,12 +65,16 @@ class Terms(NamedTuple):
     """What a request asked for that bears on its price, for an answer that does not say."""
 
     tier: str | None = None
+    region: str | None = None
     long_caching: bool = False
 
     def applied_to(self, reply: Reply) -> Reply:
         unsplit = bool(reply.cache_write_tokens) and reply.cache_write_1h_tokens is None
         return msgspec.structs.replace(
-            reply, tier=reply.tier or self.tier, partial=self.long_caching and unsplit
+            reply,
+            tier=reply.tier or self.tier,
+            region=reply.region or self.region,
+            partial=self.long_caching and unsplit,
         )
 
 

@@ -82,7 +82,7 @@ RESPONSE = {
     "status": "completed",
     "output": [
         {**SEARCH, "action": {"type": "search", "query": "tea"}},
-        {**SEARCH, "action": {"type": "open_page", "url": "https://example.com"}},
+        {**SEARCH, "id": "x", "action": {"type": "open_page", "url": "https://example.com"}},
         {
             "type": "message",
             "id": "m",
@@ -99,10 +99,9 @@ RESPONSE = {
         "output_tokens_details": {"reasoning_tokens": 0},
     },
 }
-ANSWERS = {"messages": MESSAGE, "completions": COMPLETION, "responses": RESPONSE}
 
 
-def streamed(message):
+def streamed_message(message):
     yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         yield {"type": "content_block_start", "index": index, "content_block": block}
@@ -111,10 +110,35 @@ def streamed(message):
     yield {"type": "message_stop"}
 
 
+def streamed_completion(completion):
+    chunk = {**completion, "type": "message", "object": "chat.completion.chunk", "usage": None}
+    delta = {"role": "assistant", "content": "Done."}
+    yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}
+    yield {**chunk, "choices": [], "usage": completion["usage"]}
+
+
+def streamed_response(response):
+    yield {"type": "response.created", "response": {**response, "output": [], "usage": None}}
+    for index, item in enumerate(response["output"]):
+        yield {"type": "response.output_item.added", "output_index": index, "item": item}
+        if item["type"] == "message":
+            place = {"output_index": index, "content_index": 0, "item_id": item["id"]}
+            yield {"type": "response.output_text.delta", "delta": "Done.", **place}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": "response.completed", "response": response}
+
+
+ANSWERS = {
+    "messages": (MESSAGE, streamed_message),
+    "completions": (COMPLETION, streamed_completion),
+    "responses": (RESPONSE, streamed_response),
+}
+
+
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        answer = ANSWERS[self.path.partition("?")[0].rpartition("/")[2]]
+        answer, streamed = ANSWERS[self.path.partition("?")[0].rpartition("/")[2]]
         kind, body = "application/json", json.dumps(answer)
         if request.get("stream"):
             rows = (
@@ -156,8 +180,10 @@ def for_gpt(responses):
     return GPT_USED._replace(web_searches=searches), GPT_COST + 0.01 * searches
 
 
-def test_langchain_anthropic(server, runtime, seen):
-    ChatAnthropic(model=OPUS, **server).invoke("hi", {"callbacks": [callback(runtime)]})
+@pytest.mark.parametrize("blocks", [None, "v1"])
+def test_langchain_anthropic(server, runtime, seen, blocks):
+    model = ChatAnthropic(model=OPUS, output_version=blocks, **server)
+    model.invoke("hi", {"callbacks": [callback(runtime)]})
     assert priced(seen) == (OPUS_USED, OPUS_COST)
 
 
@@ -166,16 +192,19 @@ def test_a_stream_that_hides_its_one_hour_writes_is_partial(server, runtime, see
     block = {"type": "text", "text": "hi", "cache_control": {"type": "ephemeral", "ttl": ttl}}
     search = {"type": "web_search_20250305", "name": "web_search"}
     model = ChatAnthropic(model=OPUS, streaming=True, **server)
-    model = model.bind_tools([search], speed="fast", betas=["fast"])
+    model = model.bind_tools([search], speed="fast", inference_geo="us", betas=["fast"])
     model.invoke([HumanMessage([block])], {"callbacks": [callback(runtime)]})
     [call] = seen.of("AfterModelCall")
     assert tokens_of(call) == OPUS_USED._replace(cache_write_1h=0)
-    assert (call.tier, call.partial) == ("fast", ttl == "1h")
+    assert (call.tier, call.region, call.partial) == ("fast", "us", ttl == "1h")
 
 
 @pytest.mark.parametrize("responses", [False, True])
-def test_langchain_openai(server, runtime, seen, responses):
-    model = ChatOpenAI(model=GPT, use_responses_api=responses, **server)
+@pytest.mark.parametrize("blocks", [None, "v1"])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_langchain_openai(server, runtime, seen, responses, blocks, streaming):
+    options = {"use_responses_api": responses, "output_version": blocks, "streaming": streaming}
+    model = ChatOpenAI(model=GPT, stream_usage=True, **options, **server)
     model.invoke("hi", {"callbacks": [callback(runtime)]})
     assert priced(seen) == for_gpt(responses)
 
