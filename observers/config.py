@@ -122,12 +122,32 @@ def _read(
         if isinstance(fallback, Struct) and isinstance(value, dict):
             settings[key] = _read(value, fallback, keys, faults)
             continue
+        if keys == ("prices",) and isinstance(value, dict):
+            settings[key] = _read_prices(value, faults)
+            continue
         try:
             settings[key] = msgspec.convert(value, fields[key].type, strict=False)
         except msgspec.ValidationError as error:
             settings[key] = fallback
             faults.append((keys, _explain(key, fields[key].type, error, fallback)))
     return type(cautious)(**settings)
+
+
+def _read_prices(table: dict[str, Any], faults: list[tuple[_Keys, str]]) -> dict[str, Price]:
+    """Return each model's price. One that does not fit is a fault, and costs the others nothing."""
+    prices = {}
+    for model, entry in table.items():
+        try:
+            prices[model] = msgspec.convert(entry, Price, strict=False)
+        except msgspec.ValidationError as error:
+            # TOML reads a bare `gpt-5.5` as the key `5` of a table `gpt-5`.
+            dotted = isinstance(entry, dict) and any(
+                isinstance(inner, dict) for key, inner in entry.items() if key != "tiers"
+            )
+            cause = "a name that has a dot needs quotes around it" if dotted else error
+            message = f"`prices`, `{model}`: {cause}. This price is ignored until it is fixed."
+            faults.append((("prices", model), message))
+    return prices
 
 
 def _explain(key: str, kind: Any, error: msgspec.ValidationError, fallback: object) -> str:

@@ -176,10 +176,18 @@ def test_the_users_prices_come_first(project, home):
     assert costs() == {"house-model[1m]": pytest.approx(0.0025), SONNET: 0}
 
 
-def test_a_bad_price_is_reported_with_its_line(project, home):
-    write_config(home, "[prices]\nmine = { input = -1, output = 1 }")
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("bad = { input = -1, output = 1 }", "`bad`: Expected `float` >= 0.0 - at `$.input`"),
+        ("gpt-5.5 = { input = 1, output = 1 }", "`gpt-5`: a name that has a dot needs quotes"),
+    ],
+)
+def test_a_bad_price_is_reported_with_its_line_and_the_rest_hold(project, home, entry, message):
+    write_config(home, f"[prices]\nmine = {{ input = 1, output = 0 }}\n{entry}")
     journal(project, [request("mine")])
-    assert "config.toml:1: `prices`" in cli("report").stderr
+    assert f"config.toml:3: `prices`, {message}" in cli("report").stderr
+    assert costs() == {"mine": 0.001}
 
 
 def test_a_turns_tokens_count_only_where_no_model_call_has_any(project):
