@@ -70,7 +70,10 @@ SOUND = {
     ("content", '"off"'),
     ("otel.endpoint", '""'),
     ("otel.endpoint", '"off"'),
+    ("notify.desktop", "true"),
+    ("notify.urls", "[]"),
     ("otel.content", "true"),
+    ("otel.identity", "true"),
 }
 
 
