@@ -27,7 +27,7 @@ _PARTS = {
     "model_ms": ("Model", "model"),
     "tool_ms": ("Tools", "tool"),
     "waiting_ms": ("Waiting for you", "wait"),
-    "tool_or_waiting_ms": ("Tool or waiting", "unclear"),
+    "tool_or_waiting_ms": ("Unclear", "unclear"),
     "rest_ms": ("Rest", "turn"),
 }
 

@@ -44,6 +44,10 @@ _ACTIVITIES = {
 }
 #: The column that holds a row's link, where that is not the first.
 _LINKED = ("Prompt", "Slowest turns", "File", "Text", "Target")
+_SESSIONS = (
+    *("Prompt", "Project", "Agent", "Started", "Length", "Waiting"),
+    *("Turns", "Errors", "Cost", "Session"),
+)
 _SUMS = {"Tokens and cost": "Total", "Where the time went": "All turns"}
 
 
@@ -87,16 +91,14 @@ def value_of(figure: str) -> float | None:
 
 def _sessions(table: Table, summary: Summary) -> Table:
     """The latest comes first. A page has room to lead with the prompt, and to show waiting."""
-    head = ("Prompt", "Project", "Agent", "Started", "Length", "Waiting", "Turns", "Errors")
-    head += ("Cost", "Session")
     view, rows = View(summary, everything=False), []
     for row, session in zip(table.rows, table.about, strict=True):
         cells, waited = dict(zip(table.head, row, strict=True)), session["waiting_ms"]
         cells["Prompt"] = cells["Prompt"] or "(no prompt)"
         cells["Waiting"] = "unknown" if waited is None else duration(waited or None)
         cells["Session"] = view.session(session["session_id"])
-        rows.append([cells[name] for name in head])
-    return table._replace(head=head, rows=rows[::-1], about=table.about[::-1])
+        rows.append([cells[name] for name in _SESSIONS])
+    return table._replace(head=_SESSIONS, rows=rows[::-1], about=table.about[::-1])
 
 
 def _build(table: Table, links: "_Links") -> PageTable:

@@ -9,11 +9,12 @@ from observers import events as e
 from observers.report import summarize
 from observers.report.formats import cost
 from tests.e2e.browser import browser, names, show
-from tests.report.story import at, call, working_session
+from tests.history.test_lasting import let_pass
+from tests.report.story import at, call, journal, working_session
 from tests.report.week import DEAREST, week
 from tests.support import write_skill
 
-__all__ = ["browser", "show"]
+__all__ = ["browser", "let_pass", "show"]
 
 
 @pytest.fixture
@@ -78,6 +79,15 @@ def test_it_shows_cost_by_day_changed_files_and_waiting(page):
     page.get_by_label("Filter by event").select_option("")
     page.get_by_label("Filter by text").fill("waiting for you")
     expect(page.locator(".row.wait .took").first).to_have_text("21.0 s")
+
+
+def test_pruned_sessions_keep_their_rows_and_their_days_but_have_no_links(show, project, let_pass):
+    journal(project, working_session("first") + working_session("second", 86_400))
+    let_pass(91, 99)
+    page = show([])
+    expect(page.locator("#days-chart .value")).to_have_text(["$0.3325"] * 2)
+    expect(column(page, "Sessions", "Cost")).to_have_text(["$0.3325"] * 2)
+    expect(page.locator("#days-chart, #leading").get_by_role("link")).to_have_count(0)
 
 
 def test_every_table_leads_to_what_its_row_tells_of(show, home):
