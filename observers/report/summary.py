@@ -4,8 +4,6 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
 from observers import events
 from observers.config import Price, load_config
 from observers.events import Event
@@ -122,10 +120,6 @@ class _Tally:
                 self._checkpoints.commits[record.session_id].add(record.event_id)
         if self._timeline is not None:
             turn = self._tree.turn_at(record.session_id, record.timestamp)
-            session = self._tree.sessions.get(record.session_id)
-            if session and not turn and record.timestamp > session.last:
-                # Written when its skill was unloaded, and no sign that the session went on.
-                record = replace(record, timestamp=session.last)
             self._timeline.add_record(record, skills, turn)
 
     def finish(self, here: Project, query: Query) -> dict[str, Any]:

@@ -79,8 +79,8 @@ def _tools(view: View) -> Iterator[Table]:
         (call["name"], duration(call["duration_ms"]), call["status"], said(call["target"]))
         for call in view.summary["slowest"]
     ]
-    head = ("Tool", "Time", "Status", "Target")
-    yield Table("Slowest calls", head, rows, words=("Target",), about=view.summary["slowest"])
+    columns = ("Tool", "Time", "Status", "Target")
+    yield Table("Slowest calls", columns, rows, words=("Target",), about=view.summary["slowest"])
 
 
 def _usage(view: View) -> Iterator[Table]:
