@@ -8,7 +8,7 @@ import sys
 from tests.benchmarks import harness, history
 from tests.e2e import agents
 
-PARTS = ("dispatch", "startup", "hook", "scale", "history", "live")
+PARTS = ("dispatch", "startup", "hook", "scale", "history", "status", "live")
 
 print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
 for part in sys.argv[1:] or PARTS:
