@@ -112,7 +112,7 @@ def _read(
 ) -> _Table:
     """Return the settings of `table`. One that does not fit is a fault, and is as in `cautious`."""
     fields = {field.name: field for field in msgspec.structs.fields(cautious)}
-    settings = {}
+    settings: dict[str, Any] = {}
     for key, value in table.items():
         keys = (*within, key)
         if key not in fields:

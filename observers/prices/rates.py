@@ -64,7 +64,8 @@ class Rates(NamedTuple):
 
     def times(self, factor: float) -> "Rates":
         """Return the rates with those of tokens multiplied. Fees stay as they are."""
-        return self._make((*(rate * factor for rate in self[:5]), self.web_search, self.request))
+        given, output, read, write, hour = (rate * factor for rate in self[:5])
+        return Rates(given, output, read, write, hour, self.web_search, self.request)
 
     def cost(self, tokens: Tokens) -> float | None:
         given, output, read, write, hour, searches = tokens
