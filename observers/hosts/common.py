@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.hosts.envelope import ToolUse
+from observers.hosts.payload import Payload
 from observers.hosts.state import Call
 from observers.hosts.step import Step
 
@@ -71,6 +72,12 @@ def ask_permission(step: Step) -> None:
         about = {"tool_name": tool.name, "arguments": tool.arguments}
         step.emit(e.PermissionRequested, **about)
         step.emit(e.PermissionResolved, decision="unknown", inferred=True, **about)
+
+
+def model_answered(step: Step, row: Payload) -> None:
+    """Note the model of one of the main agent's answers, for a host with no hook for a switch."""
+    if model := row.name("model"):
+        step.use_model(model)
 
 
 def file_edited(step: Step, call: Call, path: str | None) -> None:

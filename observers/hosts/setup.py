@@ -162,6 +162,14 @@ def switched_off(
     return blocked_by(f"`{name}` is {state} in {path}", managed=path in managed)
 
 
+def switched_off_by(*variables: str) -> Obstacle | None:
+    """Return an obstacle if one of these variables is true."""
+    for name in variables:
+        if os.environ.get(name, "").lower() in ("1", "true", "yes", "on"):
+            return blocked_by(f"`{name}` is set in the environment", managed=False)
+    return None
+
+
 def blocked_by(cause: str, *, managed: bool) -> Obstacle:
     fix = "Ask whoever manages that file to allow users' hooks." if managed else "Remove it there."
     return Obstacle(f"{cause}, so our hooks do not run", fix)

@@ -48,6 +48,8 @@ class Turn(Struct, kw_only=True):
     output_tokens: int | None = None
     skills: list[str] = []
     stop: Stop | None = None
+    #: Whether a user's hook has overruled a stop, and its reason is yet to come as a prompt.
+    prolonged: bool = False
 
 
 class SubAgent(Struct, kw_only=True):
@@ -79,6 +81,9 @@ class Session(Struct, kw_only=True):
     unseen: bool = False
     #: Whether its host may exit cleanly without a hook for that.
     exits_quietly: bool = False
+    #: Its host's process id, if it is observed live, and whether an earlier session had the same.
+    process: str | None = None
+    shares_process: bool = False
     #: The names of the options on the agent's command line, if it is observed live.
     options: list[str] | None = None
     calls: dict[str, Call] = {}

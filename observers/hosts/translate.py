@@ -76,6 +76,7 @@ class Translator:
         at: datetime | None = None,
         denial: str | None = None,
         undecided: bool = False,
+        process: str | None = None,
     ) -> list[Event]:
         """Return the events of a payload that has been read.
 
@@ -83,6 +84,7 @@ class Translator:
         none, events are stamped now and no duration is measured. `denial` is the reason for
         which the gate refused the tool call that the payload announces. If `undecided`, a user's
         hook still runs, and a sub-agent's payload says nothing about the end of the turn.
+        `process` is the id of the process that ran the hook.
         """
         if said.event in self.host.ignored:
             return []
@@ -94,6 +96,9 @@ class Translator:
         if session.ended and not session.cursors:
             session.since = at  # How far we had read is forgotten, and all of that is history.
         session.ended = False
+        if said.starts and process:
+            session.shares_process = any(s.process == process for s in self.sessions.values())
+            session.process = process
 
         if said.transcript and self.host.reader:
             transcript.follow(session, said.agent_id, said.transcript)
@@ -216,4 +221,4 @@ def _may_have_exited(session: Session) -> bool:
     if session.turn is None or not any(cursor.offset for cursor in session.cursors.values()):
         return True
     outcome = session.outcomes.get(session.turn.turn_id)
-    return outcome is not None and outcome.status == "error"
+    return outcome is not None and outcome.status != "unknown"

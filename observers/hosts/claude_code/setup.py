@@ -20,7 +20,7 @@ def _obstacle(at: Situation) -> Obstacle | None:
         setup.switched_off("disableAllHooks", True, own, managed)
         or setup.switched_off("allowManagedHooksOnly", True, [], managed)
         or _plugins_only(*setup.setting(managed, "strictPluginOnlyCustomization"))
-        or _bare()
+        or setup.switched_off_by("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
         or _untrusted(at)
     )
 
@@ -29,13 +29,6 @@ def _plugins_only(locked: object, path: object) -> Obstacle | None:
     if locked is True or (isinstance(locked, list) and "hooks" in locked):
         cause = f"`strictPluginOnlyCustomization` covers hooks in {path}"
         return setup.blocked_by(cause, managed=True)
-    return None
-
-
-def _bare() -> Obstacle | None:
-    for name in ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"):
-        if os.environ.get(name, "").lower() in ("1", "true", "yes", "on"):
-            return setup.blocked_by(f"`{name}` is set in the environment", managed=False)
     return None
 
 

@@ -1,11 +1,13 @@
 """Copilot CLI."""
 
 from tests.e2e.agents.base import URL, Driver
-from tests.e2e.agents.npm import PLATFORM
+from tests.e2e.agents.npm import FOLDER, PLATFORM
 
 VARIABLES = {
     "COPILOT_OFFLINE": "true",
     "COPILOT_AUTO_UPDATE": "false",
+    # Otherwise it unpacks itself again in each throw-away home folder.
+    "COPILOT_PKG_CACHE_HOME": str(FOLDER / "copilot-unpacked"),
     "COPILOT_MODEL": "claude-sonnet-4.5",
     "COPILOT_PROVIDER_TYPE": "anthropic",
     "COPILOT_PROVIDER_BASE_URL": URL,

@@ -1,0 +1,193 @@
+"""Copilot CLI's hooks. They name no turn or call, and a sub-agent has its own session id."""
+
+import re
+
+from msgspec.structs import replace
+
+from observers import events as e
+from observers.hosts import claude_dialect, common
+from observers.hosts.copilot_cli.transcript import fingerprint, usual_path
+from observers.hosts.envelope import Envelope
+from observers.hosts.facts import Outcome
+from observers.hosts.host import Handler
+from observers.hosts.payload import Payload
+from observers.hosts.state import Call
+from observers.hosts.step import Step
+from observers.hosts.transcript import follow
+
+_FAILED = r"<[^<>\n]* with (exit code -?[1-9]\d*)>\s*$"
+_TYPED_SKILL = r'The user explicitly invoked the "/([^"\n]+)" skill'
+_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
+
+
+def envelope(payload: Payload, event: str | None) -> Envelope:
+    # Three events keep to Copilot's own spelling, and two of them bear no name in this one.
+    if not (event or payload.get("hook_event_name")):
+        if payload.get("hookName") == "permissionRequest":
+            event = "PermissionRequest"
+        elif payload.get("agentName"):
+            event = "SubagentStart"
+    said = claude_dialect.envelope(payload, event)
+    return replace(
+        said,
+        session_id=said.session_id or payload.name("sessionId"),
+        # A sub-agent's rows are in its parent's file.
+        transcript=None if said.agent_id else said.transcript,
+    )
+
+
+def _find_transcript(step: Step) -> None:
+    """No hook names it before the first turn is over."""
+    if step.session.session_id and "" not in step.session.cursors:
+        follow(step.session, None, usual_path(step.session.session_id))
+
+
+def _session_start(step: Step, payload: Payload) -> None:
+    source = payload.text("source") or "new"
+    # After `/clear` the source is "new" too.
+    launched = source != "resume" and not step.session.shares_process
+    config = {"cwd": step.envelope.cwd} if step.envelope.cwd else {}
+    step.start_session(source, config, launched=launched, restored=source == "resume")
+    _find_transcript(step)
+
+
+def _session_end(step: Step, payload: Payload) -> None:
+    reason = payload.text("reason")
+    step.end_session(reason, "interrupted")
+    if reason != "user_exit":  # Which is what `/clear` says, as well as `/exit`.
+        step.emit(e.AppShutdown, reason=reason)
+
+
+def _prompt(step: Step, payload: Payload) -> None:
+    _find_transcript(step)
+    turn, text = step.session.turn, payload.text("prompt")
+    if turn and turn.prolonged and step.agent_id is None:
+        turn.prolonged = False  # The prompt is the reason that a user's hook gave.
+        return
+    common.prompt(step, text)
+    if typed := re.match(_TYPED_SKILL, text or ""):
+        step.use_skill(typed[1])
+
+
+def _stop(step: Step, payload: Payload) -> None:
+    if step.agent_id is None:
+        step.count_usage()
+        step.stop_turn(step.session.turn.response if step.session.turn else None)
+
+
+def _after_tool(step: Step, payload: Payload) -> None:
+    if (call := common.call_for(step)) is None:
+        return
+    result, arguments = payload["tool_result"].text("text_result_for_llm"), Payload(call.arguments)
+    failed = call.tool_kind == "shell" and re.search(_FAILED, (result or "")[-200:])
+    error = failed[1] if failed else None
+    step.end_call(call, "error" if failed else "ok", result=result, error=error)
+    if call.tool_kind == "edit":
+        patch = arguments.text("value") or arguments.text("input") or ""
+        for path in re.findall(_PATCHED, patch) or [arguments.text("path")]:
+            common.file_edited(step, call, path)
+    elif call.tool_kind == "skill" and (name := arguments.name("skill")):
+        step.use_skill(name)
+    step.count_usage()
+
+
+def _tool_failed(step: Step, payload: Payload) -> None:
+    if call := common.call_for(step):
+        step.end_call(call, "error", error=payload.text("error"))
+
+
+def _notification(step: Step, payload: Payload) -> None:
+    if payload.get("notification_type") != "permission_prompt":
+        return
+    message = payload.text("message") or ""
+
+    def quoted(call: Call) -> int:
+        texts = (value for value in call.arguments.values() if isinstance(value, str))
+        return max((len(text) for text in texts if text in message), default=0)
+
+    waiting = [call for call in step.session.calls.values() if not call.asked]
+    if call := max(waiting, key=lambda c: (c.tool_kind != "agent", quoted(c)), default=None):
+        step.ask(call, message)
+
+
+def _subagent_start(step: Step, payload: Payload) -> None:
+    if agent_id := payload.name("agent_id"):
+        step.start_agent(agent_id, payload.name("agentName") or "agent", None, False)
+
+
+def _subagent_stop(step: Step, payload: Payload) -> None:
+    step.count_usage()
+    response = payload.get("last_assistant_message")
+    step.end_agent(payload.name("agent_id") or "", "ok", response=response)
+
+
+def _error(step: Step, payload: Payload) -> None:
+    """The agent may try again, so this counts only if the turn has no other end."""
+    if (turn := step.session.turn) and step.agent_id is None:
+        message = payload["error"].text("message")
+        step.session.outcomes[turn.turn_id] = Outcome(turn.turn_id, "error", message)
+
+
+def _call_in(step: Step, row: Payload) -> Call | None:
+    calls = step.session.calls.values()
+    return next((call for call in calls if fingerprint(call.arguments) == row.get("call")), None)
+
+
+def _allowed(step: Step, row: Payload) -> None:
+    if (call := _call_in(step, row)) and call.asked:
+        step.allow(call)
+
+
+def _denied(step: Step, row: Payload) -> None:
+    if call := _call_in(step, row):
+        step.end_call(call, "denied", error=row.text("error"), inferred=True)
+
+
+def _aborted(step: Step, row: Payload) -> None:
+    for agent_id in [step.agent_id] if step.agent_id else list(step.session.agents):
+        step.end_agent(agent_id, "interrupted", inferred=True)
+    if step.agent_id is None and step.session.turn:
+        step.end_turn("interrupted")
+
+
+def _gave_up(step: Step, row: Payload) -> None:
+    if step.agent_id:
+        step.end_agent(step.agent_id, "error", error=row.text("message") or row.text("error"))
+    elif step.session.turn:
+        step.end_turn("error", error=row.text("message"), error_type=row.text("errorType"))
+
+
+def _compacted(step: Step, row: Payload) -> None:
+    step.count_usage()
+    step.end_compaction("ok" if row.get("success") else "error")
+
+
+def _prolonged(step: Step, row: Payload) -> None:
+    if step.session.turn and step.agent_id is None:
+        step.session.turn.prolonged = True
+
+
+HANDLERS: dict[str, Handler] = {
+    "SessionStart": _session_start,
+    "SessionEnd": _session_end,
+    "UserPromptSubmit": _prompt,
+    "Stop": _stop,
+    "PreToolUse": claude_dialect.before_tool,
+    "PostToolUse": _after_tool,
+    "PostToolUseFailure": _tool_failed,
+    "Notification": _notification,
+    "SubagentStart": _subagent_start,
+    "SubagentStop": _subagent_stop,
+    "PreCompact": claude_dialect.HANDLERS["PreCompact"],
+    "ErrorOccurred": _error,
+}
+ROW_HANDLERS: dict[str, Handler] = {
+    "abort": _aborted,
+    "allowed": _allowed,
+    "denied": _denied,
+    "model": common.model_answered,
+    "prolonged": _prolonged,
+    "session.compaction_complete": _compacted,
+    "session.error": _gave_up,
+    "subagent.failed": _gave_up,
+}

@@ -1,0 +1,94 @@
+"""Copilot CLI's `events.jsonl`: the tokens, and the much else of which its hooks say nothing."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+
+import msgspec
+
+from observers.hosts import lines
+from observers.hosts.facts import Cursor, Fact, Usage, Verdict
+from observers.hosts.payload import Payload
+from observers.hosts.unhooked import Unhooked
+
+_ROW = msgspec.json.Decoder()
+#: The rows that are handed on, each with the fields that matter.
+_HANDED_ON = {
+    "abort": (),
+    "session.error": ("message", "errorType"),
+    "session.compaction_complete": ("success", "error"),
+    "subagent.failed": ("error",),
+}
+
+
+def usual_path(session_id: str) -> str:
+    folder = os.path.expanduser("~/.copilot/session-state")
+    return os.path.join(folder, os.path.basename(session_id), "events.jsonl")
+
+
+def fingerprint(arguments: object) -> int:
+    """Stand for a call's id, which the transcript has and the hooks lack."""
+    return zlib.crc32(json.dumps(arguments, sort_keys=True).encode())
+
+
+def facts(cursor: Cursor) -> Iterator[Fact]:
+    for row in map(Payload, lines.rows(cursor, _ROW)):
+        kind, data = row.text("type") or "", row["data"]
+        cursor.at, cursor.agent_id = row.time("timestamp") or cursor.at, row.name("agentId")
+        if kind == "session.usage_record":
+            yield from _request(cursor, data["usage"], row.name("id"))
+        elif kind == "assistant.message":
+            yield from _answer(cursor, data)
+        elif kind == "session.compaction_complete" and data["compactionTokensUsed"].data:
+            yield _usage(data["compactionTokensUsed"], row.name("id"))
+        elif kind == "hook.end" and data.get("hookType") == "agentStop":
+            yield Verdict(goes_on := data["output"].get("decision") == "block")
+            if goes_on:
+                yield Unhooked("prolonged")
+        elif kind.startswith(("tool.execution_", "permission.completed")):
+            yield from _call(cursor, kind, data)
+        if kind in _HANDED_ON:
+            yield Unhooked(kind, {name: data.get(name) for name in _HANDED_ON[kind]})
+
+
+def _usage(counts: Payload, row_id: str | None) -> Usage:
+    return Usage(
+        call_id=counts.name("apiCallId") or row_id or "",
+        model=counts.name("model"),
+        duration_ms=counts.count("duration"),
+        input_tokens=counts.count("inputTokens"),
+        output_tokens=counts.count("outputTokens"),
+        cache_read_tokens=counts.count("cacheReadTokens"),
+        cache_write_tokens=counts.count("cacheWriteTokens"),
+    )
+
+
+def _request(cursor: Cursor, counts: Payload, row_id: str | None) -> Iterator[Fact]:
+    usage = _usage(counts, row_id)
+    purpose = counts.text("interactionType")
+    if purpose == "conversation-agent":
+        yield Unhooked("model", {"model": usage.model})
+    if purpose in ("conversation-agent", "conversation-subagent"):
+        # What was said follows in a row of its own.
+        cursor.memory[f"request {cursor.agent_id}"] = msgspec.to_builtins(usage)
+        usage.partial = True
+    yield usage
+
+
+def _answer(cursor: Cursor, data: Payload) -> Iterator[Fact]:
+    if kept := cursor.memory.pop(f"request {cursor.agent_id}", None):
+        yield msgspec.convert({**kept, "response": data.text("content") or None}, Usage)
+
+
+def _call(cursor: Cursor, kind: str, data: Payload) -> Iterator[Fact]:
+    key = f"call {data.name('toolCallId')}"
+    if kind == "tool.execution_start":
+        cursor.memory[key] = fingerprint(data.mapping("arguments"))
+    elif kind == "permission.completed":
+        allowed = (data["result"].text("kind") or "").startswith("approved")
+        yield Unhooked("allowed" if allowed else "denied", {"call": cursor.memory.get(key)})
+    elif kind == "tool.execution_complete":
+        call, error = cursor.memory.pop(key, None), data["error"]
+        if error.get("code") in ("denied", "rejected"):
+            yield Unhooked("denied", {"call": call, "error": error.text("message")})

@@ -1,0 +1,133 @@
+"""Cursor, which runs the hooks that are installed for Claude Code and speaks its own dialect.
+
+This follows its documentation. It has not been run.
+"""
+
+from contextlib import suppress
+
+from observers.events import Status
+from observers.hosts import claude_dialect, common
+from observers.hosts.envelope import Envelope, ToolUse
+from observers.hosts.host import Guest, SkillFolders, kinds, names
+from observers.hosts.payload import Payload, parse
+from observers.hosts.step import Step
+
+_ENDINGS: dict[str | None, Status] = {"completed": "ok", "aborted": "interrupted", "error": "error"}
+
+
+def _envelope(payload: Payload, event: str | None) -> Envelope:
+    if not (name := payload.text("hook_event_name")):
+        raise ValueError('it has no "hook_event_name"')
+    event, roots = name[0].lower() + name[1:], payload.get("workspace_roots")
+    root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else None
+    return Envelope(
+        event=event,
+        session_id=payload.name("parent_conversation_id")
+        or payload.name("conversation_id")
+        or payload.name("session_id"),
+        turn_id=payload.name("generation_id") if event == "beforeSubmitPrompt" else None,
+        cwd=payload.text("cwd") or root,
+        # On other events it may be a sub-agent's.
+        model=payload.name("model") if event in ("sessionStart", "beforeSubmitPrompt") else None,
+        starts=event == "sessionStart",
+        reopens=event in ("sessionStart", "beforeSubmitPrompt"),
+        continues=event == "preToolUse",
+        tool=ToolUse(
+            call_id=payload.name("tool_use_id"),
+            name=payload.name("tool_name"),
+            arguments=payload.mapping("tool_input"),
+        ),
+    )
+
+
+def _session_start(step: Step, payload: Payload) -> None:
+    step.session.exits_quietly = True  # It does not wait for its hooks at a session's end.
+    config = {key: value for key in ("model", "composer_mode") if (value := payload.text(key))}
+    step.start_session("startup", config, launched=False)
+
+
+def _prompt(step: Step, payload: Payload) -> None:
+    step.session.exits_quietly = step.session.unseen = True  # No hook tells of tokens.
+    common.prompt(step, payload.text("prompt"))
+
+
+def _stop(step: Step, payload: Payload) -> None:
+    step.end_compaction("unknown", inferred=True)
+    step.end_turn(_ENDINGS.get(payload.text("status"), "unknown"))
+
+
+def _after_tool(step: Step, payload: Payload) -> None:
+    if (call := common.call_for(step)) is None:
+        return
+    result = payload.get("tool_output")
+    with suppress(ValueError):
+        result = parse(result.encode()) if isinstance(result, str) else result
+    code = Payload(result).count("exitCode") if call.tool_kind == "shell" else None
+    error, took = f"exit code {code}" if code else None, payload.count("duration")
+    step.end_call(call, "error" if code else "ok", result=result, error=error, duration_ms=took)
+    if call.tool_kind == "edit":
+        arguments = Payload(call.arguments)
+        common.file_edited(step, call, arguments.text("file_path") or arguments.text("path"))
+
+
+def _tool_failed(step: Step, payload: Payload) -> None:
+    if call := common.call_for(step):
+        status: Status = "interrupted" if payload.get("is_interrupt") is True else "error"
+        if payload.get("failure_type") == "permission_denied":
+            status = "denied"
+        took = payload.count("duration")
+        step.end_call(call, status, error=payload.text("error_message"), duration_ms=took)
+
+
+def _subagent_start(step: Step, payload: Payload) -> None:
+    agent_id, name = payload.name("subagent_id") or step.key, payload.name("subagent_type")
+    step.start_agent(agent_id, name or "agent", payload.text("task"), False)
+
+
+def _subagent_stop(step: Step, payload: Payload) -> None:
+    """It is documented with no id, so the task stands for one."""
+    agents, task = step.session.agents, payload.text("task")
+    agent_id = payload.name("subagent_id")
+    if agent_id not in agents:
+        agent_id = next((each for each in agents if agents[each].prompt == task), None)
+    if agent_id:
+        status = _ENDINGS.get(payload.text("status"), "unknown")
+        step.end_agent(agent_id, status, response=payload.text("summary"))
+
+
+GUEST = Guest(
+    name="cursor",
+    title="Cursor",
+    provider="cursor",
+    of="claude-code",
+    recognizes=lambda payload: "cursor_version" in payload.data,
+    skills=SkillFolders(project=".cursor/skills", user=".cursor/skills"),
+    envelope=_envelope,
+    handlers={
+        "sessionStart": _session_start,
+        "sessionEnd": lambda step, said: step.end_session(said.text("reason"), "interrupted"),
+        "beforeSubmitPrompt": _prompt,
+        "stop": _stop,
+        "preToolUse": claude_dialect.before_tool,
+        "postToolUse": _after_tool,
+        "postToolUseFailure": _tool_failed,
+        "subagentStart": _subagent_start,
+        "subagentStop": _subagent_stop,
+        "preCompact": claude_dialect.HANDLERS["PreCompact"],
+    },
+    # Most tell again of a call that the hooks above have told of.
+    ignored=names(
+        """beforeShellExecution afterShellExecution beforeMCPExecution afterMCPExecution
+        beforeReadFile afterFileEdit afterAgentResponse afterAgentThought beforeTabFileRead
+        afterTabFileEdit workspaceOpen"""
+    ),
+    before_tool="preToolUse",
+    denial=lambda reason: {"permission": "deny", "user_message": reason, "agent_message": reason},
+    tool_kinds=kinds(shell="Shell", read="Read", edit="Write Delete", search="Grep", agent="Task"),
+    direct=names(
+        """SessionStart BeforeSessionEnd SessionEnd BeforeConversationTurn AfterConversationTurn
+        AgentError BeforeToolExecution AfterToolExecution ToolError AfterFileEdit
+        BeforeSubAgentExecution AfterSubAgentExecution BeforeCompaction"""
+    ),
+    inferred=names("AppShutdown AppCrash AfterCompaction ModelSwitch PermissionResolved"),
+)

@@ -1,0 +1,33 @@
+"""How Qwen Code is connected."""
+
+import os
+from pathlib import Path
+
+from observers.hosts import setup
+from observers.hosts.merged import Merged
+from observers.hosts.setup import Obstacle, Settings, Situation
+
+
+def _obstacle(at: Situation) -> Obstacle | None:
+    folder = setup.system_folder("etc/qwen-code", macos="Library/Application Support/QwenCode")
+    system = Path(os.environ.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or folder / "settings.json")
+    defaults = os.environ.get("QWEN_CODE_SYSTEM_DEFAULTS_PATH")
+    own = [at.root / ".qwen/settings.json", at.path]
+    own.append(Path(defaults or system.with_name("system-defaults.json")))
+    return setup.switched_off("disableAllHooks", True, own, [system]) or setup.switched_off_by(
+        "QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE"
+    )
+
+
+SETTINGS = Settings(
+    folder=".qwen",
+    variable="QWEN_HOME",
+    file="settings.json",
+    way=Merged("Qwen Code", comments=True),
+    program="qwen",
+    package="@qwen-code/qwen-code",
+    minimum="0.24.0",
+    too_old="does not say to which turn a prompt or an error belongs",
+    obstacle=_obstacle,
+    next_step="Start a new Qwen Code session.",
+)

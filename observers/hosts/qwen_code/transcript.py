@@ -1,0 +1,44 @@
+"""Qwen Code's transcript, whose telemetry rows have every request, a sub-agent's included."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from observers.hosts import lines
+from observers.hosts.facts import Cursor, Fact, Outcome, Usage
+from observers.hosts.payload import Payload
+from observers.hosts.unhooked import Unhooked
+
+_ROW = msgspec.json.Decoder()
+
+
+def facts(cursor: Cursor) -> Iterator[Fact]:
+    for row in map(Payload, lines.rows(cursor, _ROW)):
+        about = row["systemPayload"]["uiEvent"]
+        cursor.at, cursor.agent_id = row.time("timestamp") or cursor.at, about.name("subagent_id")
+        kind, turn_id = about.get("event.name"), about.name("prompt_id")
+        if kind == "qwen-code.api_response":
+            yield _usage(about, row.name("uuid"))
+        elif kind == "qwen-code.api_error" and turn_id:
+            cursor.memory["failed"] = turn_id
+            yield Outcome(turn_id, "error", about.text("error_message"))
+        elif row.get("type") == "assistant":
+            yield Unhooked("model", {"model": row.name("model")})
+            if failed := cursor.memory.pop("failed", None):
+                yield Outcome(failed, "unknown")  # It tried again, and was answered.
+
+
+def _usage(about: Payload, row_id: str | None) -> Usage:
+    read, written = about.count("input_token_count"), about.count("output_token_count")
+    if read is not None and (total := about.count("total_token_count")):
+        # With some providers only the total includes thinking, which is billed as output.
+        written = max(written or 0, total - read)
+    return Usage(
+        call_id=row_id or about.name("response_id") or "",
+        model=about.name("model"),
+        duration_ms=about.count("duration_ms"),
+        response=about.text("response_text"),
+        input_tokens=read,
+        output_tokens=written,
+        cache_read_tokens=about.count("cached_content_token_count"),
+    )
