@@ -12,7 +12,7 @@ from observers.cli.connecting import parse_host
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say_entry, tell
 from observers.errors import ObserversError
-from observers.hosts import HOSTS
+from observers.hosts import DIALECTS
 from observers.journal.entries import Entry, Seen
 from observers.paths import Project
 from observers.runtime.relay import Relay
@@ -23,14 +23,14 @@ def command(
     file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines, or - for stdin.")],
     host: Annotated[
         str | None,
-        typer.Option(metavar="H", help=f"The lines are payloads of {', '.join(HOSTS)}."),
+        typer.Option(metavar="H", help=f"The lines are payloads of {', '.join(DIALECTS)}."),
     ] = None,
     record: Annotated[bool, typer.Option("--record", help="Write to the journal too.")] = False,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run the observers over a recording, and print what they saw and recorded."""
-    host = None if host is None else parse_host(host).name
+    host = host if host is None or host in DIALECTS else parse_host(host).name
     here = find_project(project)
     with ExitStack() as stack:
         try:

@@ -6,7 +6,6 @@ Usage: python -m observers.hosts.entry HOST HOME CONFIG STATE SITE [--gate] [--p
 It exits 0, and prints nothing but the gate's denial.
 """
 
-import json
 import os
 import sys
 from contextlib import suppress
@@ -38,4 +37,4 @@ def main() -> None:
         if not control.wake(layout) or control.could_give_more(layout):
             launch.spawn(layout)
     if gated is not None and gated.denial is not None:
-        print(json.dumps(host.denial(gated.denial)))
+        print(gate.refusal(host, payload, gated.denial))

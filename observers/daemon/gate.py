@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.daemon.environment import for_shell_hooks
-from observers.hosts import Host, Translator
+from observers.hosts import Host, Translator, sender
 from observers.hosts.payload import parse
 from observers.paths import Folders, Project
 
@@ -39,9 +39,9 @@ def judge(
     """
     from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
 
-    translator = Translator(host)
     try:
-        said, _ = translator.read(parse(data), name or None)
+        translator = Translator(sender(host, payload := parse(data)))
+        said, _ = translator.read(payload, name or None)
         event = translator.announced(said, key=f"gate-{os.urandom(8).hex()}")
         if event is None:
             return None
@@ -62,6 +62,11 @@ def judge(
             if not result.success:
                 failures.append((hook.name, str(result.error)))
     return GateResult(None, failures)
+
+
+def refusal(host: Host, data: bytes, reason: str) -> str:
+    """Return what `host`'s hook prints to deny the call, in the words of the agent that ran it."""
+    return json.dumps(sender(host, parse(data)).denial(reason))
 
 
 def _may_be_a_guard(event: str | None) -> bool:

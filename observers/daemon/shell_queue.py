@@ -11,6 +11,7 @@ from observers.daemon.outbox import Arrival, Batch
 from observers.dispatch.lane import Lane
 from observers.events import Event
 from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
+from observers.hosts import hooked
 from observers.paths import Project
 from observers.runtime.relay import Relay
 from observers.util import files, log
@@ -70,7 +71,7 @@ class ShellQueue(Lane[_Job]):
         if result.modifications.get("should_cancel"):
             error = f"it refused ({error}), but a shell hook cannot deny from the daemon."
             if isinstance(event, events.BeforeToolExecution):
-                error += f" To let it, run: observers install {event.host} --gate"
+                error += f" To let it, run: observers install {hooked(event.host)} --gate"
         elif self._stop.is_set():
             error = "it was ended when the daemon stopped"
         if not result.success:
