@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from observers.events import Status
+from observers.hosts.unhooked import Unhooked
 
 
 class Usage(Struct, kw_only=True, omit_defaults=True):
@@ -165,6 +166,7 @@ Fact = (
     | Returned
     | Compacted
     | SkillUsed
+    | Unhooked
     | Total
     | Inherited
 )

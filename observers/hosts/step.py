@@ -112,7 +112,8 @@ class Step(Counting):
         fields = {name: getattr(call, name) for name in names}
         return self._event(e.BeforeToolExecution, inferred=inferred, **fields)
 
-    def start_call(self, tool: ToolUse, inferred: bool = False) -> Call:
+    def start_call(self, tool: ToolUse, inferred: bool = False, *, held: bool = False) -> Call:
+        """Start a call. If it is `held`, that is not told until `announce` or its end."""
         if tool.server and not inferred:
             self._use_plugin(tool.server)
         call = Call(
@@ -123,10 +124,16 @@ class Step(Counting):
             turn_id=self.turn_id,
             agent_id=self.agent_id,
             started=None if inferred else self.at,
+            held=held,
         )
         self.session.calls[call.call_id] = call
-        self._add(self._start_of(call, inferred))
+        if not held:
+            self.announce(call, inferred)
         return call
+
+    def announce(self, call: Call, inferred: bool = False) -> None:
+        call.held = False
+        self._add(self._start_of(call, inferred))
 
     def ask(self, call: Call, reason: str | None = None) -> None:
         if not call.asked:
@@ -147,6 +154,8 @@ class Step(Counting):
         inferred: bool = False,
         **fields: Any,
     ) -> None:
+        if call.held:
+            self.announce(call, inferred=True)
         del self.session.calls[call.call_id]
         self.session.complete(call.call_id)
         self.session.outcomes.pop(call.call_id, None)

@@ -21,6 +21,7 @@ from observers.hosts.facts import (
     Verdict,
 )
 from observers.hosts.state import Session
+from observers.hosts.unhooked import Unhooked
 
 #: A fact, after the time at which it was written and the sub-agent that it is about.
 Dated = tuple[datetime | None, str | None, Fact]
@@ -34,7 +35,8 @@ class Reader(Struct, frozen=True, kw_only=True):
     #: Yields the facts after a cursor. Before each, it sets the cursor's `at` and `agent_id`.
     facts: Callable[[Cursor], Iterator[Fact]]
     #: Given the home folder and the environment, yields every main transcript's path.
-    find: Callable[[Path, Mapping[str, str]], Iterable[str]]
+    #: Without it, only live sessions are read, and the host's history cannot be imported.
+    find: Callable[[Path, Mapping[str, str]], Iterable[str]] | None = None
     #: Given a main transcript's path, returns those that belong with it, by sub-agent.
     related: Callable[[str], dict[str, str]] = lambda path: {}
     #: Whether a live session needs them, as its hooks do not tell of tokens.
@@ -128,6 +130,8 @@ def catch_up(reader: Reader, session: Session) -> None:
             continue
         if isinstance(fact, Outcome):
             session.outcomes[fact.subject] = fact
+        elif isinstance(fact, Unhooked):
+            session.unhooked.append(Unhooked(fact.event, fact.fields, at, agent_id))
         elif isinstance(fact, Verdict) and at and not agent_id:
             session.verdicts.append((at, fact.goes_on))
         elif isinstance(fact, Usage) and fact.call_id not in session.completed:
