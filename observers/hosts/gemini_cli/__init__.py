@@ -26,6 +26,7 @@ HOST = Host(
         agent="invoke_agent delegate_to_agent",
         skill="activate_skill",
     ),
+    uncounted=("web",),
     reader=transcript.READER,
     direct=claude_dialect.DIRECT | names("BeforeModelCall"),
     inferred=claude_dialect.INFERRED
