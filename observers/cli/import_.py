@@ -19,7 +19,7 @@ from observers.hosts import HOSTS, Host, find_host
 from observers.paths import Project
 from observers.util.text import count
 
-_READ = {name: host for name, host in HOSTS.items() if host.reader}
+_READ = {name: host for name, host in HOSTS.items() if host.reader and host.reader.find}
 _PROBLEMS_SHOWN = 10
 
 

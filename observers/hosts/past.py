@@ -44,7 +44,7 @@ def sources(host: Host, home: Path, environ: Mapping[str, str]) -> list[Source]:
 
     Of several copies of one file, the one that was written last stands for all.
     """
-    if host.reader is None:
+    if host.reader is None or host.reader.find is None:
         return []
     found = []
     for path in host.reader.find(home, environ):
