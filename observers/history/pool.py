@@ -1,5 +1,6 @@
 """Doing jobs on several cores, in order, with few results in memory at a time."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -61,6 +62,9 @@ def results(
 def _begin(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
+    # A job makes many objects and no cycles. What was inherited stays shared if left untouched.
+    gc.freeze()
+    gc.set_threshold(100_000)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -18,6 +18,9 @@ from observers.prices import Meter
 from observers.redact import redact_event
 from observers.runtime.survey import survey
 
+_STARTS = (events.SessionStart, events.SessionRestore)
+_Redacted = dict[int, tuple[Any, Any]]
+
 
 class Preparer:
     """Reads which skills are active, and runs none of them."""
@@ -36,20 +39,21 @@ class Preparer:
             for kind in events.ALL
         }
 
-    def own(self, event: Event) -> Row:
-        """Return the row of an event from this user's transcript, whose `project` is a folder."""
-        known: dict[str, Any] = {
-            "event_id": PAST + event.event_id.removeprefix(PAST),
-            "project": self._root(event.project),
-        }
-        if isinstance(event, events.SessionStart | events.SessionRestore):
-            known |= self._origin
-        event = replace(event, **known)
-        try:
-            return self.row(event)
-        except (UnicodeEncodeError, RecursionError):
-            return self.row(codec.decode(type(event), codec.encode_anyhow(event)))
+    def own(self, found: list[Event]) -> list[Row]:
+        """Return the rows of one of this user's transcripts, whose `project` is any folder."""
+        rows, redacted = [], _Redacted()
+        for event in found:
+            event = replace(
+                event, event_id=PAST + event.event_id, project=self._root(event.project)
+            )
+            if type(event) in _STARTS:
+                event = replace(event, **self._origin)
+            try:
+                rows.append(self.row(event, redacted))
+            except (UnicodeEncodeError, RecursionError):
+                rows.append(self.row(codec.decode(type(event), codec.encode_anyhow(event))))
+        return rows
 
-    def row(self, event: Event) -> Row:
-        seen = Seen(redact_event(self._meter.price(event)), self._labels[type(event)])
+    def row(self, event: Event, redacted: _Redacted | None = None) -> Row:
+        seen = Seen(redact_event(self._meter.price(event), redacted), self._labels[type(event)])
         return row_of(seen, self._content, time.time_ns() // 1000)

@@ -65,6 +65,7 @@ def import_transcripts(
 
     done, total = 0, sum(source.size for job in jobs for source in job.sources)
     progress(done, total)
+    pricing = spending.pricing(config)
     work = partial(_read, prepare.Preparer(here, config), since)
     with (
         pool.results(work, jobs, parallel=total > 2 * _JOB_BYTES) as results,
@@ -72,13 +73,13 @@ def import_transcripts(
     ):
         for job, parts in zip(jobs, results, strict=True):
             importer.store(parts, outcome.added[job.host])
+            importer.price(pricing)
             outcome.read[job.host] += len(parts)
             outcome.crowded_out = importer.crowded_out
             for source, part in zip(job.sources, parts, strict=True):
                 outcome.problems += _problems(source, part.mark)
                 done += source.size
             progress(done, total)
-        importer.price(spending.pricing(config))
 
 
 def _key(host: str, source: past.Source) -> int:
@@ -116,7 +117,7 @@ def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]
                 for event in found.events
                 if type(event) in preparer.declared and (since is None or event.timestamp >= since)
             ]
-            rows = [preparer.own(event) for event in wanted]
+            rows = preparer.own(wanted)
         except Exception as error:  # One file, whatever is in it, must not stop the rest.
             parts.append(Part([], Mark(*state, False, f"not understood: {describe(error)}")))
             continue

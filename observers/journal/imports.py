@@ -15,10 +15,9 @@ from observers.journal import database, lasting, retention, twins
 from observers.journal.additions import PAST
 from observers.journal.entries import IMPORTED
 from observers.journal.purge import key_of
-from observers.journal.rows import INSERT, VALUES, Row, row_of
+from observers.journal.rows import Row, insert, row_of
 
 _CALL = "AfterModelCall"
-_ADD = f"{INSERT} VALUES {VALUES} ON CONFLICT (uid) DO "
 # A transcript that has grown may say more of an event. A fork's copy of it changes nothing.
 _RENEW = """UPDATE SET time = excluded.time, stored = excluded.stored, body = excluded.body
     WHERE session IS excluded.session AND body != excluded.body"""
@@ -72,6 +71,8 @@ class Importer:
         self._purged = {} if again else dict(self._run("SELECT key, until FROM purged"))
         #: How many imported entries gave way, because the journal was full.
         self.crowded_out = 0
+        #: The last row of the usage that this run has priced.
+        self._priced = 0
 
     def store(self, parts: Iterable[Part], added: Added) -> None:
         """Store all of `parts` or none, and count in `added` what is new."""
@@ -90,10 +91,11 @@ class Importer:
 
     def price(self, pricing: lasting.Pricing) -> None:
         """Price the lasting usage, so that reports need not."""
-        last: int | None = 0
-        while last is not None:
+        while True:
             with database.transaction(self._connection):
-                last = lasting.price(self._connection, pricing, last, 10_000)
+                self._priced, more = lasting.price(self._connection, pricing, self._priced)
+            if not more:
+                return
             database.give_way()
 
     def _store(self, part: Part, added: Added) -> None:
@@ -106,7 +108,7 @@ class Importer:
                 rows = kept
             self._run("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", *part.mark)
         rows = self._without_counted(rows)
-        self._connection.executemany(_ADD + (_RENEW if part.mark else "NOTHING"), rows)
+        insert(self._connection, rows, _RENEW if part.mark else "NOTHING")
         sessions = {row.session for row in rows if row.session and row.uid.startswith(PAST)}
         self._connection.executemany("INSERT OR REPLACE INTO past VALUES (?, 1)", zip(sessions))
 
@@ -159,7 +161,7 @@ class Importer:
         for share, number in erased.items():
             self.crowded_out += number
             row = row_of(retention.erasure(share, number), "full", time.time_ns() // 1000)
-            self._run(f"{_ADD} NOTHING", *row)
+            insert(self._connection, [row], "NOTHING")
 
     def _run(self, statement: str, *parameters: object) -> list[Any]:
         return self._connection.execute(statement, parameters).fetchall()

@@ -15,6 +15,7 @@ from observers.journal.reader import Query
 
 By = Literal["day", "week", "month", "project", "branch", "host", "model", "user"]
 
+_BATCH = 5000
 _LOCAL = "time / 1000000, 'unixepoch', 'localtime'"
 # What the session's latest start said by then or, failing that, its first after.
 _STARTED = """coalesce(
@@ -125,11 +126,14 @@ def spending(
                 yield name, 0, Spent(None, None, None, whole=False)
 
 
-def price(connection: sqlite3.Connection, pricing: Pricing, after: int, most: int) -> int | None:
-    """Store the prices of rows after `after`, so that SQL can sum them. Return the last, if any."""
+def price(connection: sqlite3.Connection, pricing: Pricing, after: int) -> tuple[int, bool]:
+    """Store the prices of some rows after `after`, so that SQL can sum them.
+
+    Return the last of them, and whether there may be more.
+    """
     select = f"""SELECT rowid, {_AS_CALL} FROM usage
         WHERE rowid > ? AND priced IS NOT ? AND is_call ORDER BY rowid LIMIT ?"""
-    rows = connection.execute(select, (after, pricing.stamp, most)).fetchall()
+    rows = connection.execute(select, (after, pricing.stamp, _BATCH)).fetchall()
     # As floats, which are exact for any true count, and hold any false one.
     update = """UPDATE usage SET input = ?, output = ?, cost = ?,
         whole = ?, priced = ? WHERE rowid = ?"""
@@ -141,7 +145,7 @@ def price(connection: sqlite3.Connection, pricing: Pricing, after: int, most: in
             for each, number in priced
         ),
     )
-    return rows[-1][0] if rows else None
+    return rows[-1][0] if rows else after, len(rows) == _BATCH
 
 
 def _call(figures: str, time: int) -> AfterModelCall:

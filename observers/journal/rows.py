@@ -1,6 +1,9 @@
 """An entry as a row of the table `entries`."""
 
+import sqlite3
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -12,8 +15,8 @@ from observers.journal.database import microseconds
 from observers.journal.entries import Entry, Seen
 from observers.util.values import rfc3339
 
-INSERT = "INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)"
-VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
+_INSERT = "INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)"
+_VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
 _encode = msgspec.json.Encoder().encode
 
 
@@ -40,6 +43,25 @@ def row_of(entry: Entry, content: Content, now: int) -> Row:
     when, skills = microseconds(r.timestamp), joined([f"{r.scope}:{r.skill}"])
     uid, body = f"record:{r.record_id}", _encode(r.to_dict())
     return Row(uid, when, now, None, r.kind, r.project, r.session_id, skills, body)
+
+
+def insert(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: str) -> None:
+    """Add rows, many in a statement.
+
+    Each statement gives up the GIL, which a busy host keeps for 5 ms, and saves the pages that it
+    changes in case a trigger fails. A hundred rows stay within the 999 parameters that every
+    SQLite allows.
+    """
+    done = 0
+    for size in (100, 10, 1):
+        while len(rows) - done >= size:
+            connection.execute(_statement(size, on_conflict), [*chain(*rows[done : done + size])])
+            done += size
+
+
+@cache
+def _statement(size: int, on_conflict: str) -> str:
+    return f"{_INSERT} VALUES {', '.join([_VALUES] * size)} ON CONFLICT (uid) DO {on_conflict}"
 
 
 def joined(labels: Sequence[str]) -> str:

@@ -8,7 +8,6 @@ import weakref
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +15,13 @@ from observers.config import Config
 from observers.errors import ObserversError
 from observers.journal import database, retention
 from observers.journal.entries import Entry
-from observers.journal.rows import INSERT, VALUES, Row, joined, row_of
+from observers.journal.rows import Row, insert, joined, row_of
 from observers.util import files, log
 
 _PATIENCE = 30.0
 _PRUNE_EVERY_SECONDS = 600
 _PRUNE_EVERY_BYTES = 1 << 20
-_INSERT = f"""{INSERT} VALUES {{rows}}
-    ON CONFLICT (uid) DO UPDATE SET skills = merge(skills, excluded.skills)
-    WHERE skills != excluded.skills"""
-# Each statement gives up the GIL, which a busy host keeps for 5 ms, so one holds many rows.
-# A hundred stay within the 999 parameters that every SQLite allows.
-_INSERTS = {size: _INSERT.format(rows=", ".join([VALUES] * size)) for size in (100, 10, 1)}
+_MERGE = "UPDATE SET skills = merge(skills, excluded.skills) WHERE skills != excluded.skills"
 
 
 class Writer:
@@ -73,11 +67,7 @@ class Writer:
     def _insert(self, rows: list[Row]) -> None:
         self._unpruned += sum(len(row.body) for row in rows)
         with _using_sqlite, database.transaction(connection := self._connect()):
-            done = 0
-            for size, statement in _INSERTS.items():
-                while len(rows) - done >= size:
-                    connection.execute(statement, [*chain(*rows[done : done + size])])
-                    done += size
+            insert(connection, rows, _MERGE)
 
     def _catch_up(self) -> bool:
         with _using_sqlite:

@@ -5,22 +5,33 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from observers.events import Event
+from observers.events import ALL, Event
 from observers.redact.names import is_secret_name
 from observers.redact.search import find_secrets
 from observers.util.values import FrozenDict, FrozenList
 
 MARK = "[REDACTED]"
 _E = TypeVar("_E", bound=Event)
+_NUMBER = (int, float)
+_OWN_FIELDS = {
+    kind: [n for n in kind.__struct_fields__ if n not in (*Event.__struct_fields__, "call_id")]
+    for kind in ALL
+}
 
 
-def redact_event(event: _E) -> _E:
-    """Return a read-only event without its secrets: the same one, if it has none."""
-    changes = {}
-    for name in event.__struct_fields__[len(Event.__struct_fields__) :]:
-        value = getattr(event, name)
-        if value and name != "call_id" and (clean := redact(value)) is not value:
-            changes[name] = clean
+def redact_event(event: _E, done: dict[int, tuple[Any, Any]] | None = None) -> _E:
+    """Return a read-only event without its secrets: the same one, if it has none.
+
+    Events that share values, as a call's start and end do, can share a `done` to save the work.
+    """
+    changes, done = {}, {} if done is None else done
+    for name in _OWN_FIELDS[type(event)]:
+        if (value := getattr(event, name)) and not isinstance(value, _NUMBER):
+            # The value is kept as well, so that no other can come to have its id.
+            if (pair := done.get(id(value))) is None:
+                pair = done[id(value)] = value, redact(value)
+            if pair[1] is not value:
+                changes[name] = pair[1]
     return replace(event, **changes) if changes else event
 
 

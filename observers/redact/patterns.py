@@ -47,11 +47,17 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
     return re.compile(pattern.encode())
 
 
-#: Secrets that are known by their shape, or by the words next to them.
-SHAPES = _searching(
+#: Well-known keys and tokens. Each begins with `SHORTEST_WORD` or more `WORD_CHARACTERS`.
+WORDS = _searching(
     [
         *((s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for s, rest in _TOKENS.items()),
         ("eyj", r"(?<![\w-]eyj)[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?"),
+    ]
+)
+WORD_CHARACTERS, SHORTEST_WORD = b"abcdefghijklmnopqrstuvwxyz0123456789_-.+/=", 15
+#: Secrets that are known by the words next to them.
+SHAPES = _searching(
+    [
         ("://", r"""[^\s/:@"']{0,256}+:(?!\d{1,5}/|/)((?:(?!://)[^\s"']){1,200})@"""),
         ("://", r"([\w-]{20,512}+)@"),
         ("hooks.slack.com/services/", r"([\w/]{20,}+)"),

@@ -15,8 +15,10 @@ from observers.redact.names import is_secret_name
 _WINDOW = 1 << 14
 _SHORT = 200
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
+_AS_WORDS = bytes(ord("w" if byte in patterns.WORD_CHARACTERS else " ") for byte in range(256))
+_LONG_WORD = re.compile(b"w" * patterns.SHORTEST_WORD + b"+")
 _STARTS = {
-    rule[0] for rules in (patterns.SHAPES, patterns.OPTIONS, patterns.NAMES) for rule in rules
+    rule[0] for rule in (*patterns.WORDS, *patterns.SHAPES, *patterns.OPTIONS, *patterns.NAMES)
 }
 _ANY_START = re.compile(b"|".join(map(re.escape, sorted({*_STARTS, b"-----begin"}))))
 
@@ -55,22 +57,29 @@ def _candidates(original: bytes) -> Iterator[Span]:
     if len(shadow) < _SHORT and not _ANY_START.search(shadow):
         return
     yield from keys.private_keys(original, shadow)
-    for start, pattern in patterns.SHAPES:
-        if start in shadow:
-            yield from map(_secret, _matches(pattern, shadow))
+    # Most of the time goes on seeing which patterns cannot match, so that is done on less text.
+    for rules, text in ((patterns.WORDS, _long_words(shadow)), (patterns.SHAPES, shadow)):
+        for start, pattern in rules if text else ():
+            if text.find(start) >= 0:  # Quicker than `in`, for bytes.
+                yield from map(_secret, _matches(pattern, shadow))
     for start, pattern, commands in patterns.OPTIONS:
-        if start in shadow and any(command in shadow for command in commands):
+        if shadow.find(start) >= 0 and any(command in shadow for command in commands):
             for match in _matches(pattern, shadow):
                 before = shadow[max(match.start() - 300, 0) : match.start()]
                 if any(command in before for command in commands):
                     yield _secret(match)
     for start, pattern in patterns.NAMES + patterns.FLAGS:
-        if start in shadow:
+        if shadow.find(start) >= 0:
             done = 0
             for name in _matches(pattern, shadow):
                 if name.start() >= done and (value := _value(name, original, shadow)):
                     done = value.end()
                     yield _secret(value)
+
+
+def _long_words(shadow: bytes) -> bytes:
+    found = _LONG_WORD.finditer(shadow.translate(_AS_WORDS))
+    return b" ".join([shadow[word.start() : word.end()] for word in found])
 
 
 def _matches(pattern: re.Pattern[bytes], shadow: bytes) -> Iterator[re.Match[bytes]]:
