@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from observers import events, hosts
 from observers.events import Event
 from observers.hosts.payload import Payload
+from observers.journal.withdrawal import ENDING
 from observers.runtime import Runtime
 from observers.runtime.relay import Relay
 
@@ -30,6 +31,8 @@ class BadLine(NamedTuple):
 class Played(NamedTuple):
     events: int
     bad_lines: list[BadLine]
+    #: For each of a host's payloads, how the ids of its events begin.
+    keys: list[str]
 
 
 def read_lines(stream: BinaryIO) -> Iterator[str]:
@@ -52,7 +55,7 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
     """
     translator = None if host is None else hosts.Translator(hosts.find_host(host), patient=True)
     history = hashlib.sha256(os.fsencode(project))
-    bad_lines = []
+    bad_lines, keys = [], []
     emitted = weight = 0
 
     def emit(found: list[Event]) -> int:
@@ -68,6 +71,8 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
             continue
         history.update(line.encode(errors="replace"))
         key = history.hexdigest()[:24]
+        if translator:
+            keys.append(key)
         try:
             data = parse_line(line)
             emitted += emit(translator.feed(data, key=key) if translator else _ours(data, key))
@@ -78,9 +83,9 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
             runtime.flush(None)
             weight = 0
     if translator:
-        emitted += emit(translator.finish(key=f"{history.hexdigest()[:24]}-end"))
+        emitted += emit(translator.finish(key=f"{history.hexdigest()[:24]}{ENDING}"))
     runtime.flush(None)
-    return Played(emitted, bad_lines)
+    return Played(emitted, bad_lines, keys)
 
 
 def parse_line(line: str) -> dict[str, Any]:
