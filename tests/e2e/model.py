@@ -49,7 +49,9 @@ class Model(ThreadingHTTPServer):
             said = json.dumps([request.get(key) for key in ("messages", "input", "contents")])
             # A parent's conversation quotes its sub-agent's prompt, but its own comes first.
             word = min((word for word in self.script if word in said), key=said.find, default=None)
-            answers = self.script.get(word) if request.get("tools") else None
+            # Codex's terminal asks for a title in a set format, at the same time as for the work.
+            works = request.get("tools") and "format" not in request.get("text", {})
+            answers = self.script.get(word) if works else None
             if answers == ["error"]:
                 return 0, "error"  # It stays, for an agent that tries again.
             given = answers.pop(0) if answers else []
