@@ -1,8 +1,13 @@
-"""The real Claude Code, Codex and Gemini CLI, observed while they work for a scripted model."""
+"""The real coding agents, each observed while they work for a scripted model."""
 
 import json
+import os
 import re
 import shutil
+import signal
+import site
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -10,7 +15,7 @@ import pytest
 from observers import events
 from observers.hosts import HOSTS
 from tests.e2e.model import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
-from tests.support import cli, wait_until, write, write_config, write_skill
+from tests.support import ROOT, cli, wait_until, write, write_config, write_skill
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -65,6 +70,29 @@ def work(agent):
     return {"@@a": [[step] for step in steps]}
 
 
+def signal_in_a_call(live, agent, number):
+    """Send the agent a signal while its command runs, and wait for its end."""
+    file = live.home / "pid"
+    call = agent.shell(f"echo $PPID > {file}; tail -f /dev/null -s 0.1 --pid $PPID")
+    wait = agent.start(agent.command("go @@a", False), {"@@a": [[call]]})
+    pid = int(wait_until(lambda: file.exists() and file.read_text(), timeout=120))
+    wait_until(lambda: live.rows("BeforeToolExecution"))
+    os.kill(pid, number)
+    wait()
+
+
+def install_and_remove_the_package(agent, folder):
+    """Leave the hooks, with the gate, of an installation that has since been deleted."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    [libraries] = folder.glob("lib/*/site-packages")
+    shutil.copytree(ROOT / "observers", libraries / "observers")
+    write(libraries / "dependencies.pth", site.getsitepackages()[0])
+    command = [folder / "bin/python", "-m", "observers", "install", agent.host, "--gate"]
+    subprocess.run(command, check=True, capture_output=True)
+    agent.approve_hooks()
+    shutil.rmtree(folder)
+
+
 def test_a_skill_observes_the_agent_at_work(live, agent):
     watch(live, agent)
     run = agent.run("go @@a", work(agent))
@@ -81,6 +109,7 @@ def test_a_skill_observes_the_agent_at_work(live, agent):
     assert pick("BeforeToolExecution", "arguments")[0]["command"] == "echo hi"
     assert all(took > 0 for took in pick("AfterToolExecution", "duration_ms")[:2])
     assert ["3" in error for error in pick("ToolError", "error")] == [True]
+    assert all(cost > 0 for cost in pick("AfterModelCall", "cost_usd"))
     assert pick("AfterFileEdit", "path") == [str(live.project / "new.txt")]
     tokens = pick("AfterModelCall", "input_tokens", "cache_read_tokens", "output_tokens")
     assert tokens == [(INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS)] * len(run.requests)
@@ -127,7 +156,12 @@ def test_a_sub_agent_and_a_skill_are_seen(live, agent):
     text = "---\nname: tea\ndescription: Tea.\n---\nBrew.\n"
     write(live.project / agent.skills / "tea/SKILL.md", text)
     watch(live, agent)
-    use, delegate = agent.use_skill("tea"), agent.delegate("@@c")
+    use = agent.use_skill("tea")
+    if not agent.can_delegate():
+        agent.run("go @@a", {"@@a": [[use]]})
+        assert received(live)("SkillInvoked", "name") == ["tea"]
+        return
+    delegate = agent.delegate("@@c")
     child = [[agent.shell("touch child")], *agent.sub_agent_ending]
     wait = agent.shell("until [ -e child ]; do sleep 0.1; done; sleep 3")
     run = agent.run("go @@a", {"@@a": [[use], [delegate], [wait]], "@@c": child})
@@ -145,7 +179,8 @@ def test_a_failed_request_does_not_end_the_turn_as_ok(live, agent):
     watch(live, agent)
     agent.run("go @@a", {"@@a": ["error"]})
     pick = received(live)
-    if agent.host == "gemini-cli":
+    assert "AppCrash" not in pick.names
+    if not agent.tells_of_errors:
         assert pick("AfterConversationTurn", "status") == ["unknown"]
     else:
         assert pick("AfterConversationTurn", "status") == ["error"]
@@ -154,14 +189,14 @@ def test_a_failed_request_does_not_end_the_turn_as_ok(live, agent):
 
 def test_an_agent_that_is_killed_is_seen_to_crash(live, agent):
     watch(live, agent)
-    agent.run("go @@a", {"@@a": [[agent.shell("kill -9 $PPID")]]})
+    signal_in_a_call(live, agent, signal.SIGKILL)
     wait_until(lambda: live.rows("AppCrash"))
     pick = received(live)
     assert pick("AfterToolExecution", "status", "inferred") == [("interrupted", True)]
     assert pick.names[-3:] == ["AppCrash", "BeforeSessionEnd", "SessionEnd"]
 
 
-def test_one_guard_stops_every_agent(live, agent):
+def test_one_guard_stops_every_agent_until_our_package_is_gone(live, agent, tmp_path):
     guard = "tee -a ~/asked | grep -q forbidden || exit 0; echo The guard says no; exit 2"
     write(live.layout.folders.hooks_file, f"hooks:\n  before_tool_use:\n    - command: {guard}\n")
     watch(live, agent, "--gate")
@@ -176,6 +211,6 @@ def test_one_guard_stops_every_agent(live, agent):
     assert len((live.home / "asked").read_text().splitlines()) == 2
     assert live.doctor(code=0)["ok"]
 
-    shutil.rmtree(live.layout.folders.state)
+    install_and_remove_the_package(agent, tmp_path / "venv")
     assert agent.run("go @@a", script).code == 0
     assert (live.project / "forbidden").exists()

@@ -10,9 +10,14 @@ from pathlib import Path
 from observers.daemon import control, spool
 from observers.daemon.layout import Layout
 from observers.hosts import HOSTS
+from observers.hosts.merged import Merged
 from observers.journal import reader
 from observers.paths import Folders
 from tests.support import FIXTURES, cli, is_running, wait_until
+
+#: The hosts that run a command of ours for each event, and those among them whose settings we edit.
+SHELL_HOSTS = [name for name, host in HOSTS.items() if host.settings.file.endswith(".json")]
+MERGED_HOSTS = [name for name, host in HOSTS.items() if isinstance(host.settings.way, Merged)]
 
 
 def recording(host, name):
@@ -63,9 +68,8 @@ class Live:
         return self.home / HOSTS[host].settings.folder / HOSTS[host].settings.file
 
     def command(self, host="claude-code", event="SessionStart"):
-        return json.loads(self.settings(host).read_text())["hooks"][event][-1]["hooks"][0][
-            "command"
-        ]
+        entry = json.loads(self.settings(host).read_text())["hooks"][event][-1]
+        return entry.get("hooks", [entry])[0]["command"]
 
     def hook(self, payload, host="claude-code", *, shell="/bin/sh", env=None, event="SessionStart"):
         """Run the installed command as the host would, and return what it printed."""

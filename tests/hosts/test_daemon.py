@@ -19,7 +19,7 @@ from observers import events
 from observers.daemon import control, spool
 from observers.daemon.installs import read_installs
 from observers.hosts import HOSTS
-from tests.hosts.live import daemons, recording
+from tests.hosts.live import SHELL_HOSTS, daemons, recording
 from tests.hosts.test_translation import translate
 from tests.support import cli, is_running, wait_until, write, write_config, write_skill
 
@@ -30,14 +30,14 @@ def ids(rows):
     return [row["data"]["id"] if "data" in row else row["call_id"] for row in rows]
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", SHELL_HOSTS)
 def test_a_live_session_gives_the_same_events_as_its_replay(live, host):
     names = [event.__name__ for event in events.ALL if HOSTS[host].gives(event.__name__)]
     write_skill(live.project, "all", ", ".join(names))
     cli("trust", "--yes")
     live.install(host)
     for payload in recording(host, "tools"):
-        if payload["hook_event_name"] in HOSTS[host].handlers:
+        if payload.get("hook_event_name") in HOSTS[host].handlers:
             live.hook({**payload, "cwd": str(live.project)}, host)
     live.stop()
     rows = live.rows(*names, skill="project:all")

@@ -10,7 +10,7 @@ from observers.install.connect import installed_hosts
 from observers.install.settings import SettingsFile
 from observers.paths import Folders
 from observers.util.jsonc import Document
-from tests.hosts.live import Live, end_daemons
+from tests.hosts.live import MERGED_HOSTS, Live, end_daemons
 from tests.support import cli, write, write_skill
 
 THEIRS = """\
@@ -41,7 +41,7 @@ def our_entries(host, path):
     return HOSTS[host].settings.way.entries(file.text, file.ours)
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", MERGED_HOSTS)
 def test_install_merges_once_and_uninstall_gives_back_the_same_bytes(live, host):
     path = write(live.settings(host), THEIRS)
     path.chmod(0o644)

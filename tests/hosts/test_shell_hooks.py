@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from observers.hosts import HOSTS
+from tests.hosts.live import SHELL_HOSTS
 from tests.support import cli, trust, wait_until, write
 
 GUARD = """\
@@ -26,7 +27,7 @@ hooks:
 
 def before_tool(host, command, call_id="a"):
     call = {"tool_name": "Bash", "tool_input": {"command": command}}
-    ids = {} if host == "gemini-cli" else {"tool_use_id": call_id}
+    ids = {} if host in ("gemini-cli", "copilot-cli") else {"tool_use_id": call_id}
     return {"hook_event_name": HOSTS[host].before_tool, **call, **ids}
 
 
@@ -131,7 +132,7 @@ def test_hooks_that_wait_when_the_daemon_is_killed_run_in_the_next_and_none_runs
 
 
 @pytest.mark.parametrize(
-    ("host", "options"), [*((host, ()) for host in HOSTS), ("codex", ("--no-shell",))]
+    ("host", "options"), [*((host, ()) for host in SHELL_HOSTS), ("codex", ("--no-shell",))]
 )
 def test_the_gate_denies_in_the_hosts_words_and_observers_see_it(live, host, options):
     write(live.layout.folders.hooks_file, GUARD)

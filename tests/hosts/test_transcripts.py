@@ -11,6 +11,7 @@ import pytest
 from observers import events
 from observers.hosts import HOSTS, transcript, translator
 from observers.hosts.state import Cursor
+from tests.hosts.live import SHELL_HOSTS
 from tests.support import write
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -131,7 +132,7 @@ runpy.run_module("observers.hosts.entry", run_name="__main__")
 """
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", SHELL_HOSTS)
 def test_the_gate_opens_no_transcript(live, tmp_path, host):
     path, hooks_file = tmp_path / "transcript.jsonl", live.layout.folders.hooks_file
     write(path, json.dumps(answer("a")) + "\n")

@@ -22,7 +22,7 @@ from tests.e2e.agents import (
 )
 from tests.e2e.agents.base import ISOLATE
 
-__all__ = ["DRIVERS", "ISOLATE", "MODULES", "Agent", "older", "prepare"]
+__all__ = ["DRIVERS", "ISOLATE", "Agent", "older", "prepare"]
 
 DRIVERS = {
     driver.host: driver
@@ -36,7 +36,6 @@ DRIVERS = {
         pi.Pi,
     )
 }
-MODULES = npm.FOLDER / "node_modules"
 
 
 @functools.cache

@@ -29,7 +29,8 @@ class Driver:
     """One coding agent, set up in a throw-away `home` to work in `project`.
 
     A subclass sets the attributes below, and gives `command` and the model's tool calls: `shell`,
-    `create` and, if the agent has such tools, `use_skill` and `delegate`.
+    `create` and, if the agent has such tools, `use_skill` and `delegate`. For a `Terminal`, it
+    gives `interactive`, which answers a first start's questions and returns the command.
     """
 
     #: Its name in the registry of hosts.
@@ -44,6 +45,11 @@ class Driver:
     skills = ".agents/skills"
     #: The answers with which a sub-agent must end its work.
     sub_agent_ending = ()
+    #: Whether it tells of a request that failed.
+    tells_of_errors = True
+    #: What its terminal shows once it takes a prompt, and the command that leaves it.
+    ready: str
+    leave = "/exit"
 
     def __init__(self, home, project):
         self.home, self.project = Path(home), Path(project)
@@ -70,6 +76,9 @@ class Driver:
 
     def executable(self):
         return self.program or npm.modules(*self.pin) / self.binary
+
+    def can_delegate(self):
+        return hasattr(self, "delegate")
 
     def use_skill(self, name):
         """Return the model's call that uses a skill of the project."""

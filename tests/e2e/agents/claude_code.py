@@ -1,7 +1,10 @@
 """Claude Code."""
 
+import json
+
 from tests.e2e.agents.base import URL, Driver
 from tests.e2e.agents.npm import PLATFORM
+from tests.support import write
 
 VARIABLES = {
     "ANTHROPIC_BASE_URL": URL,
@@ -18,11 +21,21 @@ class ClaudeCode(Driver):
     host = "claude-code"
     pin = ("@anthropic-ai/claude-code", "2.1.358")
     binary = f"@anthropic-ai/claude-code-{PLATFORM}/claude"
+    ready = "? for shortcuts"
     skills = ".claude/skills"
     variables = VARIABLES
 
     def claude(self):
         return self.executable()
+
+    def interactive(self):
+        answered = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [self.env["ANTHROPIC_API_KEY"]]},
+            "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
+        }
+        write(self.home / ".claude.json", json.dumps(answered))
+        return [self.executable(), "--permission-mode", "default"]
 
     def command(self, prompt, resume):
         tools = ["--allowedTools", "Bash,Read,Write,Skill,Agent,WebSearch"]

@@ -1,7 +1,10 @@
 """Copilot CLI."""
 
+import json
+
 from tests.e2e.agents.base import URL, Driver
 from tests.e2e.agents.npm import FOLDER, PLATFORM
+from tests.support import write
 
 VARIABLES = {
     "COPILOT_OFFLINE": "true",
@@ -19,7 +22,15 @@ class CopilotCli(Driver):
     host = "copilot-cli"
     pin = ("@github/copilot", "1.0.102")
     binary = f"@github/copilot-{PLATFORM}/copilot"
+    ready = "? help"
     variables = VARIABLES
+
+    def set_up(self):
+        trusted = {"trustedFolders": [str(self.project)]}
+        write(self.home / ".copilot/config.json", json.dumps(trusted))
+
+    def interactive(self):
+        return [self.executable()]
 
     def command(self, prompt, resume):
         again = ["--continue"] if resume else []

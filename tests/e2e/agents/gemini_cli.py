@@ -23,6 +23,7 @@ class GeminiCli(Driver):
     pin = ("@google/gemini-cli", "0.72.0")
     binary = ".bin/gemini"
     variables = VARIABLES
+    tells_of_errors = False
     sub_agent_ending = ([["complete_task", {"result": {"response": "ok"}}]],)
 
     def set_up(self):

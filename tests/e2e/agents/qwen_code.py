@@ -3,6 +3,7 @@
 import json
 
 from tests.e2e.agents.base import URL, Driver
+from tests.e2e.agents.npm import FOLDER
 from tests.support import write
 
 SETTINGS = {
@@ -10,11 +11,19 @@ SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
     "general": {"enableAutoUpdate": False},
+    "modelProviders": {
+        "openai": [
+            {"id": model, "envKey": "OPENAI_API_KEY", "baseUrl": f"{URL}/v1"}
+            for model in ("qwen3-coder-plus", "qwen3-coder-flash")
+        ]
+    },
     "memory": {"enableManagedAutoMemory": False},
 }
 VARIABLES = {
     "OPENAI_BASE_URL": f"{URL}/v1",
     "OPENAI_API_KEY": "dummy",
+    # Otherwise it compiles itself again in each throw-away home folder.
+    "NODE_COMPILE_CACHE": str(FOLDER / "compiled"),
     "OPENAI_MODEL": "qwen3-coder-plus",
 }
 
@@ -23,10 +32,14 @@ class QwenCode(Driver):
     host = "qwen-code"
     pin = ("@qwen-code/qwen-code", "0.24.4")
     binary = ".bin/qwen"
+    ready, leave = "Type your message", "/quit"
     variables = VARIABLES
 
     def set_up(self):
         write(self.home / ".qwen/settings.json", json.dumps(SETTINGS, indent=2))
+
+    def interactive(self):
+        return [self.executable(), "--approval-mode", "default"]
 
     def command(self, prompt, resume):
         again = ["--continue"] if resume else []
