@@ -38,7 +38,7 @@ class SkillObserver(Observer):
     sessions: Container[str] | None = None
 
     def __init__(self, skill: Skill, project: Project, recorder: Recorder) -> None:
-        super().__init__(skill.name, skill.scope, recorder)
+        super().__init__(skill.journal_name, skill.scope, recorder)
         self.skill = skill
         self.project = project
         self._root = str(project.root)
@@ -199,7 +199,7 @@ class BundledObserver(CodeObserver):
             # What is not journalled, such as a replay, must leave no trace in a report.
             self.keeps_state &= self.recorder.writer is not None
             context = SkillContext(
-                self.name,
+                self.skill.name,
                 self.state_dir,
                 lambda kind, data: self.record(kind, data, self._event),
                 path=self.skill.path,
