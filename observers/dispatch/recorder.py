@@ -9,10 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from observers.dispatch.lane import Lane
-from observers.events import Event
+from observers.events import Event, ids
 from observers.journal.entries import Entry, Record, Seen
 from observers.redact import redact, redact_event, redact_text
 from observers.util import log
+from observers.util.presence import Presence
 from observers.util.values import as_text, freeze
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Recorder(Lane[Entry]):
         #: Gets each record of kind `notification`, on its skill's thread, if events are live.
         self.notify: Callable[[Record], None] | None = None
         self._once = log.Once()
+        self._presence: Presence | None = None
         #: How many entries never reached the journal, and how many of those it has been told of.
         self.lost = self._told = 0
 
@@ -93,6 +95,7 @@ class Recorder(Lane[Entry]):
 
     def consume(self, batch: list[Entry]) -> None:
         if self.writer is not None:
+            self._be_present(self.writer, batch)
             lost = self.lost
             gap = [self._gap(lost - self._told)] if lost > self._told else []
             if self.writer.write([*gap, *batch]):
@@ -112,6 +115,19 @@ class Recorder(Lane[Entry]):
         self.discard()
         if self.writer is not None:
             self.writer.close()
+        if self._presence is not None:
+            self._presence.close()
+
+    def _be_present(self, writer: "Writer", batch: list[Entry]) -> None:
+        """Let `status` see whether this process runs, once it has a session of its own."""
+        name = ids.own_prefix()
+        if self.closed or (self._presence and self._presence.name == name):
+            return
+        seen = (entry.event for entry in batch if isinstance(entry, Seen))
+        if any(event.session_id and event.event_id.startswith(name) for event in seen):
+            if self._presence is not None:
+                self._presence.close()
+            self._presence = Presence(writer.path.parent, name)
 
     def _gap(self, number: int) -> Record:
         data = {"events": number, "reason": "the journal was unwritable, or could not keep up"}

@@ -11,6 +11,15 @@ def next_id() -> str:
     return f"{_prefix}{next(_numbers)}"
 
 
+def own_prefix() -> str:
+    return _prefix
+
+
+def prefix_of(event_id: str) -> str:
+    """Return the part of an id that names the process, if `next_id` made it."""
+    return event_id[: len(_prefix)]
+
+
 def _renew_prefix() -> None:
     global _prefix
     _prefix = os.urandom(9).hex()

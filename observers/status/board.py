@@ -13,7 +13,7 @@ from observers.journal import database, present
 from observers.status import agents
 from observers.status.agents import Agent
 from observers.status.doing import Doing, Question, State, doing
-from observers.util import files, git
+from observers.util import files, git, presence
 from observers.util.folders import Folders
 from observers.util.values import rfc3339
 
@@ -57,6 +57,8 @@ class Board:
         self, folders: Folders, *, ended: bool = False, projects: Container[str] | None = None
     ) -> None:
         self._journal, self._checkpoint = folders.journal_file, Layout(folders).checkpoint
+        self._state = folders.state
+        self._programs: dict[str, bool] = {}
         self._ended, self._projects = ended, projects
         self._agents: dict[str, Agent] = {}
         self._read: dict[str, _Read] = {}
@@ -68,6 +70,7 @@ class Board:
         """Return the sessions: first those that wait, and of those the one that has the longest."""
         now, midnight = datetime.now(UTC), datetime.combine(date.today(), time()).astimezone(UTC)
         paths = (self._journal, f"{self._journal}-wal", self._checkpoint)
+        self._programs = presence.find(self._state)
         stamp = [files.stamp(path) for path in paths]
         # A write to the journal shows in its file a moment before it can be read, so look twice.
         if self._stamps != [stamp, stamp]:
@@ -77,7 +80,7 @@ class Board:
             session
             for name, read in self._read.items()
             if self._projects is None or read.doing.project in self._projects
-            if (session := _session(name, read, self._agents.get(name), now))
+            if (session := _session(name, read, self._agents.get(name), self._programs, now))
             if _is_live(session.state) or (self._ended and session.since >= midnight)
         ]
         return sorted(sessions, key=_place)
@@ -100,8 +103,9 @@ class Board:
                 self._read = {}
             else:
                 connection.execute("BEGIN")
-                names |= present.heard_since(connection, now - FORGOTTEN_AFTER)
-                names |= {name for name, read in self._read.items() if _is_recent(read.doing, now)}
+                since = now - (timedelta(days=1) if self._programs else FORGOTTEN_AFTER)
+                names |= present.heard_since(connection, since)
+                names |= {name for name, read in self._read.items() if self._lasts(read.doing, now)}
                 if self._ended:
                     names |= present.ended_since(connection, midnight)
                 found = {name: self._read_one(connection, name) for name in names}
@@ -113,6 +117,9 @@ class Board:
                 "If that lasts, run `observers doctor`."
             )
 
+    def _lasts(self, said: Doing, now: datetime) -> bool:
+        return _is_live(said.state) and (_is_recent(said, now) or said.sender in self._programs)
+
     def _read_one(self, connection: sqlite3.Connection, name: str) -> _Read | None:
         mark = present.mark(connection, name)
         if (known := self._read.get(name)) and known.mark == mark:
@@ -122,7 +129,9 @@ class Board:
         return _Read(mark, doing(events), *present.cost(connection, name))
 
 
-def _session(name: str, read: _Read, agent: Agent | None, now: datetime) -> Session | None:
+def _session(
+    name: str, read: _Read, agent: Agent | None, programs: dict[str, bool], now: datetime
+) -> Session | None:
     said = read.doing
     session = Session(
         session_id=name,
@@ -138,7 +147,7 @@ def _session(name: str, read: _Read, agent: Agent | None, now: datetime) -> Sess
     )
     if not _is_live(said.state):
         return session
-    alive = agent.is_alive() if agent else None
+    alive = agent.is_alive() if agent else programs.get(said.sender)
     if alive is False:
         session.state, session.since = "crashed", said.last_heard
         return session
@@ -172,9 +181,11 @@ def _note_questions(session: Session, questions: list[Question], agent: Agent | 
 def _answer_would_show(question: Question, agent: Agent | None, host: str | None) -> bool:
     if question.answer_shows or (agent and agent.shows(question.call_id)):
         return True
-    from observers.hosts import HOSTS
+    from observers.hosts import DIALECTS, HOSTS
 
-    return host not in HOSTS or HOSTS[host].gives("PermissionResolved") == "direct"
+    if host in HOSTS:
+        return HOSTS[host].gives("PermissionResolved") == "direct"
+    return host not in DIALECTS
 
 
 def _is_live(state: State) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from observers import events as e
 from observers.events import Event
+from observers.events.ids import prefix_of
 from observers.events.meaning import target_of
 from observers.spans import Span, Tree
 
@@ -35,6 +36,8 @@ class Doing(Struct, kw_only=True):
     branch: str | None
     prompt: str | None
     last_heard: datetime
+    #: The process that made the last event.
+    sender: str
     state: State = "idle"
     since: datetime
     activity: str | None = None
@@ -51,6 +54,7 @@ def doing(events: Sequence[Event]) -> Doing:
         branch=start and start.branch,
         prompt=turn and (turn.prompt or getattr(_latest(events, _WORK[0]), "prompt", None)),
         last_heard=last.timestamp,
+        sender=prefix_of(last.event_id),
         since=last.timestamp,
     )
     ends = (e.SessionEnd, e.AppCrash)

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import sys
+import textwrap
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -134,10 +136,37 @@ def test_a_cost_that_is_partly_unknown_says_so(host):
 def test_a_silent_session_of_an_unknown_process_is_doubted_and_then_left_out(host):
     for name, minutes in (("gone", 61), ("quiet", 2)):
         host.at = datetime.now(UTC) - timedelta(minutes=minutes)
-        host(e.BeforeConversationTurn, name)
+        host(e.BeforeConversationTurn, name, event_id=name)
     [session] = host.sessions()
     assert (session["session_id"], "may have ended" in session["doubt"]) == ("quiet", True)
     assert "working?  2m" in cli("status").stdout
+
+
+def test_a_program_that_embeds_us_works_for_as_long_as_it_lives(host):
+    script = """
+        import datetime, observers
+        runtime = observers.Runtime.load()
+        then = datetime.datetime.now(datetime.UTC) - datetime.timedelta(hours=2)
+        runtime.emit(observers.events.BeforeConversationTurn(session_id="s", timestamp=then))
+        print(runtime.flush(60), flush=True)
+        input()
+    """
+    command = [sys.executable, "-I", "-c", textwrap.dedent(script)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        assert program.stdout.readline() == b"True\n"
+        assert [(each["state"], each["doubt"]) for each in host.sessions()] == [("working", None)]
+        program.kill()
+        program.wait()
+    assert host.sessions() == []
+
+
+def test_a_program_that_closes_its_runtime_leaves_no_mark(project):
+    running = Folders.find().state / "running"
+    with Runtime.load() as runtime:
+        Host(runtime)(e.SessionStart)
+        assert runtime.flush(60)
+        assert len(list(running.iterdir())) == 1
+    assert list(running.iterdir()) == []
 
 
 def test_secrets_and_withheld_content_stay_out(home, project):
