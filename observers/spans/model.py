@@ -133,6 +133,6 @@ def _between(earlier: Event, later: Event) -> float:
 @cache
 def _is_translated(host: str | None) -> bool:
     """Translation times a coding agent's work whenever the timestamps are the agent's own."""
-    from observers.hosts import HOSTS  # Late, as few programs that embed us ever need it.
+    from observers.hosts import DIALECTS  # Late, as few programs that embed us ever need it.
 
-    return host in HOSTS
+    return host in DIALECTS
