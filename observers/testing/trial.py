@@ -71,7 +71,7 @@ def past(
 ) -> Iterator[Event]:
     """Yield the journal's events of `kinds`, oldest first, with costs where they had none."""
     wanted, meter = set(kinds), Meter(found.config.prices)
-    names = tuple(kind.__name__ for kind in {*wanted, events.AfterModelCall})
+    names = tuple(kind.__name__ for kind in wanted | {events.AfterModelCall})
     query = reader.Query(events=names, since=since, project=project)
     for entry, _ in reader.read_entries(found.project.folders.journal_file, query):
         if isinstance(entry, Event) and type(event := meter.price(entry)) in wanted:

@@ -29,8 +29,12 @@ LONGEST_REST = 3600
 _GRACE = 1.0
 _CHEAP_RECORD = 0.005
 _MAX_CALL_TIMERS = 10_000
-_UNLOADS = (events.BeforeSkillUnload, events.AfterSkillUnload)
-_UNLOADS += (events.BeforePluginDisconnect, events.AfterPluginDisconnect)
+_UNLOADS = (
+    events.BeforeSkillUnload,
+    events.AfterSkillUnload,
+    events.BeforePluginDisconnect,
+    events.AfterPluginDisconnect,
+)
 #: The id of an event that no skill sees, and that only moves a rehearsal's time.
 _TICK = "\0tick"
 
