@@ -115,7 +115,7 @@ class Store(MutableMapping[str, Any]):
     def values(self) -> ValuesView[Any]:
         return self.copy().values()
 
-    def pop(self, key: str, /, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, key: str, /, *default: Any) -> Any:
         with self._locked():
             return super().pop(key, *default)
 
