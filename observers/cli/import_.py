@@ -85,7 +85,7 @@ class _Bar:
     def show(self, done: int, total: int) -> None:
         if time.monotonic() - self._shown > (0.1 if self._live else 2):
             self._shown = time.monotonic()
-            line = f"Importing: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+            line = f"Importing: {done / 1e6:,.1f} of {total / 1e6:,.1f} MB"
             line += f" ({min(done / max(total, 1), 1):.0%})"
             print(line, end="\r" if self._live else "\n", file=sys.stderr, flush=True)
 
