@@ -183,7 +183,7 @@ def test_a_journal_with_the_first_lasting_tables_opens():
     assert [(row["turns"], row["model_calls"]) for row in report()["sessions"]] == [(1, 3)] * 2
     assert groups("branch").keys() == {"main", "dev"}
     session(Gemini, Folders.find().home).save()
-    assert imported()["purged"] > 0
+    assert (imported()["model_calls"], imported("--again")["model_calls"]) == (0, 3)
 
 
 def test_newer_lasting_tables_are_left_untouched():
