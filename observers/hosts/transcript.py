@@ -64,8 +64,8 @@ def read(reader: Reader, cursors: dict[str, Cursor]) -> Iterator[Dated]:
     added. Before a `Total` comes a `Usage` for whatever it has beyond the requests so far.
     """
     main = cursors.get("") or Cursor("")
-    for agent_id, path in reader.related(main.path).items() if main.path else ():
-        _point(cursors, agent_id, path)
+    for owner, path in reader.related(main.path).items() if main.path else ():
+        _point(cursors, owner, path)
     book = main.ledger = main.ledger or Ledger()
     streams = [_ordered(reader, cursor, agent_id) for agent_id, cursor in cursors.items()]
     for _, dated in heapq.merge(*streams, key=lambda pair: pair[0]):

@@ -170,7 +170,8 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
         usage = _usage(
             body.response_id, body.token_usage, review.model, review.parent_turn_id, cursor
         )
-        yield f.SideUsage(**asdict(usage) | {"agent_id": "guardian", "tier": None})
+        usage.agent_id, usage.tier = "guardian", None
+        yield f.SideUsage(**asdict(usage))
 
 
 def _counted(body: Body, cursor: Cursor) -> Iterator[Fact]:

@@ -66,9 +66,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
         step.end_agent(call.call_id, status, error=error, response=result, inferred=True)
     error_type = response["error"].text("type")
     step.end_call(call, status, result=result, error=error, error_type=error_type)
-    if call.tool_kind == "web":  # It asks a model, and no hook tells of that.
-        step.session.unseen = True
-    elif status == "ok" and call.tool_kind == "edit":
+    if status == "ok" and call.tool_kind == "edit":
         common.file_edited(step, call, arguments.text("file_path"))
     elif status == "ok" and call.tool_kind == "skill" and (name := arguments.name("name")):
         step.use_skill(name)
