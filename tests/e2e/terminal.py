@@ -1,4 +1,4 @@
-"""Claude Code's terminal interface, used as a person uses it.
+"""A coding agent's terminal interface, used as a person uses it.
 
     with Terminal(claude, {"@@a": [[claude.shell("touch x")]]}) as terminal:
         terminal.type("go @@a")
@@ -9,7 +9,6 @@
 The terminal is a tmux server of its own, which runs in the namespace beside the scripted model.
 """
 
-import json
 import os
 import shutil
 import signal
@@ -17,7 +16,7 @@ import subprocess
 import tempfile
 import time
 
-from tests.support import wait_until, write
+from tests.support import wait_until
 
 
 class Terminal:
@@ -29,12 +28,6 @@ class Terminal:
 
     def __enter__(self):
         agent = self._agent
-        answered = {
-            "hasCompletedOnboarding": True,
-            "customApiKeyResponses": {"approved": [agent.env["ANTHROPIC_API_KEY"]]},
-            "projects": {str(agent.project): {"hasTrustDialogAccepted": True}},
-        }
-        write(agent.home / ".claude.json", json.dumps(answered))
         # The path of a socket must be short, and a test's own folder is not.
         self._folder = tempfile.mkdtemp(dir="/tmp")
         socket = os.path.join(self._folder, "tmux")
@@ -42,10 +35,10 @@ class Terminal:
         self._wait = agent.start([*self._client, "-D"], self._script)
         try:
             wait_until(lambda: os.path.exists(socket), timeout=60)
-            command = [agent.claude(), "--permission-mode", "default", *self._options]
+            command = [*agent.interactive(), *self._options]
             window = ["-x", "120", "-y", "50", "-c", agent.project, "-P", "-F", "#{pane_pid}"]
             self.pid = int(self._tmux("new-session", "-d", *window, *command))
-            self.wait_for("? for shortcuts")
+            self.wait_for(agent.ready)
         except BaseException:
             self.__exit__()
             raise
@@ -81,7 +74,7 @@ class Terminal:
         self._tmux("send-keys", *keys)
 
     def quit(self):
-        self.type("/exit")
+        self.type(self._agent.leave)
         wait_until(lambda: not self._is_open(), timeout=60)
 
     def kill(self):
