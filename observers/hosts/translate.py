@@ -106,7 +106,8 @@ class Translator:
         if session.started or not said.starts:
             self._catch_up(session)
         ended = stopping.before_payload(self.host, session, said, at, undecided=undecided)
-        ended += self._tell_rows(session, key, at)
+        if at:
+            ended += self._tell_rows(session, key, at)
         step = Step(self.host, session, key, at, said)
         if not said.starts:
             step.note_model()

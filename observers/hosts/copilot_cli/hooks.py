@@ -1,6 +1,7 @@
 """Copilot CLI's hooks. They name no turn or call, and a sub-agent has its own session id."""
 
 import re
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -27,9 +28,10 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
             event = "PermissionRequest"
         elif payload.get("agentName"):
             event = "SubagentStart"
-    said = claude_dialect.envelope(payload, event)
+    said, at = claude_dialect.envelope(payload, event), payload.count("timestamp")
     return replace(
         said,
+        at=datetime.fromtimestamp(at / 1000, UTC) if at and at < 10**14 else said.at,
         session_id=said.session_id or payload.name("sessionId"),
         # A sub-agent's rows are in its parent's file.
         transcript=None if said.agent_id else said.transcript,
@@ -67,12 +69,6 @@ def _prompt(step: Step, payload: Payload) -> None:
     common.prompt(step, text)
     if typed := re.match(_TYPED_SKILL, text or ""):
         step.use_skill(typed[1])
-
-
-def _stop(step: Step, payload: Payload) -> None:
-    if step.agent_id is None:
-        step.count_usage()
-        step.stop_turn(step.session.turn.response if step.session.turn else None)
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
@@ -171,7 +167,7 @@ HANDLERS: dict[str, Handler] = {
     "SessionStart": _session_start,
     "SessionEnd": _session_end,
     "UserPromptSubmit": _prompt,
-    "Stop": _stop,
+    "Stop": claude_dialect.HANDLERS["Stop"],
     "PreToolUse": claude_dialect.before_tool,
     "PostToolUse": _after_tool,
     "PostToolUseFailure": _tool_failed,

@@ -96,18 +96,16 @@ def _asked_about(step: Step, tool: ToolUse, *, edited: bool = False) -> Call | N
     # The user may have changed its arguments at the question.
     fitting = [call for call in held if call.arguments == tool.arguments]
     fitting = fitting or (held if edited and len(held) == 1 else [])
-    if not fitting or tool.call_id in step.session.calls:
+    if not fitting or tool.call_id in (*step.session.calls, *step.session.completed):
         return None
     fitting[0].alias = tool.call_id
+    if tool.call_id:
+        step.session.complete(tool.call_id)  # So that it is not taken for another call later.
     return fitting[0]
 
 
 def _call_for(step: Step, tool: ToolUse) -> Call | None:
-    if tool.call_id in step.session.completed and tool.call_id not in step.session.calls:
-        return None
-    if call := _asked_about(step, tool):
-        step.session.complete(call.alias or call.call_id)
-    return call or common.call_for(step, tool)
+    return _asked_about(step, tool) or common.call_for(step, tool)
 
 
 def _before_tool(step: Step, payload: Payload) -> None:

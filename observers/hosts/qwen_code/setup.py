@@ -26,7 +26,7 @@ SETTINGS = Settings(
     way=Merged("Qwen Code", comments=True),
     program="qwen",
     package="@qwen-code/qwen-code",
-    minimum="0.24.0",
+    minimum="0.23.4",
     too_old="does not say to which turn a prompt or an error belongs",
     obstacle=_obstacle,
     next_step="Start a new Qwen Code session.",
