@@ -1,14 +1,23 @@
 """Coding agents as hosts: what each one's hooks say, and how that reaches observers."""
 
-from observers.hosts import claude_code, codex, gemini_cli, opencode
+from observers.hosts import claude_code, codex, copilot_cli, cursor, gemini_cli, opencode, qwen_code
 from observers.hosts.host import Dialect, Guest, Host
 from observers.hosts.payload import Payload
 from observers.hosts.translate import Translator
 
 #: The registry. Its order is that in which their skills take precedence.
-HOSTS: dict[str, Host] = {h.name: h for h in (claude_code.HOST, codex.HOST, gemini_cli.HOST)}
+HOSTS: dict[str, Host] = {
+    h.name: h
+    for h in (
+        claude_code.HOST,
+        codex.HOST,
+        gemini_cli.HOST,
+        copilot_cli.HOST,
+        qwen_code.HOST,
+    )
+}
 #: The agents that arrive through a hook of one of those.
-GUESTS: tuple[Guest, ...] = ()
+GUESTS: tuple[Guest, ...] = (cursor.GUEST,)
 DIALECTS: dict[str, Dialect] = {**HOSTS, **{guest.name: guest for guest in GUESTS}}
 SKILL_FOLDERS = (*(each.skills for each in DIALECTS.values()), opencode.SKILLS)
 
