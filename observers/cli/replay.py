@@ -14,6 +14,7 @@ from observers.cli.output import say_entry, tell
 from observers.errors import ObserversError
 from observers.hosts import DIALECTS
 from observers.journal.entries import Entry, Seen
+from observers.journal.withdrawal import withdraw
 from observers.paths import Project
 from observers.runtime.relay import Relay
 from observers.util.text import count
@@ -49,11 +50,14 @@ def replay(
 ) -> list[recording.BadLine]:
     """Play `lines` and print each entry, then say what each skill saw, or why it saw nothing."""
     seen: Counter[str] = Counter()
+    told: set[str] = set()
     reader_gone = False
 
     def show(entry: Entry) -> None:
         nonlocal reader_gone
         seen.update(entry.skills if isinstance(entry, Seen) else ())
+        if record and host and isinstance(entry, Seen):
+            told.add(entry.event.event_id)
         try:
             if not reader_gone:
                 say_entry(entry.to_dict(), as_json)
@@ -64,6 +68,8 @@ def replay(
         found = runtime.survey
         played = recording.play(runtime, lines, str(project.root), host)
         stored = runtime.journalled(None)
+    if told and stored:
+        withdraw(project.folders.journal_file, played.keys, told)
     if reader_gone:
         raise BrokenPipeError
     tallies = (
