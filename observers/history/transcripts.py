@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import msgpack
+
 from observers.config import Config
 from observers.errors import describe
 from observers.events import AfterModelCall
@@ -17,12 +19,13 @@ from observers.journal.database import microseconds
 from observers.journal.imports import Mark, Part
 from observers.journal.purge import key_of
 from observers.paths import Project
+from observers.util.values import as_text
 
 if TYPE_CHECKING:
     from observers.history.prepare import Preparer
 
 #: How much of the agents' files goes into one transaction.
-_JOB_BYTES = 4 << 20
+_JOB_BYTES = 8 << 20
 
 
 class _Job(NamedTuple):
@@ -68,10 +71,11 @@ def import_transcripts(
     pricing = spending.pricing(config)
     work = partial(_read, prepare.Preparer(here, config), since)
     with (
-        pool.results(work, jobs, parallel=total > 2 * _JOB_BYTES) as results,
+        pool.results(work, jobs, parallel=len(jobs) > 1) as results,
         imports.importer(journal, config, again=again) as importer,
     ):
-        for job, parts in zip(jobs, results, strict=True):
+        for job, packed in zip(jobs, results, strict=True):
+            parts = msgpack.decode(packed, type=list[Part])
             importer.store(parts, outcome.added[job.host])
             importer.price(pricing)
             outcome.read[job.host] += len(parts)
@@ -106,7 +110,8 @@ def _jobs(host: str, sources: list[past.Source]) -> Iterator[_Job]:
         yield job
 
 
-def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]:
+def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
+    """Return a `Part` for each file, packed, which is several times quicker than pickled."""
     parts = []
     for source in job.sources:
         state = _key(job.host, source), source.size, source.modified, since and microseconds(since)
@@ -119,7 +124,8 @@ def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]
             ]
             rows = preparer.own(wanted)
         except Exception as error:  # One file, whatever is in it, must not stop the rest.
-            parts.append(Part([], Mark(*state, False, f"not understood: {describe(error)}")))
+            reason = as_text(f"not understood: {describe(error)}")
+            parts.append(Part([], Mark(*state, False, reason)))
             continue
         requests = {
             row.uid: event.call_id
@@ -127,8 +133,7 @@ def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]
             if isinstance(event, AfterModelCall) and event.call_id
         }
         # A file that could not be opened may be mended with no change to its size or time.
-        mark = Mark(
-            *state, found.settled and bool(found.events or not found.problem), found.problem
-        )
+        settled = found.settled and bool(found.events or not found.problem)
+        mark = Mark(*state, settled, found.problem and as_text(found.problem))
         parts.append(Part(rows, mark, [event.turn_id for event in wanted], requests))
-    return parts
+    return msgpack.encode(parts)

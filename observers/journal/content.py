@@ -25,10 +25,11 @@ def trim_event(event: Event, content: Content) -> Event:
     for name in PAYLOAD_FIELDS[type(event)]:
         if value := getattr(event, name):
             withheld = content == "off" and name in CONTENT_FIELDS
-            changes[name] = _blank(value) if withheld else _preview(value)
+            if withheld or type(value) is not str or len(value) > PREVIEW_CHARS:
+                changes[name] = _blank(value) if withheld else _preview(value)
     if content == "off" and isinstance(event, PermissionRequested | PermissionResolved):
         changes["reason"] = _blank(event.reason)  # It often quotes the command.
-    return replace(event, **changes)
+    return replace(event, **changes) if changes else event
 
 
 def trim_record(record: Record, content: Content) -> Record:

@@ -21,6 +21,8 @@ _CALL = "AfterModelCall"
 # A transcript that has grown may say more of an event. A fork's copy of it changes nothing.
 _RENEW = """UPDATE SET time = excluded.time, stored = excluded.stored, body = excluded.body
     WHERE session IS excluded.session AND body != excluded.body"""
+_ABSENTEES = """SELECT EXISTS (SELECT 1 FROM twins) OR EXISTS (SELECT 1 FROM summaries)
+    OR EXISTS (SELECT 1 FROM usage WHERE pruned)"""
 _EACH = "IN (SELECT value FROM json_each(?))"
 
 
@@ -73,11 +75,14 @@ class Importer:
         self.crowded_out = 0
         #: The last row of the usage that this run has priced.
         self._priced = 0
+        #: Whether anything is counted that has no entry of its own. In a new journal, nothing is.
+        self._has_absentees = True
 
     def store(self, parts: Iterable[Part], added: Added) -> None:
         """Store all of `parts` or none, and count in `added` what is new."""
         with database.transaction(self._connection):
             [(last,)] = self._run("SELECT coalesce(max(id), 0) FROM entries")
+            [(self._has_absentees,)] = self._run(_ABSENTEES)
             for part in parts:
                 self._store(part, added)
             twins.settle(self._connection)
@@ -137,6 +142,8 @@ class Importer:
 
     def _without_counted(self, rows: Sequence[Row]) -> Sequence[Row]:
         """Leave out what has no entry and yet is counted: as its live twin, or as pruned."""
+        if not self._has_absentees:
+            return rows
         select = f"""SELECT past FROM twins WHERE past {_EACH}
             UNION ALL SELECT uid FROM usage WHERE +pruned AND uid {_EACH}"""
         uids = _array(row.uid for row in rows)

@@ -52,24 +52,29 @@ WORDS = _searching(
     [
         *((s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for s, rest in _TOKENS.items()),
         ("eyj", r"(?<![\w-]eyj)[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?"),
+        ("hooks.slack.com/services/", r"([\w/]{20,}+)"),
+        ("/api/webhooks/", r"\d{1,30}/([\w-]{20,}+)"),
     ]
 )
 WORD_CHARACTERS, SHORTEST_WORD = b"abcdefghijklmnopqrstuvwxyz0123456789_-.+/=", 15
 #: Secrets that are known by the words next to them.
 SHAPES = _searching(
     [
-        ("://", r"""[^\s/:@"']{0,256}+:(?!\d{1,5}/|/)((?:(?!://)[^\s"']){1,200})@"""),
-        ("://", r"([\w-]{20,512}+)@"),
-        ("hooks.slack.com/services/", r"([\w/]{20,}+)"),
-        ("/api/webhooks/", r"\d{1,30}/([\w-]{20,}+)"),
         ("/bot", r"\d{5,15}:([\w-]{20,}+)"),
         *((name, rf"""(?<=[?&]{name})([^\s&"']{{8,}}+)""") for name in ("key=", "sig=")),
         ("signature=", r"""([\w%+/=-]{20,}+)"""),
         ("bearer ", r"((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{8,}+|[\w.~+/=-]{20,}+)"),
     ]
 )
+#: Passwords and tokens that stand before the `@` of an address.
+ADDRESSES = _searching(
+    [
+        ("://", r"""[^\s/:@"']{0,256}+:(?!\d{1,5}/|/)((?:(?!://)[^\s"']){1,200})@"""),
+        ("://", r"([\w-]{20,512}+)@"),
+    ]
+)
 # Go's MySQL addresses are known by what follows the password.
-SHAPES += [
+ADDRESSES += [
     (f"@{net}(".encode(), _compiled(rf""":(?!//)([^\s:"']{{1,200}}?)@{net}\("""))
     for net in ("tcp", "unix")
 ]

@@ -17,9 +17,14 @@ _SHORT = 200
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _AS_WORDS = bytes(ord("w" if byte in patterns.WORD_CHARACTERS else " ") for byte in range(256))
 _LONG_WORD = re.compile(b"w" * patterns.SHORTEST_WORD + b"+")
-_STARTS = {
-    rule[0] for rule in (*patterns.WORDS, *patterns.SHAPES, *patterns.OPTIONS, *patterns.NAMES)
-}
+_RULES = (
+    *patterns.WORDS,
+    *patterns.SHAPES,
+    *patterns.ADDRESSES,
+    *patterns.OPTIONS,
+    *patterns.NAMES,
+)
+_STARTS = {rule[0] for rule in _RULES}
 _ANY_START = re.compile(b"|".join(map(re.escape, sorted({*_STARTS, b"-----begin"}))))
 
 
@@ -58,7 +63,11 @@ def _candidates(original: bytes) -> Iterator[Span]:
         return
     yield from keys.private_keys(original, shadow)
     # Most of the time goes on seeing which patterns cannot match, so that is done on less text.
-    for rules, text in ((patterns.WORDS, _long_words(shadow)), (patterns.SHAPES, shadow)):
+    for rules, text in (
+        (patterns.WORDS, _long_words(shadow)),
+        (patterns.SHAPES, shadow),
+        (patterns.ADDRESSES, shadow if ord("@") in shadow else b""),
+    ):
         for start, pattern in rules if text else ():
             if text.find(start) >= 0:  # Quicker than `in`, for bytes.
                 yield from map(_secret, _matches(pattern, shadow))
