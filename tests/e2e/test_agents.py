@@ -94,6 +94,8 @@ def install_and_remove_the_package(agent, folder):
 
 
 def test_a_skill_observes_the_agent_at_work(live, agent):
+    # The price list has none for Qwen Code's own model.
+    write_config(live.home, "prices.qwen3-coder-plus = { input = 1, output = 5, cache_read = 1 }")
     watch(live, agent)
     run = agent.run("go @@a", work(agent))
     assert run.code == 0, run.output

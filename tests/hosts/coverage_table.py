@@ -1,7 +1,7 @@
 """Writes the coding agents' columns in docs/coverage.md from the registry."""
 
 from observers import events
-from observers.hosts import HOSTS
+from observers.hosts import DIALECTS
 from tests.support import ROOT
 
 PAGE = ROOT / "docs/coverage.md"
@@ -16,10 +16,10 @@ def refreshed(page):
     )
     first = head.index("Pydantic AI")
     frameworks = {row[0].strip("`"): row[first:] for row in rows}
-    table = [["Event", *(host.title for host in HOSTS.values()), *head[first:]]]
+    table = [["Event", *(host.title for host in DIALECTS.values()), *head[first:]]]
     for name in (event.__name__ for event in events.ALL):
         otherwise = "ours" if set(frameworks[name]) == {"ours"} else ""
-        agents = [host.gives(name) or otherwise for host in HOSTS.values()]
+        agents = [host.gives(name) or otherwise for host in DIALECTS.values()]
         table.append([f"`{name}`", *agents, *frameworks[name]])
     lines = ["|" + "".join(f" {cell} |" if cell else " |" for cell in row) for row in table]
     lines.insert(1, "|" + "---|" * len(table[0]))

@@ -41,7 +41,9 @@ def test_a_live_session_gives_the_same_events_as_its_replay(live, host):
             live.hook({**payload, "cwd": str(live.project)}, host)
     live.stop()
     rows = live.rows(*names, skill="project:all")
-    assert [row["event"] for row in rows] == [type(e).__name__ for e in translate(host, "tools")]
+    replayed = translate(host, "tools")
+    names = [type(e).__name__ for e in replayed if not e.event_id.startswith("end")]
+    assert [row["event"] for row in rows] == names
     assert {(row["project"], row["host"]) for row in rows} == {(str(live.project), host)}
     assert list(live.layout.outbox.iterdir()) == []
     assert b"echo hi" not in live.layout.checkpoint.read_bytes()

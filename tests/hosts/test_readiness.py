@@ -29,6 +29,10 @@ SWITCHES = [
     ("codex", ".codex/config.toml", "features.hooks = false"),
     ("gemini-cli", ".gemini/settings.json", {"hooksConfig": {"enabled": False}}),
     ("gemini-cli", f"{GEMINI}/settings.json", {"hooksConfig": {"enabled": False}}),
+    ("copilot-cli", ".claude/settings.json", {"disableAllHooks": True}),
+    ("copilot-cli", ".github/copilot/settings.json", {"disableAllHooks": True}),
+    ("qwen-code", ".qwen/settings.json", {"disableAllHooks": True}),
+    ("qwen-code", "/etc/qwen-code/settings.json", {"disableAllHooks": True}),
 ]
 
 
@@ -50,7 +54,8 @@ def program(path, body):
 
 
 def trust_folder(live):
-    """Have Codex and Gemini CLI read the project's settings."""
+    """Have the agents read the project's settings."""
+    write(live.home / ".copilot/config.json", json.dumps({"trustedFolders": [str(live.project)]}))
     write(live.home / ".codex/config.toml", f'projects."{live.project}".trust_level = "trusted"')
     write(live.home / ".gemini/trustedFolders.json", json.dumps({"/": "TRUST_FOLDER"}))
 
@@ -62,6 +67,8 @@ def trust_folder(live):
         ("claude-code", "2.1.99 (Claude Code)", "10.0.0 (Claude Code)"),
         ("codex", "codex-cli 0.152.1", "codex-cli 0.153.0"),
         ("gemini-cli", "0.25.0", "0.27.0-preview.1"),
+        ("copilot-cli", "GitHub Copilot CLI 1.0.92.", "GitHub Copilot CLI 1.0.102."),
+        ("qwen-code", "0.23.0", "0.24.4"),
     ],
 )
 def test_an_agent_that_is_too_old_is_refused_and_later_found_by_doctor(

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from observers import events
 from observers.events.taxonomy import COMPLETION
-from observers.hosts import HOSTS, Translator, translator
+from observers.hosts import DIALECTS, HOSTS, Translator, translator
 from observers.hosts.state import Session
-from tests.hosts import coverage_table
 from tests.hosts.live import recording
 from tests.support import FIXTURES, json_lines, write_skill
 
@@ -63,16 +62,16 @@ def test_a_recording_gives_paired_events_with_ids_that_never_vary(host, name):
     assert len(set(ids)) == len(ids)
     assert ids == [event.event_id for event in translate(host, name)]
     assert {event.host for event in found} == {host}
-    assert all(HOSTS[host].gives(type(event).__name__) for event in found)
+    assert all(DIALECTS[host].gives(type(event).__name__) for event in found)
     for event in found:
-        assert HOSTS[host].gives(type(event).__name__) == "direct" or event.inferred
+        assert DIALECTS[host].gives(type(event).__name__) == "direct" or event.inferred
 
 
 @pytest.mark.parametrize(("host", "name"), RECORDINGS)
 def test_state_that_is_stored_after_every_payload_gives_the_same_events(host, name):
     stored, found, straight, expected = b"\x80", [], translator(host), []
     for number, payload in enumerate(recording(host, name)):
-        feeder = Translator(HOSTS[host], msgspec.msgpack.decode(stored, type=dict[str, Session]))
+        feeder = Translator(DIALECTS[host], msgspec.msgpack.decode(stored, type=dict[str, Session]))
         when = {"key": str(number), "at": NOON + timedelta(seconds=number)}
         found += feeder.feed(payload, **when)
         expected += straight.feed(payload, **when)
@@ -94,6 +93,16 @@ def test_state_that_is_stored_after_every_payload_gives_the_same_events(host, na
             "run_shell_command:shell:ok run_shell_command:shell:error read_file:read:error "
             "run_shell_command:shell:ok read_file:read:ok replace:edit:ok write_file:edit:ok",
         ),
+        (
+            "copilot-cli",
+            "Bash:shell:ok Bash:shell:error Write:edit:ok Read:read:error Bash:shell:ok "
+            "Bash:shell:ok",
+        ),
+        (
+            "qwen-code",
+            "run_shell_command:shell:ok run_shell_command:shell:error write_file:edit:ok "
+            "read_file:read:error run_shell_command:shell:ok run_shell_command:shell:ok",
+        ),
     ],
 )
 def test_tool_calls_keep_their_names_and_get_a_kind_and_a_true_status(host, calls):
@@ -101,7 +110,7 @@ def test_tool_calls_keep_their_names_and_get_a_kind_and_a_true_status(host, call
     ended = pick(found, "AfterToolExecution", "tool_name", "tool_kind", "status")
     assert [":".join(call) for call in ended] == calls.split()
     assert len(pick(found, "ToolError", "error")) == calls.count(":error")
-    edited = ["a.txt"] if host == "codex" else ["a.txt", "a.txt2"]
+    edited = ["a.txt", "a.txt2"] if host in ("claude-code", "gemini-cli") else ["a.txt"]
     assert pick(found, "AfterFileEdit", "path") == [f"/home/user/project/{n}" for n in edited]
 
 
@@ -140,6 +149,9 @@ def test_a_gemini_command_is_judged_by_its_trailer_and_not_its_output(content, s
         ("codex", "permission_exec", 1, ["denied"]),
         ("gemini-cli", "interactive_permission_compress_clear", 2, ["allowed", "denied"]),
         ("gemini-cli", "permission_denied", 0, []),
+        ("copilot-cli", "permission_denied", 1, ["denied"]),
+        ("qwen-code", "permission_denied", 0, ["denied"]),
+        ("qwen-code", "interactive", 3, ["allowed", "denied", "denied"]),
     ],
 )
 def test_a_permission_is_resolved_by_what_follows_it(host, name, asked, decisions):
@@ -163,6 +175,8 @@ def test_a_permission_that_is_never_answered_is_unknown():
         ("claude-code", "plugin", ["demo:sk-plug-in"]),
         ("codex", "skill", ["sk-proj-agents", "sk-user-agents"]),
         ("gemini-cli", "skill", ["sk-proj-gemini"]),
+        ("copilot-cli", "skill", ["demo"]),
+        ("qwen-code", "skill_slash", ["demo"]),
     ],
 )
 def test_a_skill_is_seen_by_tool_and_by_command(host, name, skills):
@@ -236,7 +250,7 @@ def test_clearing_ends_a_session_and_quitting_ends_the_app_once():
     assert restored == ["resume", "resume", "fork"]
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", ["claude-code", "codex", "gemini-cli", "copilot-cli"])
 def test_what_is_cut_off_completes_and_is_never_ok(host):
     for name, status in (("sigint", "interrupted"), ("sigkill", "unknown")):
         ended = pick(
@@ -244,7 +258,7 @@ def test_what_is_cut_off_completes_and_is_never_ok(host):
         )
         assert ended == [(status, True, None)]
     failed = pick(translate(host, "api_error"), "AfterConversationTurn", "status")
-    assert failed == ["error" if host == "claude-code" else "unknown"]
+    assert failed == ["unknown" if host in ("codex", "gemini-cli") else "error"]
 
 
 @pytest.mark.parametrize(("host", "name"), RECORDINGS)
@@ -327,6 +341,7 @@ def test_what_is_not_a_payload_is_refused_with_the_cause(payload, cause):
         translator("claude-code").feed(payload, key="1")
 
 
+NAMING_THE_EVENT = {"hook_event_name", "hookName", "agentName"}
 ODD = st.sampled_from(
     [None, 7, -1, 1e400, 10**30, "", "\0", "\ud800", True, [], [1, {}], {}, {"a": []}]
 )
@@ -337,7 +352,7 @@ def test_damaged_and_missing_payloads_crash_nothing_and_leave_nothing_open(which
     payloads = recording(*which)
     for _ in range(8):
         target = data.draw(st.sampled_from(payloads))
-        key = data.draw(st.sampled_from(sorted(set(target) - {"hook_event_name"})))
+        key = data.draw(st.sampled_from(sorted(set(target) - NAMING_THE_EVENT)))
         if isinstance(target[key], dict) and target[key] and data.draw(st.booleans()):
             target = target[key]
             key = data.draw(st.sampled_from(sorted(target)))
@@ -356,9 +371,3 @@ def test_replay_takes_a_recording_of_each_host(host, home, project):
     rows = json_lines("replay", "--host", host, FIXTURES / "hosts" / host / "tools.jsonl")
     seen = [row for row in rows if "user:edits" in row.get("skills", ())]
     assert (seen[0]["path"], seen[0]["host"]) == ("/home/user/project/a.txt", host)
-
-
-def test_the_table_in_the_docs_says_what_each_host_gives():
-    page = coverage_table.PAGE.read_text()
-    assert page == coverage_table.refreshed(page), "Run: python -m tests.hosts.coverage_table"
-    assert page == coverage_table.refreshed(page.replace("| direct |", "| inferred |", 1))

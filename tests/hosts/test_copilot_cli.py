@@ -1,0 +1,90 @@
+"""What is particular to Copilot CLI."""
+
+import pytest
+
+from observers.hosts import translator
+from tests.hosts.live import recording
+from tests.hosts.test_translation import assert_each_start_completes_once, hook, pick, translate
+from tests.hosts.with_transcripts import replay
+from tests.support import cli, write
+
+HOST = "copilot-cli"
+
+
+def test_its_transcript_tells_what_its_hooks_do_not(home):
+    found = replay(HOST, "interactive", home)
+    assert_each_start_completes_once(found, HOST)
+    assert len({event.event_id for event in found}) == len(found)
+    # Refused at a question, a typed skill, Ctrl-C in a command and in a request, an API error.
+    statuses = ["interrupted", "ok", "interrupted", "interrupted", "error"]
+    assert pick(found, "AfterConversationTurn", "status") == statuses
+    assert pick(found, "PermissionResolved", "decision") == ["allowed", "denied", "allowed"]
+    assert pick(found, "AfterToolExecution", "status") == ["ok", "denied", "interrupted"]
+    assert pick(found, "ModelSwitch", "previous_model", "model") == [
+        ("claude-sonnet-4.5", "claude-haiku-4.5")
+    ]
+    assert pick(found, "SkillInvoked", "name") == ["tea"]
+    assert pick(found, "AfterCompaction", "trigger", "status") == [("manual", "ok")]
+    assert pick(found, "AfterModelCall", "input_tokens") == [30_000] * 5
+
+
+def test_a_compaction_in_the_background_is_counted_and_ends_no_turn(home):
+    found = replay(HOST, "compact_auto", home)
+    assert pick(found, "AfterCompaction", "trigger", "status") == [("auto", "ok")]
+    assert len(pick(found, "AfterModelCall", "model")) == 6
+    assert pick(found, "AfterConversationTurn", "status") == ["ok"]
+
+
+def test_the_reason_of_a_hook_that_overrules_a_stop_is_no_turn(home):
+    turns = pick(replay(HOST, "prolonged", home), "AfterConversationTurn", "prompt", "iterations")
+    assert turns == [("go @@a", 3)]
+
+
+def test_clearing_neither_starts_nor_ends_the_app():
+    feeder, found = translator(HOST), []
+    for number, payload in enumerate(recording(HOST, "interactive")):
+        found += feeder.apply(*feeder.read(payload), key=str(number), process="7")
+    assert len(pick(found, "SessionStart", "reason")) == 4
+    assert (pick(found, "AppStartup", "reason"), pick(found, "AppShutdown", "reason")) == (
+        ["new"],
+        [],
+    )
+
+
+def test_a_sub_agent_stays_in_its_parents_session():
+    found = translate(HOST, "subagent")
+    assert len({event.session_id for event in found}) == 1
+    [(agent, prompt)] = pick(found, "AfterSubAgentExecution", "agent_id", "prompt")
+    assert (prompt, pick(found, "AfterToolExecution", "agent_id")) == (
+        "child @@child",
+        [agent, None],
+    )
+
+
+def test_parallel_calls_are_paired_by_their_arguments():
+    found = translate(HOST, "tools")
+    started = dict(pick(found, "BeforeToolExecution", "call_id", "arguments"))
+    for call_id, result in pick(found, "AfterToolExecution", "call_id", "result")[-2:]:
+        assert started[call_id]["command"].endswith(result.split()[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("<shellId: 0 completed with exit code 3>\n<shellId: 1 completed with exit code 0>", "ok"),
+        ("a\n<shellId: 1 completed with exit code 130>", "error"),
+    ],
+)
+def test_a_command_is_judged_by_its_trailer(text, status):
+    after = hook("PostToolUse", tool_name="Bash", tool_result={"text_result_for_llm": text})
+    assert pick(translate(HOST, [after]), "AfterToolExecution", "status") == [status]
+
+
+def test_it_gets_a_file_of_our_own_beside_the_users(live, monkeypatch):
+    monkeypatch.setenv("COPILOT_HOME", str(live.home / "moved"))
+    theirs = write(live.home / "moved/hooks/mine.json", "{}")
+    live.install(HOST)
+    assert theirs.with_name("observers.json").exists()
+    assert "Nothing changed" in cli("install", HOST).stdout
+    cli("uninstall", HOST)
+    assert list(theirs.parent.glob("*.json")) == [theirs]

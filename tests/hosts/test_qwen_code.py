@@ -1,0 +1,74 @@
+"""What is particular to Qwen Code."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from observers.hosts import translator
+from tests.hosts.live import recording
+from tests.hosts.test_translation import assert_each_start_completes_once, hook, pick, translate
+from tests.hosts.with_transcripts import replay
+
+HOST = "qwen-code"
+
+
+def test_a_session_in_the_terminal(home):
+    found = replay(HOST, "interactive", home)
+    assert_each_start_completes_once(found, HOST)
+    assert pick(found, "AfterConversationTurn", "prompt", "status", "iterations") == [
+        ("go @@a", "interrupted", 2),
+        ("/tea now", "ok", 1),
+        ("go @@s", "interrupted", 1),
+    ]
+    assert pick(found, "PermissionRequested", "call_id") == pick(
+        found, "BeforeToolExecution", "call_id"
+    )
+    assert pick(found, "ModelSwitch", "model") == ["qwen3-coder-flash"]
+    assert pick(found, "AfterCompaction", "trigger", "status") == [("manual", "ok")]
+    assert pick(found, "AfterModelCall", "input_tokens") == [30_000] * 5
+
+
+@pytest.mark.parametrize("name", ["tools", "subagent", "prolonged", "compact_auto"])
+def test_only_what_the_user_submitted_is_a_turn(name):
+    feeder = translator(HOST, patient=True)
+    found = [e for n, p in enumerate(recording(HOST, name)) for e in feeder.feed(p, key=str(n))]
+    assert pick(found + feeder.finish(key="end"), "AfterConversationTurn", "status") == ["ok"]
+
+
+def test_a_prompt_that_is_not_marked_as_submitted_is_still_a_turn():
+    prompts = [hook("UserPromptSubmit", prompt="in Vim mode", prompt_id=n) for n in "ab"]
+    found = translate(HOST, [prompts[0], hook("Stop"), prompts[1], hook("Stop")])
+    assert pick(found, "AfterConversationTurn", "turn_id", "status") == [("a", "ok"), ("b", "ok")]
+
+
+@pytest.mark.parametrize(
+    ("name", "length", "status", "last"),
+    [
+        ("tools", None, "ok", "AppShutdown"),
+        ("sigint", None, "interrupted", "AppShutdown"),
+        ("sigkill", None, "interrupted", "AppCrash"),
+        ("interactive", 12, "interrupted", "AppCrash"),
+    ],
+)
+def test_a_process_that_goes_has_crashed_unless_a_headless_run_was_over(name, length, status, last):
+    feeder, payloads = translator(HOST), recording(HOST, name)[:length]
+    found = [e for n, payload in enumerate(payloads) for e in feeder.feed(payload, key=str(n))]
+    found += feeder.crash(payloads[0]["session_id"], key="gone", at=datetime.now(UTC))
+    assert pick(found, "AfterConversationTurn", "status") == [status]
+    assert [n for e in found if (n := type(e).__name__) in ("AppShutdown", "AppCrash")] == [last]
+
+
+def test_a_call_that_the_user_allowed_can_still_be_denied_by_the_gate():
+    call = {"tool_name": "run_shell_command", "tool_input": {"command": "rm x"}}
+    batch = [{**call, "tool_call_id": "c", "status": "error"}]
+    feeder = translator(HOST)
+    found = feeder.feed(hook("PermissionRequest", **call), key="1")
+    found += feeder.feed(hook("PreToolUse", tool_call_id="c", **call), key="2", denial="No")
+    found += feeder.feed(hook("PostToolBatch", tool_calls=batch), key="3")
+    assert pick(found, "AfterToolExecution", "status", "error") == [("denied", "No")]
+
+
+def test_ctrl_c_and_an_api_error_end_their_turns_once():
+    found = translate(HOST, "interactive_interrupt_error")
+    assert pick(found, "AfterConversationTurn", "status") == ["interrupted", "error"]
+    assert pick(found, "AgentError", "error") == ["400 scripted failure"]

@@ -1,0 +1,17 @@
+"""Recordings, replayed beside the transcripts that the agent wrote in the same run."""
+
+import json
+import shutil
+
+from observers.hosts import translator
+from tests.support import FIXTURES
+
+
+def replay(host, name, home):
+    for folder in (FIXTURES / "transcripts" / host / name).iterdir():
+        shutil.copytree(folder, home / f".{folder.name}", dirs_exist_ok=True)
+    text = (FIXTURES / "hosts" / host / f"{name}.jsonl").read_text()
+    lines = text.replace("/home/user/.", f"{home}/.").splitlines()
+    feeder = translator(host, patient=True)
+    found = [e for n, line in enumerate(lines) for e in feeder.feed(json.loads(line), key=str(n))]
+    return found + feeder.finish(key="end")
