@@ -56,5 +56,7 @@ def end(host: Labels, session: Session) -> list[Event]:
         # A late row may bear the time at which it was written, but the answer came before the stop.
         if usage.turn_id == turn.turn_id and usage.agent_id is None and usage.at and stop.at:
             usage.at = min(usage.at, stop.at)
-    step.end_turn("ok", response=stop.response)
+    step.count_usage(turn_over=True)
+    # Where the hook does not bear the answer, the last request does.
+    step.end_turn("ok", response=turn.response if stop.response is None else stop.response)
     return step.events
