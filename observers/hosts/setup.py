@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -26,6 +26,10 @@ class Hook(NamedTuple):
     command: str
     seconds: int
     matcher: str | None
+    #: Whether what it prints may deny a tool call.
+    gate: bool = False
+    #: How code inside the agent can spool a payload without it: see `scripts.spooling`.
+    spool: Mapping[str, object] = {}
 
 
 class Unusable(Exception):

@@ -59,6 +59,8 @@ class SubAgent(Struct, kw_only=True):
     started: datetime | None
     #: Whether it has called a model, for a host that does not say who makes a tool call.
     working: bool = False
+    #: What it last said, for a host that does not repeat that at its end.
+    response: str | None = None
 
 
 class Compaction(Struct, kw_only=True):

@@ -62,13 +62,13 @@ def installed_file(host: Host, folders: Folders) -> Path | None:
 
 def wanted_hooks(layout: Layout, host: Host, *, gate: bool, shell: bool) -> list[Hook]:
     """Return our hook for each event that we translate."""
-    hooks = []
+    hooks, spooling = [], scripts.spooling(layout, host, shell=shell)
     for event in host.handlers:
         gated = gate and event == host.before_tool
         named = event if host.settings.names_event else None
         command = scripts.command(layout, host, gate=gated, shell=shell, event=named)
         seconds = _GATE_SECONDS if gated else _HOOK_SECONDS
-        hooks.append(Hook(event, command, seconds, host.matchers.get(event)))
+        hooks.append(Hook(event, command, seconds, host.matchers.get(event), gated, spooling))
     return hooks
 
 

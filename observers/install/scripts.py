@@ -177,6 +177,21 @@ def command(
     return f"command . {script} {quiet} || {run} {quiet} || true"
 
 
+def spooling(layout: Layout, host: Host, *, shell: bool) -> dict[str, object]:
+    """Return what a shim must know to write to the spool. It stops if one of `needs` is gone."""
+    needs = [_PACKAGE, sys.executable, layout.script(host.name) if shell else layout.installs]
+    return {
+        "host": host.name,
+        "needs": [str(path) for path in needs],
+        "folder": str(layout.spool),
+        **{name: str(getattr(layout, name)) for name in ("wake", "full", "wanted", "unwritten")},
+        "magic": spool.MAGIC,
+        "trailer": spool.TRAILER.decode(),
+        "maxFiles": spool.MAX_FILES,
+        "desktop": DESKTOP,
+    }
+
+
 def is_ours(command: object) -> bool:
     """Say whether a hook's command was written by `command`, for whatever folders."""
     return isinstance(command, str) and bool(_OURS.search(command))
