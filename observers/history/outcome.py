@@ -42,7 +42,7 @@ class Outcome(msgspec.Struct):
         ]
         names = ("files", "read", "sessions", "events", *_COUNTED, "purged")
         return {
-            **{name: sum(source[name] for source in sources) for name in names},  # type: ignore[misc]
+            **{name: sum(source[name] for source in sources) for name in names},
             "sources": sources,
             "problems": msgspec.to_builtins(self.problems),
             "crowded_out": self.crowded_out,

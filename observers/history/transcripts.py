@@ -112,9 +112,9 @@ def _jobs(host: str, sources: list[past.Source]) -> Iterator[_Job]:
 
 def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
     """Return a `Part` for each file, packed, which is several times quicker than pickled."""
-    parts = []
+    parts, start = [], microseconds(since) if since else None
     for source in job.sources:
-        state = _key(job.host, source), source.size, source.modified, since and microseconds(since)
+        state = _key(job.host, source), source.size, source.modified, start
         try:
             found = past.read(HOSTS[job.host], source.path, datetime.now(UTC))
             wanted = [

@@ -17,14 +17,8 @@ _SHORT = 200
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _AS_WORDS = bytes(ord("w" if byte in patterns.WORD_CHARACTERS else " ") for byte in range(256))
 _LONG_WORD = re.compile(b"w" * patterns.SHORTEST_WORD + b"+")
-_RULES = (
-    *patterns.WORDS,
-    *patterns.SHAPES,
-    *patterns.ADDRESSES,
-    *patterns.OPTIONS,
-    *patterns.NAMES,
-)
-_STARTS = {rule[0] for rule in _RULES}
+_RULES = patterns.WORDS + patterns.SHAPES + patterns.ADDRESSES + patterns.NAMES
+_STARTS = {start for start, _ in _RULES} | {start for start, _, _ in patterns.OPTIONS}
 _ANY_START = re.compile(b"|".join(map(re.escape, sorted({*_STARTS, b"-----begin"}))))
 
 

@@ -37,8 +37,8 @@ def add_pruned(
         for count, number in summary.counts.items():
             totals[name].counts[count] += number
     if pruned:
-        for name in sorted(spans, key=lambda name: spans[name].first):
-            spans[name] = spans.pop(name)
+        for key in sorted(spans, key=lambda key: spans[key].first):
+            spans[key] = spans.pop(key)
     return pruned
 
 

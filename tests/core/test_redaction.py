@@ -233,3 +233,9 @@ def test_text_that_cannot_hold_a_secret_is_kept(text):
 )
 def test_a_megabyte_of_near_misses_still_ends(unit):
     assert redact_text(unit * (2**20 // len(unit)) + f'"\n\n{TOKENS[4]}').endswith(MARK)
+
+
+@pytest.mark.parametrize("padding", [0, 100])
+def test_the_shortest_well_known_token_is_found_in_a_text_of_any_length(padding):
+    before, token = "so " * padding, "xoxb-" + "1234567890"
+    assert redact_text(f"{before}{token} too") == f"{before}[REDACTED] too"
