@@ -32,10 +32,12 @@ NUISANCE = """\
     def on_before_tool_execution(event):
         time.sleep(3600)
 """
+#: The price list has none for Qwen Code's own model.
+PRICES = "prices.qwen3-coder-plus = { input = 1, output = 5, cache_read = 1 }\n"
 # What differs from one run to the next with no help from us.
 VOLATILE = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}|\d{13,}(_\d+)?|(?<=Chunk ID: )\w+"
-    r"|(?<=Wall time: )[\d.]+|(?<=PGID: )\d+|\d{4}-\d\d-\d\d"
+    r"|(?<=Wall time: )[\d.]+|(?<=PGID: )\d+|\d{4}-\d\d-\d\d(T[\d:.]+)?"
 )
 
 
@@ -72,10 +74,10 @@ def work(agent):
 
 def signal_in_a_call(live, agent, number):
     """Send the agent a signal while its command runs, and wait for its end."""
-    file = live.home / "pid"
-    call = agent.shell(f"echo $PPID > {file}; tail -f /dev/null -s 0.1 --pid $PPID")
+    file = live.project / "pid"
+    call = agent.shell("echo $PPID > pid; tail -f pid -s 0.1 --pid $PPID")
     wait = agent.start(agent.command("go @@a", False), {"@@a": [[call]]})
-    pid = int(wait_until(lambda: file.exists() and file.read_text(), timeout=120))
+    pid = int(wait_until(lambda: file.exists() and file.read_text(), timeout=60))
     wait_until(lambda: live.rows("BeforeToolExecution"))
     os.kill(pid, number)
     wait()
@@ -94,8 +96,7 @@ def install_and_remove_the_package(agent, folder):
 
 
 def test_a_skill_observes_the_agent_at_work(live, agent):
-    # The price list has none for Qwen Code's own model.
-    write_config(live.home, "prices.qwen3-coder-plus = { input = 1, output = 5, cache_read = 1 }")
+    write_config(live.home, PRICES)
     watch(live, agent)
     run = agent.run("go @@a", work(agent))
     assert run.code == 0, run.output

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,9 @@ def test_doctor_explains_each_setting_that_silences_the_real_agent(
 ):
     agent, machine = agents.Agent(host, live.home, live.project), setup.SYSTEM_ROOT
     agent.etc = write(machine / "etc/passwd", f"root:x:0:0::{live.home}:/bin/bash\n").parent
+    # Copilot CLI does not start without the machine's public root certificates.
+    roots = "ssl/certs/ca-certificates.crt"
+    write(agent.etc / roots, Path("/etc", roots).read_text())
     live.install(host)
     agent.approve_hooks()
     if host == "codex":

@@ -10,6 +10,7 @@ from observers import Runtime, events
 from tests.e2e import agents
 from tests.e2e.desktop import Desktop
 from tests.e2e.terminal import Terminal
+from tests.e2e.test_agents import PRICES
 from tests.notify.receiver import Receiver
 from tests.support import cli, wait_until, write_config, write_skill
 
@@ -26,14 +27,16 @@ def desktop():
 
 def connect(live, agent, desktop):
     """Install us, and start the daemon from a session that has no desktop."""
-    live.install(agent.host)
+    for host in dict.fromkeys(("claude-code", agent.host)):
+        live.install(host)
     agent.approve_hooks()
-    live.send("SessionEnd", agent.host, session_id="warm-up")
+    live.send("SessionEnd", session_id="warm-up")
     live.daemon()
     agent.env |= desktop.env
 
 
 def test_an_agent_that_fails_one_command_three_times_gives_one_notification(live, agent, desktop):
+    write_config(live.home, PRICES)
     cli("add", "notifier", "loop-detector", "budget", "untested-edits", "handoff")
     cli("set", "notifier", "long_turn_seconds=600")
     connect(live, agent, desktop)

@@ -23,6 +23,7 @@ def test_a_session_in_the_terminal(home):
     assert pick(found, "PermissionRequested", "call_id") == pick(
         found, "BeforeToolExecution", "call_id"
     )
+    assert all(pick(found, "AfterConversationTurn", "partial"))
     assert pick(found, "ModelSwitch", "model") == ["qwen3-coder-flash"]
     assert pick(found, "AfterCompaction", "trigger", "status") == [("manual", "ok")]
     assert pick(found, "AfterModelCall", "input_tokens") == [30_000] * 5

@@ -53,6 +53,7 @@ def _prompt(step: Step, payload: Payload) -> None:
             step.turn_id = turn.turn_id
             step.end_turn("ok", response=turn.stop.response)
         common.prompt(step, text)
+        step.session.unseen = True  # It records no side request, such as for a suggestion.
 
 
 def _stop(step: Step, payload: Payload) -> None:

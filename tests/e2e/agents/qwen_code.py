@@ -17,6 +17,9 @@ SETTINGS = {
             for model in ("qwen3-coder-plus", "qwen3-coder-flash")
         ]
     },
+    # Its own copy is executable only at times, which changes what the model is told.
+    "tools": {"useRipgrep": False},
+    "ui": {"enableFollowupSuggestions": False},
     "memory": {"enableManagedAutoMemory": False},
 }
 VARIABLES = {
