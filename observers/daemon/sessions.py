@@ -17,7 +17,7 @@ from observers.daemon.spool import SpoolFile
 from observers.daemon.waits import Waits
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
-from observers.hosts import HOSTS, Translator, find_host, whereabouts
+from observers.hosts import DIALECTS, Translator, find_host, sender, whereabouts
 from observers.hosts.payload import parse
 from observers.hosts.state import Session
 from observers.paths import Folders, Project, marked_root
@@ -43,12 +43,12 @@ class LiveSessions:
         self, file: SpoolFile, fields: Mapping[str, str], data: bytes
     ) -> Iterator[Arrival]:
         """Yield what comes of a payload, or raise `NotYet`, or `ValueError` if it is of no use."""
-        host = find_host(file.host)
-        state = self._hosts.setdefault(host.name, HostState())
         try:
             payload = parse(data)
         except ValueError as error:
             raise ValueError(f"not JSON: {error}") from None
+        host = sender(find_host(file.host), payload)
+        state = self._hosts.setdefault(host.name, HostState())
         translator = Translator(host, state.sessions, patient=True)
         said, body = translator.read(payload, fields.get("event") or None)
         session_id = said.session_id or ""
@@ -65,7 +65,13 @@ class LiveSessions:
         denial = gated.denial if gated else None
         undecided = bool(known and self._following.hook_runs(state.sessions[session_id], known))
         events = translator.apply(
-            said, body, key=file.key, at=file.at, denial=denial, undecided=undecided
+            said,
+            body,
+            key=file.key,
+            at=file.at,
+            denial=denial,
+            undecided=undecided,
+            process=fields.get("parent"),
         )
         state.last_event = file.at
         if session_id not in state.sessions:
@@ -90,7 +96,7 @@ class LiveSessions:
         held, self._held = self._held, set()
         self._following.forget_hooks(at)
         for name, state in self._hosts.items():
-            translator = Translator(HOSTS[name], state.sessions, patient=True)
+            translator = Translator(DIALECTS[name], state.sessions, patient=True)
             for session_id, origin in state.origins.items():
                 if origin.crashed or (name, session_id) in held:
                     continue
@@ -124,7 +130,7 @@ class LiveSessions:
     def crash(self, host: str, session_id: str, at: datetime) -> Arrival:
         state = self._hosts[host]
         origin, key = state.origins[session_id], f"crash-{os.urandom(8).hex()}"
-        events = Translator(HOSTS[host], state.sessions).crash(session_id, key=key, at=at)
+        events = Translator(DIALECTS[host], state.sessions).crash(session_id, key=key, at=at)
         # The session is kept a while, in case it is alive where we cannot see.
         origin.crashed = True
         return _arrival(origin, events)
@@ -135,7 +141,7 @@ class LiveSessions:
             for session_id, origin in list(state.origins.items()):
                 alive = origin.certain and not origin.crashed
                 if not alive and datetime.now(UTC) - origin.seen > _FORGOTTEN_AFTER:
-                    only = Translator(HOSTS[name], {session_id: state.sessions[session_id]})
+                    only = Translator(DIALECTS[name], {session_id: state.sessions[session_id]})
                     yield _arrival(origin, only.finish(key=f"stale-{os.urandom(8).hex()}"))
                     _retire(state, session_id)
 
@@ -207,7 +213,7 @@ def _retire(state: HostState, session_id: str) -> None:
     old = state.sessions.pop(session_id)
     del state.origins[session_id]
     state.sessions[session_id] = Session(
-        session_id=old.session_id, since=old.since, ended=True, model=old.model
+        session_id=old.session_id, since=old.since, ended=True, model=old.model, process=old.process
     )
     for stale in [key for key, session in state.sessions.items() if session.ended][:-_ENDED_KEPT]:
         del state.sessions[stale]
