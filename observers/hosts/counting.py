@@ -23,7 +23,8 @@ class Counting(Emitter):
         about = asdict(usage)
         at = about.pop("at")
         about["model"] = usage.model or self.session.model or "unknown"
-        event = self._event(e.AfterModelCall, provider=self.host.provider, **about | fields)
+        about["provider"] = self.host.provider
+        event = self._event(e.AfterModelCall, **about | fields)
         self._add(event, at=at, event_id=event_id)
         turn = self.session.turn
         if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
