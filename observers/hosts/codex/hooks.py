@@ -29,12 +29,11 @@ def _prompt(step: Step, payload: Payload) -> None:
 
 def _is_skill(name: str, payload: Payload) -> bool:
     starts = [Path(path) for key in ("cwd", "transcript_path") if (path := payload.text(key))]
-    return any(
-        os.path.isfile(folder / skills / name / "SKILL.md")
-        for start in starts
-        for folder in (start, *start.parents)
-        for skills in (".agents/skills", ".codex/skills")
-    )
+    around = [folder for start in starts for folder in (start, *start.parents)]
+    folders = [each / skills for each in around for skills in (".agents/skills", ".codex/skills")]
+    # Wherever CODEX_HOME has moved them, the user's skills lie beside the sessions.
+    folders += [each.with_name("skills") for each in around if each.name == "sessions"]
+    return any(os.path.isfile(folder / name / "SKILL.md") for folder in folders)
 
 
 def _use_skill(step: Step, name: str, path: str | None) -> None:
