@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from observers.daemon import signs
 from observers.daemon.checkpoint import Origin
 from observers.events import Event
-from observers.hosts import Translator
+from observers.hosts import Translator, cancelling
 from observers.hosts.state import Session, Stop
 from observers.hosts.step import Step
 
@@ -57,11 +57,17 @@ class Following:
         session, key = translator.sessions[session_id], f"seen-{os.urandom(8).hex()}"
         give_up = not (self.hook_runs(session, origin) or self.is_recent(session, at))
         events = translator.follow(session_id, key=key, at=at, give_up=give_up)
-        step = Step(translator.host, session, f"{key}-allowed", at)
-        for call in session.calls.values():
-            if call.asked and origin.pid and origin.certain and signs.runs_call(origin.pid, call):
+        events += cancelling.end(translator.host, session, key=f"{key}-cancelled", at=at)
+        for number, call in enumerate(session.calls.values()):
+            if not (call.asked and call.started and origin.pid and origin.certain):
+                continue
+            if began := signs.command_start(
+                origin.pid, call.arguments.get("command"), call.started
+            ):
+                step = Step(translator.host, session, f"{key}-allowed-{number}", min(began, at))
                 step.allow(call)
-        return events + step.events
+                events += step.events
+        return events
 
 
 def _stop(session: Session) -> Stop | None:
