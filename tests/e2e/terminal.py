@@ -18,6 +18,9 @@ import time
 
 from tests.support import wait_until
 
+#: What an agent asks before it takes a prompt, with the keys that answer it.
+_QUESTIONS = {"codex": {"Use existing model": ("Down", "Enter")}}
+
 
 class Terminal:
     def __init__(self, agent, script=None, *options):
@@ -38,6 +41,9 @@ class Terminal:
             command = [*agent.interactive(), *self._options]
             window = ["-x", "120", "-y", "50", "-c", agent.project, "-P", "-F", "#{pane_pid}"]
             self.pid = int(self._tmux("new-session", "-d", *window, *command))
+            for question, keys in _QUESTIONS.get(agent.host, {}).items():
+                self.wait_for(question)
+                self.press(*keys)
             self.wait_for(agent.ready)
         except BaseException:
             self.__exit__()
@@ -67,6 +73,7 @@ class Terminal:
         self._tmux("send-keys", "-l", line)
         # An Enter that comes with the text is taken for part of a paste.
         self.wait_for(line, times=shown + 1)
+        time.sleep(0.3)  # Codex and Gemini CLI go by the clock for that.
         self.press("Enter")
 
     def press(self, *keys):
