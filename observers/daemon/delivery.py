@@ -56,9 +56,12 @@ class Delivery:
         """
         worked, now = False, datetime.now(UTC)
         self._held_from = None
+        used: list[SpoolFile] = []
+        arrivals: list[Arrival] = []
         for group in _groups(spool.pending(self._layout, self._state.reached_ns)):
-            used: list[SpoolFile] = []
-            arrivals: list[Arrival] = []
+            if used or arrivals:
+                self._commit(used, arrivals)
+                used, arrivals, worked = [], [], True
             for file in group:
                 try:
                     if content := spool.read(self._layout, file, self._waits.grace):
@@ -70,13 +73,11 @@ class Delivery:
                 except Exception as error:
                     cause = error if isinstance(error, ValueError) else format_traceback(error)
                     spool.set_aside(self._layout, file, str(cause))
-            if used or arrivals:
-                self._commit(used, arrivals)
-                worked = True
-        if arrivals := list(self.sessions.follow(now)):
-            self._commit([], arrivals)
+        arrivals += self.sessions.follow(now)  # In the last batch, as a commit is dear.
+        if used or arrivals:
+            self._commit(used, arrivals)
         self.is_waiting = self._held_from is not None or self.sessions.is_stopping(now)
-        return worked or bool(arrivals)
+        return worked or bool(used or arrivals)
 
     def crash(self, sessions: Iterable[tuple[str, str]]) -> None:
         """End sessions whose hosts have gone."""

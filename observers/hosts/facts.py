@@ -1,12 +1,15 @@
 """What transcripts say, in terms that are the same for every host, and how far one was read."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from observers.events import Status
 from observers.hosts.unhooked import Unhooked
+
+#: Why a call failed, where that is known: the host found it invalid, or the user stopped it.
+Cause = Literal["invalid", "user"]
 
 
 class Usage(Struct, kw_only=True, omit_defaults=True):
@@ -106,6 +109,7 @@ class Returned(Struct):
     status: Status
     error: str | None = None
     result: Any = None
+    cause: Cause | None = None
 
 
 class Compacted(Struct, kw_only=True):

@@ -36,7 +36,7 @@ class Dialect(Labels, frozen=True, kw_only=True):
     #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
     #: event's name if the hook was told that apart from the payload.
     envelope: Callable[[Payload, str | None], Envelope]
-    #: The hook events that we subscribe to, each with its translation.
+    #: The hook events that mean something to observers, each with its translation.
     handlers: Mapping[str, Handler]
     #: Its other hook events, which mean nothing to observers.
     ignored: frozenset[str] = frozenset()
@@ -68,6 +68,13 @@ class Host(Dialect, frozen=True, kw_only=True):
     matchers: Mapping[str, str] = {}
     #: The variable in which it gives hooks its process id.
     pid_variable: str = ""
+    #: Those of `handlers` in which we install no hook. Earlier installations still send them.
+    unsubscribed: frozenset[str] = frozenset()
+
+    @property
+    def subscribed(self) -> list[str]:
+        """The hook events in which we install our hook."""
+        return [event for event in self.handlers if event not in self.unsubscribed]
 
 
 class Guest(Dialect, frozen=True, kw_only=True):

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from observers.hosts.facts import Cursor, Outcome, Usage
+from observers.hosts.envelope import ToolUse
+from observers.hosts.facts import Cause, Cursor, Outcome, Usage
 from observers.hosts.unhooked import Unhooked
 
 
@@ -24,6 +25,16 @@ class Call(Struct, kw_only=True):
     held: bool = False
     #: The host's own id of it, if that came only after we had given it one.
     alias: str | None = None
+
+
+class Failure(Struct):
+    """A tool call whose result, in the transcript, is an error."""
+
+    tool: ToolUse
+    error: str | None
+    cause: Cause | None
+    at: datetime
+    agent_id: str | None
 
 
 class Stop(Struct, kw_only=True):
@@ -104,6 +115,9 @@ class Session(Struct, kw_only=True):
     usage: dict[str, Usage] = {}
     outcomes: dict[str, Outcome] = {}
     unhooked: list[Unhooked] = []
+    failures: list[Failure] = []
+    #: The calls that the transcript had before any hook told of them, until it has their results.
+    written: dict[str, ToolUse] = {}
     #: When the host had run its hooks for the end of a turn, and whether one made the turn go on.
     verdicts: list[tuple[datetime, bool]] = []
 

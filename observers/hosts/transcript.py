@@ -8,14 +8,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from observers.hosts import ledger
+from observers.hosts import ledger, unrun
 from observers.hosts.facts import (
+    Called,
     Compacted,
     Cursor,
     Fact,
     Inherited,
     Ledger,
     Outcome,
+    Returned,
     Total,
     Usage,
     Verdict,
@@ -41,6 +43,8 @@ class Reader(Struct, frozen=True, kw_only=True):
     related: Callable[[str], dict[str, str]] = lambda path: {}
     #: Whether a live session needs them, as its hooks do not tell of tokens.
     followed: bool = True
+    #: Whether they alone tell a live session of the calls that were denied or could not start.
+    tells_unrun: bool = False
 
 
 def files_below(folder: str | Path) -> Iterator[tuple[str, str]]:
@@ -132,6 +136,8 @@ def catch_up(reader: Reader, session: Session) -> None:
             session.outcomes[fact.subject] = fact
         elif isinstance(fact, Unhooked):
             session.unhooked.append(Unhooked(fact.event, fact.fields, at, agent_id))
+        elif isinstance(fact, Called | Returned) and reader.tells_unrun and at:
+            unrun.note(session, fact, at, agent_id)
         elif isinstance(fact, Verdict) and at and not agent_id:
             session.verdicts.append((at, fact.goes_on))
         elif isinstance(fact, Usage) and fact.call_id not in session.completed:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Event
-from observers.hosts import stopping, transcript
+from observers.hosts import stopping, transcript, unrun
 from observers.hosts.counting import TICK
 from observers.hosts.envelope import Envelope
 from observers.hosts.host import Dialect
@@ -105,7 +105,8 @@ class Translator:
         # What was written before a session starts is history, and its start says when that is.
         if session.started or not said.starts:
             self._catch_up(session)
-        ended = stopping.before_payload(self.host, session, said, at, undecided=undecided)
+        ended = unrun.tell(self.host, session, at)
+        ended += stopping.before_payload(self.host, session, said, at, undecided=undecided)
         if at:
             ended += self._tell_rows(session, key, at)
         step = Step(self.host, session, key, at, said)
@@ -131,11 +132,13 @@ class Translator:
         """
         session = self.sessions[session_id]
         self._catch_up(session)
+        told = unrun.tell(self.host, session, at)
         if stopping.is_over(session) or (give_up and session.turn and session.turn.stop):
-            return stopping.end(self.host, session)
+            return told + stopping.end(self.host, session)
         if session.turn and session.turn.stop:
-            return []
-        told, step = self._tell_rows(session, key, at), Step(self.host, session, key, at)
+            return told
+        told += self._tell_rows(session, key, at)
+        step = Step(self.host, session, key, at)
         step.count_usage()
         return told + step.events
 
@@ -182,7 +185,8 @@ class Translator:
         """Complete a session whose host's process has gone with no word."""
         session = self.sessions[session_id]
         self._catch_up(session)
-        ended = stopping.end(self.host, session) + self._tell_rows(session, key, at)
+        ended = unrun.tell(self.host, session, at)
+        ended += stopping.end(self.host, session) + self._tell_rows(session, key, at)
         step = Step(self.host, session, key, at)
         if _may_have_exited(session):
             step.end_session("exit", "interrupted", inferred=True)

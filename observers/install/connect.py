@@ -61,9 +61,9 @@ def installed_file(host: Host, folders: Folders) -> Path | None:
 
 
 def wanted_hooks(layout: Layout, host: Host, *, gate: bool, shell: bool) -> list[Hook]:
-    """Return our hook for each event that we translate."""
+    """Return our hook for each event that we subscribe to."""
     hooks, spooling = [], scripts.spooling(layout, host, shell=shell)
-    for event in host.handlers:
+    for event in host.subscribed:
         gated = gate and event == host.before_tool
         named = event if host.settings.names_event else None
         command = scripts.command(layout, host, gate=gated, shell=shell, event=named)

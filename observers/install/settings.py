@@ -20,7 +20,7 @@ class SettingsFile:
         self.path, self._way = path, host.settings.way
         self.text = read(path)
         with _explained(path):
-            commands = self._way.commands(self.text or "", host.handlers)
+            commands = self._way.commands(self.text or "", host.subscribed)
         #: Our commands in it, from whatever installation.
         self.ours = set(filter(scripts.is_ours, commands))
 

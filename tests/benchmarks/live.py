@@ -124,7 +124,7 @@ def real_agent(live):
     spent = (processor_seconds(daemon) - spent) / (ROUNDS + 1)
     live.stop()
     assert len(live.rows("AfterToolExecution")) == (ROUNDS + 1) * 50
-    compare("Claude Code, 50 tool calls", times["ours"], "without us", times["bare"])
+    compare("Claude Code, 50 tool calls", times["ours"], "without us", times["bare"], 1.45)
     compare("Claude Code, 50 tool calls", times["ours"], "with no-op hooks", times["no-op"])
     print(f"    the daemon used {show(spent)} of processor time a run")
 

@@ -76,7 +76,7 @@ class Live:
         if isinstance(payload, dict):
             event = (
                 payload["hook_event_name"]
-                if payload["hook_event_name"] in HOSTS[host].handlers
+                if payload["hook_event_name"] in HOSTS[host].subscribed
                 else event
             )
             payload = json.dumps({"session_id": "s", "cwd": str(self.project), **payload}).encode()

@@ -49,7 +49,7 @@ def test_install_merges_once_and_uninstall_gives_back_the_same_bytes(live, host)
     merged, original = json.loads(path.read_text()), json.loads(THEIRS)
     assert merged["hooks"]["SessionStart"][0] == original["hooks"]["SessionStart"][0]
     assert {**merged, "hooks": None} == {**original, "hooks": None}
-    assert {event for event, *_ in our_entries(host, path)} == set(HOSTS[host].handlers)
+    assert {event for event, *_ in our_entries(host, path)} == set(HOSTS[host].subscribed)
     assert path.with_name(f"{path.name}.observers-backup").read_text() == THEIRS
     assert installed_hosts(live.layout.folders) == [host]
 

@@ -78,7 +78,7 @@ def _hook_fault(
     layout: Layout, host: Host, file: SettingsFile, gate: bool
 ) -> tuple[Level, str] | None:
     hooked = host.settings.way.hooked(file.text or "", file.ours)
-    if missing := [event for event in host.handlers if event not in hooked]:
+    if missing := [event for event in host.subscribed if event not in hooked]:
         return "problem", f"our hook is missing from: {', '.join(missing)}"
     shell = not any(" -m observers." in command for command in file.ours)
     if file.ours != {hook.command for hook in wanted_hooks(layout, host, gate=gate, shell=shell)}:

@@ -15,6 +15,8 @@ HOST = Host(
     plugins=plugins.PLUGINS,
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
+    # A third of the hooks that a tool call starts, and the transcript says the same.
+    unsubscribed=names("PostToolBatch"),
     ignored=names(
         """Notification PreModelSwitch Setup InstructionsLoaded CwdChanged MessageDisplay
         PermissionDenied TeammateIdle TaskCreated TaskCompleted Elicitation ElicitationResult

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts import claude_dialect, common
+from observers.hosts import claude_dialect, common, unrun
 from observers.hosts.envelope import Envelope
 from observers.hosts.payload import Payload
 from observers.hosts.step import Step
@@ -42,16 +42,17 @@ def _tool_failed(step: Step, payload: Payload) -> None:
         step.end_call(call, status, error=payload.text("error"), duration_ms=took)
 
 
+def error_in(answer: str) -> tuple[str, bool]:
+    """Return the error that a call answered, and whether it is marked as a fault of the call."""
+    error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    return error, answer.startswith("<tool_use_error>")
+
+
 def _after_batch(step: Step, payload: Payload) -> None:
-    """Complete the calls that show only here: those denied, and those that could not start."""
+    """Complete the calls that no other hook has: those denied, and those that could not start."""
     for entry in payload.each("tool_calls"):
-        tool = claude_dialect.tool_use(entry)
-        announced = tool.call_id in step.session.calls
-        if tool.call_id and (call := common.call_for(step, tool)):
-            answer = as_text(entry.get("tool_response") or "")
-            broken = not announced or (answer.startswith("<tool_use_error>") and not call.asked)
-            error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
-            step.end_call(call, "error" if broken else "denied", error=error or None, inferred=True)
+        error, invalid = error_in(as_text(entry.get("tool_response") or ""))
+        unrun.end(step, claude_dialect.tool_use(entry), error or None, invalid=invalid)
     step.count_usage()
 
 

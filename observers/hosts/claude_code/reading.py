@@ -10,6 +10,7 @@ from pathlib import Path
 from observers.events import Status
 from observers.hosts import facts as f
 from observers.hosts import lines
+from observers.hosts.claude_code.hooks import error_in
 from observers.hosts.claude_code.rows import MESSAGE, ROW, Block, Message, Row
 from observers.hosts.facts import Cursor, Fact
 from observers.hosts.payload import Payload, parse
@@ -18,9 +19,8 @@ from observers.hosts.transcript import elapsed
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _NOT_TYPED = ("<local-command-", "<bash-", "<task-notification>", "<user-memory-input>")
 _INTERRUPTED = "[Request interrupted by user"
-_REFUSED = re.compile(
-    "The user doesn't want to |Permission to use .* denied|Claude requested permissions to "
-)
+_STOPPED = "The user doesn't want to "
+_REFUSED = re.compile(f"{_STOPPED}|Permission to use .* denied|Claude requested permissions to ")
 _COMMAND = re.compile(r"<command-name>/?(.*?)</command-name>")
 _ARGUMENTS = re.compile(r"(?s)<command-args>(.*)</command-args>")
 _SKILL_FOLDER = "Base directory for this skill: "
@@ -191,13 +191,14 @@ def _returned(row: Row, block: Block) -> f.Returned:
                 detail = parse(bytes(row.tool_use_result))
         cut_short = isinstance(detail, dict) and detail.get("interrupted") is True
         return f.Returned(call_id, "interrupted" if cut_short else "ok", None, detail or said)
-    error = str(said or "").removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    error, invalid = error_in(str(said or ""))
     status: Status = "error"
     if _INTERRUPTED in error[-100:]:
         status = "interrupted"
     elif row.tool_denial_kind or _REFUSED.match(error):
         status = "denied"
-    return f.Returned(call_id, status, error or None)
+    cause: f.Cause | None = "user" if error.startswith(_STOPPED) else "invalid" if invalid else None
+    return f.Returned(call_id, status, error or None, cause=cause)
 
 
 def _assistant(row: Row, message: Message, cursor: Cursor) -> Iterator[Fact]:

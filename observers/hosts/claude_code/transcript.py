@@ -32,4 +32,4 @@ def _related(path: str) -> dict[str, str]:
     return found
 
 
-READER = Reader(facts=_facts, find=_find, related=_related)
+READER = Reader(facts=_facts, find=_find, related=_related, tells_unrun=True)
