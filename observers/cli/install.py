@@ -55,7 +55,7 @@ def command(
     if not dry_run:
         say(f"\nNext: {chosen.settings.next_step}", "bold")
         say("Then watch with `observers log --follow`. If it stays silent, run `observers doctor`.")
-        if chosen.reader:
+        if chosen.reader and chosen.reader.find:
             say("To bring in the sessions that it has already kept, run `observers import`.")
 
 

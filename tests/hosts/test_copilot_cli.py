@@ -40,6 +40,12 @@ def test_the_reason_of_a_hook_that_overrules_a_stop_is_no_turn(home):
     assert turns == [("go @@a", 3)]
 
 
+def test_nor_is_it_while_the_transcript_has_yet_to_say_so():
+    feeder, payloads = translator(HOST, patient=True), recording(HOST, "prolonged")
+    found = [e for n, payload in enumerate(payloads) for e in feeder.feed(payload, key=str(n))]
+    assert pick(found, "AfterConversationTurn", "prompt") == ["go @@a"]
+
+
 def test_clearing_neither_starts_nor_ends_the_app():
     feeder, found = translator(HOST), []
     for number, payload in enumerate(recording(HOST, "interactive")):
@@ -83,7 +89,7 @@ def test_a_command_is_judged_by_its_trailer(text, status):
 def test_it_gets_a_file_of_our_own_beside_the_users(live, monkeypatch):
     monkeypatch.setenv("COPILOT_HOME", str(live.home / "moved"))
     theirs = write(live.home / "moved/hooks/mine.json", "{}")
-    live.install(HOST)
+    assert "observers import" not in live.install(HOST).stdout
     assert theirs.with_name("observers.json").exists()
     assert "Nothing changed" in cli("install", HOST).stdout
     cli("uninstall", HOST)

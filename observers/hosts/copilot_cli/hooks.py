@@ -33,6 +33,8 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
         said,
         at=datetime.fromtimestamp(at / 1000, UTC) if at and at < 10**14 else said.at,
         session_id=said.session_id or payload.name("sessionId"),
+        # A hook that overrules a stop has its reason sent as a prompt, before the row that says so.
+        may_continue=said.event == "UserPromptSubmit" and said.agent_id is None,
         # A sub-agent's rows are in its parent's file.
         transcript=None if said.agent_id else said.transcript,
     )
@@ -63,8 +65,8 @@ def _session_end(step: Step, payload: Payload) -> None:
 def _prompt(step: Step, payload: Payload) -> None:
     _find_transcript(step)
     turn, text = step.session.turn, payload.text("prompt")
-    if turn and turn.prolonged and step.agent_id is None:
-        turn.prolonged = False  # The prompt is the reason that a user's hook gave.
+    if turn and (turn.prolonged or turn.stop) and step.agent_id is None:
+        turn.prolonged, turn.stop = False, None  # The prompt is the reason that a user's hook gave.
         return
     common.prompt(step, text)
     if typed := re.match(_TYPED_SKILL, text or ""):

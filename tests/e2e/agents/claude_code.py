@@ -25,9 +25,6 @@ class ClaudeCode(Driver):
     skills = ".claude/skills"
     variables = VARIABLES
 
-    def claude(self):
-        return self.executable()
-
     def interactive(self):
         answered = {
             "hasCompletedOnboarding": True,
