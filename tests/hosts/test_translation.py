@@ -183,6 +183,13 @@ def test_a_skill_is_seen_by_tool_and_by_command(host, name, skills):
     assert pick(translate(host, name), "SkillInvoked", "name") == skills
 
 
+def test_codex_knows_a_skill_in_its_moved_folder_from_a_variable(tmp_path):
+    write_skill(tmp_path / "moved", "review", "SessionStart", under="skills")
+    transcript = str(tmp_path / "moved/sessions/2026/rollout.jsonl")
+    payload = hook("UserPromptSubmit", prompt="use $review on $foo", transcript_path=transcript)
+    assert pick(translate("codex", [payload]), "SkillInvoked", "name") == ["review"]
+
+
 def test_codex_takes_no_variable_or_edit_for_a_skill(project):
     write_skill(project, "review", "SessionStart")
     prompt = "why is $HOME or $foo or `$my-var` empty? It costs $5. Use $review, then $review."

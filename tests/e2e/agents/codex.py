@@ -50,6 +50,13 @@ class Codex(Driver):
     def create(self, name, line):
         return ["apply_patch", f"*** Begin Patch\n*** Add File: {name}\n+{line}\n*** End Patch\n"]
 
+    ready = "? for shortcuts"
+
+    def interactive(self):
+        with open(self.home / ".codex/config.toml", "a") as config:
+            config.write(f'[projects.{json.dumps(str(self.project))}]\ntrust_level = "trusted"\n')
+        return [self.executable(), "-a", "on-request", "-s", "read-only"]
+
     def delegate(self, prompt):
         return ["multi_agent_v1.spawn_agent", {"message": prompt}]
 

@@ -44,5 +44,10 @@ class GeminiCli(Driver):
     def use_skill(self, name):
         return ["activate_skill", {"name": name}]
 
+    ready, leave = "Type your message", "/quit"
+
+    def interactive(self):
+        return [self.executable(), "-m", "gemini-2.5-pro"]
+
     def delegate(self, prompt):
         return ["invoke_agent", {"agent_name": "generalist", "prompt": prompt}]
