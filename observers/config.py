@@ -28,6 +28,7 @@ class WorkersConfig(Struct, frozen=True):
     memory_mb: Annotated[int, Meta(ge=128, le=1 << 20)] = 1024
     min_confinement: Confinement = "process"
     max_threads: Annotated[int, Meta(ge=4, le=1 << 20)] = 128
+    max_live: Annotated[int, Meta(ge=1, le=1 << 20)] = 128
     backoff_seconds: _Amount = 0.1
     rest_seconds: _Amount = 60
 
@@ -35,6 +36,7 @@ class WorkersConfig(Struct, frozen=True):
 class DaemonConfig(Struct, frozen=True):
     idle_seconds: _Amount = 600
     spool_mb: _Amount = 256
+    max_projects: Annotated[int, Meta(ge=1, le=1 << 20)] = 64
 
 
 class OtelConfig(Struct, frozen=True):

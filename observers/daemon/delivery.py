@@ -3,10 +3,11 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from pathlib import Path
 
+from observers.config import DaemonConfig
 from observers.daemon import checkpoint, outbox, spool, tally
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
@@ -16,9 +17,12 @@ from observers.daemon.spool import SpoolFile
 from observers.daemon.waits import Waits
 from observers.errors import format_traceback
 from observers.paths import Project
-from observers.util import log
+from observers.util import descriptors, log
 
 _BATCH_FILES, _BATCH_BYTES = 500, 8 << 20
+# A project keeps a few descriptors for its journal, and more for moments. Workers take half.
+_DESCRIPTORS_PER_PROJECT = 16
+_ROOM_SECONDS = 1.0
 
 
 class Delivery:
@@ -34,6 +38,7 @@ class Delivery:
         #: Whether the end of a turn, or a payload behind it, is due within moments.
         self.is_waiting = False
         self._closing = ThreadPoolExecutor(16)
+        self.max_projects = DaemonConfig().max_projects
 
     def recover(self) -> None:
         """Finish what an earlier daemon left undone."""
@@ -124,10 +129,27 @@ class Delivery:
         batch.owed_to = set(by_project)
         for root, theirs in by_project.items():
             if root not in self._projects:
+                self._make_room()
                 project = Project(Path(root), self._layout.folders)
                 self._projects[root] = LiveProject(project, self._layout, self._waits)
             size = batch.size * len(theirs) // len(arrivals)
             self._projects[root].add(Share(batch, theirs, size))
+
+    def _make_room(self) -> None:
+        """Close the least recently used projects that are quiet, so that one more may be open.
+
+        Closing a busy one could lose its events. If all stay busy, the limit gives way.
+        """
+        most = min(self.max_projects, descriptors.limit() // _DESCRIPTORS_PER_PROJECT)
+        deadline = time.monotonic() + _ROOM_SECONDS
+        closing: list[Future[None]] = []
+        while len(self._projects) >= most and time.monotonic() < deadline:
+            quiet = [(each.used, root) for root, each in self._projects.items() if each.is_quiet()]
+            if quiet:
+                closing.append(self._closing.submit(self._projects.pop(min(quiet)[1]).finish))
+            else:
+                time.sleep(0.01)
+        wait(closing, max(deadline - time.monotonic(), 0))
 
 
 def _groups(waiting: list[SpoolFile]) -> Iterator[list[SpoolFile]]:

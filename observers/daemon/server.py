@@ -15,7 +15,7 @@ from contextlib import suppress
 import filelock
 
 import observers
-from observers.config import DaemonConfig, load_config
+from observers.config import load_config
 from observers.daemon import control, processes, spool
 from observers.daemon.delivery import Delivery
 from observers.daemon.environment import granted_names, no_project
@@ -69,7 +69,7 @@ class Daemon:
     def __init__(self, layout: Layout, granted: set[str]) -> None:
         self._layout, self._waits = layout, read_waits(layout)
         self._delivery = Delivery(layout, self._waits)
-        self._config = DaemonConfig()
+        self._read_config()
         self._signalled = False
         self._granted = granted
         self._installation = self._find_installation()
@@ -142,12 +142,16 @@ class Daemon:
         if stamps == self._stamps:
             return False
         self._stamps = stamps
-        self._config = load_config(no_project(folders))[0].daemon
+        self._read_config()
         with suppress(OSError):
             spool.set_limit(self._layout, self._config.spool_mb)
         # Only a hook can give us the value of a variable that has just been granted.
         lacking = granted_names(folders) - self._granted
         return bool(lacking) or self._find_installation() != self._installation
+
+    def _read_config(self) -> None:
+        self._config = load_config(no_project(self._layout.folders))[0].daemon
+        self._delivery.max_projects = self._config.max_projects
 
     def _find_installation(self) -> object:
         installs = read_installs(self._layout)

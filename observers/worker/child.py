@@ -3,7 +3,6 @@
 import atexit
 import io
 import os
-import signal
 import sys
 import threading
 import time
@@ -30,15 +29,14 @@ _decode_delivery = msgspec.msgpack.Decoder(tuple[str, msgspec.Raw]).decode
 
 
 class Channel:
-    """The pipes to the host, moved off the standard descriptors so that printing is harmless."""
+    """The socket to the host, moved off the standard descriptors so that printing is harmless."""
 
     def __init__(self) -> None:
         self._in: BinaryIO = os.fdopen(os.dup(0), "rb")
-        self._out: BinaryIO = os.fdopen(os.dup(1), "wb")
+        self._out: BinaryIO = os.fdopen(os.dup(0), "wb")
         null = os.open(os.devnull, os.O_RDONLY)
         os.dup2(null, 0)
         os.close(null)
-        os.dup2(2, 1)
         self._lock = threading.RLock()
         self._records = self._bytes = self._unsent = 0
         self.printed = 0
@@ -97,15 +95,18 @@ class Output(io.TextIOWrapper):
             self._channel.record("output", {"stream": self._stream, "text": text.rstrip("\n")})
 
 
-def main() -> NoReturn:
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+def main(template: int) -> NoReturn:
+    """Run in a process that `template` has just forked."""
     channel = Channel()
     policy = msgspec.msgpack.decode(channel.receive(), type=Policy)
-    in_force = confine(policy)
+    os.chdir(policy.state_dir)
+    in_force = confine(policy, template)
     sys.dont_write_bytecode = True  # Our own is cached by now. More would be refused.
     channel.send(Ready(in_force.level, in_force.gaps))
 
     load = msgspec.msgpack.decode(channel.receive(), type=Load)
+    os.environb.update(load.environment)
+    time.tzset()
     refusals = Refusals(policy, in_force, load)
     outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
     state_dir, functions = Path(policy.state_dir), Functions(channel.send)
@@ -177,7 +178,3 @@ def _exit() -> NoReturn:
         sys.exit(0)
     atexit._run_exitfuncs()
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from observers.errors import describe
 from observers.worker.protocol import Policy
-from observers.worker.syscalls import install_filter
+from observers.worker.syscalls import common_rules, install_filter
 
 MAX_FILE_BYTES = 1 << 30
 MAX_OPEN_FILES = 256
@@ -47,17 +47,28 @@ class InForce(NamedTuple):
         return "partial" if self.landlock or self.seccomp else "process"
 
 
-def confine(policy: Policy) -> InForce:
+def prepare() -> None:
+    """In the template: load what each worker will confine itself with.
+
+    The bindings look for their libraries as they load, which confinement would prevent. What
+    fails here fails again in `confine`, which reports it.
+    """
+    with suppress(Exception):
+        from py_landlock import get_abi_version
+
+        get_abi_version()
+    with suppress(Exception):
+        common_rules()
+
+
+def confine(policy: Policy, template: int) -> InForce:
     """Apply all that this system offers. Call it while the process has one thread."""
     _limit_resources(policy)
     if sys.platform != "linux":
-        threading.Thread(target=_follow_parent, args=(policy.parent,), daemon=True).start()
+        threading.Thread(target=_follow_parent, args=(template,), daemon=True).start()
         return InForce(False, False, ["Landlock and seccomp need Linux"])
-    _bind_to_parent_and_drop_privileges(policy.parent)
+    _bind_to_parent_and_drop_privileges(template)
     gaps = []
-    # The bindings look for their libraries as they load, which confinement would prevent.
-    with suppress(Exception):
-        import pyseccomp  # noqa: F401
     try:
         abi = _restrict_files(policy)
         if abi < 3:
@@ -94,7 +105,6 @@ def _bind_to_parent_and_drop_privileges(parent: int) -> None:
     import ctypes
 
     libc = ctypes.CDLL(None)
-    # This follows the thread that started us, which stays for as long as it wants the worker.
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
@@ -121,11 +131,9 @@ def _restrict_files(policy: Policy) -> int:
     python = [*sys.path, f"{sys.prefix}/pyvenv.cfg", sys.executable]
     python += [f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix)]
     python += [f"{prefix}/ssl" for prefix in (sys.prefix, sys.base_prefix)]
-    readable = [*PROGRAMS, *_SYSTEM_FILES, *python, *policy.read]
+    readable = [*PROGRAMS, *_SYSTEM_FILES, *python, *policy.read, *policy.programs]
     if policy.packages:
         readable.append(policy.packages)
-    if policy.exec:
-        readable += filter(os.path.isabs, os.get_exec_path())
 
     rules = Landlock(strict=False)
     for paths, access in (

@@ -10,6 +10,8 @@ from observers.trust.store import Grants
 from observers.worker.packages import folder_of
 from observers.worker.protocol import Policy
 
+_PATH = "/usr/local/bin:/usr/bin:/bin"
+
 
 def private_folders(folders: Folders) -> list[Path]:
     """Return the folders that no rule opens as a whole, though one may open a folder in them."""
@@ -24,8 +26,8 @@ def make_policy(
 ) -> Policy:
     """Return the policy for the skill whose folder is `own`."""
     packages = folder_of(project, grants)
+    path = os.environ.get("PATH", _PATH) if "PATH" in grants.env else _PATH
     return Policy(
-        parent=os.getpid(),
         memory_mb=config.memory_mb,
         max_threads=config.max_threads,
         state_dir=str(state),
@@ -42,27 +44,33 @@ def make_policy(
         write=[path for path in grants.write if os.path.realpath(path) == path],
         network=grants.network,
         exec=grants.exec,
+        programs=list(filter(os.path.isabs, path.split(os.pathsep))) if grants.exec else [],
         env=list(grants.env),
         packages=str(packages) if packages else None,
     )
 
 
-def make_environment(project: Project, state: Path, grants: Grants) -> dict[str, str]:
+def template_environment(project: Project) -> dict[str, str]:
+    """Return what Python must have as it starts. Every worker can see it, so nothing is granted."""
     environment = {
-        "PATH": "/usr/local/bin:/usr/bin:/bin",
-        "HOME": str(state),
-        "TMPDIR": str(state),
+        "PATH": _PATH,
         "LANG": "C.UTF-8",
         # With this, reading the journal is an error. Under the new HOME it would look empty.
         "OBSERVERS_WORKER": "1",
         # glibc reserves address space for each thread, which would count against the limit.
         "MALLOC_ARENA_MAX": "1",
-        **{name: os.environ[name] for name in ("TZ", *grants.env) if name in os.environ},
     }
-    environment.pop("LD_LIBRARY_PATH", None)
     if folders := _library_folders(project):
         environment["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
     return environment
+
+
+def own_environment(state: Path, grants: Grants) -> dict[bytes, bytes]:
+    """Return what one worker adds to the template's environment, once it is confined."""
+    names = {"TZ", *grants.env} - {"LD_LIBRARY_PATH"}
+    given = {name: os.environ[name] for name in names if name in os.environ}
+    environment = {"HOME": str(state), "TMPDIR": str(state), **given}
+    return {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
 
 
 def _library_folders(project: Project) -> list[str]:

@@ -1,21 +1,27 @@
-"""A worker as its parent sees it: pipes that never block, and replies that are never believed."""
+"""A worker as its host sees it: reads that never block, and replies that are never believed."""
 
 import os
 import select
 import signal
-import subprocess
+import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import msgspec
 
-from observers.util import python
 from observers.worker import protocol
+from observers.worker.forker import (
+    NO_SIGPIPE,
+    STARTUP_SECONDS,
+    TEMPLATES,
+    TemplateGone,
+    TemplateProcess,
+)
 from observers.worker.protocol import Policy, Ready, Reply, TooManyThreads
 
-# The time that Python itself gets to start on a busy machine. A skill's code has its own limit.
-_STARTUP_SECONDS = 30
+#: How many of its host's descriptors a worker takes.
+DESCRIPTORS = 2
 _MAX_FRAME_BYTES = 2 * protocol.MAX_RECORD_BYTES
 _MAX_RAW_OUTPUT = 64 << 20
 _COUNT_EVERY = 0.1
@@ -31,49 +37,55 @@ class WorkerFault(Exception):
 
 
 class WorkerProcess:
-    """One process. Use it from the thread that made it; only `kill` is safe from others."""
+    """One process, forked from the template that began with `environment`.
+
+    Use it from one thread at a time; only `kill` is safe from others.
+    """
 
     def __init__(self, policy: Policy, environment: dict[str, str]) -> None:
         if os.name != "posix":
             raise WorkerFault("StartFailed", "skills' code runs only on POSIX systems")
-        import fcntl
-
-        # A host that has restored the default action would die of a write to a dead worker.
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
         try:
-            self._process = subprocess.Popen(
-                python.command("observers.worker.child", options=("-X", "utf8")),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                env=environment,
-                cwd=policy.state_dir,
-                start_new_session=True,
-            )
+            try:
+                self._fork(TEMPLATES.get(environment))
+            except TemplateGone:
+                self._fork(TEMPLATES.get(environment))
         except (OSError, ValueError) as error:
             raise WorkerFault("StartFailed", f"its worker could not start: {error}") from None
-        process = self._process
-        self._pipes = [pipe for pipe in (process.stdin, process.stdout, process.stderr) if pipe]
-        self._to, self._replies, self._raw = (pipe.fileno() for pipe in self._pipes)
-        for descriptor in (self._to, self._replies, self._raw):
-            os.set_blocking(descriptor, False)
-        # Each system call gives up the GIL, and a busy host is slow to give it back.
-        with suppress(AttributeError, OSError):
-            fcntl.fcntl(self._to, fcntl.F_SETPIPE_SZ, 1 << 18)
+        self._replies, self._raw = self._channel.fileno(), self._raw_pipe.fileno()
         self._outbox, self._inbox, self._output = bytearray(), bytearray(), bytearray()
         self._output_size = 0
         #: How many bytes of replies have been read.
         self.received = 0
         self._open = {self._replies, self._raw}
         self._reaping = threading.Lock()
+        self._reaped = False
         self._policy = policy
         self._next_count = 0.0
         self.send(policy)
 
+    def _fork(self, template: TemplateProcess) -> None:
+        with ExitStack() as ours, ExitStack() as theirs:
+            # A pipe with as large a buffer would use up the user's quota for all pipes.
+            near, far = socket.socketpair()
+            self._channel = ours.enter_context(near)
+            theirs.enter_context(far)
+            reading, writing = os.pipe()
+            self._raw_pipe = ours.enter_context(open(reading, "rb", buffering=0))
+            theirs.callback(os.close, writing)
+            far.setblocking(True)  # Whatever default timeout the host has set.
+            near.setblocking(False)
+            os.set_blocking(reading, False)
+            try:
+                self._template, self._pid = template, template.fork(far.fileno(), writing)
+            except TemplateGone:
+                cause = template.end() or "it was killed, or does not answer"
+                raise TemplateGone(f"the template process failed: {cause}") from None
+            ours.pop_all()
+
     def ready(self) -> Ready:
         """Wait for the worker to say how far it is confined."""
-        reply = self.receive(time.monotonic() + _STARTUP_SECONDS)
+        reply = self.receive(time.monotonic() + STARTUP_SECONDS)
         if not isinstance(reply, Ready):
             raise WorkerFault("StartFailed", "its worker did not start")
         return reply
@@ -104,45 +116,54 @@ class WorkerProcess:
     def hang_up(self) -> None:
         """Say that no more events will come, which the worker answers by exiting."""
         self._outbox.clear()
-        self._pipes[0].close()
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
 
     def kill(self) -> None:
-        """End the worker and whatever it started, and reap it."""
+        """Signal the worker and whatever it started, and wait for nothing."""
         with self._reaping:
-            if self._process.returncode is None:
+            for kill in () if self._reaped else (os.kill, os.killpg):
                 with suppress(OSError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
-                self._process.wait()
+                    kill(self._pid, signal.SIGKILL)
 
-    def dispose(self) -> None:
+    def dispose(self) -> int | None:
+        """End the worker, and wait. The first call returns its exit code, if that is known."""
         self.kill()
-        for pipe in self._pipes:
-            pipe.close()
+        with self._reaping:
+            reaped, self._reaped = self._reaped, True
+        self._open.clear()
+        self._channel.close()
+        self._raw_pipe.close()
+        return None if reaped else self._template.reap(self._pid)
 
     def disown(self) -> None:
         """In a forked child, let go of the parent's worker without harming it."""
-        self._reaping = threading.Lock()
-        self._process.returncode = 0
+        self._reaping, self._reaped = threading.Lock(), True
         self.dispose()
 
     def _pump(self, seconds: float) -> None:
         poll = select.poll()
         for descriptor in self._open:
-            poll.register(descriptor, select.POLLIN)
-        if self._outbox:
-            poll.register(self._to, select.POLLOUT)
-        for descriptor, _ in poll.poll(seconds * 1000):
+            writing = descriptor == self._replies and self._outbox
+            poll.register(descriptor, select.POLLIN | (select.POLLOUT if writing else 0))
+        for descriptor, happened in poll.poll(seconds * 1000):
             with suppress(BlockingIOError):
-                self._write() if descriptor == self._to else self._read(descriptor)
+                if happened & ~select.POLLOUT:
+                    self._read(descriptor)
+                if happened & select.POLLOUT:
+                    self._write()
 
     def _write(self) -> None:
         try:
-            del self._outbox[: os.write(self._to, self._outbox)]
-        except BrokenPipeError:
+            del self._outbox[: self._channel.send(self._outbox, NO_SIGPIPE)]
+        except ConnectionError:
             self._outbox.clear()
 
     def _read(self, descriptor: int) -> None:
-        data = os.read(descriptor, 1 << 16)
+        try:
+            data = os.read(descriptor, 1 << 16)
+        except ConnectionResetError:  # It ended with events unread.
+            data = b""
         if not data:
             self._open.remove(descriptor)
         elif descriptor == self._replies:
@@ -174,7 +195,7 @@ class WorkerProcess:
     def _check_threads(self) -> None:
         if (now := time.monotonic()) >= self._next_count:
             self._next_count = now + _COUNT_EVERY
-            if _count_threads(self._process.pid, self._policy.exec) > self._policy.max_threads:
+            if _count_threads(self._pid, self._policy.exec) > self._policy.max_threads:
                 raise self._too_many_threads()
 
     def _too_many_threads(self) -> WorkerFault:
@@ -186,8 +207,9 @@ class WorkerProcess:
         patience = time.monotonic() + 0.5
         while self._raw in self._open and time.monotonic() < patience:
             self._pump(0.05)
-        self.kill()
-        code = self._process.returncode
+        if (code := self.dispose()) is None:
+            how = "ended, as the template process that it was forked from died or does not answer"
+            return WorkerFault("WorkerDied", f"its worker {how}")
         how = f"exited with code {code}"
         if code < 0:
             how = f"was killed by signal {-code} ({signal.strsignal(-code)})"

@@ -24,11 +24,15 @@ MAX_TIMERS = 100
 #: timer's number and the time, or with all settings. Only the settings get no `Done`.
 DUE, SETTINGS = "due", "settings"
 
+#: A request to the template is `FORK`, or the id of a worker to end. The answer is the new
+#: worker's id or a negated `errno`, or else the exit code.
+NUMBER = struct.Struct(">i")
+FORK = 0
+
 
 class Policy(Struct, frozen=True):
     """First to the worker: all that it may do, with paths that are canonical."""
 
-    parent: int
     memory_mb: int
     max_threads: int
     state_dir: str
@@ -41,6 +45,8 @@ class Policy(Struct, frozen=True):
     write: list[str]
     network: bool
     exec: bool
+    #: The folders of its `PATH`, if it may start programs.
+    programs: list[str]
     #: The variables that were granted, whether or not they are set.
     env: list[str]
     #: The folder of the skill's dependencies, if it has any.
@@ -57,6 +63,8 @@ class Load(Struct, frozen=True):
     hooks: list[str]
     sources: dict[str, bytes]
     settings: dict[str, Any]
+    #: As bytes, which a variable's value may be. Granted ones can be secrets.
+    environment: dict[bytes, bytes]
     #: Whether the time is that of the event or timer in hand, and the store is thrown away.
     rehearsing: bool
 

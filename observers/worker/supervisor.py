@@ -17,11 +17,14 @@ from observers.events import Event
 from observers.manifests.model import Skill
 from observers.paths import Project, real
 from observers.trust.store import Grants
+from observers.util import descriptors
 from observers.worker import protocol
-from observers.worker.policy import make_environment, make_policy
-from observers.worker.process import WorkerFault, WorkerProcess
+from observers.worker.forker import TEMPLATES
+from observers.worker.member import FleetMember
+from observers.worker.policy import make_policy, own_environment, template_environment
+from observers.worker.process import DESCRIPTORS, WorkerFault, WorkerProcess
 from observers.worker.protocol import Cancel, Done, Later, Load, Note, Ready
-from observers.worker.skills import BundledObserver, CodeObserver, SkillObserver
+from observers.worker.skills import BundledObserver, SkillObserver
 from observers.worker.timers import Schedule
 
 FAULTS_BEFORE_REST = 5
@@ -55,14 +58,17 @@ def probe(project: Project) -> Ready:
     with tempfile.TemporaryDirectory(prefix="observers-") as name:
         folder = real(name)
         policy = make_policy(project, folder, folder, Grants(), WorkersConfig())
+        TEMPLATES.hold(probe)
         try:
-            worker = WorkerProcess(policy, make_environment(project, folder, Grants()))
+            worker = WorkerProcess(policy, template_environment(project))
             try:
                 return worker.ready()
             finally:
                 worker.dispose()
         except WorkerFault as fault:
             return Ready("process", [str(fault)])
+        finally:
+            TEMPLATES.release(probe)
 
 
 def shortfall(ready: Ready, config: WorkersConfig) -> str | None:
@@ -76,7 +82,7 @@ def shortfall(ready: Ready, config: WorkersConfig) -> str | None:
     )
 
 
-class WorkerObserver(CodeObserver):
+class WorkerObserver(FleetMember):
     """A skill whose code runs in a worker, which starts at its first event.
 
     Events go out in batches, because a busy host leaves this thread few turns. The worker
@@ -98,9 +104,12 @@ class WorkerObserver(CodeObserver):
         self.grants = grants
         self._config = config
         self._faults = 0
-        self._rest_until = self._last_used = 0.0
+        self._rest_until = 0.0
         self._timers = Schedule()
         self._sent_settings = self.settings
+        # Half of the descriptors are left to the host.
+        self.most_live = min(config.max_live, descriptors.limit() // 2 // DESCRIPTORS)
+        TEMPLATES.hold(self)
 
     def after_fork(self) -> None:
         super().after_fork()
@@ -111,6 +120,14 @@ class WorkerObserver(CodeObserver):
     @property
     def waiting(self) -> bool:
         return bool(self._timers) or self._in_timer
+
+    @property
+    def has_worker(self) -> bool:
+        return self._worker is not None
+
+    @property
+    def next_call(self) -> float:
+        return float("inf") if self._rehearsal else self._timers.next_due
 
     def pass_time(self, until: datetime) -> None:
         self.put(events.AppStartup(event_id=_TICK, timestamp=until), 0, force=True)
@@ -136,19 +153,14 @@ class WorkerObserver(CodeObserver):
             except WorkerFault as fault:
                 self._replace(fault, pending)
         self.drop(len(pending), self.aborted or "it is resting after repeated failures")
-        self._last_used = time.monotonic()
+        self.last_used = time.monotonic()
 
     def linger(self) -> bool:
         self._look_in()
         if self._rehearsal is None:
             self._call_due(self.now())
-        idle = time.monotonic() - self._last_used
+        idle = time.monotonic() - self.last_used
         return self._worker is not None and (self.waiting or idle < self._config.idle_seconds)
-
-    def _step(self, patience: float) -> bool:
-        if self._timers and self._rehearsal is None:
-            patience = min(patience, max(self._timers.next_due - self.now(), 0))
-        return super()._step(patience)
 
     def release(self) -> None:
         """Let the worker exit by itself, so that its files are flushed, and then make sure."""
@@ -158,7 +170,7 @@ class WorkerObserver(CodeObserver):
                 self._collect(self._worker, None, _GRACE)
             if self._rehearsal is not None:
                 self._timers = Schedule()  # Its time has simply stopped.
-            self._dispose(None)
+            self._dispose(None, "ended" if self.closed else "was let go (`workers.max_live`)")
 
     def abort(self, reason: str) -> None:
         self.aborted = self.aborted or reason
@@ -166,6 +178,7 @@ class WorkerObserver(CodeObserver):
             worker.kill()
         super().abort(reason)
         self.join(time.monotonic() + _GRACE)
+        TEMPLATES.release(self)
 
     def _look_in(self) -> None:
         """Record what the worker did between events, so that none is blamed for it."""
@@ -191,7 +204,7 @@ class WorkerObserver(CodeObserver):
                 self._replace(fault, deque([cause] if cause else []))
             finally:
                 self._in_timer = False
-                self._last_used = time.monotonic()
+                self.last_used = time.monotonic()
 
     def _send_settings(self, worker: WorkerProcess) -> None:
         if self._sent_settings != (settings := self.settings):
@@ -221,8 +234,7 @@ class WorkerObserver(CodeObserver):
         except OSError as error:
             raise WorkerFault("StartFailed", f"it has no folder to work in: {error}") from None
         policy = make_policy(self.project, skill.path, state, self.grants, self._config)
-        environment = make_environment(self.project, state, self.grants)
-        worker = self._worker = WorkerProcess(policy, environment)
+        worker = self._worker = WorkerProcess(policy, template_environment(self.project))
         if refusal := shortfall(worker.ready(), self._config) or self.aborted:
             self._faults = max(self._faults, FAULTS_BEFORE_REST - 1)
             raise WorkerFault("NotConfined", refusal)
@@ -235,6 +247,7 @@ class WorkerObserver(CodeObserver):
                 hooks=skill.hook_names,
                 sources=skill.sources,
                 settings=self._sent_settings,
+                environment=own_environment(state, self.grants),
                 rehearsing=self._rehearsal is not None,
             )
         )
@@ -286,14 +299,14 @@ class WorkerObserver(CodeObserver):
         if text := worker.take_output():
             self.record("output", {"stream": "raw", "text": text}, event)
 
-    def _dispose(self, event: Event | None) -> None:
+    def _dispose(self, event: Event | None, how: str = "ended") -> None:
         if worker := self._worker:
             worker.dispose()
             self._worker = None
             self._record_output(worker, event)
             lost, self._timers = len(self._timers), Schedule()
             if lost:
-                reason = "its worker ended while calls of `skill.later` were waiting"
+                reason = f"its worker {how} while calls of `skill.later` were waiting"
                 self.record("dropped", {"timers": lost, "reason": reason}, event)
 
     def _replace(self, fault: WorkerFault, pending: deque[Event]) -> None:

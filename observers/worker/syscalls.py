@@ -9,6 +9,8 @@ import fcntl
 import os
 import socket
 import termios
+from functools import cache
+from typing import Any
 
 from observers.worker.protocol import Policy
 
@@ -54,44 +56,62 @@ _FCNTLS = (
 )
 
 
-def install_filter(policy: Policy, landlock_abi: int) -> None:
-    """Load the filter, for this process and all that it starts."""
+@cache
+def common_rules() -> Any:
+    """Return the rules that hold for every worker. The template makes them, once for all."""
     import pyseccomp as seccomp
 
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+    for name in _ALWAYS.split():
+        _allow(rules, name)
+    # The flags of clone3 are out of a filter's sight. Told that it is missing, libc uses clone.
+    _allow(rules, "clone3", action=seccomp.ERRNO(errno.ENOSYS))
+    for name in ("prlimit64", "sched_setaffinity"):
+        _allow(rules, name, _argument(0, 0))
+    for option in (_PR_SET_NAME, _PR_GET_NAME, _PR_CAPBSET_READ):
+        _allow(rules, "prctl", _argument(0, option))
+    for request in _IOCTLS:
+        _allow(rules, "ioctl", _argument(1, request))
+    for command in _FCNTLS:
+        _allow(rules, "fcntl", _argument(1, command))
+        _allow(rules, "fcntl64", _argument(1, command))
+    return rules
 
-    def allow(name: str, *conditions: object, action: int = seccomp.ALLOW) -> None:
-        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
-            rules.add_rule(action, name, *conditions)
 
-    def argument(index: int, value: int) -> object:
-        return seccomp.Arg(index, seccomp.EQ, value)
-
-    def bits(index: int, mask: int, value: int) -> object:
-        return seccomp.Arg(index, seccomp.MASKED_EQ, mask, value)
-
-    for names, granted in ((_ALWAYS, True), (_NETWORK, policy.network), (_EXEC, policy.exec)):
+def install_filter(policy: Policy, landlock_abi: int) -> None:
+    """Add this worker's rules to its copy of the common ones, and load them for good."""
+    rules = common_rules()
+    for names, granted in ((_NETWORK, policy.network), (_EXEC, policy.exec)):
         for name in names.split() if granted else ():
-            allow(name)
+            _allow(rules, name)
     if landlock_abi >= 3:
-        allow("truncate")
+        _allow(rules, "truncate")
     if not policy.network:
         # asyncio needs a pair. A datagram pair could send to any socket that has a path.
-        allow("socketpair", argument(0, socket.AF_UNIX), bits(1, 0xF, socket.SOCK_STREAM))
-    # The flags of clone3 are out of a filter's sight. Told that it is missing, libc uses clone.
-    allow("clone3", action=seccomp.ERRNO(errno.ENOSYS))
+        _allow(rules, "socketpair", _argument(0, socket.AF_UNIX), _bits(1, 0xF, socket.SOCK_STREAM))
     thread = 0 if policy.exec else _CLONE_THREAD
-    allow("clone", bits(0, _CLONE_NEW_NAMESPACES | thread, thread))
+    _allow(rules, "clone", _bits(0, _CLONE_NEW_NAMESPACES | thread, thread))
+    # From ABI 6, Landlock keeps signals among the worker and its children.
+    targets = [] if policy.exec and landlock_abi >= 6 else [_argument(0, os.getpid())]
     for name in _SIGNALS:
-        # From ABI 6, Landlock keeps signals among the worker and its children.
-        allow(name, *([] if policy.exec and landlock_abi >= 6 else [argument(0, os.getpid())]))
-    for name in ("prlimit64", "sched_setaffinity"):
-        allow(name, argument(0, 0))
-    for option in (_PR_SET_NAME, _PR_GET_NAME, _PR_CAPBSET_READ):
-        allow("prctl", argument(0, option))
-    for request in _IOCTLS:
-        allow("ioctl", argument(1, request))
-    for command in _FCNTLS:
-        allow("fcntl", argument(1, command))
-        allow("fcntl64", argument(1, command))
+        _allow(rules, name, *targets)
     rules.load()
+
+
+def _allow(rules: Any, name: str, *conditions: object, action: int | None = None) -> None:
+    import pyseccomp as seccomp
+
+    if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
+        rules.add_rule(action or seccomp.ALLOW, name, *conditions)
+
+
+def _argument(index: int, value: int) -> object:
+    import pyseccomp as seccomp
+
+    return seccomp.Arg(index, seccomp.EQ, value)
+
+
+def _bits(index: int, mask: int, value: int) -> object:
+    import pyseccomp as seccomp
+
+    return seccomp.Arg(index, seccomp.MASKED_EQ, mask, value)

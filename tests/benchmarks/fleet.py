@@ -1,0 +1,206 @@
+"""A heavy user's day, beside the release: many projects, each with ten skills that have code."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.benchmarks import release
+from tests.benchmarks.harness import compare, interleaved, missed
+from tests.support import is_running, wait_until, write_config, write_skill
+
+SKILLS, AGENTS, CALLS = 10, 20, 3
+PYTHONS = {"ours": sys.executable, "release": release.PYTHON}
+SAW = """
+import os, time
+def observe(event, skill):
+    skill.record("saw", at=time.time(), call=event.call_id, pid=os.getpid())
+"""
+
+
+class User:
+    """A home folder in which one Python's hook is installed. Nothing of ours is imported for it."""
+
+    def __init__(self, python, home, skills, descriptors):
+        self.python, self.home, self.descriptors = python, home, descriptors
+        self.state = home / ".local/state/observers"
+        self.environment = {**os.environ, "HOME": str(home)}
+        for number in range(skills):
+            write_skill(home, f"skill-{number}", "BeforeToolExecution", SAW)
+        self.cli("install", "claude-code")
+        settings = json.loads((home / ".claude/settings.json").read_text())
+        self.hook = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+
+    def cli(self, *arguments):
+        command = [self.python, "-I", "-m", "observers", *arguments]
+        subprocess.run(command, env=self.environment, capture_output=True, check=True)
+
+    def send(self, event, project, call):
+        root = self.home / f"code/{project}"
+        (root / ".git").mkdir(parents=True, exist_ok=True)
+        payload = {"hook_event_name": event, "session_id": f"s{project}", "cwd": str(root)}
+        payload |= {"tool_name": "Bash", "tool_use_id": call, "tool_input": {"command": "ls"}}
+        command = ["sh", "-c", f"ulimit -n {self.descriptors}; {self.hook}"]
+        subprocess.run(command, input=json.dumps(payload), text=True, env=self.environment)
+
+    def records(self, kind):
+        uri = f"file:{self.state}/journal.db?mode=rw"
+        with suppress(sqlite3.OperationalError), closing(sqlite3.connect(uri, uri=True)) as journal:
+            rows = journal.execute("SELECT body FROM entries WHERE record = ?", [kind])
+            return [json.loads(body)["data"] for (body,) in rows]
+        return []
+
+    def daemon(self):
+        identity = self.state / "daemon/identity.json"
+        wait_until(identity.exists)
+        return json.loads(identity.read_text())["pid"]
+
+
+@contextmanager
+def user(name, work, skills, descriptors=4096):
+    made = User(PYTHONS[name], Path.home() / f"{name}-{work}", skills, descriptors)
+    try:
+        yield made
+    finally:
+        daemon = made.daemon()
+        with suppress(subprocess.CalledProcessError):
+            made.cli("stop")
+        if is_running(daemon):
+            os.kill(daemon, signal.SIGKILL)
+
+
+def descendants(pid):
+    for file in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            for child in file.read_text().split():
+                yield child
+                yield from descendants(child)
+
+
+def processor_seconds(pid):
+    """Return the time of a process, and that of its children that have ended."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    user, system, *children = (int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields)
+    return user + system, sum(children)
+
+
+def pss_mib(pid):
+    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0]) / 1024
+
+
+class Day(NamedTuple):
+    records: int
+    failures: int
+    #: Of all that the daemon has started: the template too, and the time of workers that ended.
+    processes: int
+    mib: float
+    seconds: float
+    #: The daemon's most, from twenty looks a second.
+    threads: int
+    descriptors: int
+
+
+def day(name, projects, descriptors, config=""):
+    with user(name, f"{projects}-{len(config)}", SKILLS, descriptors) as me:
+        write_config(me.home, config)
+
+        def agent(project):
+            for call in range(CALLS):
+                me.send("PreToolUse", project, str(call))
+                me.send("PostToolUse", project, str(call))
+
+        def watch():
+            daemon = me.daemon()
+            while not done.wait(0.05):
+                for part, most in peak.items():
+                    with suppress(OSError):
+                        peak[part] = max(most, len(os.listdir(f"/proc/{daemon}/{part}")))
+
+        peak, done = {"task": 0, "fd": 0}, threading.Event()
+        threading.Thread(target=watch, daemon=True).start()
+        with ThreadPoolExecutor(AGENTS) as agents:
+            list(agents.map(agent, range(projects)))
+        # Until all have come, or none has for a while.
+        records, moved = 0, time.monotonic()
+        while records < projects * SKILLS * CALLS and time.monotonic() < moved + 30:
+            time.sleep(0.5)
+            if (now := len(me.records("saw"))) > records:
+                records, moved = now, time.monotonic()
+        done.set()
+        daemon = me.daemon()
+        processes = list(descendants(daemon))
+        mib, seconds = 0, processor_seconds(daemon)[1]
+        for pid in processes:
+            with suppress(OSError, IndexError):
+                seconds += sum(processor_seconds(pid))
+                mib += pss_mib(pid)
+    failures = len(me.records("failure") + me.records("dropped"))
+    result = Day(records, failures, len(processes), mib, seconds, peak["task"], peak["fd"])
+    print(
+        f"    {name}: {records:,} of {projects * SKILLS * CALLS:,} records, {failures} failures; "
+        f"{len(processes)} processes, {mib:.0f} MiB, {seconds:.1f} s; the daemon had up to "
+        f"{result.threads} threads and {result.descriptors} descriptors",
+        flush=True,
+    )
+    return result
+
+
+def under_the_usual_limit():
+    work = "36 projects of 10 skills under `ulimit -n 1024`"
+    print(f"{work}:")
+    ours, _ = (day(name, 36, 1024) for name in PYTHONS)
+    whole = (ours.records, ours.failures) == (36 * SKILLS * CALLS, 0)
+    print(f"    every record, and no failure: {'ok' if whole else 'MISSED'}")
+    missed.extend([work] * (not whole))
+
+
+def cost_of_workers():
+    print("30 projects of 10 skills, with descriptors to spare:")
+    ours, theirs = (day(name, 30, 4096) for name in PYTHONS)
+    print("The same with `max_live = 300`, so that none is let go:")
+    unbounded = day("ours", 30, 4096, "[workers]\nmax_live = 300")
+    assert ours.records == unbounded.records == theirs.records == 30 * SKILLS * CALLS
+    for work, each, limit in (("workers'", ours, 0.25), ("all 300 workers'", unbounded, None)):
+        ratio = each.mib / theirs.mib
+        verdict = f"  (at most {limit}: {'ok' if ratio <= limit else 'MISSED'})" if limit else ""
+        print(f"{work} PSS: {each.mib:.0f} MiB / release {theirs.mib:.0f} = {ratio:.2f}{verdict}")
+        missed.extend([f"{work} PSS"] * bool(limit and ratio > limit))
+        compare(f"{work} processor time", each.seconds, "release", theirs.seconds, limit)
+
+
+def first_event():
+    """From starting the hook to the observer's call, when its last worker has been let go."""
+
+    def contender(me):
+        write_config(me.home, "[workers]\nidle_seconds = 0.01")
+
+        def run():
+            call = os.urandom(4).hex()
+            started = time.time()
+            me.send("PreToolUse", 0, call)
+            time.sleep(0.3)  # Asking the journal meanwhile would take a processor from the worker.
+            [saw] = wait_until(lambda: [r for r in me.records("saw") if r["call"] == call])
+            wait_until(lambda: not is_running(saw["pid"]))
+            return saw["at"] - started
+
+        return run
+
+    with user("ours", "first", 1) as ours, user("release", "first", 1) as theirs:
+        times = interleaved({"ours": contender(ours), "release": contender(theirs)}, 11)
+    compare("A new worker's first event", times["ours"], "release", times["release"], 0.25)
+
+
+def main():
+    # So that a `timeout` leaves no daemon behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    first_event()
+    cost_of_workers()
+    under_the_usual_limit()
