@@ -3,6 +3,6 @@
 `runner` loads and calls a skill in either place, from its `sources` and with its `context`.
 `skills`, `supervisor`, `process` and `policy` run in the host, as do `fleet` and `member`, which
 bound the workers and their threads, and `forker`, which starts the `template`. That forks each
-worker, in which `child`, `confine`, `syscalls`, `importer` and `refusals` run. They all speak the
-`protocol`.
+worker, in which `child`, `confine`, `landlock`, `syscalls`, `importer` and `refusals` run. They all
+speak the `protocol`.
 """

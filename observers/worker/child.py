@@ -1,11 +1,13 @@
 """The worker's life: confine itself, load the skill, then handle one event after another."""
 
 import atexit
+import gc
 import io
 import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
@@ -22,6 +24,7 @@ from observers.worker.context import MAX_KIND_CHARS, SkillContext
 from observers.worker.protocol import Done, Load, Note, Policy, Ready, TooManyThreads
 from observers.worker.refusals import Refusals
 from observers.worker.runner import Failure, Runner
+from observers.worker.sources import Sources
 from observers.worker.store import Store
 from observers.worker.timers import Functions
 
@@ -42,10 +45,10 @@ class Channel:
         self.printed = 0
 
     def receive(self) -> bytes:
-        """Return the next message. When the host has no more, end the process."""
+        """Return the next message. Raises `EOFError` when the host has no more."""
         header = self._in.read(protocol.HEADER.size)
         if len(header) < protocol.HEADER.size:
-            _exit()
+            raise EOFError
         return self._in.read(protocol.HEADER.unpack(header)[1])
 
     def send(self, message: protocol.Reply | TooManyThreads) -> None:
@@ -97,7 +100,12 @@ class Output(io.TextIOWrapper):
 
 def main(template: int) -> NoReturn:
     """Run in a process that `template` has just forked."""
-    channel = Channel()
+    with suppress(EOFError):
+        _work(Channel(), template)
+    _exit()
+
+
+def _work(channel: Channel, template: int) -> None:
     policy = msgspec.msgpack.decode(channel.receive(), type=Policy)
     os.chdir(policy.state_dir)
     in_force = confine(policy, template)
@@ -173,8 +181,23 @@ def _limit_threads(limit: int, channel: Channel) -> None:
 
 
 def _exit() -> NoReturn:
-    """End as a script would, with files flushed, but without waiting for the skill's threads."""
-    if threading.active_count() == 1:
-        sys.exit(0)
+    """End as a script would, with files flushed, but without waiting for the skill's threads.
+
+    Python's own exit would take apart all that the template made, which costs as much as a start.
+    """
     atexit._run_exitfuncs()
+    # First, because the collector may close a file before the buffer around it.
+    _flush_files()
+    for name in list(sys.modules):
+        with suppress(Exception):
+            if isinstance(sys.modules[name].__loader__, Sources):
+                del sys.modules[name]
+    gc.collect()
     os._exit(0)
+
+
+def _flush_files() -> None:
+    for made in gc.get_objects():
+        with suppress(Exception):
+            if isinstance(made, io.IOBase):
+                made.flush()

@@ -13,7 +13,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoad
 from types import CodeType, ModuleType
 from typing import IO, Any
 
-from observers.worker.confine import PROGRAMS
+from observers.worker.landlock import PROGRAMS
 from observers.worker.sources import Sources, not_approved
 
 #: For each audit event that loads machine code, the position of its path.
