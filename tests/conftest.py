@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-LEADS_HOME = ("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "OTEL_", "OBSERVERS_")
+LEADS_HOME = ("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "PI_", "OTEL_", "OBSERVERS_")
 # With these and `XDG_RUNTIME_DIR` gone, no notification can reach a real desktop.
 DESKTOP = ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY")
 COLOURS = ("FORCE_COLOR", "TTY_COMPATIBLE", "GITHUB_ACTIONS", "COLUMNS")

@@ -1,6 +1,15 @@
 """Coding agents as hosts: what each one's hooks say, and how that reaches observers."""
 
-from observers.hosts import claude_code, codex, copilot_cli, cursor, gemini_cli, opencode, qwen_code
+from observers.hosts import (
+    claude_code,
+    codex,
+    copilot_cli,
+    cursor,
+    gemini_cli,
+    opencode,
+    pi,
+    qwen_code,
+)
 from observers.hosts.host import Dialect, Guest, Host
 from observers.hosts.payload import Payload
 from observers.hosts.translate import Translator
@@ -14,12 +23,14 @@ HOSTS: dict[str, Host] = {
         gemini_cli.HOST,
         copilot_cli.HOST,
         qwen_code.HOST,
+        opencode.HOST,
+        pi.HOST,
     )
 }
 #: The agents that arrive through a hook of one of those.
 GUESTS: tuple[Guest, ...] = (cursor.GUEST,)
 DIALECTS: dict[str, Dialect] = {**HOSTS, **{guest.name: guest for guest in GUESTS}}
-SKILL_FOLDERS = (*(each.skills for each in DIALECTS.values()), opencode.SKILLS)
+SKILL_FOLDERS = tuple(each.skills for each in DIALECTS.values())
 
 __all__ = [
     "DIALECTS",

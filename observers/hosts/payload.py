@@ -47,6 +47,10 @@ class Payload:
         value = self.data.get(key, "")
         return round(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
 
+    def amount(self, key: str) -> float | None:
+        value = self.data.get(key, "")
+        return float(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+
     def each(self, key: str) -> list["Payload"]:
         value = self.data.get(key)
         return [Payload(v) for v in value if isinstance(v, dict)] if isinstance(value, list) else []

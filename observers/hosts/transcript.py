@@ -108,7 +108,8 @@ def _ordered(reader: Reader, cursor: Cursor, owner: str) -> Iterator[tuple[datet
 
 def follow(session: Session, agent_id: str | None, path: str) -> None:
     """Note where an agent's transcript is. One that has only moved is not read again."""
-    _point(session.cursors, agent_id or "", path)
+    if "\0" not in path:  # No file has such a name, and the system refuses to look for one.
+        _point(session.cursors, agent_id or "", path)
 
 
 def _point(cursors: dict[str, Cursor], agent_id: str, path: str) -> None:

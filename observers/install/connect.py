@@ -60,9 +60,9 @@ def installed_file(host: Host, folders: Folders) -> Path | None:
     return None
 
 
-def wanted_hooks(layout: Layout, host: Host, *, gate: bool, shell: bool) -> list[Hook]:
-    """Return our hook for each event that we subscribe to."""
-    hooks, spooling = [], scripts.spooling(layout, host, shell=shell)
+def wanted_hooks(layout: Layout, host: Host, path: Path, *, gate: bool, shell: bool) -> list[Hook]:
+    """Return our hook for each event that we subscribe to, for the file at `path`."""
+    hooks, spooling = [], scripts.spooling(layout, host, path)
     for event in host.subscribed:
         gated = gate and event == host.before_tool
         named = event if host.settings.names_event else None
@@ -80,7 +80,7 @@ def install(
     shell = shell and os.path.exists(scripts.SHELL)
     _check_safe(project, layout)
     file = SettingsFile(host, path)
-    hooks = wanted_hooks(layout, host, gate=gate, shell=shell)
+    hooks = wanted_hooks(layout, host, path, gate=gate, shell=shell)
     change = Change(path, file.text, file.with_hooks(hooks))
     if dry_run:
         return change

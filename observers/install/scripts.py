@@ -177,9 +177,9 @@ def command(
     return f"command . {script} {quiet} || {run} {quiet} || true"
 
 
-def spooling(layout: Layout, host: Host, *, shell: bool) -> dict[str, object]:
+def spooling(layout: Layout, host: Host, shim: Path) -> dict[str, object]:
     """Return what a shim must know to write to the spool. It stops if one of `needs` is gone."""
-    needs = [_PACKAGE, sys.executable, layout.script(host.name) if shell else layout.installs]
+    needs = [_PACKAGE, sys.executable, layout.installs, shim]
     return {
         "host": host.name,
         "needs": [str(path) for path in needs],

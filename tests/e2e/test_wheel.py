@@ -26,6 +26,8 @@ def wheel(folder):
     [built] = folder.glob("*.whl")
     with zipfile.ZipFile(built) as archive:
         assert {"observers/py.typed", "observers/skills/audit/SKILL.md"} <= set(archive.namelist())
+        shims = {str(path.relative_to(ROOT)) for path in ROOT.glob("observers/hosts/*/*.js")}
+        assert shims & set(archive.namelist()) == shims != set()
     return built
 
 
@@ -61,5 +63,6 @@ def test_the_main_job_from_an_installed_package(project, tmp_path, source):
     run(observers, "report", "--html", tmp_path / "report.html")
     assert "NoSuchTool" in (tmp_path / "report.html").read_text()
     assert "meddler" in run(observers, "demo").stdout
+    assert "export default" in run(observers, "install", "pi", "--dry-run").stdout
     run(observers, "add", "notifier")
     assert "The agent crashed." in run(observers, "try", "notifier").stdout

@@ -28,7 +28,7 @@ def test_a_healthy_installation_shows_its_last_event_daemon_and_folders(live):
     live.send("SessionStart")
     [row] = wait_until(lambda: live.rows("SessionStart"))
     report = live.doctor(code=0)
-    claude, codex, _ = report["hosts"]
+    claude, codex, *_ = report["hosts"]
     assert (claude["installed"], claude["approved"], codex["installed"]) == (True, True, False)
     assert claude["last_event"][:23] == row["timestamp"][:23]
     assert report["daemon"]["pid"] == live.daemon()

@@ -69,6 +69,8 @@ def trust_folder(live):
         ("gemini-cli", "0.25.0", "0.27.0-preview.1"),
         ("copilot-cli", "GitHub Copilot CLI 1.0.92.", "GitHub Copilot CLI 1.0.102."),
         ("qwen-code", "0.23.0", "0.24.4"),
+        ("opencode", "1.15.4", "1.15.13"),
+        ("pi", "0.80.10", "1.10.0"),
     ],
 )
 def test_an_agent_that_is_too_old_is_refused_and_later_found_by_doctor(

@@ -103,6 +103,14 @@ def test_state_that_is_stored_after_every_payload_gives_the_same_events(host, na
             "run_shell_command:shell:ok run_shell_command:shell:error write_file:edit:ok "
             "read_file:read:error run_shell_command:shell:ok run_shell_command:shell:ok",
         ),
+        *[
+            (
+                host,
+                "bash:shell:ok bash:shell:error write:edit:ok read:read:error bash:shell:ok "
+                "bash:shell:ok",
+            )
+            for host in ("opencode", "pi")
+        ],
     ],
 )
 def test_tool_calls_keep_their_names_and_get_a_kind_and_a_true_status(host, calls):
@@ -150,6 +158,8 @@ def test_a_gemini_command_is_judged_by_its_trailer_and_not_its_output(content, s
         ("gemini-cli", "interactive_permission_compress_clear", 2, ["allowed", "denied"]),
         ("gemini-cli", "permission_denied", 0, []),
         ("copilot-cli", "permission_denied", 1, ["denied"]),
+        ("opencode", "permission_denied", 1, ["denied"]),
+        ("pi", "permission_denied", 0, ["denied"]),
         ("qwen-code", "permission_denied", 0, ["denied"]),
         ("qwen-code", "interactive", 3, ["allowed", "denied", "denied"]),
     ],
@@ -177,6 +187,10 @@ def test_a_permission_that_is_never_answered_is_unknown():
         ("gemini-cli", "skill", ["sk-proj-gemini"]),
         ("copilot-cli", "skill", ["demo"]),
         ("qwen-code", "skill_slash", ["demo"]),
+        ("opencode", "skill", ["demo"]),
+        ("opencode", "skill_slash", ["demo"]),
+        ("pi", "skill", ["demo"]),
+        ("pi", "skill_slash", ["demo"]),
     ],
 )
 def test_a_skill_is_seen_by_tool_and_by_command(host, name, skills):
@@ -348,7 +362,7 @@ def test_what_is_not_a_payload_is_refused_with_the_cause(payload, cause):
         translator("claude-code").feed(payload, key="1")
 
 
-NAMING_THE_EVENT = {"hook_event_name", "hookName", "agentName"}
+NAMING_THE_EVENT = {"hook_event_name", "hookName", "agentName", "hook", "event", "type"}
 ODD = st.sampled_from(
     [None, 7, -1, 1e400, 10**30, "", "\0", "\ud800", True, [], [1, {}], {}, {"a": []}]
 )

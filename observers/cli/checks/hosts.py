@@ -12,7 +12,7 @@ from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.hosts.setup import Situation
+from observers.hosts.setup import OwnFile, Situation
 from observers.install import programs, scripts, settings
 from observers.install.connect import installed_file, wanted_hooks
 from observers.install.settings import SettingsFile
@@ -81,7 +81,8 @@ def _hook_fault(
     if missing := [event for event in host.subscribed if event not in hooked]:
         return "problem", f"our hook is missing from: {', '.join(missing)}"
     shell = not any(" -m observers." in command for command in file.ours)
-    if file.ours != {hook.command for hook in wanted_hooks(layout, host, gate=gate, shell=shell)}:
+    wanted = wanted_hooks(layout, host, file.path, gate=gate, shell=shell)
+    if file.ours != {hook.command for hook in wanted}:
         message = "the hook is from another installation, or writes to other folders than ours"
         return "problem", message
     needed = scripts.scripts(layout, host, gate=gate) if shell else {}
@@ -93,4 +94,6 @@ def _hook_fault(
         return "problem", f"the hook runs another installation: {python or 'unknown'}"
     if any(script.read_bytes() != data for script, data in needed.items()):
         return "note", "the hook's scripts are from an earlier release, and lack its fixes"
+    if isinstance(host.settings.way, OwnFile) and file.text != file.with_hooks(wanted):
+        return "note", f"{file.path} has been edited, or is from an earlier release"
     return None

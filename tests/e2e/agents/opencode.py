@@ -3,7 +3,8 @@
 import json
 
 from tests.e2e.agents.base import URL, Driver
-from tests.e2e.agents.npm import PLATFORM
+from tests.e2e.agents.codex import Codex
+from tests.e2e.agents.npm import PLATFORM, modules
 from tests.support import write
 
 SETTINGS = {
@@ -19,13 +20,31 @@ class OpenCode(Driver):
     pin = ("opencode-ai", "1.19.5")
     binary = f"opencode-{PLATFORM}/bin/opencode"
     variables = VARIABLES
+    skills = ".opencode/skills"
+    ready = "Ask anything"
+    settings = SETTINGS
 
     def set_up(self):
         self.env["PWD"] = str(self.project)
-        write(self.home / ".config/opencode/opencode.json", json.dumps(SETTINGS))
+        # Its skill tool needs ripgrep, and would download it. Codex's package has one.
+        [ripgrep] = modules(*Codex.pin).glob("@openai/*/vendor/*/*/rg")
+        self.env["PATH"] += f":{ripgrep.parent}"
+        self.configure()
+
+    def configure(self, **settings):
+        """Add to its settings."""
+        self.settings = self.settings | settings
+        write(self.home / ".config/opencode/opencode.json", json.dumps(self.settings))
 
     def command(self, prompt, resume):
-        return [self.executable(), "run", *(["--continue"] if resume else []), prompt]
+        # With no title it asks the model for one, and reports no tokens for that.
+        options = ["--continue"] if resume else ["--title", "Work"]
+        # It puts quotes round an argument that has a space.
+        return [self.executable(), "run", *options, *prompt.split()]
+
+    def interactive(self):
+        self.configure(permission={"bash": "ask"})
+        return [self.executable()]
 
     def shell(self, command):
         return ["bash", {"command": command}]

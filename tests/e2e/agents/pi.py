@@ -5,7 +5,7 @@ import json
 from tests.e2e.agents.base import URL, Driver
 from tests.support import write
 
-MODEL = "claude-sonnet-4-5"
+MODEL, OTHER_MODEL = "claude-sonnet-4-5", "claude-haiku-4-5"
 PROVIDER = {"baseUrl": URL, "api": "anthropic-messages", "apiKey": "dummy"}
 VARIABLES = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
 
@@ -15,14 +15,22 @@ class Pi(Driver):
     pin = ("@earendil-works/pi-coding-agent", "1.10.0")
     binary = ".bin/pi"
     variables = VARIABLES
+    skills = ".pi/skills"
+    ready = MODEL
+    leave = "/quit"
 
     def set_up(self):
-        providers = {"mock": {**PROVIDER, "models": [{"id": MODEL}]}}
+        providers = {"mock": {**PROVIDER, "models": [{"id": MODEL}, {"id": OTHER_MODEL}]}}
         write(self.home / ".pi/agent/models.json", json.dumps({"providers": providers}))
 
     def command(self, prompt, resume):
-        options = ["--provider", "mock", "--model", MODEL, "--approve"]
-        return [self.executable(), *options, *(["--continue"] if resume else []), "-p", prompt]
+        return [*self.interactive(), *(["--continue"] if resume else []), "-p", prompt]
+
+    def interactive(self):
+        return [self.executable(), "--provider", "mock", "--model", MODEL, "--approve"]
+
+    def use_skill(self, name):
+        return ["read", {"path": f"{self.skills}/{name}/SKILL.md"}]
 
     def shell(self, command):
         return ["bash", {"command": command}]

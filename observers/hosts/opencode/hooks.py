@@ -1,0 +1,230 @@
+"""OpenCode's hooks and bus events, as `{hook, input, output}`.
+
+`plugin.js` adds `cwd`, `busy`, the number of `others` among its open sessions, and a `resume` and
+a `dispose` for each session. A recording may lack all of those.
+"""
+
+import os
+import re
+
+from observers import events as e
+from observers.events import Status
+from observers.hosts import common
+from observers.hosts.envelope import Envelope
+from observers.hosts.facts import Outcome, Usage
+from observers.hosts.host import Handler
+from observers.hosts.opencode import tools
+from observers.hosts.payload import Payload
+from observers.hosts.state import SubAgent, Turn
+from observers.hosts.step import Step
+
+#: What stands for every event that we do not translate. Each release of OpenCode adds some.
+OTHER = "other"
+# What follows the text of a skill that was run as a command.
+_SKILL = re.compile(r"^Base directory for this skill: (.+)\nRelative paths in this skill", re.M)
+
+
+def envelope(payload: Payload, event: str | None) -> Envelope:
+    if not (name := payload.text("hook")):
+        raise ValueError('it has no "hook"')
+    about = _about(payload)
+    if name == "event":
+        name = payload["input"]["event"].text("type") or OTHER
+    session_id = about.name("sessionID")
+    parent = about["info"].name("parentID") if name == "session.created" else None
+    starts = name in ("session.created", "resume") and not parent
+    return Envelope(
+        event=name if session_id and name in HANDLERS else OTHER,
+        session_id=parent or session_id,
+        cwd=about["info"].text("directory") or payload.text("cwd"),
+        starts=starts,
+        reopens=name == "chat.message",
+        tool=tools.named(about, about.mapping("args") or payload["output"].mapping("args")),
+    )
+
+
+def _about(payload: Payload) -> Payload:
+    given = payload["input"]
+    return given["event"]["properties"] if payload.get("hook") == "event" else given
+
+
+def _created(step: Step, payload: Payload) -> None:
+    about = _about(payload)
+    info, title = about["info"], about["info"].text("title") or ""
+    if step.envelope.starts:
+        _start(step, payload, "startup")
+        # A model is asked for a better title, and the tokens of that are told nowhere.
+        step.session.unseen = title.startswith("New session - ")
+    else:
+        asked = (Payload(call.arguments) for call in step.session.calls.values())
+        tasks = [task for task in asked if title.startswith(f"{task.get('description')} (@")]
+        prompt = tasks[0].text("prompt") if len(tasks) == 1 else None
+        step.start_agent(
+            about.name("sessionID") or "", info.name("agent") or "agent", prompt, False
+        )
+
+
+def _start(step: Step, payload: Payload, reason: str) -> None:
+    config = {"cwd": step.envelope.cwd} if step.envelope.cwd else {}
+    launched = not payload.count("others")
+    step.start_session(reason, config, launched=launched, restored=reason == "resume")
+
+
+def _dispose(step: Step, payload: Payload) -> None:
+    step.end_session("exit", "interrupted")
+    if not payload.count("others"):
+        step.emit(e.AppShutdown, reason="exit")
+
+
+def _deleted(step: Step, payload: Payload) -> None:
+    if step.agent_id is None:
+        step.end_session("deleted", "interrupted")
+
+
+def _prompt(step: Step, payload: Payload) -> None:
+    session, output = step.session, payload["output"]
+    typed = [part for part in output.each("parts") if not part.get("synthetic")]
+    text = "\n".join(filter(None, (part.text("text") for part in typed))) or None
+    if step.agent_id:
+        common.prompt(step, text)
+        return
+    if not session.started:
+        _start(step, payload, "resume")
+    if model := output["message"]["model"].name("modelID"):
+        step.use_model(model)
+    # What is typed while the agent works joins that turn, which has one end for both.
+    if not (session.turn and payload.get("busy")):
+        step.start_turn(output["message"].name("id"), text)
+    if found := _SKILL.search(text or ""):
+        step.use_skill(os.path.basename(found[1]), found[1])
+
+
+def _is_working(step: Step) -> bool:
+    """Say whether a message is new. A fork announces its copy of each old one in the same way."""
+    session = step.session
+    if step.agent_id:
+        return step.agent_id in session.agents
+    return bool(session.turn or session.compaction)
+
+
+def _before_tool(step: Step, payload: Payload) -> None:
+    """A call shows that a request was made. If the call is cut short, its tokens are never told."""
+    common.start_call(step)
+    asking = Usage(call_id=step.key, turn_id=step.turn_id, agent_id=step.agent_id)
+    step.session.requests.setdefault(step.agent_id or "", asking)
+
+
+def _part(step: Step, payload: Payload) -> None:
+    part = _about(payload)["part"]
+    if not _is_working(step):
+        return
+    if part.get("type") == "tool":
+        tools.changed(step, part)
+    elif part.get("type") == "text" and part["time"].get("end") and (speaker := _speaker(step)):
+        speaker.response = part.text("text")
+
+
+def _speaker(step: Step) -> SubAgent | Turn | None:
+    """Return whose answer a text is. The summary that a compaction makes is nobody's."""
+    session = step.session
+    if session.compaction and session.compaction.agent_id == step.agent_id:
+        return None
+    return session.agents.get(step.agent_id) if step.agent_id else session.turn
+
+
+def _message(step: Step, payload: Payload) -> None:
+    """Count a request. OpenCode tells of it only when the tools that it called have ended."""
+    info, session = _about(payload)["info"], step.session
+    tokens, call_id = info["tokens"], info.name("id") or step.key
+    began, ended = info["time"].count("created"), info["time"].count("completed")
+    read, written = tokens["cache"].count("read") or 0, tokens["cache"].count("write") or 0
+    taken = (tokens.count("input") or 0) + read + written
+    if ended and (taken or not info["error"].data):
+        session.requests.pop(step.agent_id or "", None)
+    # A command that the user runs, and a request that fails, are messages with no tokens.
+    if not (ended and taken and _is_working(step)) or call_id in session.completed:
+        return
+    session.complete(call_id)
+    speaker, last = _speaker(step), info.get("finish") != "tool-calls"
+    provider, cost = info.name("providerID") or step.host.provider, info.amount("cost")
+    usage = Usage(
+        call_id=call_id,
+        model=info.name("modelID"),
+        turn_id=step.turn_id,
+        agent_id=step.agent_id,
+        duration_ms=max(0, ended - began) if began and last else None,
+        response=speaker.response if speaker else None,
+        input_tokens=taken,
+        output_tokens=(tokens.count("output") or 0) + (tokens.count("reasoning") or 0),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        # A model whose price it does not know costs 0. Only its own service has free ones.
+        host_cost_usd=cost if cost or provider == "opencode" else None,
+    )
+    status, error = _failure(info["error"])
+    step.end_request(usage, provider=provider, status=status, error=error)
+    if speaker and not last:
+        speaker.response = None
+    if last and status == "ok":  # It has got over any earlier error, as by compacting.
+        session.outcomes.pop(_work(step), None)
+
+
+def _failure(error: Payload) -> tuple[Status, str | None]:
+    if not error.data:
+        return "ok", None
+    if error.get("name") == "MessageAbortedError":
+        return "interrupted", None
+    return "error", error["data"].text("message") or error.text("name")
+
+
+def _work(step: Step) -> str:
+    """Return the key among the session's outcomes of the work that the next idle will end."""
+    return step.agent_id or step.turn_id or "compaction"
+
+
+def _error(step: Step, payload: Payload) -> None:
+    if _is_working(step):
+        status, error = _failure(_about(payload)["error"])
+        step.session.outcomes[_work(step)] = Outcome(_work(step), status, error)
+        # OpenCode counts nothing for a request that is interrupted.
+        step.session.unseen |= status == "interrupted"
+
+
+def _replied(step: Step, payload: Payload) -> None:
+    if tools.replied(step, _about(payload)):  # Unless the model is asked again, this stops it.
+        step.session.outcomes[_work(step)] = Outcome(_work(step), "interrupted")
+
+
+def _idle(step: Step, payload: Payload) -> None:
+    session = step.session
+    outcome = session.outcomes.pop(_work(step), Outcome("", "ok"))
+    if session.compaction and session.compaction.agent_id == step.agent_id:
+        step.end_compaction("unknown" if outcome.status == "ok" else outcome.status, inferred=True)
+    if agent := session.agents.get(step.agent_id or ""):
+        name = step.agent_id or ""
+        step.end_agent(name, outcome.status, error=outcome.error, response=agent.response)
+    elif session.turn and not step.agent_id:
+        step.end_turn(outcome.status, error=outcome.error, response=session.turn.response)
+
+
+def _compacting(step: Step, payload: Payload) -> None:
+    step.start_compaction("auto" if step.session.turn or step.agent_id else "manual")
+
+
+HANDLERS: dict[str, Handler] = {
+    "session.created": _created,
+    "resume": lambda step, payload: _start(step, payload, "resume"),
+    "session.deleted": _deleted,
+    "dispose": _dispose,
+    "chat.message": _prompt,
+    "message.updated": _message,
+    "message.part.updated": _part,
+    "session.error": _error,
+    "session.idle": _idle,
+    "tool.execute.before": _before_tool,
+    "tool.execute.after": tools.after,
+    "permission.asked": lambda step, payload: tools.asked(step, _about(payload)),
+    "permission.replied": _replied,
+    "experimental.session.compacting": _compacting,
+    "session.compacted": lambda step, _: step.end_compaction("ok"),
+}

@@ -1,0 +1,31 @@
+"""How pi is connected."""
+
+from pathlib import Path
+
+from observers.hosts import setup, shim
+from observers.hosts.setup import Obstacle, Settings, Situation
+
+_FILE = "extensions/observers.js"
+
+
+def _obstacle(at: Situation) -> Obstacle | None:
+    """`pi config` switches an extension off by listing it after a minus sign."""
+    listed, path = setup.setting([at.path.parent.with_name("settings.json")], "extensions")
+    names = (_FILE, f"./{_FILE}", str(at.path))
+    if isinstance(listed, list) and any(sign + name in listed for sign in "-!" for name in names):
+        return setup.blocked_by(f"`extensions` excludes ours in {path}", managed=False)
+    return None
+
+
+SETTINGS = Settings(
+    folder=".pi/agent",
+    variable="PI_CODING_AGENT_DIR",
+    file=_FILE,
+    way=shim.way(Path(__file__).with_name("extension.js")),
+    program="pi",
+    package="@earendil-works/pi-coding-agent",
+    minimum="0.81.1",
+    too_old="does not report the tokens of a compaction",
+    obstacle=_obstacle,
+    next_step="Start pi again, or enter /reload in it.",
+)
