@@ -58,7 +58,7 @@ def command(
         return
     from observers.report.summary import read_summary  # Slow to load, and --by has no use for it.
 
-    summary = read_summary(here, query) if html is None else _write_page(here, query, html)
+    summary = _write_page(here, query, html) if html else read_summary(here, query, fork=True)
     if as_json:
         say_json({"sessions": summary["sessions"]} if sessions else summary, indent=2)
     elif sessions:

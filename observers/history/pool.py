@@ -24,7 +24,7 @@ _work: Callable[[Any], Any]
 
 @contextmanager
 def results(
-    work: Callable[[_Job], _Result], jobs: Sequence[_Job], parallel: bool
+    work: Callable[[_Job], _Result], jobs: Sequence[_Job], parallel: bool, command: str
 ) -> Iterator[Iterator[_Result]]:
     """Start on `jobs`, and give their results. This forks, so open no database before it."""
     workers = min(os.cpu_count() or 1, _MOST)
@@ -53,8 +53,8 @@ def results(
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
         yield in_order()
     except BrokenProcessPool:
-        cause = "A process that read transcripts was killed, perhaps for want of memory."
-        raise ObserversError(f"{cause} Run `observers import` again to go on.") from None
+        cause = f"A process of `observers {command}` was killed, perhaps for want of memory."
+        raise ObserversError(f"{cause} Run `observers {command}` again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -71,7 +71,7 @@ def import_transcripts(
     pricing = spending.pricing(config)
     work = partial(_read, prepare.Preparer(here, config), since)
     with (
-        pool.results(work, jobs, parallel=len(jobs) > 1) as results,
+        pool.results(work, jobs, parallel=len(jobs) > 1, command="import") as results,
         imports.importer(journal, config, again=again) as importer,
     ):
         for job, packed in zip(jobs, results, strict=True):

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -73,19 +73,32 @@ def read(path: Path, query: Query) -> Iterator[Row]:
     return _select(path, query, "ORDER BY time, id")
 
 
-def read_entries(path: Path, query: Query) -> Iterator[tuple[Event | Record | None, str]]:
+def read_entries(
+    path: Path, query: Query, sessions: Sequence[str | None] | None = None
+) -> Iterator[tuple[Event | Record | None, str]]:
     """Yield each entry as its type, oldest first, with its skills as `labels_in` takes them.
 
-    An entry that this release cannot read is `None`.
+    An entry that this release cannot read is `None`. With `sessions`, those of each come in turn.
     """
+    condition, parameters = query.where()
+    if sessions is None:
+        runs = [parameters]
+    else:
+        condition, runs = f"session IS ? AND {condition}", [[s, *parameters] for s in sessions]
     columns = "event, skills, CAST(body AS BLOB)"
-    for name, skills, body in _rows(path, columns, query, "ORDER BY time, id"):
-        entry: Event | Record | None
-        try:
-            entry = _DECODERS[name](body) if name else _decode_record(body)
-        except (KeyError, msgspec.DecodeError, RecursionError):
-            entry = None
-        yield entry, skills
+    select = f"SELECT {columns} FROM entries WHERE {condition} ORDER BY time, id"
+    with database.opened(path) as connection:
+        if connection is None:
+            return
+        connection.execute("BEGIN")
+        for run in runs:
+            for name, skills, body in connection.execute(select, run):
+                entry: Event | Record | None
+                try:
+                    entry = _DECODERS[name](body) if name else _decode_record(body)
+                except (KeyError, msgspec.DecodeError, RecursionError):
+                    entry = None
+                yield entry, skills
 
 
 def labels_in(skills: str) -> list[str]:

@@ -26,12 +26,15 @@ class Prices:
         self._overrides = {name.lower(): price for name, price in overrides.items()}
         self._find = lru_cache(maxsize=4096)(self._look_up)
 
-    def of(self, call: "AfterModelCall") -> float | None:
-        """Return what a call cost by today's settings, whatever its `cost_usd` says."""
+    def of(self, call: "AfterModelCall", tokens: Tokens | None = None) -> float | None:
+        """Return what a call cost by today's settings, whatever its `cost_usd` says.
+
+        A caller that has its `tokens` already saves time by giving them.
+        """
         return self.cost(
             call.model,
             call.provider,
-            tokens_of(call),
+            tokens or tokens_of(call),
             call.timestamp,
             tier=call.tier,
             region=call.region,

@@ -22,7 +22,8 @@ class Tokens(NamedTuple):
         """Return a host's counts, in the order of the fields, or `None` if it gave none."""
         if numbers[0] is None and numbers[1] is None and not any(numbers):
             return None
-        given, output, read, write, hour, searches = cls(*(max(n or 0, 0) for n in numbers))
+        counts = [n if n and n > 0 else 0 for n in numbers]
+        given, output, read, write, hour, searches = counts + [0] * (6 - len(counts))
         write = max(write, hour)
         # More cached tokens than input tokens: this host has left the cached ones out of the input.
         if read + write > given:

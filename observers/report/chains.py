@@ -1,5 +1,6 @@
 """Error chains, each once, however many processes saw a part of it."""
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -7,7 +8,6 @@ import msgspec
 from observers.events import Event
 from observers.journal.content import WITHHELD
 from observers.journal.entries import Record
-from observers.report.rerun import Rerun
 
 
 class Chain(msgspec.Struct, kw_only=True):
@@ -24,13 +24,20 @@ class Chain(msgspec.Struct, kw_only=True):
     session_id: str | None = None
 
 
-class Chains:
+#: Whether a chain was still open after the last event, when it ended, and the chain.
+_Ended = tuple[bool, datetime, Chain]
+
+
+class Chains(msgspec.Struct):
     """Works from the events. Where those have no content, only the live skill knew the targets."""
 
-    def __init__(self) -> None:
-        self.rerun = Rerun("error-chains", self._add_found)
-        self._found: dict[str, Chain] = {}
-        self._recorded: dict[str, Chain] = {}
+    found: dict[str, _Ended] = {}
+    recorded: dict[str, _Ended] = {}
+    #: Whether the skill has had the last event, and is giving up the chains that are open.
+    unloading: bool = False
+
+    def add_found(self, kind: str, data: dict[str, Any], event: Event) -> None:
+        self.found[data["chain_id"]] = self.unloading, event.timestamp, Chain(**data)
 
     def add_record(self, record: Record) -> None:
         if record.data.get("target") != WITHHELD:
@@ -39,19 +46,25 @@ class Chains:
             chain = msgspec.convert(record.data, Chain)
         except msgspec.ValidationError:
             return
-        if chain.outcome == "resolved" or chain.chain_id not in self._recorded:
-            self._recorded[chain.chain_id] = chain
+        if chain.outcome == "resolved" or chain.chain_id not in self.recorded:
+            self.recorded[chain.chain_id] = False, record.timestamp, chain
 
-    def finish(self) -> list[dict[str, Any]]:
-        """Return the chains in the order in which they ended."""
-        self.rerun.finish()
-        blind = {chain.session_id for chain in self._recorded.values()}
+    def merge(self, other: "Chains") -> None:
+        self.found |= other.found
+        self.recorded |= other.recorded
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return the chains in the order in which they ended, and then those that are open."""
+        blind = {chain.session_id for _, _, chain in self.recorded.values()}
         found = {
-            chain_id: chain
-            for chain_id, chain in self._found.items()
+            chain.chain_id: (is_open, time, chain)
+            for is_open, time, chain in self.found.values()
             if chain.target != "" or not (chain.error == WITHHELD or chain.session_id in blind)
         }
-        return [msgspec.structs.asdict(chain) for chain in (found | self._recorded).values()]
+        chains = sorted((found | self.recorded).values(), key=_place)
+        return [msgspec.structs.asdict(chain) for _, _, chain in chains]
 
-    def _add_found(self, kind: str, data: dict[str, Any], event: Event) -> None:
-        self._found[data["chain_id"]] = Chain(**data)
+
+def _place(ended: _Ended) -> tuple[bool, object]:
+    is_open, time, chain = ended
+    return is_open, chain.session_id or "" if is_open else time

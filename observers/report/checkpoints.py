@@ -1,71 +1,77 @@
 """Quality and commits by session, and the library of patterns that led to high scores."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
+
+from msgspec import Struct
 
 from observers import events
 from observers.events import Event
 from observers.events.meaning import trend_of
-from observers.report.rerun import Rerun
+from observers.journal.entries import Record
 
 MAX_NAMES = 20
 
 
-@dataclass
-class _Pattern:
-    """The high-scoring checkpoints, of any session, that the same set of tools led to."""
+class _Work(Struct):
+    """What led to one high-scoring checkpoint."""
 
+    timestamp: datetime
+    session_id: str | None
+    quality_score: float
     tools: list[str]
-    scores: list[float] = field(default_factory=list)
-    sessions: set[str | None] = field(default_factory=set)
-    files: Counter[str] = field(default_factory=Counter)
-    skills: Counter[str] = field(default_factory=Counter)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "tools": self.tools,
-            "files": [name for name, _ in self.files.most_common(MAX_NAMES)],
-            "skills": [name for name, _ in self.skills.most_common(MAX_NAMES)],
-            "checkpoints": len(self.scores),
-            "sessions": len(self.sessions),
-            "mean_score": round(sum(self.scores) / len(self.scores), 1),
-            "best_score": max(self.scores),
-        }
+    files: list[str]
+    skills: list[str]
 
 
-class Checkpoints:
-    def __init__(self) -> None:
-        self.rerun = Rerun("checkpoints", self._add_found)
-        self._made: defaultdict[str | None, list[float | None]] = defaultdict(list)
-        self._failed = 0
-        self._library: dict[frozenset[str], _Pattern] = {}
-        #: The events that were commits, by session.
-        self.commits: defaultdict[str | None, set[str | None]] = defaultdict(set)
+class Checkpoints(Struct):
+    #: The scores, by session.
+    made: dict[str | None, list[float | None]] = {}
+    failed: int = 0
+    good: list[_Work] = []
+    #: The events that were commits, by session.
+    commits: dict[str | None, set[str | None]] = {}
 
     def add(self, checkpoint: events.AfterCheckpoint) -> None:
         if checkpoint.status == "ok":
-            self._made[checkpoint.session_id].append(checkpoint.quality_score)
+            self.made.setdefault(checkpoint.session_id, []).append(checkpoint.quality_score)
         else:
-            self._failed += 1
+            self.failed += 1
+
+    def add_commit(self, record: Record) -> None:
+        self.commits.setdefault(record.session_id, set()).add(record.event_id)
+
+    def add_found(self, kind: str, data: dict[str, Any], event: Event) -> None:
+        if kind == "pattern":
+            self.good.append(_Work(event.timestamp, event.session_id, **data))
+
+    def merge(self, other: "Checkpoints") -> None:
+        self.made |= other.made
+        self.failed += other.failed
+        self.good += other.good
+        self.commits |= other.commits
 
     def to_dict(self, lengths: Mapping[str | None, float]) -> dict[str, Any]:
         """`lengths` holds every session's, in milliseconds."""
-        ranked = sorted(self._library.values(), key=lambda p: (-len(p.scores), -sum(p.scores)))
+        library: dict[frozenset[str], list[_Work]] = {}
+        for work in sorted(self.good, key=lambda work: work.timestamp):
+            library.setdefault(frozenset(work.tools), []).append(work)
+        ranked = sorted(library.values(), key=lambda p: (-len(p), -sum(w.quality_score for w in p)))
         return {
-            "count": sum(map(len, self._made.values())),
-            "failed": self._failed,
+            "count": sum(map(len, self.made.values())),
+            "failed": self.failed,
             "sessions": [
                 self._row(session, length)
                 for session, length in lengths.items()
-                if session in self._made or session in self.commits
+                if session in self.made or session in self.commits
             ],
-            "patterns": [pattern.to_dict() for pattern in ranked],
+            "patterns": [*map(_pattern, ranked)],
         }
 
     def _row(self, session: str | None, length: float) -> dict[str, Any]:
-        made, commits = self._made.get(session, []), len(self.commits.get(session, ()))
+        made, commits = self.made.get(session, []), len(self.commits.get(session, ()))
         scores = [score for score in made if score is not None]
         return {
             "session_id": session,
@@ -78,10 +84,18 @@ class Checkpoints:
             "duration_ms": length,
         }
 
-    def _add_found(self, kind: str, data: dict[str, Any], event: Event) -> None:
-        if kind == "pattern":
-            pattern = self._library.setdefault(frozenset(data["tools"]), _Pattern(data["tools"]))
-            pattern.scores.append(data["quality_score"])
-            pattern.sessions.add(event.session_id)
-            pattern.files.update(data["files"])
-            pattern.skills.update(data["skills"])
+
+def _pattern(works: list[_Work]) -> dict[str, Any]:
+    """Sum up the high-scoring checkpoints, of any session, that the same set of tools led to."""
+    scores = [work.quality_score for work in works]
+    files = Counter(name for work in works for name in work.files)
+    skills = Counter(name for work in works for name in work.skills)
+    return {
+        "tools": works[0].tools,
+        "files": [name for name, _ in files.most_common(MAX_NAMES)],
+        "skills": [name for name, _ in skills.most_common(MAX_NAMES)],
+        "checkpoints": len(scores),
+        "sessions": len({work.session_id for work in works}),
+        "mean_score": round(sum(scores) / len(scores), 1),
+        "best_score": max(scores),
+    }

@@ -1,14 +1,18 @@
 """What was asked for, and what was allowed or denied."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter
+from operator import itemgetter
 from typing import Any
+
+from msgspec import Struct
 
 from observers import events
 from observers.events.meaning import target_of
+from observers.report import best
 from observers.report.formats import iso
 
-LATEST = 100
 _COUNTS = ("requested", "allowed", "denied", "unknown")
+_when = itemgetter("timestamp")
 
 
 def verdict_of(decision: str | None) -> str:
@@ -19,39 +23,53 @@ def verdict_of(decision: str | None) -> str:
     return "denied" if word.startswith(("deny", "denied", "reject", "block")) else "unknown"
 
 
-class Permissions:
-    def __init__(self, latest: int | None = None) -> None:
-        self._tools: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-        self._latest: deque[events.PermissionResolved] = deque(maxlen=latest or LATEST)
-        self._trust: dict[str | None, events.TrustVerification] = {}
+class Permissions(Struct):
+    #: How many of the latest decisions are listed.
+    listed: int = 100
+    tools: dict[str | None, dict[str, int]] = {}
+    latest: list[dict[str, Any]] = []
+    trust: dict[str | None, dict[str, Any]] = {}
 
     def add_request(self, event: events.PermissionRequested) -> None:
-        self._tools[event.tool_name]["requested"] += 1
+        self._count(event.tool_name, "requested")
 
     def add_decision(self, event: events.PermissionResolved) -> None:
-        self._tools[event.tool_name][verdict_of(event.decision)] += 1
-        self._latest.append(event)
+        self._count(event.tool_name, verdict := verdict_of(event.decision))
+        row = {
+            "tool": event.tool_name,
+            "target": target_of(event.arguments),
+            "decision": verdict,
+            "reason": event.reason,
+            "timestamp": iso(event.timestamp),
+            "session_id": event.session_id,
+        }
+        best.add(self.latest, row, self.listed, _when)
 
     def add_trust(self, event: events.TrustVerification) -> None:
-        self._trust[event.path] = event
+        about = {"name": event.name, "path": event.path, "decision": event.decision}
+        self._note_trust({**about, "timestamp": iso(event.timestamp)})
+
+    def merge(self, other: "Permissions") -> None:
+        for name, counts in other.tools.items():
+            for key, number in counts.items():
+                self._count(name, key, number)
+        self.latest = best.trim(self.latest + other.latest, self.listed, _when)
+        for row in other.trust.values():
+            self._note_trust(row)
 
     def to_dict(self) -> dict[str, Any]:
-        ranked = sorted(self._tools.items(), key=lambda row: (-row[1].total(), row[0] or ""))
-        tools = [{"name": name, **{key: n[key] for key in _COUNTS}} for name, n in ranked]
-        decisions = [
-            {
-                "tool": event.tool_name,
-                "target": target_of(event.arguments),
-                "decision": verdict_of(event.decision),
-                "reason": event.reason,
-                "timestamp": iso(event.timestamp),
-                "session_id": event.session_id,
-            }
-            for event in self._latest
-        ]
-        trust = [
-            {"name": t.name, "path": t.path, "decision": t.decision, "timestamp": iso(t.timestamp)}
-            for t in self._trust.values()
-        ]
-        totals = {key: sum(counts[key] for counts in self._tools.values()) for key in _COUNTS}
-        return {**totals, "tools": tools, "decisions": decisions, "trust": trust}
+        counted = {name: Counter(counts) for name, counts in self.tools.items()}
+        ranked = sorted(counted.items(), key=lambda row: (-row[1].total(), row[0] or ""))
+        return {
+            **{key: sum(counts[key] for counts in counted.values()) for key in _COUNTS},
+            "tools": [{"name": name, **{key: n[key] for key in _COUNTS}} for name, n in ranked],
+            "decisions": best.trim(self.latest, self.listed, _when),
+            "trust": list(self.trust.values()),
+        }
+
+    def _count(self, tool: str | None, key: str, number: int = 1) -> None:
+        counts = self.tools.setdefault(tool, {})
+        counts[key] = counts.get(key, 0) + number
+
+    def _note_trust(self, row: dict[str, Any]) -> None:
+        self.trust[row["path"]] = max(row, self.trust.get(row["path"], row), key=_when)

@@ -1,15 +1,16 @@
 """When each session ran, and how much happened in it."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from operator import add
 from typing import Any
 
+from msgspec import Struct, field
+
 from observers import events
 from observers.events import Event
-from observers.journal.lasting import Summary
 from observers.report.formats import brief, iso
-from observers.report.turns import PARTS, PROMPT_CHARS, Turn, prompt_of, time_of
+from observers.report.turns import PARTS, PROMPT_CHARS, Turn, time_of
+from observers.report.usage import Usage, total_of
 from observers.spans import SessionSpan, Span
 
 _SPANS = {
@@ -29,28 +30,54 @@ COUNTED: dict[type[Event], str] = {
 }
 _COUNTS = (*_SPANS.values(), "tool_errors", "untimed_waits", *COUNTED.values())
 _TIMES = {kind: f"{kind}_ms" for kind in _SPANS} | {"agent": "sub_agent_ms"}
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
-@dataclass(slots=True)
-class SessionTotals:
+class SessionTotals(Struct, gc=False):
+    first: datetime = _LATEST
+    last: datetime = _EARLIEST
+    host: str | None = None
+    project: str | None = None
+    branch: str | None = None
+    #: The start of its earliest prompt, and when that was given.
+    prompt: str | None = None
+    prompted: datetime = _LATEST
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0))
     times: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_SPANS, 0.0))
     waiting_ms: float = 0.0
     #: When each answer of this turn was inferred, and the wait that it gave.
-    deduced: list[tuple[datetime, float]] = field(default_factory=list)
+    deduced: list[tuple[datetime, float]] = []
     parts: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
-    #: Its earliest turn that has a prompt.
-    opening: Turn | None = None
-    #: What the journal has pruned of it.
-    pruned: Summary | None = None
+    usage: Usage = field(default_factory=Usage)
+    #: Whether it has a span, or anything else that is counted.
+    worked: bool = False
 
-    def add(self, span: Span) -> None:
-        status = span.status
+    @property
+    def duration_ms(self) -> float:
+        return SessionSpan(self.first, self.last, self.host, self.project).duration_ms
+
+    def of(self, session: SessionSpan) -> "SessionTotals":
+        """Take in what the tree knows of the session, and return these totals."""
+        self.widen(session.first, session.last, session.host, session.project)
+        self.branch = getattr(session.start, "branch", None)
+        return self
+
+    def widen(self, first: datetime, last: datetime, host: str | None, project: str | None) -> None:
+        if self.last < self.first:
+            self.host, self.project = host, project
+        self.first, self.last = min(self.first, first), max(self.last, last)
+
+    def count(self, name: str, number: int = 1) -> None:
+        self.counts[name] += number
+        self.worked = True
+
+    def add(self, span: Span, status: str, took: float | None) -> None:
+        self.worked, kind = True, span.kind
         # A turn that is still going is worth a mention. A call is counted when it has an outcome.
-        if status != "unfinished" or span.kind == "turn":
-            self.counts[_SPANS[span.kind]] += 1
-            self.times[span.kind] += span.duration_ms or 0.0
-        if status == "error" and span.kind == "tool":
+        if status != "unfinished" or kind == "turn":
+            self.counts[_SPANS[kind]] += 1
+            self.times[kind] += took or 0.0
+        if status == "error" and kind == "tool":
             self.counts["tool_errors"] += 1
         for wait in span.waits:
             waited = span.length_of(wait)
@@ -68,27 +95,37 @@ class SessionTotals:
         self.deduced.clear()
         if turn.parts:
             self.parts = [*map(add, self.parts, turn.parts)]
-        if turn.prompt and (self.opening is None or turn.began < self.opening.began):
-            self.opening = turn
+        if turn.prompt and turn.began < self.prompted:
+            self.prompt, self.prompted = brief(turn.prompt, PROMPT_CHARS) or None, turn.began
 
-    def to_dict(self, session: SessionSpan) -> dict[str, Any]:
-        branch, prompt = (self.pruned.branch, self.pruned.prompt) if self.pruned else (None, None)
+    def to_dict(self) -> dict[str, Any]:
         return {
-            "host": session.host,
-            "project": session.project,
-            "branch": getattr(session.start, "branch", branch),
-            "prompt": brief(prompt, PROMPT_CHARS) or prompt_of(self.opening),
-            "first": iso(session.first),
-            "last": iso(session.last),
-            "duration_ms": session.duration_ms,
-            **totals_of([self]),
+            "host": self.host,
+            "project": self.project,
+            "branch": self.branch,
+            "prompt": self.prompt,
+            "first": iso(self.first),
+            "last": iso(self.last),
+            "duration_ms": self.duration_ms,
+            **_to_dict(self.counts, self.times, self.waiting_ms, self.parts),
+            **total_of([self.usage]).to_dict(),
         }
 
 
 def totals_of(sessions: list[SessionTotals]) -> dict[str, Any]:
     counts = {name: sum(session.counts[name] for session in sessions) for name in _COUNTS}
-    times = {key: round(sum(s.times[kind] for s in sessions), 3) for kind, key in _TIMES.items()}
-    waited = round(sum(session.waiting_ms for session in sessions), 3)
+    times = {kind: sum(session.times[kind] for session in sessions) for kind in _SPANS}
     parts = [sum(session.parts[part] for session in sessions) for part in range(len(PARTS))]
-    unknown = counts["untimed_waits"] and not waited
-    return counts | times | {"waiting_ms": None if unknown else waited, "time": time_of(parts)}
+    return _to_dict(counts, times, sum(session.waiting_ms for session in sessions), parts)
+
+
+def _to_dict(
+    counts: dict[str, int], times: dict[str, float], waited: float, parts: list[float]
+) -> dict[str, Any]:
+    waited = round(waited, 3)
+    return {
+        **counts,
+        **{key: round(times[kind], 3) for kind, key in _TIMES.items()},
+        "waiting_ms": None if counts["untimed_waits"] and not waited else waited,
+        "time": time_of(parts),
+    }

@@ -21,30 +21,45 @@ from observers.runtime.invoked import meant_by
 from observers.runtime.survey import survey
 
 
-class _Use:
-    def __init__(self) -> None:
-        self.times: list[datetime] = []
-        self.turns: set[Turn] = set()
+class _Use(msgspec.Struct):
+    number: int
+    latest: datetime
+    #: By a name that tells one from another even once it has been stored.
+    turns: dict[str, Turn] = {}
+
+    def merge(self, other: "_Use") -> None:
+        self.number, self.latest = self.number + other.number, max(self.latest, other.latest)
+        self.turns |= other.turns
 
 
-class SkillUse:
-    def __init__(self) -> None:
-        #: By the name and the path that the agent gave.
-        self._uses: defaultdict[tuple[str, str | None], _Use] = defaultdict(_Use)
+class SkillUse(msgspec.Struct):
+    #: By the name and the path that the agent gave.
+    uses: dict[tuple[str, str | None], _Use] = {}
 
     def add(self, event: events.SkillInvoked, turn: Turn | None) -> None:
-        use = self._uses[event.name.removeprefix("$"), event.path]
-        use.times.append(event.timestamp)
-        if turn is not None:
-            use.turns.add(turn)
+        turns = {} if turn is None else {f"{id(turn)} {event.session_id}": turn}
+        self._add((event.name.removeprefix("$"), event.path), _Use(1, event.timestamp, turns))
+
+    def finish(self) -> None:
+        for use in self.uses.values():
+            for turn in use.turns.values():
+                turn.shorten()
+
+    def merge(self, other: "SkillUse") -> None:
+        for key, use in other.uses.items():
+            self._add(key, use)
+
+    def _add(self, key: tuple[str, str | None], use: _Use) -> None:
+        if self.uses.setdefault(key, use) is not use:
+            self.uses[key].merge(use)
 
     def to_dict(self, here: Project, roots: Iterable[str]) -> dict[str, Any]:
         """Compare use with the skills that the user, and each project of `roots`, has today."""
         installed = _installed(here, roots)
         rows: defaultdict[str, list[_Use]] = defaultdict(list)
-        for (name, path), use in self._uses.items():
+        for (name, path), use in self.uses.items():
             rows[self._one_name(name, path, installed)].append(use)
-        used = sorted(starmap(_row, rows.items()), key=lambda row: -row["uses"])
+        used = sorted(starmap(_row, rows.items()), key=lambda row: (-row["uses"], row["name"]))
         taken = {_full_name(s) for name in rows for s in _called(name, installed)}
         unused = [
             {"name": s.name, "scope": s.scope, "path": str(s.path), "observes": bool(s.hooks)}
@@ -60,7 +75,7 @@ class SkillUse:
         names = {_full_name(skill) if skill.plugin_name else name for skill in meant}
         if not names and ":" not in name:
             # It has been removed since, so only the other uses can tell whose it was.
-            names = {other for other, _ in self._uses if other.endswith(f":{name}")}
+            names = {other for other, _ in self.uses if other.endswith(f":{name}")}
         return names.pop() if len(names) == 1 else name
 
 
@@ -84,12 +99,12 @@ def _once_each(installed: list[Skill]) -> list[Skill]:
 
 
 def _row(name: str, uses: list[_Use]) -> dict[str, Any]:
-    turns = list({turn for use in uses for turn in use.turns})
+    turns = list({key: turn for use in uses for key, turn in use.turns.items()}.values())
     times = [turn.duration_ms for turn in turns if turn.duration_ms is not None]
     return {
         "name": name,
-        "uses": sum(len(use.times) for use in uses),
-        "last_used": iso(max(time for use in uses for time in use.times)),
+        "uses": sum(use.number for use in uses),
+        "last_used": iso(max(use.latest for use in uses)),
         "turns": len(turns),
         "tool_errors": sum(turn.tool_errors for turn in turns),
         **cost_of(turns),

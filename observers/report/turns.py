@@ -1,12 +1,12 @@
 """What was asked in each turn, what it cost, and where its time went."""
 
-import heapq
-from collections import deque
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
+from observers.report import best
 from observers.report.formats import brief, iso
 from observers.spans import Span
 
@@ -24,6 +24,8 @@ class Turn(msgspec.Struct, eq=False, gc=False):
 
     session_id: str | None = None
     began: datetime = datetime.min
+    #: The time of its last event, in milliseconds.
+    reached: float = 0.0
     prompt: str | None = None
     status: str = "unfinished"
     duration_ms: float | None = None
@@ -35,11 +37,16 @@ class Turn(msgspec.Struct, eq=False, gc=False):
     stretches: list[_Stretch] = []
     parts: list[float] | None = None
 
+    def shorten(self) -> None:
+        """Drop what no report shows, once nothing more can happen in it."""
+        self.prompt = self.prompt and brief(self.prompt, PROMPT_CHARS)
+        self.stretches.clear()
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "session_id": self.session_id,
             "timestamp": iso(self.began),
-            "prompt": prompt_of(self),
+            "prompt": brief(self.prompt, PROMPT_CHARS) or None,
             "status": self.status,
             "duration_ms": self.duration_ms,
             "tool_errors": self.tool_errors,
@@ -48,59 +55,73 @@ class Turn(msgspec.Struct, eq=False, gc=False):
         }
 
 
-class Turns:
-    def __init__(self, latest: int | None = None) -> None:
-        self._latest: deque[Turn] = deque(maxlen=latest or LATEST)
-        #: A heap, with the fastest of the slowest on top. Of two as slow, the earlier stays.
-        self._slowest: list[tuple[float, int, Turn]] = []
-        self._timed = 0
+class Turns(msgspec.Struct):
+    #: How many of the latest are listed.
+    listed: int = LATEST
+    latest: list[Turn] = []
+    #: The fastest of the slowest first.
+    slowest: list[Turn] = []
 
-    def add_call(self, span: Span, cost: float | None) -> None:
+    def add_call(self, span: Span, status: str, took: float | None, cost: float | None) -> None:
         """Add a span that is not a turn to the turn that it happened in."""
-        if (turn := turn_of(span)) is None:
+        if (turn := turn_of(span.parent)) is None:
             return
         last, kind = span.last, span.kind
         if cost is not None:
             turn.known_cost_usd = (turn.known_cost_usd or 0.0) + cost
         elif kind == "model" and span.end and (last.input_tokens or last.output_tokens):
             turn.partial = True
-        elif kind == "tool" and span.status == "error":
+        elif kind == "tool" and status == "error":
             turn.tool_errors += 1
         if kind == "model" and span.end and last.partial:
             turn.partial = True
         if span.waits:
             turn.stretches += _waits(span)
         # A call that only holds a sub-agent would hide what the sub-agent did with the time.
-        works = kind == "model" or (kind == "tool" and last.tool_kind != "agent")
-        if works and (took := span.duration_ms):
+        if took and (kind == "model" or (kind == "tool" and last.tool_kind != "agent")):
             end = _ms(last.timestamp)
             turn.stretches.append((end - took, end, _TOOL if kind == "tool" else _MODEL))
 
-    def add_turn(self, span: Span) -> Turn:
+    def add_turn(self, span: Span, status: str, took: float | None) -> Turn:
         turn = turn_of(span)
         assert turn is not None
-        first, took = span.first, span.duration_ms
-        turn.session_id, turn.began, turn.status = first.session_id, first.timestamp, span.status
-        turn.prompt, turn.duration_ms = first.prompt or span.last.prompt, took
+        first, last = span.first, span.last
+        turn.session_id, turn.began, turn.status = first.session_id, first.timestamp, status
+        turn.prompt, turn.duration_ms = first.prompt or last.prompt, took
+        turn.reached = end = _ms(last.timestamp)
         if span.end and span.end.partial:
             turn.partial = True
         if took is not None:
-            end = _ms(span.last.timestamp)
             if span.waits:
                 turn.stretches += _waits(span)
             turn.parts = _divide(turn.stretches, end - took, end)
-            self._timed += 1
-            keep = heapq.heappush if len(self._slowest) < SLOWEST else heapq.heappushpop
-            keep(self._slowest, (took, -self._timed, turn))
+            if len(self.slowest) < SLOWEST or (took, -end) > _slowness(self.slowest[0]):
+                self.slowest = best.trim([turn, *self.slowest], SLOWEST, _slowness)
         turn.stretches.clear()
-        self._latest.append(turn)
+        best.add(self.latest, turn, self.listed, _lateness)
         return turn
 
-    def latest(self) -> list[dict[str, Any]]:
-        return sorted((turn.to_dict() for turn in self._latest), key=lambda row: row["timestamp"])
+    def finish(self) -> None:
+        for turn in (*best.trim(self.latest, self.listed, _lateness), *self.slowest):
+            turn.shorten()
 
-    def slowest(self) -> list[dict[str, Any]]:
-        return [turn.to_dict() for _, _, turn in sorted(self._slowest, reverse=True)]
+    def merge(self, other: "Turns") -> None:
+        self.latest = best.trim(self.latest + other.latest, self.listed, _lateness)
+        self.slowest = best.trim(other.slowest + self.slowest, SLOWEST, _slowness)
+
+    def latest_rows(self) -> list[dict[str, Any]]:
+        return sorted((turn.to_dict() for turn in self.latest), key=lambda row: row["timestamp"])
+
+    def slowest_rows(self) -> list[dict[str, Any]]:
+        return [turn.to_dict() for turn in reversed(self.slowest)]
+
+
+_lateness = attrgetter("reached")
+
+
+def _slowness(turn: Turn) -> tuple[float, float]:
+    """Of two as slow, the earlier counts as the slower."""
+    return turn.duration_ms or 0.0, -turn.reached
 
 
 def turn_of(span: Span | None) -> Turn | None:
@@ -113,10 +134,6 @@ def turn_of(span: Span | None) -> Turn | None:
         span.figures = Turn()
     turn: Turn = span.figures
     return turn
-
-
-def prompt_of(turn: Turn | None) -> str | None:
-    return (turn and brief(turn.prompt, PROMPT_CHARS)) or None
 
 
 def cost_of(turns: list[Turn]) -> dict[str, float | None]:
@@ -150,8 +167,8 @@ def _divide(stretches: list[_Stretch], start: float, end: float) -> list[float]:
         covered, reached = 0.0, start
         for since, until, own in stretches:
             if own <= part and until > reached and since < end:
-                covered += min(until, end) - max(since, reached)
-                reached = min(until, end)
+                begins, reached = max(since, reached), min(until, end)
+                covered += reached - begins
         parts[part], given = covered - given, covered
     parts[_REST] = max(end - start - given, 0.0)
     return parts

@@ -1,13 +1,12 @@
 """Tokens and cost, by model."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from observers import events
-from observers.config import Price
 from observers.prices import Prices, Tokens, tokens_of
 
 #: The model of the tokens that only a turn has counted.
@@ -39,6 +38,17 @@ class Spending(msgspec.Struct):
             self.cache_read_tokens += tokens.cache_read
             self.cache_write_tokens += tokens.cache_write
 
+    def merge(self, other: "Spending") -> None:
+        self.calls += other.calls
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        self.cache_read_tokens += other.cache_read_tokens
+        self.cache_write_tokens += other.cache_write_tokens
+        self.known_cost_usd += other.known_cost_usd
+        self.counted += other.counted
+        self.unpriced += other.unpriced
+        self.partial |= other.partial
+
     def to_dict(self) -> dict[str, Any]:
         """`cost_usd` is `None` unless it is all known. `known_cost_usd` is the part that is."""
         known = round(self.known_cost_usd, 10)
@@ -52,39 +62,49 @@ class Spending(msgspec.Struct):
         }
 
 
-class Usage:
-    """Prices each request by itself, because a long one may cost more for each token."""
+class Usage(msgspec.Struct):
+    """One session's. Each request is priced by itself, as a long one may cost more for a token."""
 
-    def __init__(self, overrides: Mapping[str, Price]) -> None:
-        self._prices = Prices(overrides)
-        self._models: defaultdict[str, Spending] = defaultdict(Spending)
-        self._turns: defaultdict[str | None, Spending] = defaultdict(Spending)
-        self.sessions: defaultdict[str | None, Spending] = defaultdict(Spending)
-        self.total = Spending()
+    models: dict[str, Spending] = {}
+    turns: Spending = msgspec.field(default_factory=Spending)
 
-    def add_call(self, call: events.AfterModelCall) -> float | None:
+    def add_call(self, call: events.AfterModelCall, prices: Prices) -> float | None:
         """Count a model call, and return its cost if that is known."""
-        tokens, cost = tokens_of(call), self._prices.of(call)
-        for spending in self._accounts(call.model, call.session_id):
-            spending.add(tokens, cost)
-            spending.partial |= call.partial
+        cost = prices.of(call, tokens := tokens_of(call))
+        if (spending := self.models.get(call.model)) is None:
+            spending = self.models[call.model] = Spending()
+        spending.add(tokens, cost)
+        spending.partial |= call.partial
         return cost
 
     def add_turn(self, turn: events.AfterConversationTurn) -> None:
-        tokens = Tokens.counted(turn.input_tokens, turn.output_tokens)
-        self._turns[turn.session_id].add(tokens, None)
-        if turn.partial:
-            self.sessions[turn.session_id].partial = self.total.partial = True
+        if turn.input_tokens is not None or turn.output_tokens is not None:
+            self.turns.add(Tokens.counted(turn.input_tokens, turn.output_tokens), None, 0)
+        self.turns.partial |= turn.partial
 
-    def finish(self) -> list[dict[str, Any]]:
-        """Return a row for each model, the dearest first."""
-        # A turn's tokens repeat its model calls', so they count only where no call had any.
-        for session, turns in self._turns.items():
-            if turns.counted and not self.sessions[session].counted:
-                for spending in self._accounts(UNKNOWN_MODEL, session):
-                    spending.add(Tokens(turns.input_tokens, turns.output_tokens), None, 0)
-        ranked = sorted(self._models.items(), key=lambda row: (-row[1].known_cost_usd, row[0]))
-        return [{"model": model, "calls": used.calls, **used.to_dict()} for model, used in ranked]
+    def accounts(self) -> list[tuple[str, Spending]]:
+        """Return what each model used. A turn's tokens count only where no call had any."""
+        found, turns = list(self.models.items()), self.turns
+        if turns.counted and not any(used.counted for _, used in found):
+            found.append((UNKNOWN_MODEL, unknown := Spending()))
+            unknown.add(Tokens(turns.input_tokens, turns.output_tokens), None, 0)
+        return found
 
-    def _accounts(self, model: str, session: str | None) -> Iterable[Spending]:
-        return self._models[model], self.sessions[session], self.total
+
+def total_of(sessions: Iterable[Usage]) -> Spending:
+    total = Spending()
+    for usage in sessions:
+        total.partial |= usage.turns.partial
+        for _, used in usage.accounts():
+            total.merge(used)
+    return total
+
+
+def by_model(sessions: Iterable[Usage]) -> list[dict[str, Any]]:
+    """Return a row for each model, the dearest first."""
+    models: defaultdict[str, Spending] = defaultdict(Spending)
+    for usage in sessions:
+        for model, used in usage.accounts():
+            models[model].merge(used)
+    ranked = sorted(models.items(), key=lambda row: (-row[1].known_cost_usd, row[0]))
+    return [{"model": model, "calls": used.calls, **used.to_dict()} for model, used in ranked]

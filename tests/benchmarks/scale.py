@@ -1,6 +1,7 @@
 """Throughput and memory at the usual size and at ten times that."""
 
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from observers import Runtime, events
 from observers.config import Config
@@ -15,21 +17,23 @@ from observers.journal import reader
 from observers.journal.entries import Seen
 from observers.journal.writer import Writer
 from observers.paths import Folders
+from tests.benchmarks import release
 from tests.benchmarks.harness import compare, interleaved, memory_mib, process_time, show, timed
 from tests.support import write_skill
 
 # The queues hold 100,000 events, so a sender that must lose none waits after each burst.
 BURST = 20_000
 TEXT = "def parse(line):\n    key, _, value = line.partition('=')  # see https://example.com\n"
+TOTALS = ("events", "sessions", "turns", "tool_calls", "input_tokens", "output_tokens")
 SECRET = "export API_TOKEN=0123456789abcdef\n"
 
 
-def agent_events(start=None):
+def agent_events(start=None, session="session"):
     """Yield, for ever, sessions of 200 events: turns with one model call and one tool call."""
     start = start or datetime.now(UTC)
     for number in itertools.count():
         common = {
-            "session_id": f"session-{number // 40}",
+            "session_id": f"{session}-{number // 40}",
             "turn_id": f"turn-{number}",
             "timestamp": start + timedelta(seconds=number),
         }
@@ -118,11 +122,14 @@ def large_result(megabytes):
 
 def fill(number):
     erase()
+    write(agent_events(datetime.now(UTC) - timedelta(days=5)), number)
+
+
+def write(source, number):
     writer = Writer(Folders.find().journal_file, Config())
-    source = agent_events(datetime.now(UTC) - timedelta(days=5))
-    for _ in range(number // 10_000):
-        batch = [Seen(event, ("system:audit",)) for event in itertools.islice(source, 10_000)]
-        assert writer.write(batch)
+    for _ in range(0, number, 10_000):
+        batch = itertools.islice(source, min(number, 10_000))
+        assert writer.write([Seen(event, ("system:audit",)) for event in batch])
     writer.close()
 
 
@@ -151,6 +158,25 @@ def reading(number):
     return times
 
 
+def beside_the_release(first):
+    """The `first` report has kept its figures. A session is added before each later one."""
+    source, totals = agent_events(session="later"), {}
+
+    def report(python):
+        write(source, 200)
+        command = [python, "-I", "-m", "observers", "report", "--json"]
+        return process_time(command)()
+
+    pythons = {"ours": sys.executable, "release": release.PYTHON}
+    times = interleaved({name: partial(report, python) for name, python in pythons.items()}, 3)
+    for name, python in pythons.items():
+        output = subprocess.check_output([python, "-I", "-m", "observers", "report", "--json"])
+        totals[name] = [json.loads(output)["totals"][key] for key in TOTALS]
+    assert totals["ours"] == totals["release"], totals
+    compare("report, a million events", times["ours"], "the release", times["release"], 0.35)
+    compare("the first report of them", first, "the release", times["release"])
+
+
 def main():
     for work, measure in (("emit to journal", into_the_journal), ("worker", through_a_worker)):
         small, large = measure(10_000) / 10_000, measure(100_000) / 100_000
@@ -164,3 +190,4 @@ def main():
     small, large = reading(100_000), reading(1_000_000)
     for name in large:
         compare(f"{name}, a million events", large[name], "100,000", small[name])
+    beside_the_release(large["report"])

@@ -1,0 +1,149 @@
+"""What reports have worked out from whole sessions, kept for the next report.
+
+Triggers erase a tally when an entry of one of its sessions is added, changed or deleted, whichever
+release does that. So a tally is never out of date, and outlives nothing that was purged. It is read
+only under the `stamp` with which it was made, which stands for its format too.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from observers.errors import ObserversError
+from observers.journal import database
+from observers.journal.reader import Query
+
+#: How many entries make a part. A change to one of them costs the next report about 0.2 s.
+PART_ENTRIES = 20_000
+_WAIT_MS = 500
+_T = TypeVar("_T")
+
+
+def _erasing(name: str, when: str, *rows: str) -> str:
+    sessions = " OR ".join(f"session IS {row}.session" for row in rows)
+    return f"""CREATE TRIGGER IF NOT EXISTS {name} AFTER {when} ON entries
+        WHEN EXISTS (SELECT 1 FROM tallied WHERE {sessions})
+        BEGIN DELETE FROM tallies WHERE id IN (SELECT tally FROM tallied WHERE {sessions}); END"""
+
+
+_SCHEMA = (
+    # `figures` is null while a report is working them out.
+    """CREATE TABLE IF NOT EXISTS tallies (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, stamp TEXT, entries INTEGER, figures BLOB
+    )""",
+    "CREATE TABLE IF NOT EXISTS tallied (session TEXT, tally INTEGER)",
+    "CREATE INDEX IF NOT EXISTS tallied_by_session ON tallied (session)",
+    "CREATE INDEX IF NOT EXISTS tallied_by_tally ON tallied (tally)",
+    """CREATE TRIGGER IF NOT EXISTS untally AFTER DELETE ON tallies
+        BEGIN DELETE FROM tallied WHERE tally = OLD.id; END""",
+    _erasing("tally_added_to", "INSERT", "NEW"),
+    _erasing("tally_changed", "UPDATE", "OLD", "NEW"),
+    _erasing("tally_taken_from", "DELETE", "OLD"),
+)
+
+
+class Part(NamedTuple):
+    """Some sessions, the oldest first. `None` stands for the entries that have no session."""
+
+    sessions: list[str | None]
+    entries: int
+    #: Its tally's id and figures, as far as the journal has those.
+    tally: int | None = None
+    figures: bytes | None = None
+
+
+def divide(path: Path, query: Query, stamp: str) -> list[Part]:
+    """Return the parts that the entries of `query` fall into, the oldest first."""
+    condition, parameters = query.where()
+    # The unary plus keeps SQLite from reading the whole index of sessions for a few of them.
+    session = "+session" if query.since or query.project else "session"
+    select = f"""SELECT session, count(*) FROM entries WHERE {condition}
+        GROUP BY {session} ORDER BY min(time), min(id)"""
+    with database.opened(path) as connection:
+        if connection is None:
+            return []
+        connection.execute("BEGIN")  # So that the sizes and the tallies are of the same entries.
+        sizes: dict[str | None, int] = dict(connection.execute(select, parameters))
+        kept = list(_kept(connection, stamp, sizes))
+    if sum(part.entries for part in kept) < sum(sizes.values()):
+        # Or each report would leave another small one behind.
+        kept = [part for part in kept if part.entries >= PART_ENTRIES or part.sessions == [None]]
+    done = {name for part in kept for name in part.sessions}
+    parts = kept + list(_new({name: size for name, size in sizes.items() if name not in done}))
+    places = {name: place for place, name in enumerate(sizes)}
+    return sorted(parts, key=lambda part: places[part.sessions[0]])
+
+
+def _kept(
+    connection: sqlite3.Connection, stamp: str, sizes: dict[str | None, int]
+) -> Iterator[Part]:
+    """Yield the tallies of which `sizes` has every entry."""
+    if not connection.execute("PRAGMA table_info(tallies)").fetchall():
+        return
+    sessions = defaultdict(list)
+    for name, tally in connection.execute("SELECT session, tally FROM tallied ORDER BY rowid"):
+        sessions[tally].append(name)
+    select = "SELECT id, entries, figures FROM tallies WHERE stamp = ? AND figures IS NOT NULL"
+    for tally, entries, figures in connection.execute(select, (stamp,)):
+        if sum(sizes.get(name, 0) for name in sessions[tally]) == entries:
+            yield Part(sessions[tally], entries, tally, figures)
+
+
+def _new(sizes: dict[str | None, int]) -> Iterator[Part]:
+    if None in sizes:  # These are added to all the time, so they go with no others.
+        yield Part([None], sizes.pop(None))
+    sessions: list[str | None] = []
+    entries = 0
+    for name, size in sizes.items():
+        sessions.append(name)
+        if (entries := entries + size) >= PART_ENTRIES:
+            yield Part(sessions, entries)
+            sessions, entries = [], 0
+    if sessions:
+        yield Part(sessions, entries)
+
+
+def reserve(path: Path, parts: list[Part], stamp: str) -> list[Part]:
+    """Make `parts`, which cover the whole journal, its only tallies. Return them with their ids.
+
+    Do this before reading their entries, so that whatever happens to those meanwhile erases them.
+    """
+
+    def write(connection: sqlite3.Connection) -> list[Part]:
+        for statement in _SCHEMA:
+            connection.execute(statement)
+        kept = ", ".join(str(part.tally) for part in parts if part.tally)
+        connection.execute(f"DELETE FROM tallies WHERE id NOT IN ({kept})")
+        return [part if part.tally else _add(connection, part, stamp) for part in parts]
+
+    return parts if all(part.tally for part in parts) else _try(path, write) or parts
+
+
+def _add(connection: sqlite3.Connection, part: Part, stamp: str) -> Part:
+    tally = connection.execute("INSERT INTO tallies (stamp) VALUES (?)", (stamp,)).lastrowid
+    rows = ((name, tally) for name in part.sessions)
+    connection.executemany("INSERT INTO tallied VALUES (?, ?)", rows)
+    return part._replace(tally=tally)
+
+
+def keep(path: Path, parts: Sequence[Part]) -> None:
+    """Store the figures of reserved parts, apart from those that have been erased since."""
+    update = "UPDATE tallies SET entries = ?, figures = ? WHERE id = ?"
+    if rows := [(part.entries, part.figures, part.tally) for part in parts]:
+        _try(path, lambda connection: connection.executemany(update, rows))
+
+
+def _try(path: Path, write: Callable[[sqlite3.Connection], _T]) -> _T | None:
+    """Write in one transaction, unless the journal is locked, full or read-only.
+
+    That is no fault of the report's: all that it costs is the next one's time.
+    """
+    with suppress(ObserversError), database.opened(path) as connection:
+        if connection is not None:
+            connection.execute(f"PRAGMA busy_timeout = {_WAIT_MS}")
+            with database.transaction(connection):
+                return write(connection)
+    return None

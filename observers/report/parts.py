@@ -1,0 +1,68 @@
+"""The figures of a large journal, a part at a time: on several cores, and kept for next time."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import DecodeError, msgpack
+
+import observers
+from observers.config import Config
+from observers.history import pool
+from observers.history.spending import pricing
+from observers.journal import tallies
+from observers.journal.reader import Query, read_entries
+from observers.journal.tallies import Part
+from observers.paths import bundled_skills
+from observers.prices import Prices
+from observers.report.figures import Figures
+from observers.report.tally import tally
+from observers.util import files
+
+
+def read_figures(journal: Path, query: Query, config: Config, *, fork: bool) -> Figures:
+    """Return what `tally` gives for the entries of `query`."""
+    prices, stamp = Prices(config.prices), _stamp(config)
+    parts = [] if query.session else tallies.divide(journal, query, stamp)
+    if sum(part.entries for part in parts) <= tallies.PART_ENTRIES:
+        return tally(read_entries(journal, query), prices)
+    if whole := query == Query():
+        parts = tallies.reserve(journal, parts, stamp)
+
+    def work(part: Part) -> Figures:
+        return tally(read_entries(journal, query, part.sessions), prices)
+
+    known = [_decode(part) for part in parts]
+    jobs = [part for part, figures in zip(parts, known, strict=True) if figures is None]
+    several = sum(part.entries for part in jobs) > 2 * tallies.PART_ENTRIES
+    total = Figures()
+    done: list[Part] = []
+    with pool.results(work, jobs, parallel=fork and several, command="report") as results:
+        for part, figures in zip(parts, known, strict=True):
+            if figures is None:
+                figures = next(results)
+                if whole and part.tally:
+                    done += _filled(part, figures)
+            total.merge(figures)
+    tallies.keep(journal, done)
+    return total
+
+
+def _decode(part: Part) -> Figures | None:
+    with suppress(DecodeError):
+        if part.figures:
+            return msgpack.decode(part.figures, type=Figures)
+    return None
+
+
+def _filled(part: Part, figures: Figures) -> Iterator[Part]:
+    with suppress(OverflowError):  # A host's false count of tokens may add up to over 64 bits.
+        yield part._replace(entries=figures.entries, figures=msgpack.encode(figures))
+
+
+def _stamp(config: Config) -> str:
+    """Return what changes whenever the same entries may give other figures: prices, or our code."""
+    folders = Path(observers.__file__).parent, bundled_skills()
+    code = [files.stamp(path) for folder in folders for path in sorted(folder.rglob("*.py"))]
+    return hashlib.sha256(repr((pricing(config).stamp, code)).encode()).hexdigest()

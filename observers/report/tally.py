@@ -1,0 +1,145 @@
+"""One pass over entries, which gives every figure of a report."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from observers import events
+from observers.events import Event
+from observers.journal.entries import Record
+from observers.prices import Prices
+from observers.report import best
+from observers.report.figures import Figures, when
+from observers.report.formats import iso
+from observers.report.rerun import Rerun
+from observers.report.sessions import COUNTED, SessionTotals
+from observers.report.turns import turn_of
+from observers.spans import Span, Tree
+
+if TYPE_CHECKING:
+    from observers.report.timeline import Timeline
+
+#: How many turns, decisions and notifications the page lists, whose tables scroll.
+LISTED_ON_PAGE = 2000
+
+Entries = Iterable[tuple[Event | Record | None, str]]
+
+
+def tally(entries: Entries, prices: Prices, timeline: "Timeline | None" = None) -> Figures:
+    """Return the figures of `entries`, and fill `timeline` with them.
+
+    Each session's must be in order. How sessions lie among each other changes no figure.
+    """
+    return _Tally(prices, timeline).of(entries)
+
+
+class _Tally:
+    """Hands each entry to the sections that count it."""
+
+    def __init__(self, prices: Prices, timeline: "Timeline | None") -> None:
+        self._prices, self._timeline, self._tree = prices, timeline, Tree()
+        self._figures = figures = Figures() if timeline is None else Figures.listing(LISTED_ON_PAGE)
+        self._totals: defaultdict[str | None, SessionTotals] = defaultdict(SessionTotals)
+        self._chains = Rerun("error-chains", figures.chains.add_found)
+        reruns = self._chains, Rerun("checkpoints", figures.checkpoints.add_found)
+        self._reruns = {kind: [r for r in reruns if kind in r.kinds] for kind in events.ALL}
+        self._handlers: dict[type[Event], Callable[[Any], None]] = {
+            events.PermissionRequested: figures.permissions.add_request,
+            events.PermissionResolved: figures.permissions.add_decision,
+            events.TrustVerification: figures.permissions.add_trust,
+            events.AfterCheckpoint: figures.checkpoints.add,
+            events.AfterFileEdit: self._add_edit,
+            **dict.fromkeys(COUNTED, self._count),
+        }
+
+    def of(self, entries: Entries) -> Figures:
+        figures, tree, timeline = self._figures, self._tree, self._timeline
+        seen: defaultdict[str, int] = defaultdict(int)
+        for entry, skills in entries:
+            if not isinstance(entry, Event):
+                self._add_record(entry, skills)
+                continue
+            seen[skills] += 1
+            figures.projects.add(entry.project)
+            for rerun in self._reruns[kind := type(entry)]:
+                rerun.add(entry, skills)
+            span = tree.add(entry)
+            if kind in self._handlers:
+                self._handlers[kind](entry)
+            elif isinstance(entry, events.SkillInvoked):
+                figures.skills.add(entry, turn_of(span))
+            if timeline is not None:
+                timeline.add_event(entry, skills, span)
+            if span and span.end:
+                for ended in tree.ended():
+                    self._add_span(ended)
+        figures.seen = dict(seen)
+        figures.entries += sum(seen.values())
+        return self._finish()
+
+    def _finish(self) -> Figures:
+        figures = self._figures
+        self._tree.finish()
+        for span in self._tree.ended():
+            self._add_span(span)
+        for name, session in self._tree.sessions.items():
+            figures.sessions[name] = self._totals[name].of(session)
+        figures.chains.unloading = True
+        self._chains.finish()
+        figures.turns.finish()
+        figures.skills.finish()
+        best.trim(figures.notifications, figures.listed, when)
+        return figures
+
+    def _add_record(self, record: Record | None, skills: str) -> None:
+        figures = self._figures
+        figures.entries += 1
+        if record is None:
+            figures.unreadable += 1
+            return
+        if record.kind not in ("failure", "dropped"):
+            figures.recorded[skills] = figures.recorded.get(skills, 0) + 1
+        if record.kind == "notification":
+            best.add(figures.notifications, _notification(record), figures.listed, when)
+            figures.notified += 1
+        if record.scope == "system":
+            if (record.skill, record.kind) == ("error-chains", "chain"):
+                figures.chains.add_record(record)
+            elif (record.skill, record.kind) == ("checkpoints", "commit"):
+                figures.checkpoints.add_commit(record)
+        if self._timeline is not None:
+            turn = self._tree.turn_at(record.session_id, record.timestamp)
+            self._timeline.add_record(record, skills, turn)
+
+    def _add_edit(self, event: events.AfterFileEdit) -> None:
+        self._figures.files[event.path] = self._figures.files.get(event.path, 0) + 1
+
+    def _count(self, event: Event) -> None:
+        self._totals[event.session_id].count(COUNTED[type(event)])
+
+    def _add_span(self, span: Span) -> None:
+        kind, status, took, cost = span.kind, span.status, span.duration_ms, None
+        totals, turns = self._totals[span.key[1]], self._figures.turns
+        totals.add(span, status, took)
+        if kind == "turn":
+            if span.end:
+                totals.usage.add_turn(span.end)
+            totals.add_turn(turns.add_turn(span, status, took), span.end)
+        else:
+            if kind == "tool":
+                self._figures.tools.add(span, status, took)
+            elif kind == "model" and span.end:
+                cost = totals.usage.add_call(span.end, self._prices)
+            turns.add_call(span, status, took, cost)
+        if self._timeline is not None:
+            self._timeline.add_span(span, cost)
+
+
+def _notification(record: Record) -> dict[str, Any]:
+    return {
+        "skill": record.skill,
+        "scope": record.scope,
+        "text": str(record.data.get("text", "")),
+        "timestamp": iso(record.timestamp),
+        "session_id": record.session_id,
+    }
