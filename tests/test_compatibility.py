@@ -11,9 +11,10 @@ import shutil
 
 import pytest
 
-from observers import Runtime, events
+from observers import Runtime, SkillContext, events
 from observers.config import load_config
 from observers.paths import Folders, Project
+from observers.testing import Harness
 from tests.support import FIXTURES, cli, json_lines, listed
 
 PUBLIC = {
@@ -34,6 +35,9 @@ RUNTIME = {
     "signal": "event",
     "check": "event",
     "acheck": "event",
+    "session": "session_id fields",
+    "turn": "prompt fields",
+    "model_call": "model messages fields",
     "tool": "name arguments fields",
     "load_skill": "path scope",
     "unload_skill": "name",
@@ -44,6 +48,23 @@ RUNTIME = {
     "aflush": "timeout",
     "close": "timeout",
     "aclose": "timeout",
+}
+SKILL = {"record": "kind data", "notify": "text", "later": "seconds function"}
+HARNESS = {
+    "__init__": "path network exec write env timeout settings dependencies",
+    "emit": "event fields",
+    "advance": "seconds",
+    "replay": "file host",
+    "records": "kind",
+    "close": "",
+}
+#: The fields that came after the first release.
+LATER_FIELDS = {
+    "SessionStart": "user machine branch",
+    "SessionRestore": "user machine branch",
+    "AfterConversationTurn": "cost_usd partial",
+    "AfterModelCall": "cache_write_1h_tokens web_searches tier region host_cost_usd"
+    " cost_usd partial",
 }
 STORED = FIXTURES / "format-1"
 
@@ -62,11 +83,22 @@ def test_the_runtimes_methods_and_their_parameters():
         assert list(inspect.signature(getattr(runtime, name)).parameters) == parameters.split()
 
 
+@pytest.mark.parametrize(
+    ("kind", "methods", "properties"),
+    [(SkillContext, SKILL, "settings state_dir"), (Harness, HARNESS, "notifications seen")],
+)
+def test_what_a_skill_and_its_tests_can_call(kind, methods, properties):
+    assert {name for name in dir(kind) if name[0] != "_"} - {*methods} == {*properties.split()}
+    for name, parameters in methods.items():
+        assert list(inspect.signature(getattr(kind, name)).parameters)[1:] == parameters.split()
+
+
 def test_the_events_and_their_fields():
     pinned = json.loads((STORED / "events.json").read_text())
     assert set(events.__all__) == {*pinned, "ALL", "Event", "Status", "from_dict", "resolve"}
     for name, fields in pinned.items():
-        assert set(fields.split()) <= set(getattr(events, name).__struct_fields__)
+        expected = f"{fields} {LATER_FIELDS.get(name, '')}".split()
+        assert set(getattr(events, name).__struct_fields__) == set(expected)
 
 
 @pytest.fixture

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 # For each panel of `--help`, its commands. A command is the `command` of the module of its
 # name, and only the one that was asked for is imported.
 COMMANDS = {
-    "Write skills": ("demo", "add", "new", "list", "verify", "events", "try"),
-    "Decide what runs": ("trust", "untrust", "deny", "allow", "set", "disable", "enable"),
-    "Feed events": ("install", "uninstall", "stop", "import", "replay", "emit", "check", "hooks"),
-    "See what happened": ("status", "log", "state", "report", "export", "purge", "doctor"),
+    "Set up": ("demo", "install", "uninstall", "import", "add", "doctor", "stop"),
+    "See what your agents do": ("status", "log", "report", "state", "export", "purge"),
+    "Decide what runs": ("list", "trust", "untrust", "deny", "allow", "set", "disable", "enable"),
+    "Write skills": ("new", "verify", "events", "try", "replay"),
+    "Send or check events yourself": ("emit", "check", "hooks"),
 }
 _MODULES = {"try": "try_", "list": "list_", "set": "set_", "import": "import_"}
 
@@ -49,9 +50,10 @@ def build(wanted: str | None = None) -> "typer.Typer":
     """Return the application with the command `wanted`, or with all if that is not one."""
     import typer  # It takes longer to load than the quick commands take to run.
 
-    from observers.cli.root import root
+    from observers.cli.root import ByTask, root
 
     app = typer.Typer(
+        cls=ByTask,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

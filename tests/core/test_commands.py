@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -246,5 +247,7 @@ def test_events_version_and_help(project):
     described = json.loads(cli("events", "--json").stdout)
     assert [row["name"] for row in described] == [kind.__name__ for kind in events.ALL]
     assert cli("--version").stdout == f"observers {observers.__version__}\n"
-    shown = cli("--help").stdout.split()
-    assert all(name in shown for names in COMMANDS.values() for name in names)
+    shown = cli("--help").stdout.split("\n\n")[-len(COMMANDS) :]
+    assert {
+        part.partition(":")[0]: tuple(re.findall(r"(?m)^  (\w+)", part)) for part in shown
+    } == COMMANDS
