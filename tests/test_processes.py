@@ -28,6 +28,7 @@ STEPS = [
     (["hooks", "verify"], "", 0, "hooks.yml"),
     (["replay", "-", "--host", "claude-code"], PAYLOAD, 0, ""),
     (["import"], "", 0, "no transcripts"),
+    (["status", "--json"], "", 0, "sessions"),
     (["log"], "", 0, "Grep"),
     (["report"], "", 0, "Grep"),
     (["export"], "", 0, "Grep"),

@@ -88,7 +88,7 @@ def test_emit_types_its_fields(project, home):
         ("emit tool:after tool_name=x duration_ms=soon", 1, "duration_ms"),
         ("emit tool:after oops", 2, "field=value"),
         ("replay missing.jsonl", 1, "missing.jsonl cannot be read"),
-        ("replay - --host cursor", 2, "claude-code"),
+        ("replay - --host aider", 2, "claude-code"),
         ("log --since soon", 2, "not a time"),
         ("log --skill audi", 1, "Did you mean audit?"),
         ("list --project missing", 1, "not a folder"),
