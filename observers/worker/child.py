@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -114,7 +115,9 @@ def _work(channel: Channel, template: int) -> None:
 
     load = msgspec.msgpack.decode(channel.receive(), type=Load)
     os.environb.update(load.environment)
+    # The template may have looked these up, in an environment that had neither.
     time.tzset()
+    tempfile.tempdir = None
     refusals = Refusals(policy, in_force, load)
     outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
     state_dir, functions = Path(policy.state_dir), Functions(channel.send)

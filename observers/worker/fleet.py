@@ -58,12 +58,13 @@ class Fleet:
         self._next_due = float("inf")
         self._threads = self._spare_threads = 0
 
-    def ask(self, member: Member) -> None:
-        """Give `member` a turn that begins after this call."""
+    def ask(self, member: Member) -> bool:
+        """Give `member` a turn that begins after this call. Say whether a thread is there to."""
         with self._changed:
             self._asking.setdefault(member, time.monotonic())
             if member not in self._busy:
                 self._call_thread()
+            return self._threads > 0
 
     def work_here(self, deadline: float) -> None:
         """Work on the caller's thread, if no other could start: at exit, in Python 3.12."""

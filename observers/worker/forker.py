@@ -63,6 +63,7 @@ class TemplateProcess:
         try:
             return self._ask(pid, [], _REAP_SECONDS)
         except OSError:
+            self._process.poll()  # If the template has died, it should not stay a zombie.
             return None
 
     def end(self) -> str:

@@ -35,8 +35,8 @@ class FleetMember(CodeObserver):
 
     def wake(self) -> None:
         with self._changed:
-            self.awake = self._running = True
-            FLEET.ask(self)
+            self._running = True
+            self.awake = FLEET.ask(self)  # If no thread could start, the next event tries again.
 
     def close(self) -> None:
         with self._changed:
@@ -62,8 +62,8 @@ class FleetMember(CodeObserver):
             if self.has_worker:
                 self.release()
                 _once.warn(
-                    f"More than {self.most_live} workers are wanted at once, so the least "
-                    "recently used are let go until their next events. To keep more, raise "
+                    f"More workers are wanted than the {self.most_live} that may be alive, so the "
+                    "least recently used are let go until their next events. To keep more, raise "
                     "`workers.max_live` and `ulimit -n`."
                 )
 

@@ -5,10 +5,10 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import harness, history
+from tests.benchmarks import harness, history, release
 from tests.e2e import agents
 
-PARTS = ("dispatch", "startup", "hook", "scale", "history", "status", "live")
+PARTS = ("dispatch", "startup", "hook", "scale", "history", "status", "fleet", "live")
 
 print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
 for part in sys.argv[1:] or PARTS:
@@ -19,6 +19,8 @@ for part in sys.argv[1:] or PARTS:
         agents.prepare()  # npm needs its own settings, which the sandbox hides.
     if part == "history":
         history.prepare()
+    if part == "fleet":
+        release.prepare()
     with harness.sandbox():
         importlib.import_module(f"tests.benchmarks.{part}").main()
 sys.exit(f"\nMissed: {'; '.join(harness.missed)}" if harness.missed else 0)

@@ -97,15 +97,11 @@ def pss_mib(pid):
 
 
 class Day(NamedTuple):
-    records: int
-    failures: int
+    #: Whether every record arrived, with no failure and no drop.
+    whole: bool
     #: Of all that the daemon has started: the template too, and the time of workers that ended.
-    processes: int
     mib: float
     seconds: float
-    #: The daemon's most, from twenty looks a second.
-    threads: int
-    descriptors: int
 
 
 def day(name, projects, descriptors, config=""):
@@ -143,23 +139,24 @@ def day(name, projects, descriptors, config=""):
                 seconds += sum(processor_seconds(pid))
                 mib += pss_mib(pid)
     failures = len(me.records("failure") + me.records("dropped"))
-    result = Day(records, failures, len(processes), mib, seconds, peak["task"], peak["fd"])
     print(
         f"    {name}: {records:,} of {projects * SKILLS * CALLS:,} records, {failures} failures; "
         f"{len(processes)} processes, {mib:.0f} MiB, {seconds:.1f} s; the daemon had up to "
-        f"{result.threads} threads and {result.descriptors} descriptors",
+        f"{peak['task']} threads and {peak['fd']} descriptors",
         flush=True,
     )
-    return result
+    return Day((records, failures) == (projects * SKILLS * CALLS, 0), mib, seconds)
+
+
+def require(work, holds):
+    print(f"{work}: {'ok' if holds else 'MISSED'}", flush=True)
+    missed.extend([work] * (not holds))
 
 
 def under_the_usual_limit():
-    work = "36 projects of 10 skills under `ulimit -n 1024`"
-    print(f"{work}:")
+    print("36 projects of 10 skills under `ulimit -n 1024`:")
     ours, _ = (day(name, 36, 1024) for name in PYTHONS)
-    whole = (ours.records, ours.failures) == (36 * SKILLS * CALLS, 0)
-    print(f"    every record, and no failure: {'ok' if whole else 'MISSED'}")
-    missed.extend([work] * (not whole))
+    require("Every record and no failure, under `ulimit -n 1024`", ours.whole)
 
 
 def cost_of_workers():
@@ -167,12 +164,9 @@ def cost_of_workers():
     ours, theirs = (day(name, 30, 4096) for name in PYTHONS)
     print("The same with `max_live = 300`, so that none is let go:")
     unbounded = day("ours", 30, 4096, "[workers]\nmax_live = 300")
-    assert ours.records == unbounded.records == theirs.records == 30 * SKILLS * CALLS
-    for work, each, limit in (("workers'", ours, 0.25), ("all 300 workers'", unbounded, None)):
-        ratio = each.mib / theirs.mib
-        verdict = f"  (at most {limit}: {'ok' if ratio <= limit else 'MISSED'})" if limit else ""
-        print(f"{work} PSS: {each.mib:.0f} MiB / release {theirs.mib:.0f} = {ratio:.2f}{verdict}")
-        missed.extend([f"{work} PSS"] * bool(limit and ratio > limit))
+    require("Every record and no failure, at 30 projects", ours.whole and unbounded.whole)
+    for work, each, limit in (("Workers'", ours, 0.25), ("All 300 workers'", unbounded, None)):
+        compare(f"{work} PSS", each.mib, "release", theirs.mib, limit, "{:.0f} MiB".format)
         compare(f"{work} processor time", each.seconds, "release", theirs.seconds, limit)
 
 

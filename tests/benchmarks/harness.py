@@ -58,7 +58,7 @@ def show(seconds):
     raise AssertionError
 
 
-def compare(work, ours, peer, theirs, limit=None):
+def compare(work, ours, peer, theirs, limit=None, show=show):
     verdict = ""
     if limit is not None:
         verdict = f"  (at most {limit}: {'ok' if ours / theirs <= limit else 'MISSED'})"
