@@ -40,6 +40,13 @@ def spellings(model: str, provider: str) -> Iterator[Spelling]:
     if resource := re.search(r"(?:^|/)models/(.+)", model):  # The name of a resource of Google's.
         yield Spelling(resource[1], "google")
     yield Spelling(model, None)
+    if (dashed := _dashed(model)) != model:
+        yield Spelling(dashed, None)
+
+
+def _dashed(model: str) -> str:
+    """GitHub writes `claude-opus-5.6` where Anthropic has `claude-opus-5-6`."""
+    return model.replace(".", "-") if model.startswith("claude-") else model
 
 
 def plain(model: str) -> Spelling:
@@ -48,4 +55,4 @@ def plain(model: str) -> Spelling:
         name = re.sub(r"^\w+\.|(?:-\d{8})?(?:-v\d+(?::\d+)?)?$", "", bedrock[2])
         markup = _GOV_CLOUD if "us-gov" in model else 1.0 if bedrock[1] == "global" else _REGIONAL
         return Spelling(name, "aws", markup)
-    return Spelling(re.sub(r"^[\w-]+[/:]|[-@]\d{8}$|@default$", "", model), None)
+    return Spelling(_dashed(re.sub(r"^[\w-]+[/:]|[-@]\d{8}$|@default$", "", model)), None)

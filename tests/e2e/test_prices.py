@@ -31,12 +31,17 @@ def test_a_request_costs_what_claude_code_says(claude, options):
     assert price(request["model"]) == pytest.approx(result["total_cost_usd"])
 
 
-@pytest.mark.parametrize("agent", ["codex", "gemini-cli"], indirect=True)
+@pytest.mark.parametrize("agent", ["codex", "gemini-cli", "qwen-code"], indirect=True)
 def test_the_default_models_have_prices(agent):
     command = agent.command("hi", resume=False)
     if agent.host == "codex":
         config = agent.home / ".codex/config.toml"
         config.write_text(config.read_text().replace('model = "gpt-5.5"\n', ""))
+        models = [request["model"] for request in agent.start(command, None)().requests]
+    elif agent.host == "qwen-code":
+        del agent.env["OPENAI_MODEL"]
+        settings = agent.home / ".qwen/settings.json"
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"modelProviders": {}}))
         models = [request["model"] for request in agent.start(command, None)().requests]
     else:
         output = agent.start([command[0], "-p", "hi", "-o", "json"], None)().output
