@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from tests.e2e.agents import Agent
 from tests.e2e.model import USAGE, answer
 from tests.e2e.terminal import Terminal
 from tests.e2e.test_agents import install
@@ -109,3 +110,16 @@ def test_a_turn_that_a_hook_prolongs_and_a_resume_add_up(live, agent):
     turns = [(row["prompt"], row["output_tokens"]) for row in live.rows("AfterConversationTurn")]
     assert turns == [("go @@a", 1120), ("again", 20)]
     assert tokens(live.rows("AfterModelCall")) == tokens(runs[0].served + runs[1].served)
+
+
+def test_the_turn_for_which_codex_asks_for_a_title_is_partial(live, installed_agents):
+    codex = Agent("codex", live.home, live.project)
+    install(live, codex)
+    with Terminal(codex) as terminal:
+        for number, prompt in enumerate(("begin here", "and again")):
+            terminal.type(prompt)
+            wait_until(lambda n=number: live.rows("AfterConversationTurn")[n:], timeout=60)
+    live.stop()
+    assert len(terminal.run.served) == len(live.rows("AfterModelCall")) + 1
+    assert [turn["partial"] for turn in live.rows("AfterConversationTurn")] == [True, False]
+    assert cost() is None

@@ -24,6 +24,7 @@ HOST = Host(
         agent="spawn_agent multi_agent_v1wait_agent wait_agent",
     ),
     reader=transcript.READER,
+    row_handlers={"titled": hooks.titled},
     direct=claude_dialect.DIRECT
     | names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
     inferred=claude_dialect.INFERRED | names("AgentError ModelSwitch"),

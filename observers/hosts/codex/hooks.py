@@ -82,6 +82,11 @@ def _evident_outcome(call: Call, payload: Payload) -> Outcome:
     return Outcome(call.call_id, "ok")
 
 
+def titled(step: Step, row: Payload) -> None:
+    """At a session's first prompt the terminal asks for a title, and records no tokens for it."""
+    step.session.unseen = True
+
+
 HANDLERS = {
     **claude_dialect.HANDLERS,
     "UserPromptSubmit": _prompt,

@@ -15,6 +15,7 @@ from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, Row, Tokens
 from observers.hosts.facts import Cursor, Fact
 from observers.hosts.payload import Payload
 from observers.hosts.transcript import elapsed
+from observers.hosts.unhooked import Unhooked
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
 _UNREAD = ("world_state", "compacted")
@@ -82,6 +83,7 @@ def _opened(body: Body, cursor: Cursor) -> f.Opened:
     session_id = body.session_id if body.session_id not in (None, thread) else parent
     if session_id:
         cursor.agent_id = cursor.agent_id or thread
+    cursor.memory["untitled"] = body.originator == "codex-tui" and not session_id
     role = body.agent_role or spawn.name("agent_role")
     return f.Opened(
         session_id=session_id or thread,
@@ -131,6 +133,8 @@ def _message(body: Body, cursor: Cursor, *, bare: bool) -> Iterator[Fact]:
 def _prompt(text: str, cursor: Cursor) -> Iterator[Fact]:
     """Start a turn, unless the user is only steering one that is under way."""
     memory = cursor.memory
+    if memory.pop("untitled", False):
+        yield Unhooked("titled")
     if "started" not in memory or not cursor.turn_id:
         yield f.Prompt(f"{memory.get('thread')}@{cursor.offset}", text)
     elif memory["started"]:

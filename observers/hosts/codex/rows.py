@@ -62,6 +62,7 @@ class Body(Item):
     history_base: Any = None
     agent_role: str | None = None
     source: Any = None
+    originator: str | None = None
     cwd: str | None = None
     git: _Git | None = None
     turn_id: str | None = None
