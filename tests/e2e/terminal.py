@@ -85,7 +85,8 @@ class Terminal:
         wait_until(lambda: not self._is_open(), timeout=60)
 
     def kill(self):
-        os.kill(self.pid, signal.SIGKILL)
+        # Some agents are a launcher and its child, which would see a hang-up and leave in order.
+        os.killpg(self.pid, signal.SIGKILL)
         wait_until(lambda: not self._is_open(), timeout=60)
 
     def _is_open(self):
