@@ -1,5 +1,6 @@
 """What is particular to Qwen Code."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -8,6 +9,7 @@ from observers.hosts import translator
 from tests.hosts.live import recording
 from tests.hosts.test_translation import assert_each_start_completes_once, hook, pick, translate
 from tests.hosts.with_transcripts import replay
+from tests.support import write
 
 HOST = "qwen-code"
 
@@ -73,3 +75,18 @@ def test_ctrl_c_and_an_api_error_end_their_turns_once():
     found = translate(HOST, "interactive_interrupt_error")
     assert pick(found, "AfterConversationTurn", "status") == ["interrupted", "error"]
     assert pick(found, "AgentError", "error") == ["400 scripted failure"]
+
+
+def test_a_request_that_is_written_after_its_turn_has_ended_still_belongs_to_it(tmp_path):
+    path, feeder, now = tmp_path / "chat.jsonl", translator(HOST), datetime.now(UTC)
+    prompt = hook("UserPromptSubmit", prompt="go", prompt_id="s########1")
+    feeder.feed({**prompt, "transcript_path": str(path)}, key="1", at=now)
+    feeder.feed(hook("Stop"), key="2", at=now)
+    requests = [
+        {"event.name": "qwen-code.api_response", "prompt_id": name, "response_id": name}
+        for name in ("s########1", "s#managed-auto-memory-extractor-2c66434d#0")
+    ]
+    rows = [{"timestamp": now.isoformat(), "systemPayload": {"uiEvent": r}} for r in requests]
+    write(path, "".join(json.dumps(row) + "\n" for row in rows))
+    found = feeder.follow(prompt["session_id"], key="3", at=now, give_up=False)
+    assert pick(found, "AfterModelCall", "turn_id") == ["s########1", None]

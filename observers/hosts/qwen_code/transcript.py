@@ -33,7 +33,10 @@ def _usage(about: Payload, row_id: str | None) -> Usage:
     if read is not None and (total := about.count("total_token_count")):
         # With some providers only the total includes thinking, which is billed as output.
         written = max(written or 0, total - read)
+    # Its row can be written after we have ended its turn. A side request's id has another form.
+    turn_id = about.name("prompt_id") or ""
     return Usage(
+        turn_id=turn_id if turn_id.rpartition("########")[2].isdigit() else None,
         call_id=row_id or about.name("response_id") or "",
         model=about.name("model"),
         duration_ms=about.count("duration_ms"),
