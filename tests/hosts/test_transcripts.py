@@ -11,7 +11,8 @@ import pytest
 from observers import events
 from observers.hosts import HOSTS, transcript, translator
 from observers.hosts.state import Cursor
-from tests.hosts.live import SHELL_HOSTS
+from tests.hosts.live import SHELL_HOSTS, recording
+from tests.hosts.test_translation import pick, translate
 from tests.support import write
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -172,3 +173,8 @@ def test_a_codex_command_takes_its_outcome_from_the_transcript(tmp_path, item, s
     codex.write(1, {"payload": {"type": "item_completed", "item": {"id": "c", **item}}})
     after = codex.send(2, "PostToolUse", **call, tool_response="Exit code: 0\n")[0]
     assert (after.status, after.error) == (status, error)
+
+
+def test_a_transcript_path_that_no_file_can_have_is_passed_over():
+    payloads = [p | {"transcript_path": "\0"} for p in recording("claude-code", "tools")]
+    assert pick(translate("claude-code", payloads), "AfterConversationTurn", "status") == ["ok"]

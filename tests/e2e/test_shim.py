@@ -1,0 +1,158 @@
+"""The JavaScript that we install in OpenCode and pi, loaded into a bare Node."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from observers.daemon import spool, tally
+from tests.e2e.agents import npm
+from tests.support import write
+
+#: Loads the shim as each agent does. `call` announces a tool call, and `other` is not translated.
+LOADERS = {
+    "opencode": """
+        const handlers = await shim.default({ directory: process.cwd() });
+        const call = (callID, args = {}) =>
+          handlers["tool.execute.before"]({ tool: "bash", sessionID: "s", callID }, { args });
+        const other = (type) => handlers.event({ event: { type, properties: { sessionID: "s" } } });
+    """,
+    "pi": """
+        const handlers = {};
+        shim.default({ on: (type, handler) => (handlers[type] = handler) });
+        const ctx = { cwd: process.cwd(), sessionManager: { getSessionId: () => "s" } };
+        const call = (toolCallId, input = {}) =>
+          handlers.tool_call({ toolName: "bash", toolCallId, input }, ctx);
+        const other = () => handlers.message_end({ message: { role: "user" } }, ctx);
+    """,
+}
+pytestmark = pytest.mark.parametrize("host", LOADERS)
+
+
+@pytest.fixture(scope="session")
+def node():
+    return npm.install(*npm.NODE) / ".bin/node"
+
+
+@pytest.fixture
+def run(node, live, host):
+    """Install us, and return a function that runs a script beside the shim and gives its output."""
+    live.install(host)
+    write(live.settings(host).with_name("package.json"), '{"type": "module"}')
+
+    def run(script):
+        start = f"const shim = await import({json.dumps(live.settings(host).as_uri())});"
+        command = [node, "--input-type=module", "-e", start + LOADERS[host] + script]
+        done = subprocess.run(command, cwd=live.project, capture_output=True, text=True, timeout=60)
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    return run
+
+
+@contextmanager
+def stalled_daemon(live):
+    """While the pipe has a reader, no daemon starts and the spool keeps all that it gets."""
+    with open(os.open(live.layout.wake, os.O_RDWR), "rb"):
+        yield
+
+
+def calls(live):
+    """Return the id of each tool call in the spool, and the process that put it there."""
+    found = []
+    for file in spool.pending(live.layout):
+        payload = json.loads(spool.read(live.layout, file)[1])
+        about = payload.get("input") or payload["event"]
+        if call_id := about.get("callID") or about.get("toolCallId"):
+            found.append((call_id, file.pid))
+    return found
+
+
+def test_payloads_keep_their_order_and_need_no_process(live, run):
+    with stalled_daemon(live):
+        pid = int(run("for (let n = 1; n <= 200; n++) await call(n); console.log(process.pid);"))
+    found = calls(live)
+    assert [call_id for call_id, _ in found] == list(range(1, 201))
+    # A command measures the spool each time that it has grown by 64.
+    assert sum(writer != pid for _, writer in found) == 3
+    assert {path.stat().st_mode & 0o777 for path in live.layout.spool.iterdir()} == {0o600}
+
+
+def test_the_first_payload_starts_the_daemon(live, run):
+    assert run("await call('a', { command: 'é \\ud83d' }); await call('b');") == ""
+    live.daemon()
+    live.stop()
+    assert [row["call_id"] for row in live.rows("BeforeToolExecution")] == ["a", "b"]
+
+
+def test_events_that_we_do_not_translate_are_dropped(live, run):
+    with stalled_daemon(live):
+        run("for (const type of ['session.diff', 'constructor']) await other(type);")
+    assert spool.names(live.layout) == []
+
+
+def test_no_argument_makes_a_handler_throw_print_or_answer(live, run):
+    script = """
+        const angry = new Proxy({}, { get: (_, key) => { throw new Error(String(key)); } });
+        for (const handler of Object.values(handlers))
+          for (const odd of [undefined, null, 7, {}, { event: {} }, angry])
+            if ((await handler(odd, odd)) !== undefined) console.log("It answered.");
+        const loop = {};
+        loop.loop = loop;
+        await call("a", loop);
+        await call("b");
+    """
+    with stalled_daemon(live):
+        assert run(script) == ""
+    assert [call_id for call_id, _ in calls(live)] == ["b"]
+    assert tally.read(live.layout.unwritten) == 1
+
+
+def test_a_full_spool_counts_what_it_drops(live, run):
+    write(live.layout.full, "")
+    live.layout.starter.unlink()  # It would measure the spool, and find room.
+    with stalled_daemon(live):
+        run("await call('a');")
+    assert calls(live) == []
+    assert tally.read(live.layout.dropped) > 0
+
+
+@pytest.mark.parametrize("options", [(), ("--gate",), ("--gate", "--no-shell")])
+def test_it_does_nothing_once_our_folders_are_gone(live, host, run, options):
+    live.install(host, *options)
+    shutil.rmtree(live.layout.folders.state)
+    assert run("console.log(await call('a'));") == "undefined\n"
+    assert not live.layout.folders.state.exists()
+
+
+def test_an_agent_that_is_running_stops_spooling_when_we_are_uninstalled(live, host, run):
+    command = json.dumps([sys.executable, "-m", "observers", "uninstall", host])
+    script = f"""
+        const [program, ...words] = {command};
+        await call("a");
+        (await import("node:child_process")).execFileSync(program, words);
+        await call("b");
+    """
+    with stalled_daemon(live):
+        run(script)
+    assert [call_id for call_id, _ in calls(live)] == ["a"]
+
+
+@pytest.mark.parametrize("options", [(), ("--no-shell",)])
+def test_the_gate_gives_its_reason_and_allows_the_rest(live, host, run, options):
+    guard = "grep -q forbidden || exit 0; echo Not é; exit 2"
+    write(live.layout.folders.hooks_file, f"hooks:\n  before_tool_use:\n    - command: {guard}\n")
+    live.install(host, "--gate", *options)
+    script = """
+        for (const command of ["forbidden", "fine"]) {
+          const answer = await call(command, { command }).catch((e) => ({ reason: e.message }));
+          console.log(answer?.reason);
+        }
+    """
+    with stalled_daemon(live):
+        assert run(script) == "Not é\nundefined\n"
+    assert [call_id for call_id, _ in calls(live)] == ["forbidden", "fine"]
