@@ -27,7 +27,7 @@ SETTINGS = Settings(
     program="qwen",
     package="@qwen-code/qwen-code",
     minimum="0.23.4",
-    too_old="does not say to which turn a prompt or an error belongs",
+    too_old="takes a hook's timeout for milliseconds, and kills ours",
     obstacle=_obstacle,
     next_step="Start a new Qwen Code session.",
 )
