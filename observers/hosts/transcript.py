@@ -3,6 +3,7 @@
 import heapq
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -49,9 +50,10 @@ class Reader(Struct, frozen=True, kw_only=True):
 
 def files_below(folder: str | Path) -> Iterator[tuple[str, str]]:
     """Yield the name and the path of each file, at any depth."""
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            yield name, os.path.join(parent, name)
+    with suppress(ValueError):  # A payload may give a path that no file can have.
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                yield name, os.path.join(parent, name)
 
 
 def elapsed(since: float | None, cursor: Cursor) -> float | None:

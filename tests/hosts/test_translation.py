@@ -392,3 +392,10 @@ def test_replay_takes_a_recording_of_each_host(host, home, project):
     rows = json_lines("replay", "--host", host, FIXTURES / "hosts" / host / "tools.jsonl")
     seen = [row for row in rows if "user:edits" in row.get("skills", ())]
     assert (seen[0]["path"], seen[0]["host"]) == ("/home/user/project/a.txt", host)
+
+
+@pytest.mark.parametrize("path", ["\0", "\ud800"])
+@pytest.mark.parametrize("host", ["claude-code", "codex", "copilot-cli", "qwen-code"])
+def test_a_transcript_that_no_file_can_be_is_passed_over(host, path):
+    found = translate(host, [hook("UserPromptSubmit", prompt="go", transcript_path=path)])
+    assert pick(found, "AfterConversationTurn", "prompt") == ["go"]
