@@ -37,7 +37,7 @@ PRICES = "prices.qwen3-coder-plus = { input = 1, output = 5, cache_read = 1 }\n"
 # What differs from one run to the next with no help from us.
 VOLATILE = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}|\d{13,}(_\d+)?|(?<=Chunk ID: )\w+"
-    r"|(?<=Wall time: )[\d.]+|(?<=PGID: )\d+|\d{4}-\d\d-\d\d(T[\d:.]+)?"
+    r"|(?<=Wall time: )[\d.]+|(?<=PGID: )[\w()]+|\d{4}-\d\d-\d\d(T[\d:.]+)?"
 )
 
 
