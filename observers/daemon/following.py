@@ -7,6 +7,7 @@ from observers.daemon import signs
 from observers.daemon.checkpoint import Origin
 from observers.events import Event
 from observers.hosts import Translator, cancelling
+from observers.hosts.envelope import Envelope
 from observers.hosts.state import Session, Stop
 from observers.hosts.step import Step
 
@@ -41,6 +42,10 @@ class Following:
             return False
         written = any(os.path.isfile(cursor.path) for cursor in session.cursors.values())
         return written and translator.is_undecided(session_id)
+
+    def awaits_rows(self, said: Envelope, at: datetime) -> bool:
+        """Say whether a payload of that time must wait for rows that its agent has yet to save."""
+        return said.precedes_rows and abs(datetime.now(UTC) - at) < self._patience
 
     def hook_runs(self, session: Session, origin: Origin) -> bool:
         """Say whether a user's hook for the turn's stop still runs, or did a moment ago."""

@@ -29,7 +29,7 @@ _FORGOTTEN_AFTER = timedelta(days=7)
 
 
 class NotYet(Exception):
-    """A payload must stay in the spool, behind the end of a turn that waits for its tokens."""
+    """A payload must stay in the spool, because the end of a turn or session awaits its tokens."""
 
 
 class LiveSessions:
@@ -53,8 +53,10 @@ class LiveSessions:
         said, body = translator.read(payload, fields.get("event") or None)
         session_id = said.session_id or ""
         known = state.origins.get(session_id)
-        if (host.name, session_id) in self._held or (
-            known and self._following.awaits_tokens(translator, session_id)
+        if (
+            (host.name, session_id) in self._held
+            or (known and self._following.awaits_tokens(translator, session_id))
+            or (known and self._following.awaits_rows(said, file.at) and not _is_gone(known))
         ):
             self._held.add((host.name, session_id))
             raise NotYet

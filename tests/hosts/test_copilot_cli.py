@@ -1,12 +1,14 @@
 """What is particular to Copilot CLI."""
 
+import json
+
 import pytest
 
 from observers.hosts import translator
 from tests.hosts.live import recording
 from tests.hosts.test_translation import assert_each_start_completes_once, hook, pick, translate
 from tests.hosts.with_transcripts import replay
-from tests.support import cli, write
+from tests.support import cli, wait_until, write
 
 HOST = "copilot-cli"
 
@@ -94,3 +96,19 @@ def test_it_gets_a_file_of_our_own_beside_the_users(live, monkeypatch):
     assert "Nothing changed" in cli("install", HOST).stdout
     cli("uninstall", HOST)
     assert list(theirs.parent.glob("*.json")) == [theirs]
+
+
+@pytest.mark.parametrize("hooks", [["Stop", "SessionEnd"], ["SessionEnd"]])
+def test_rows_that_are_saved_after_the_end_of_the_session_are_counted(live, hooks):
+    live.install(HOST)
+    live.set_waits(tokens=3)
+    live.send("UserPromptSubmit", HOST, prompt="go")
+    wait_until(lambda: live.rows("BeforeConversationTurn"))
+    for event in hooks:
+        live.send(event, HOST)
+    live.send("SessionStart", HOST, session_id="later")
+    wait_until(lambda: live.rows("SessionStart"))
+    row = {"type": "session.usage_record", "data": {"usage": {"inputTokens": 9, "outputTokens": 7}}}
+    write(live.home / ".copilot/session-state/s/events.jsonl", json.dumps(row) + "\n")
+    live.stop()
+    assert [turn["output_tokens"] for turn in live.rows("AfterConversationTurn")] == [7]

@@ -37,6 +37,7 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
         may_continue=said.event == "UserPromptSubmit" and said.agent_id is None,
         # A sub-agent's rows are in its parent's file.
         transcript=None if said.agent_id else said.transcript,
+        precedes_rows=said.event == "SessionEnd",
     )
 
 
