@@ -47,7 +47,7 @@ class OpenCode(Driver):
         return [self.executable()]
 
     def shell(self, command):
-        return ["bash", {"command": command}]
+        return ["bash", {"command": command, "description": "Run it"}]
 
     def create(self, name, line):
         return ["write", {"filePath": str(self.project / name), "content": line + "\n"}]
