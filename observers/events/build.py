@@ -1,10 +1,13 @@
 """Events that follow from another. Agents' translation, adapters and the runtime all use these."""
 
+from functools import cache
 from typing import Any
 
 from observers.events import types as t
 from observers.events.taxonomy import COMPLETION
 from observers.events.types import Event, Status
+
+_OWN = {"event_id", "timestamp"}
 
 
 def following(start: Event, kind: type[Event], **fields: Any) -> Event:
@@ -12,9 +15,14 @@ def following(start: Event, kind: type[Event], **fields: Any) -> Event:
 
     Those of `fields` that `kind` does not have are left out.
     """
-    inherited = set(start.__struct_fields__) - {"event_id", "timestamp"}
-    given = {name: getattr(start, name) for name in inherited} | fields
-    return kind(**{name: given[name] for name in kind.__struct_fields__ if name in given})
+    given = {name: getattr(start, name) for name in _shared(type(start), kind)}
+    given.update((name, fields[name]) for name in fields if name in kind.__struct_fields__)
+    return kind(**given)
+
+
+@cache
+def _shared(start: type[Event], kind: type[Event]) -> set[str]:
+    return set(start.__struct_fields__).intersection(kind.__struct_fields__) - _OWN
 
 
 def completion(start: Event, status: Status, **fields: Any) -> list[Event]:

@@ -65,7 +65,7 @@ def pricing(config: Config) -> Pricing:
     today = prices.Prices(config.prices)
 
     def of(call: AfterModelCall) -> Spent:
-        tokens, cost = prices.tokens_of(call), today.of(call)
+        cost = today.of(call, tokens := prices.tokens_of(call))
         whole = not call.partial and (cost is not None or tokens is None)
         return Spent(tokens and tokens.input, tokens and tokens.output, cost, whole)
 

@@ -24,6 +24,7 @@ _NOT_A_KEY = re.compile(
 _HEX_KEY = re.compile(rb"(?:\w*[_-])?(?:\w*pat|sk|tok|token|secret|api)[_-][0-9a-f]{32,}")
 _PIECES = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 
+BEGIN = b"-----begin"
 _HEADER = re.compile(rb"-----BEGIN[A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-{1,5}", re.I)
 _KEY_LINE = re.compile(rb"[A-Za-z0-9+/=]{16,}+")
 # What stands between a key's lines in a string, a patch or a listing. It is never a command.
@@ -61,7 +62,7 @@ def _is_random(body: bytes) -> bool:
 def private_keys(text: bytes, shadow: bytes) -> Iterator[Span]:
     """Yield the lines of each private key, which may be cut short, and no command among them."""
     end = 0
-    while (start := shadow.find(b"-----begin", end)) >= 0:
+    while (start := shadow.find(BEGIN, end)) >= 0:
         if not (header := _HEADER.match(text, start)):
             end = start + 1
             continue

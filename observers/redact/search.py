@@ -11,15 +11,21 @@ from functools import lru_cache
 from observers.redact import escapes, keys, patterns
 from observers.redact.keys import Span
 from observers.redact.names import is_secret_name
+from observers.redact.sieve import Sieve
 
 _WINDOW = 1 << 14
 _SHORT = 200
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _AS_WORDS = bytes(ord("w" if byte in patterns.WORD_CHARACTERS else " ") for byte in range(256))
-_LONG_WORD = re.compile(b"w" * patterns.SHORTEST_WORD + b"+")
-_RULES = patterns.WORDS + patterns.SHAPES + patterns.ADDRESSES + patterns.NAMES
-_STARTS = {start for start, _ in _RULES} | {start for start, _, _ in patterns.OPTIONS}
-_ANY_START = re.compile(b"|".join(map(re.escape, sorted({*_STARTS, b"-----begin"}))))
+_LONG_WORD = b"w" * patterns.SHORTEST_WORD
+_PLAIN = patterns.WORDS + patterns.SHAPES + patterns.ADDRESSES
+_NAMED = patterns.NAMES + patterns.FLAGS
+_WORD_STARTS = {start for start, _ in patterns.WORDS}
+_STARTS = {rule[0] for rule in (*patterns.SHAPES, *patterns.OPTIONS, *_NAMED)} | {keys.BEGIN}
+# A flag matters only if its name is a secret's, and that has a start of its own.
+_ALL_STARTS = {*_WORD_STARTS, *_STARTS, *(start for start, _ in patterns.ADDRESSES)} - {b"--"}
+_ANY_START = re.compile(b"|".join(map(re.escape, sorted(_ALL_STARTS))))
+_in_words, _in_text = Sieve(_WORD_STARTS).found_in, Sieve(_STARTS).found_in
 
 
 def find_secrets(text: str) -> list[Span]:
@@ -55,24 +61,27 @@ def _candidates(original: bytes) -> Iterator[Span]:
     shadow = original.lower()
     if len(shadow) < _SHORT and not _ANY_START.search(shadow):
         return
-    yield from keys.private_keys(original, shadow)
-    # Most of the time goes on seeing which patterns cannot match, so that is done on less text.
-    for rules, text in (
-        (patterns.WORDS, _long_words(shadow)),
-        (patterns.SHAPES, shadow),
-        (patterns.ADDRESSES, shadow if ord("@") in shadow else b""),
-    ):
-        for start, pattern in rules if text else ():
-            if text.find(start) >= 0:  # Quicker than `in`, for bytes.
-                yield from map(_secret, _matches(pattern, shadow))
+    # Most of the time goes on seeing which patterns cannot match, so that is done first.
+    starts = _in_text(shadow)
+    if words := _long_words(shadow):
+        starts |= _in_words(words)
+    if ord("@") in shadow:
+        starts.update(start for start, _ in patterns.ADDRESSES if start in shadow)
+    if not starts:
+        return
+    if keys.BEGIN in starts:
+        yield from keys.private_keys(original, shadow)
+    for start, pattern in _PLAIN:
+        if start in starts:
+            yield from map(_secret, _matches(pattern, shadow))
     for start, pattern, commands in patterns.OPTIONS:
-        if shadow.find(start) >= 0 and any(command in shadow for command in commands):
+        if start in starts and any(command in shadow for command in commands):
             for match in _matches(pattern, shadow):
                 before = shadow[max(match.start() - 300, 0) : match.start()]
                 if any(command in before for command in commands):
                     yield _secret(match)
-    for start, pattern in patterns.NAMES + patterns.FLAGS:
-        if shadow.find(start) >= 0:
+    for start, pattern in _NAMED:
+        if start in starts:
             done = 0
             for name in _matches(pattern, shadow):
                 if name.start() >= done and (value := _value(name, original, shadow)):
@@ -81,8 +90,10 @@ def _candidates(original: bytes) -> Iterator[Span]:
 
 
 def _long_words(shadow: bytes) -> bytes:
-    found = _LONG_WORD.finditer(shadow.translate(_AS_WORDS))
-    return b" ".join([shadow[word.start() : word.end()] for word in found])
+    marks, words, end = shadow.translate(_AS_WORDS) + b" ", [], 0
+    while (start := marks.find(_LONG_WORD, end)) >= 0:
+        words.append(shadow[start : (end := marks.index(b" ", start))])
+    return b" ".join(words)
 
 
 def _matches(pattern: re.Pattern[bytes], shadow: bytes) -> Iterator[re.Match[bytes]]:

@@ -25,10 +25,14 @@ def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:
 def _related(path: str) -> dict[str, str]:
     """A session's file is named for the start of its id, and its sub-agents' folder for all."""
     chats, short_id = os.path.dirname(path), Path(path).stem.rpartition("-")[2]
+    try:
+        folders = [name for name in os.listdir(chats or ".") if name.startswith(short_id)]
+    except OSError:
+        return {}
     return {
         name.partition(".")[0]: file
-        for folder in glob.iglob(f"{glob.escape(os.path.join(chats, short_id))}*/")
-        for name, file in files_below(folder)
+        for folder in folders
+        for name, file in files_below(os.path.join(chats, folder))
         if name.endswith((".json", ".jsonl"))
     }
 
