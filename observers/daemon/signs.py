@@ -2,12 +2,8 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from observers.daemon import processes
-
-if TYPE_CHECKING:
-    from observers.hosts.state import Call
 
 #: An agent starts all of an event's hooks together, and by default gives them ten minutes.
 _TOGETHER, _LONGEST_HOOK = timedelta(seconds=0.5), timedelta(minutes=10)
@@ -20,11 +16,6 @@ def runs_hook(pid: int, at: datetime) -> bool:
     if datetime.now(UTC) - at > _LONGEST_HOOK:
         return False
     return any(abs(started - at) < _TOGETHER for _, started in processes.children(pid))
-
-
-def runs_call(pid: int, call: "Call") -> bool:
-    """Say whether the agent has started the command of a shell call."""
-    return bool(call.started and command_start(pid, call.arguments.get("command"), call.started))
 
 
 def command_start(pid: int, command: object, announced: datetime) -> datetime | None:

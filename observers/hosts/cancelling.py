@@ -4,7 +4,7 @@ from datetime import datetime
 
 from observers.events import Event
 from observers.hosts.facts import Ended
-from observers.hosts.host import Host
+from observers.hosts.host import Dialect
 from observers.hosts.state import Session
 from observers.hosts.step import Step
 
@@ -13,7 +13,7 @@ _PATIENCE, _PATIENCE_FOR_TOOL = 0.3, 2.0
 _WHEN = "cancelled at"
 
 
-def end(host: Host, session: Session, *, key: str, at: datetime) -> list[Event]:
+def end(host: Dialect, session: Session, *, key: str, at: datetime) -> list[Event]:
     """End the open turn, if it was cancelled and no hook has said so."""
     turn, cursor = session.turn, session.cursors.get("")
     reader = host.reader

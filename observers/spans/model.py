@@ -74,16 +74,6 @@ class Span(msgspec.Struct, eq=False):
         """Whether it has asked for permission, and no answer has been reported."""
         return not self.end and any(wait.answered is None for wait in self.waits)
 
-    @property
-    def waited_ms(self) -> float | None:
-        """The time spent waiting for permission, or `None` if any of it is not known."""
-        total = 0.0
-        for wait in self.waits:
-            if (took := self.length_of(wait)) is None:
-                return None
-            total += took
-        return total
-
     def length_of(self, wait: Wait) -> float | None:
         """Return how long the answer to one of its requests took, if that can be known."""
         answer = wait.answered

@@ -20,6 +20,10 @@ def grown(*events, **options):
     return tree
 
 
+def waits(span):
+    return [span.length_of(wait) for wait in span.waits]
+
+
 def test_while_a_call_waits_for_permission_the_tree_says_so():
     tree = grown(
         e.SessionStart(session_id="s", host="mine", timestamp=at(0)),
@@ -31,9 +35,9 @@ def test_while_a_call_waits_for_permission_the_tree_says_so():
     session = tree.sessions["s"]
     assert (session.host, session.turn, session.last, session.end) == ("mine", turn, at(3), None)
     assert (turn.start.prompt, turn.waiting) == ("push it", False)
-    assert (call.parent, call.waiting, call.waited_ms) == (turn, True, None)
+    assert (call.parent, call.waiting, waits(call)) == (turn, True, [None])
     tree.add(e.PermissionResolved(decision="allowed", timestamp=at(24), **BASH))
-    assert (call.waiting, call.waited_ms, list(tree.ended())) == (False, 21_000, [])
+    assert (call.waiting, waits(call), list(tree.ended())) == (False, [21_000], [])
     tree.add(e.AfterToolExecution(timestamp=at(30), **BASH))
     assert (list(tree.ended()), list(tree.open_spans())) == ([call], [turn])
 
@@ -49,7 +53,7 @@ def test_an_answer_that_is_inferred_at_the_end_is_timed_by_the_work(decision, ra
         e.PermissionResolved(decision=decision, inferred=True, timestamp=at(34), **BASH),
         e.AfterToolExecution(duration_ms=ran, timestamp=at(34), **BASH),
     ).ended()
-    assert call.waited_ms == waited
+    assert waits(call) == [waited]
 
 
 def test_a_question_about_no_open_call_is_a_wait_of_the_turn():
@@ -57,7 +61,7 @@ def test_a_question_about_no_open_call_is_a_wait_of_the_turn():
     for call_id, asked, answered in (("a", 1, 3), ("b", 10, 15)):
         tree.add(e.PermissionRequested(call_id=call_id, timestamp=at(asked), **TURN))
         tree.add(e.PermissionResolved(call_id=call_id, timestamp=at(answered), **TURN))
-    assert tree.sessions["s"].turn.waited_ms == 7000
+    assert waits(tree.sessions["s"].turn) == [2000, 5000]
 
 
 def test_a_start_that_its_turn_left_open_takes_no_later_end():
