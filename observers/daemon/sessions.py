@@ -53,11 +53,12 @@ class LiveSessions:
         said, body = translator.read(payload, fields.get("event") or None)
         session_id = said.session_id or ""
         known = state.origins.get(session_id)
-        if (
-            (host.name, session_id) in self._held
-            or (known and self._following.awaits_tokens(translator, session_id))
-            or (known and self._following.awaits_rows(said, file.at) and not _is_gone(known))
-        ):
+        early = known and (
+            self._following.awaits_tokens(translator, session_id)
+            or self._following.awaits_rows(said, file.at)
+        )
+        # An agent that has gone writes no more, and with its last payload held it would be a crash.
+        if (host.name, session_id) in self._held or (early and not _is_gone(known)):
             self._held.add((host.name, session_id))
             raise NotYet
         if said.starts and _is_gone(state.origins.get(session_id)):

@@ -303,3 +303,19 @@ def test_a_session_says_whose_it_is_and_on_which_branch(live, tmp_path, head, br
     user, machine = (subprocess.getoutput(command) for command in ("id -un", "uname -n"))
     rows = [row for row in live.rows("SessionStart", "SessionRestore") if row["host"]]
     assert [(r["user"], r["machine"], r["branch"]) for r in rows] == [(user, machine, branch)] * 2
+
+
+def test_an_agent_that_exits_while_we_wait_for_its_tokens_has_not_crashed(live):
+    live.install()
+    live.set_waits(tokens=600)
+    about = {"session_id": "s", "transcript_path": str(write(live.home / "s.jsonl", ""))}
+    names = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+    payloads = [json.dumps({"hook_event_name": name, **about}) for name in names]
+    agent = """if True:
+        import subprocess, sys
+        for payload in sys.argv[2:]:
+            subprocess.run(sys.argv[1], shell=True, input=payload, text=True)
+    """
+    subprocess.run([sys.executable, "-c", agent, live.command(), *payloads], check=True)
+    [end] = wait_until(lambda: live.rows("SessionEnd"))
+    assert (end["inferred"], live.rows("AppCrash")) == (False, [])
