@@ -39,6 +39,6 @@ class Envelope(Struct, frozen=True, kw_only=True):
     continues: bool = False
     #: Whether it does so only if it comes hard on a stop, or on the end of a user's hook for that.
     may_continue: bool = False
-    #: Whether it ends a session, some of whose transcript may not be on disk until the agent exits.
+    #: Whether it ends a session whose transcript's last rows may be saved a moment later.
     precedes_rows: bool = False
     tool: ToolUse = ToolUse()

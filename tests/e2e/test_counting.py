@@ -88,6 +88,8 @@ def test_in_the_terminal_each_turn_ends_with_its_own_tokens(live, claude):
         terminal.type("and search")
         [turn] = wait_until(lambda: live.rows("AfterConversationTurn")[1:], timeout=60)
         assert (turn["iterations"], turn["output_tokens"]) == (2, 27)
+        terminal.type("/clear")  # The search is only in the total, which it writes now.
+        wait_until(lambda: live.rows("SessionEnd"), timeout=60)
         terminal.quit()
     live.stop()
     calls, served = live.rows("AfterModelCall"), terminal.run.served

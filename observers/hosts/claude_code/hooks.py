@@ -18,7 +18,9 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
     # Until a sub-agent stops, its payloads name only its parent's transcript.
     if path and said.agent_id and not payload.text("agent_transcript_path"):
         path = f"{path.removesuffix('.jsonl')}/subagents/agent-{said.agent_id}.jsonl"
-    return replace(said, turn_id=payload.name("prompt_id"), transcript=path)
+    # When it moves on to another session, it writes this one's total after the hook.
+    moves_on = said.event == "SessionEnd" and payload.get("reason") in ("clear", "resume")
+    return replace(said, turn_id=payload.name("prompt_id"), transcript=path, precedes_rows=moves_on)
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
