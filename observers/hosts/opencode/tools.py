@@ -72,7 +72,7 @@ def asked(step: Step, question: Payload) -> None:
 
 def replied(step: Step, reply: Payload) -> bool:
     """Resolve a question, and say whether the user has refused."""
-    refused = reply.get("reply") == "reject"
+    refused = reply.text("reply") == "reject"
     for call in list(step.session.calls.values()):
         if call.asked and call.alias == reply.name("requestID"):
             if refused:
