@@ -95,6 +95,8 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
         if s.state not in ("active", "invalid"):
             notes.append(silence.explain(s))
         notes += map(silence.describe_problem, silence.problems_of(s.skill))
+        if s.skill.package and s.winner.key != s.skill.key:
+            continue  # It has the label of the copy that observes, and would seem to speak of that.
         if grants := silence.describe_grants(s.grants):
             notes.append(f"{s.skill.label} is allowed: {grants}")
         if unmet := needs.describe_unmet(s.skill, s.grants):

@@ -11,6 +11,7 @@ from observers.errors import ObserversError
 from observers.journal.entries import Record
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.runtime.named import find_to_try
+from observers.runtime.survey import SkillStatus, Survey
 from observers.testing.trial import TROUBLE, Trial, past, run_trial, samples
 from observers.trust import choices, settings
 from observers.util.text import count, printable
@@ -43,8 +44,8 @@ def command(
     if status.state != "active":
         raise ObserversError(silence.explain(status))
     # Naming a folder consents to running its code, and not to showing it the journal.
-    if start and status.verdict and status.verdict.decision != "trusted":
-        raise ObserversError(status.verdict.reason)
+    if start and (reason := _why_unapproved(status)):
+        raise ObserversError(reason)
     chosen = status.skill
     kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
     for kind in kinds:
@@ -57,7 +58,8 @@ def command(
         tell(silence.describe_problem(problem))
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
-    if unmet := needs.describe_unmet(chosen, status.grants):
+    obstacle = _why_allow_cannot_help(found, status)
+    if not obstacle and (unmet := needs.describe_unmet(chosen, status.grants)):
         tell(f"{chosen.label} {unmet}")
     values = choices.settings_of(found.store, status.identity) | settings.parse(chosen, pairs or ())
     do_not_log_failures()
@@ -82,7 +84,27 @@ def command(
             _show_past(trial)
         _show_store(trial)
         _sum_up(chosen, trial)
+    missing = needs.unmet(chosen, status.grants)
+    if obstacle and (missing or any("observers allow " in str(r.data) for r in trial.trouble)):
+        tell(f"{chosen.label} ran without {', '.join(missing) or 'that grant'}. {obstacle}")
     raise typer.Exit(1 if trial.trouble else 0)
+
+
+def _why_unapproved(status: SkillStatus) -> str | None:
+    verdict = status.verdict
+    return verdict.reason if verdict and verdict.decision != "trusted" else None
+
+
+def _why_allow_cannot_help(found: Survey, status: SkillStatus) -> str | None:
+    """A skill that is named by its path may be one to which no `observers allow` applies."""
+    if not found.scopes:
+        return (
+            "`observers allow` reaches only the skills that `observers list` shows. Put this one "
+            "in a skills folder, or test it with the `skill_harness` fixture, which takes grants."
+        )
+    if reason := _why_unapproved(status):
+        return f"Only approved code gets what `observers allow` gives, and {reason}"
+    return None
 
 
 def do_not_log_failures() -> None:

@@ -185,6 +185,8 @@ def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
         found = [s for s in statuses if s.skill.path == real(selector)]
     if len(found) == 1:
         return found[0]
+    if not found and (held := _in_plugin(selector, statuses)):
+        raise ObserversError(f"{selector!r} is an agent's plugin. Name one of its skills:{held}")
     if not found:
         hint = suggestion(selector, (s.skill.name for s in statuses))
         raise ObserversError(
@@ -195,6 +197,12 @@ def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
     raise ObserversError(
         f"{selector!r} fits more than one. Use one of these names or folders:{both}"
     )
+
+
+def _in_plugin(plugin: str, statuses: Sequence[SkillStatus]) -> str:
+    """Return a line for each skill that a plugin holds, with the name to give it by."""
+    names = {f"{plugin}/{status.skill.name}" for status in statuses}
+    return "".join(f"\n  {name}" for name in sorted(names) if fitting(name, statuses))
 
 
 def _answerable(skill: Skill, project: Project, extra: Iterable[Path]) -> Path:
@@ -217,9 +225,10 @@ def _state(
             return "invalid", f"{problem.file}:{problem.line}: {problem.message}"
     if skill.package and not skill.package.enabled:
         return "disabled", f"{skill.package.id} is switched off in {skill.package.agent}."
-    if winner is not skill and skill.package and winner.package != skill.package:
+    is_spare = winner is not skill and skill.package not in (None, winner.package)
+    if is_spare and off is None:
         return "shadowed", f"its copy in {winner.path} observes for every agent."
-    if winner is not skill:
+    if winner is not skill and not is_spare:
         return "shadowed", f"{winner.path} has the same name and comes first. Rename one."
     if off is not None:
         undo = f"observers enable {shlex.quote(off)}"

@@ -89,6 +89,23 @@ def test_one_plugin_in_three_agents_sees_each_event_once():
     assert len(noted("x", "ran")) == 2
 
 
+def test_list_says_nothing_false_of_the_copy_that_observes():
+    for agent in AGENTS:
+        install(agent, code=DECLARING)
+    cli("allow", "x", "--needs", "--yes")
+    said = cli("list").stdout
+    assert (said.count("is allowed: --network"), "asks for" in said) == (1, False)
+    cli("disable", "x")
+    assert found("state") == [("disabled",)] * 3
+
+
+@pytest.mark.parametrize("name", ["demo", "demo@local"])
+def test_naming_a_plugin_for_a_skill_leads_to_its_skills(name):
+    install("claude-code")
+    cli("disable", cli("disable", name, code=1).stderr.split()[-1])
+    assert found("state") == [("disabled",)]
+
+
 def test_namesakes_in_two_plugins_both_observe_and_answer_for_themselves():
     install("claude-code", name="good", code="def observe(e, skill): skill.record(skill.name)")
     install("claude-code", name="bad", code="def observe(event): 1 / 0")
@@ -234,3 +251,16 @@ def test_try_and_verify_work_in_a_publishing_repository(project):
     assert "1 manifest checked, 0 problems" in cli("verify", ".").stdout
     for path in ("demo/skills/x", "demo/skills/x/SKILL.md", "demo", "."):
         assert 'used name="x" mine=true' in cli("try", path).stdout
+
+
+@pytest.mark.parametrize(
+    ("under", "way"), [("demo/skills", "skill_harness"), (".agents/skills", "observers trust")]
+)
+def test_try_by_path_names_a_way_to_grants_that_works(project, under, way):
+    folder = write_skill(project, "x", HOOK, DECLARING, under=under)
+    said = cli("try", folder).stderr
+    assert ("ran without --network" in said, way in said, "--needs" in said) == (True, True, False)
+    write(folder / "observer.py", "import os\ndef observe(event): os.environ['TOKEN']")
+    assert way in cli("try", folder, code=1).stderr.splitlines()[-1]
+    write(folder / "observer.py", "def observe(event): 1 / 0")
+    assert cli("try", folder, code=1).stderr == ""
