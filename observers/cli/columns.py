@@ -22,6 +22,7 @@ def lines(
     rows: Sequence[Sequence[str]],
     *,
     words: Sequence[str] = (),
+    paths: Sequence[str] = (),
     below: int = 0,
     colours: Mapping[str, str] = {},
     width: int | None = None,
@@ -30,7 +31,7 @@ def lines(
 
     The columns named in `words` are cut to fit, the first named before the others. If that is not
     enough, long cells of the first column get lines of their own. The last `below` columns go
-    under each row.
+    under each row. Those named in `paths` lose their start, if they are cut.
     """
     width = width or screen_width()
     cells = [[printable(cell) for cell in row] for row in ([name.upper() for name in head], *rows)]
@@ -51,7 +52,8 @@ def lines(
             if number:
                 yield from _chop(row[0], width)
             row[0] = ""
-        shown = [clip(cell, size) for cell, size in zip(row, widths, strict=True)]
+        sized = zip(row, widths, head[:beside], strict=True)
+        shown = [clip(cell, size, is_path=name in paths) for cell, size, name in sized]
         padded = (
             styled(cell, colours.get(cell) if number else "dim") + " " * (size - _length(cell))
             for cell, size in zip(shown, widths, strict=True)
@@ -68,11 +70,11 @@ def wrapped(text: str, width: int | None = None) -> Iterator[str]:
         yield from _chop(line, width)
 
 
-def clip(text: str, width: int) -> str:
+def clip(text: str, width: int, *, is_path: bool = False) -> str:
     """Cut escaped text to a width. Of a path the end is kept."""
     if _length(text) <= width:
         return text
-    if text.startswith(("/", "~/")) and " " not in text:
+    if is_path or (text.startswith(("/", "~/")) and " " not in text):
         return "…" + next(_chop(text[::-1], width - 1))[::-1]
     return next(_chop(text, width - 1)) + "…"
 

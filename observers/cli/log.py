@@ -1,4 +1,6 @@
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -56,13 +58,14 @@ def command(
     # Without looking ahead, only the journal as a whole can show that there is just one session.
     headed = not (as_json or query.session) and (follow or _has_several_sessions(journal))
     shown, hidden, origin = 0, 0, None
+    host_of = cache(partial(reader.host_of, journal))
     for row in (reader.follow if follow else reader.read)(journal, query):
         if not whole and _is_housekeeping(row):
             hidden += 1
             continue
         if headed and origin != (now := (row.get("session_id"), row.get("project"))):
             origin = now
-            say(_heading(row), "bold")
+            say(_heading(row, host_of), "bold")
         say_entry(row, as_json, system_skills=everything)
         shown += 1
         if follow:
@@ -113,9 +116,11 @@ def _is_housekeeping(row: reader.Row) -> bool:
     return row.get("event") in _HOUSEKEEPING and not row.get("session_id")
 
 
-def _heading(row: reader.Row) -> str:
-    session = f"session {row['session_id']}" if row.get("session_id") else "no session"
-    return "== " + "  ".join(filter(None, (row.get("host"), row.get("project"), session)))
+def _heading(row: reader.Row, host_of: Callable[[str], str | None]) -> str:
+    name = row.get("session_id")
+    host = row.get("host") or (name and host_of(name))
+    session = f"session {name}" if name else "no session"
+    return "== " + "  ".join(filter(None, (host, row.get("project"), session)))
 
 
 def _explain_nothing(project: Project, query: reader.Query, is_empty: bool) -> None:

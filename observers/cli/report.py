@@ -105,8 +105,15 @@ def _print_sessions(summary: dict[str, Any]) -> None:
 
 def _print(shown: Table) -> None:
     if shown.rows:
-        head, rows, words, below = shown.head, shown.rows, shown.words, shown.below
-        print(*columns.lines(head, rows, words=words, below=below, colours=_COLOURS), sep="\n")
+        lines = columns.lines(
+            shown.head,
+            shown.rows,
+            words=shown.words,
+            paths=shown.paths,
+            below=shown.below,
+            colours=_COLOURS,
+        )
+        print(*lines, sep="\n")
     _say_wrapped(shown.note, "dim")
 
 

@@ -114,6 +114,13 @@ def latest_session(path: Path, query: Query) -> str | None:
     return found[0][0] if found else None
 
 
+def host_of(path: Path, session: str) -> str | None:
+    """Return the host that a session's first event names. A record names none."""
+    first = _select(path, Query(session=session), "AND event IS NOT NULL ORDER BY time LIMIT 1")
+    hosts: list[str | None] = [row.get("host") for row in first]
+    return hosts[0] if hosts else None
+
+
 def sessions_from(path: Path, prefix: str, most: int) -> list[str]:
     """Return the first sessions, in the order of their ids, whose ids start with `prefix`."""
     select = f"{_beginning('session')} ORDER BY 1 LIMIT ?3"

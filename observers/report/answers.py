@@ -67,7 +67,7 @@ def _files(view: View) -> Iterator[Table]:
     rows = [(f"{file['edits']:,}", file["path"].removeprefix(root)) for file in files[: view.most]]
     more = len(files) - len(rows)
     note = f"--all shows {more:,} more." if more else ""
-    yield Table("Files changed", ("Edits", "File"), rows, note, ("File",))
+    yield Table("Files changed", ("Edits", "File"), rows, note, ("File",), paths=("File",))
 
 
 def _time(view: View) -> Iterator[Table]:

@@ -14,7 +14,7 @@ from observers.journal import reader
 from observers.journal.reader import labels_in
 from observers.manifests.discover import Discovery
 from observers.manifests.model import Scope, Skill
-from observers.paths import Project, real
+from observers.paths import Project, is_within, real
 from observers.report.formats import iso
 from observers.report.turns import Turn, cost_of
 from observers.runtime.invoked import meant_by
@@ -64,7 +64,7 @@ class SkillUse(msgspec.Struct):
         unused = [
             {"name": s.name, "scope": s.scope, "path": str(s.path), "observes": bool(s.hooks)}
             for s in _once_each(installed)
-            if _full_name(s) not in taken
+            if _full_name(s) not in taken and _is_offered(s, here)
         ]
         return {"used": used, "never_used": unused}
 
@@ -81,6 +81,11 @@ class SkillUse(msgspec.Struct):
 
 def _full_name(skill: Skill) -> str:
     return f"{skill.plugin_name}:{skill.name}" if skill.plugin_name else skill.name
+
+
+def _is_offered(skill: Skill, here: Project) -> bool:
+    """No agent looks in our own folders, so a skill there only observes, and cannot be used."""
+    return not any(is_within(skill.manifest, f) for f in (here.folders.config, here.folders.site))
 
 
 def _called(name: str, installed: list[Skill]) -> list[Skill]:

@@ -25,6 +25,8 @@ class Table(NamedTuple):
     below: int = 0
     #: Where each row tells of one session or moment: the summary's rows, for the page's links.
     about: Sequence[Row] = ()
+    #: The columns that hold files' paths, whose ends say the most.
+    paths: Sequence[str] = ()
 
 
 class View:

@@ -189,6 +189,28 @@ def test_the_log_says_whose_entries_they_are_and_leaves_out_housekeeping(project
     assert "audit" in cli("log", "--all", "--last").stdout
 
 
+def test_a_heading_over_records_names_their_agent(project, home):
+    write_skill(home, "mine", "AfterToolExecution", "def observe(e, skill): skill.record('note')")
+    journal(project, call("A", host="codex") + call("B", 5, session="s2", host="gemini-cli"))
+    assert [line.split()[1] for line in shown("log", "--event", "note")[::2]] == [
+        "codex",
+        "gemini-cli",
+    ]
+
+
+def test_a_skill_that_no_agent_is_shown_is_not_called_unused(project):
+    cli("add", "budget", "handoff")
+    journal(project, call("Bash"))
+    assert [skill["name"] for skill in summarize()["skills"]["never_used"]] == ["handoff"]
+
+
+@pytest.mark.parametrize("folder", ["module/", "my notes/"])
+def test_a_changed_file_keeps_its_name_however_long_its_path(project, folder):
+    path = f"{project}/{folder * 20}rounding.py"
+    journal(project, [e.AfterFileEdit(path=path, session_id="s")])
+    assert any(line.endswith("/rounding.py") for line in shown("report"))
+
+
 def test_the_log_can_follow_a_kind_of_record_that_is_yet_to_come(project, home):
     write_skill(home, "mine", "SessionStart", "def observe(event, skill): skill.record('novel')")
     assert "Did you mean" in cli("log", "--follow", "--event", "ToolEror", code=1).stderr
