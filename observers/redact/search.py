@@ -21,7 +21,12 @@ _LONG_WORD = b"w" * patterns.SHORTEST_WORD
 _PLAIN = patterns.WORDS + patterns.SHAPES + patterns.ADDRESSES
 _NAMED = patterns.NAMES + patterns.FLAGS
 _WORD_STARTS = {start for start, _ in patterns.WORDS}
-_STARTS = {rule[0] for rule in (*patterns.SHAPES, *patterns.OPTIONS, *_NAMED)} | {keys.BEGIN}
+_STARTS = {
+    *(rule[0] for rule in patterns.SHAPES),
+    *(rule[0] for rule in patterns.OPTIONS),
+    *(rule[0] for rule in _NAMED),
+    keys.BEGIN,
+}
 # A flag matters only if its name is a secret's, and that has a start of its own.
 _ALL_STARTS = {*_WORD_STARTS, *_STARTS, *(start for start, _ in patterns.ADDRESSES)} - {b"--"}
 _ANY_START = re.compile(b"|".join(map(re.escape, sorted(_ALL_STARTS))))
