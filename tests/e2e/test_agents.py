@@ -67,9 +67,9 @@ def received(live):
     return pick
 
 
-def work(agent):
-    steps = [agent.shell("echo hi"), agent.shell("echo no; exit 3"), agent.create("new.txt", "x")]
-    return {"@@a": [[step] for step in steps]}
+def work(agent, then=""):
+    commands = [agent.shell(f"echo hi{then}"), agent.shell(f"echo no{then}; exit 3")]
+    return {"@@a": [[step] for step in (*commands, agent.create("new.txt", "x"))]}
 
 
 def signal_in_a_call(live, agent, number):
@@ -129,7 +129,8 @@ def test_the_model_hears_the_same_with_us_and_without_even_beside_a_nuisance(liv
 
     def conversation():
         (live.project / "new.txt").unlink(missing_ok=True)
-        run = agent.run("go @@a", work(agent))
+        # Even with no hooks, Qwen Code can lose the output of a command that ends at once.
+        run = agent.run("go @@a", work(agent, "; sleep 0.3" if agent.host == "qwen-code" else ""))
         assert (run.code, "NUISANCE" in run.output) == (0, False), run.output
         for request in run.requests:
             # Codex adds the state of the repository to this if git has answered in time.
