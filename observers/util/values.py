@@ -15,7 +15,7 @@ _MAX_CONTAINERS = 2_000_000
 
 
 def _refuse(*args: object, **kwargs: object) -> NoReturn:
-    raise TypeError("events are read-only; change a copy, such as event.to_dict()")
+    raise TypeError("events are read-only, as are settings; change a copy, such as event.to_dict()")
 
 
 class FrozenDict(dict[str, Any]):
