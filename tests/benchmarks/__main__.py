@@ -19,7 +19,7 @@ for part in sys.argv[1:] or PARTS:
         agents.prepare()  # npm needs its own settings, which the sandbox hides.
     if part == "history":
         history.prepare()
-    if part == "fleet":
+    if part in ("scale", "fleet"):
         release.prepare()
     with harness.sandbox():
         importlib.import_module(f"tests.benchmarks.{part}").main()
