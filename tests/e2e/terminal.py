@@ -2,8 +2,7 @@
 
     with Terminal(claude, {"@@a": [[claude.shell("touch x")]]}) as terminal:
         terminal.type("go @@a")
-        terminal.wait_for("Do you want to proceed?")
-        terminal.press("Enter")
+        terminal.answer("Do you want to proceed?", "Enter")
     terminal.run.served
 
 The terminal is a tmux server of its own, which runs in the namespace beside the scripted model.
@@ -79,6 +78,17 @@ class Terminal:
     def press(self, *keys):
         """Press keys by their names in tmux: `Enter`, `Escape`, `Down`, `C-c`."""
         self._tmux("send-keys", *keys)
+
+    def answer(self, dialog, key):
+        """Press a key until the dialog has gone. One that has just opened may ignore keys."""
+        self.wait_for(dialog)
+        for _ in range(12):
+            self.press(key)
+            for _ in range(50):
+                time.sleep(0.1)
+                if dialog not in (screen := self.screen()):
+                    return
+        raise AssertionError(f"{key} does not close the dialog:\n{screen}")
 
     def quit(self):
         self.type(self._agent.leave)

@@ -79,7 +79,7 @@ def test_in_the_terminal_each_turn_ends_with_its_own_tokens(live, claude):
         terminal.wait_for("Do you want to proceed?")
         wait_until(lambda: live.rows("PermissionRequested"))
         assert live.rows("PermissionResolved") == []
-        terminal.press("Enter")
+        terminal.answer("Do you want to proceed?", "Enter")
         [answered] = wait_until(lambda: live.rows("PermissionResolved"))
         assert (answered["decision"], live.rows("AfterToolExecution")) == ("allowed", [])
         write(live.home / "seen", "")

@@ -70,7 +70,7 @@ def test_a_dialog_that_is_approved_one_that_is_cancelled_and_a_kill(live, agent)
         assert session["activity"].endswith(f": {long}")
         assert cli("status").stdout.splitlines()[1].startswith("waiting  ")
 
-        terminal.press("Enter")
+        terminal.answer(dialog, "Enter")
         wait_until((agent.project / "began").exists)
         assert becomes("working", "begin-here")["activity"].endswith(f": {long}")
         wait_until(lambda: live.rows("PermissionResolved"))
@@ -82,7 +82,7 @@ def test_a_dialog_that_is_approved_one_that_is_cancelled_and_a_kill(live, agent)
         terminal.type("second")
         terminal.wait_for(dialog)
         becomes("waiting", "second")
-        terminal.press("Escape")
+        terminal.answer(dialog, "Escape")
         assert becomes("idle", "second")["activity"] == "turn interrupted"
 
         terminal.type("third")
