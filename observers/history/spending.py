@@ -72,5 +72,5 @@ def pricing(config: Config) -> Pricing:
     listed = find_spec("genai_prices")
     assert listed is not None
     sources = [path for path in sorted(Path(prices.__file__).parent.iterdir()) if path.is_file()]
-    stamps = [files.stamp(path) for path in (*sources, Path(str(listed.origin)))]
+    stamps = files.code_stamp([*sources, Path(str(listed.origin))])
     return Pricing(of, zlib.crc32(repr((config.prices, stamps)).encode()))

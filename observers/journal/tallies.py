@@ -88,8 +88,10 @@ def _kept(
         sessions[tally].append(name)
     select = "SELECT id, entries, figures FROM tallies WHERE stamp = ? AND figures IS NOT NULL"
     for tally, entries, figures in connection.execute(select, (stamp,)):
-        if sum(sizes.get(name, 0) for name in sessions[tally]) == entries:
-            yield Part(sessions[tally], entries, tally, figures)
+        # A session that was erased just before its part was reserved is named, and has no entries.
+        names = [name for name in sessions[tally] if name in sizes]
+        if names and sum(sizes[name] for name in names) == entries:
+            yield Part(names, entries, tally, figures)
 
 
 def _new(sizes: dict[str | None, int]) -> Iterator[Part]:

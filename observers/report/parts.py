@@ -64,5 +64,5 @@ def _filled(part: Part, figures: Figures) -> Iterator[Part]:
 def _stamp(config: Config) -> str:
     """Return what changes whenever the same entries may give other figures: prices, or our code."""
     folders = Path(observers.__file__).parent, bundled_skills()
-    code = [files.stamp(path) for folder in folders for path in sorted(folder.rglob("*.py"))]
+    code = files.code_stamp(path for folder in folders for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256(repr((pricing(config).stamp, code)).encode()).hexdigest()

@@ -3,7 +3,11 @@
 import errno
 import os
 import stat
+import time
+from collections.abc import Iterable
 from pathlib import Path
+
+_LOADED_NS = time.time_ns()
 
 
 def read_regular(path: str | Path, limit: int | None = None) -> bytes:
@@ -62,3 +66,13 @@ def stamp(path: str | Path) -> tuple[int, ...] | None:
         return None
     # The change time catches an edit that put the modification time back.
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def code_stamp(sources: Iterable[Path]) -> object:
+    """Return a value that two processes share only if they run the same code from `sources`.
+
+    One that has run through an upgrade may have the old code or the new, so its value is its own.
+    """
+    stamps = [stamp(path) for path in sources]
+    upgraded = any(each is None or each[-1] > _LOADED_NS for each in stamps)
+    return stamps, _LOADED_NS if upgraded else None

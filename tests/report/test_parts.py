@@ -13,7 +13,7 @@ from observers.paths import Folders
 from observers.report import summarize
 from tests.report.story import SONNET, at, call, journal, working_session
 from tests.report.week import week
-from tests.support import FIXTURES, cli, python, write_config
+from tests.support import FIXTURES, ROOT, cli, python, write_config
 
 
 @pytest.fixture
@@ -98,6 +98,34 @@ def test_a_change_while_a_report_works_is_in_the_next_one(large, monkeypatch):
 
     monkeypatch.setattr(tallies, "keep", keep_late)
     assert in_parts() != in_parts() == in_one_pass()
+
+
+def test_a_session_erased_as_a_report_begins_spoils_no_later_one(large, monkeypatch):
+    reserve = tallies.reserve
+
+    def reserve_late(*arguments):
+        sql(f"DELETE FROM entries WHERE session = '{week()[0].session_id}'")
+        return reserve(*arguments)
+
+    monkeypatch.setattr(tallies, "reserve", reserve_late)
+    assert in_parts() == in_parts() == in_one_pass()
+
+
+def test_a_host_that_runs_through_an_upgrade_leaves_no_figures_for_the_new_code(large, tmp_path):
+    for folder in ("observers", "skills"):
+        shutil.copytree(ROOT / folder, tmp_path / "site" / folder)
+    code = """
+        import pathlib, sys
+        sys.path.insert(0, sys.argv[1])
+        from observers.journal import tallies
+        from observers.report import summarize, tally
+        tallies.PART_ENTRIES, source = 200, pathlib.Path(tally.__file__)
+        if sys.argv[2:]:
+            source.write_text(source.read_text() + "_Tally._add_edit = lambda *_: None")
+        print(bool(summarize()["files"]))
+    """
+    assert python(code, tmp_path / "site", "upgrade").stdout == "True\n"
+    assert python(code, tmp_path / "site").stdout == "False\n"
 
 
 def test_new_prices_apply_to_what_was_kept(large, home):
