@@ -126,9 +126,10 @@ class Fleet:
         return None
 
     def _least_needed(self, overdue: bool) -> Member | None:
-        """Choose the worker to let go: an idle one, and one with timers only if all have them."""
+        """Choose the worker to let go: an idle one, and one with timers only if no other can go."""
         choice = [member for member in self._live if not member.waiting]
-        if not choice and overdue:
+        stuck_since = time.monotonic() - TIMER_PATIENCE
+        if overdue and all(self._busy.get(each, float("inf")) <= stuck_since for each in choice):
             choice = list(self._live)
         return min(
             (member for member in choice if member not in self._busy),

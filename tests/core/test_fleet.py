@@ -120,6 +120,22 @@ def test_when_every_worker_has_a_call_waiting_the_event_comes_first(home, projec
     assert "workers.max_live" in lost["reason"]
 
 
+def test_a_stuck_skill_beside_waiting_calls_does_not_silence_a_healthy_one(home, project):
+    stuck = "import time\ndef observe(event, skill): skill.record('ok'); time.sleep(3600)"
+    write_config(home, "[workers]\nmax_live = 2\ntimeout = 3600")
+    write_skill(home, "a", OWN["a"], LATER.format(3600))
+    write_skill(home, "stuck", HOOK, stuck)
+    write_skill(home, "b", OWN["b"], NOTE)
+    runtime = load()
+    use(runtime, "a")
+    runtime.emit(tool())
+    wait_until(lambda: noted("stuck", "ok"))
+    runtime.emit(events.SessionEnd())
+    wait_until(lambda: noted("b", "ok"))
+    runtime.close(0)
+    assert [lost["timers"] for lost in noted("a", "dropped")] == [1]
+
+
 def test_more_stuck_skills_than_turns_do_not_silence_a_healthy_one(home, project):
     stuck = "import time\ndef observe(event, skill): skill.record('ok'); time.sleep(3600)"
     write_config(home, "[workers]\ntimeout = 3600")
