@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -33,9 +33,15 @@ class Delivery:
         self._state, self._saver = checkpoint.load(layout), checkpoint.Saver(layout)
         self.sessions = LiveSessions(self._state.hosts, layout.folders, waits)
         self._projects: dict[str, LiveProject] = {}
+        #: What has come for projects that wait for a place, in the order that they came.
+        self._unopened: dict[str, list[Share]] = {}
+        #: When the first of those is opened even without a place.
+        self._open_at = 0.0
+        #: The projects that are being closed to make room, and still hold their places.
+        self._leaving: list[Future[None]] = []
         #: The time of the first payload that the last round left in the spool.
         self._held_from: int | None = None
-        #: Whether the end of a turn, or a payload behind it, is due within moments.
+        #: Whether a turn's end, a payload behind it or a project's place is due within moments.
         self.is_waiting = False
         self._closing = ThreadPoolExecutor(16)
         self.max_projects = DaemonConfig().max_projects
@@ -81,7 +87,9 @@ class Delivery:
         arrivals += self.sessions.follow(now)  # In the last batch, as a commit is dear.
         if used or arrivals:
             self._commit(used, arrivals)
-        self.is_waiting = self._held_from is not None or self.sessions.is_stopping(now)
+        self._open_projects()
+        held = self._held_from is not None or bool(self._unopened)
+        self.is_waiting = held or self.sessions.is_stopping(now)
         return worked or bool(used or arrivals)
 
     def crash(self, sessions: Iterable[tuple[str, str]]) -> None:
@@ -94,11 +102,13 @@ class Delivery:
         for root, project in list(self._projects.items()):
             if time.monotonic() - project.used > idle_seconds and project.is_quiet():
                 self._closing.submit(self._projects.pop(root).finish)
-        return not self._projects
+        return not (self._projects or self._unopened)
 
     def close(self) -> None:
         for project in self._projects.values():
             self._closing.submit(project.finish)
+        for root, shares in self._unopened.items():
+            self._closing.submit(self._open_and_finish, root, shares)
         self._closing.shutdown()
         tally.reset(self._layout.unconfirmed)
 
@@ -128,28 +138,43 @@ class Delivery:
             by_project[arrival.project].append(arrival)
         batch.owed_to = set(by_project)
         for root, theirs in by_project.items():
-            if root not in self._projects:
-                self._make_room()
-                project = Project(Path(root), self._layout.folders)
-                self._projects[root] = LiveProject(project, self._layout, self._waits)
-            size = batch.size * len(theirs) // len(arrivals)
-            self._projects[root].add(Share(batch, theirs, size))
+            share = Share(batch, theirs, batch.size * len(theirs) // len(arrivals))
+            if root in self._projects:
+                self._projects[root].add(share)
+                continue
+            if not self._unopened:
+                self._open_at = time.monotonic() + _ROOM_SECONDS
+            self._unopened.setdefault(root, []).append(share)
+        self._open_projects()
 
-    def _make_room(self) -> None:
-        """Close the least recently used projects that are quiet, so that one more may be open.
+    def _open_projects(self) -> None:
+        """Give waiting projects the places of the least recently used quiet ones, and never wait.
 
         Closing a busy one could lose its events. If all stay busy, the limit gives way.
         """
+        if not self._unopened:
+            return
         most = min(self.max_projects, descriptors.limit() // _DESCRIPTORS_PER_PROJECT)
-        deadline = time.monotonic() + _ROOM_SECONDS
-        closing: list[Future[None]] = []
-        while len(self._projects) >= most and time.monotonic() < deadline:
+        if (excess := len(self._projects) + len(self._unopened) - most) > 0:
             quiet = [(each.used, root) for root, each in self._projects.items() if each.is_quiet()]
-            if quiet:
-                closing.append(self._closing.submit(self._projects.pop(min(quiet)[1]).finish))
-            else:
-                time.sleep(0.01)
-        wait(closing, max(deadline - time.monotonic(), 0))
+            for _, root in sorted(quiet)[:excess]:
+                self._leaving.append(self._closing.submit(self._projects.pop(root).finish))
+        self._leaving = [closing for closing in self._leaving if not closing.done()]
+        for root in list(self._unopened):
+            full = len(self._projects) + len(self._leaving) >= most
+            if full and time.monotonic() < self._open_at:
+                return
+            self._projects[root] = self._open(root, self._unopened.pop(root))
+            self._open_at = time.monotonic() + _ROOM_SECONDS
+
+    def _open(self, root: str, shares: list[Share]) -> LiveProject:
+        project = LiveProject(Project(Path(root), self._layout.folders), self._layout, self._waits)
+        for share in shares:
+            project.add(share)
+        return project
+
+    def _open_and_finish(self, root: str, shares: list[Share]) -> None:
+        self._open(root, shares).finish()
 
 
 def _groups(waiting: list[SpoolFile]) -> Iterator[list[SpoolFile]]:

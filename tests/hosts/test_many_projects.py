@@ -51,3 +51,18 @@ def test_a_project_with_a_call_waiting_stays_open_past_the_limit(live):
     work_in(live, "b", "2")
     assert is_running(waiting)
     assert live.rows("unloaded", "failure", "dropped") == []
+
+
+def test_projects_that_wait_for_a_place_hold_up_no_open_one_and_lose_nothing(live):
+    install(live, 1)
+    work_in(live, "a", "waits")
+    for name in "bcdefghijk":
+        (root := live.home / "code" / name / ".git").mkdir(parents=True)
+        about = {"tool_use_id": "waits", "session_id": name, "cwd": str(root.parent)}
+        live.send("PreToolUse", tool_name="Bash", **about)
+    live.call("2", session_id="a", cwd=str(live.home / "code/a"))
+    wait_until(lambda: len(live.rows("saw", session="a")) == 2)
+    assert live.rows("saw", session="j") == []
+    live.stop()
+    assert sorted(row["session_id"] for row in live.rows("saw")) == list("aabcdefghijk")
+    assert not any(live.layout.outbox.iterdir())
