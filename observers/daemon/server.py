@@ -28,8 +28,10 @@ from observers.util import files, log
 _POLL = 0.05
 # We tend to wake on the hook's processor. Working before it has exited made it 40% slower.
 _COURTESY = 0.003
-# A commit costs as much as ten payloads, so those that follow hard on one share the next.
-_PACE = 0.03
+# A commit costs as much as ten payloads, so those that follow hard on one share the next. Each
+# hook of a round adds a pause before the next round, up to a limit: a hook that finds eight
+# payloads waiting has the spool weighed, which takes several processes.
+_PACE, _SLOWEST_PACE = 0.03, 0.09
 _HANDOVER_SECONDS = 60
 
 
@@ -55,9 +57,9 @@ class WakePipe:
             time.sleep(_POLL)
         elif select.select([self._descriptor], [], [], timeout)[0]:
             time.sleep(max(_COURTESY, self._next_round - time.monotonic()))
-            self._next_round = time.monotonic() + _PACE
             with suppress(BlockingIOError):
-                os.read(self._descriptor, 1 << 16)
+                hooks = len(os.read(self._descriptor, 1 << 16))
+                self._next_round = time.monotonic() + min(hooks * _PACE, _SLOWEST_PACE)
 
     def close(self) -> None:
         if self._descriptor is not None:

@@ -117,13 +117,13 @@ def real_agent(live):
         group["hooks"][0]["command"] = "cat >/dev/null"
     write(live.home / "no-op/.claude/settings.json", json.dumps(settings))
     homes = {"ours": live.home, "bare": live.home / "bare", "no-op": live.home / "no-op"}
-    live.send("SessionStart")
-    wait_until(lambda: live.rows("SessionStart"))
+    contender(live.home)()  # Starts the daemon, and has it load the price list.
+    wait_until(lambda: live.rows("SessionEnd"))
     spent = processor_seconds(daemon := live.daemon())
     times = interleaved({name: contender(home) for name, home in homes.items()}, ROUNDS)
     spent = (processor_seconds(daemon) - spent) / (ROUNDS + 1)
     live.stop()
-    assert len(live.rows("AfterToolExecution")) == (ROUNDS + 1) * 50
+    assert len(live.rows("AfterToolExecution")) == (ROUNDS + 2) * 50
     compare("Claude Code, 50 tool calls", times["ours"], "without us", times["bare"], 1.45)
     compare("Claude Code, 50 tool calls", times["ours"], "with no-op hooks", times["no-op"])
     print(f"    the daemon used {show(spent)} of processor time a run")
@@ -132,6 +132,7 @@ def real_agent(live):
 def main():
     live = Live(Path.home(), Path.cwd())
     live.install()
+    live.layout.waits.unlink()  # A user's daemon looks around less often than a test's.
     # So that a `timeout` leaves no daemon behind, least of all a stopped one.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
