@@ -1,5 +1,6 @@
 """What an agent's child processes show, and its hooks do not."""
 
+import os
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -15,7 +16,9 @@ def runs_hook(pid: int, at: datetime) -> bool:
     """Say whether a process that the agent started along with our hook of that time still runs."""
     if datetime.now(UTC) - at > _LONGEST_HOOK:
         return False
-    return any(abs(started - at) < _TOGETHER for _, started in processes.children(pid))
+    # An agent that is a container's first process adopts the daemon that our hook starts.
+    others = (started for child, started in processes.children(pid) if child != os.getpid())
+    return any(abs(started - at) < _TOGETHER for started in others)
 
 
 def command_start(pid: int, command: object, announced: datetime) -> datetime | None:

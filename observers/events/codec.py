@@ -126,6 +126,8 @@ def _salvage(snapshot: bytes) -> dict[str, Any]:
     for name, raw in msgspec.msgpack.decode(snapshot, type=dict[str, msgspec.Raw]).items():
         try:
             fields[name] = msgspec.msgpack.decode(raw)
+        except RecursionError:  # Where the stack's size sets the limit, `is_readable` can be wrong.
+            fields[name] = "[cut: nested too deeply]"
         except _UNREADABLE:
             fields[name] = "[cut: not data]"
     return fields

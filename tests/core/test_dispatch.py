@@ -131,7 +131,9 @@ def test_deep_nesting_is_cut_and_marked(runtime, depth):
     for _ in range(depth):
         value = [value]
     text = json.dumps(deliver(runtime, tool(arguments={"v": value})).arguments)
-    assert "[" * 99 + '"[cut: nested too deeply]"' in text
+    # From Python 3.14 on, a value can be too deep for the stack to read and not to write.
+    kept = 0 if sys.version_info >= (3, 14) and depth > 150 else 99
+    assert "[" * kept + '"[cut: nested too deeply]"' in text
 
 
 def test_an_event_that_is_just_shallow_enough_to_write_can_be_read():

@@ -1,6 +1,7 @@
 """Every token is counted once and in its own turn, however late or oddly the host writes it."""
 
 import json
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -180,6 +181,15 @@ def test_a_turn_waits_for_its_last_row_and_what_follows_waits_too_even_through_a
     names = ("BeforeConversationTurn", "AfterConversationTurn")
     turns = [(row["turn_id"], row.get("output_tokens")) for row in live.rows(*names)]
     assert turns == [("p", None), ("p", 500), ("q", None)]
+
+
+def test_a_daemon_that_is_the_agents_child_does_not_take_itself_for_a_hook(live):
+    agent = Writer(live, "claude-code")
+    live.stop()
+    with open(os.open(live.layout.wake, os.O_RDWR)):  # While this is open, hooks start no daemon.
+        agent.send("Stop")
+    live.stop()  # It starts one as a child of ours, and we are the agent.
+    assert agent.told("AfterConversationTurn", "status") == ["ok"]
 
 
 @pytest.mark.parametrize("recorded", [True, False])

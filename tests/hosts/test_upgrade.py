@@ -15,7 +15,7 @@ import hashlib
 import json
 import os
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -55,7 +55,8 @@ def moved(value, home):
         case dict():
             return {key: moved(item, home) for key, item in value.items()}
         case datetime():
-            return datetime.now(UTC)
+            # Before the spool's files, whose time is that at which they are restored.
+            return datetime.now(UTC) - timedelta(seconds=5)
     return value
 
 

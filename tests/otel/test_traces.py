@@ -348,8 +348,13 @@ def test_a_real_recording_gives_one_span_for_each_operation_and_no_orphan(file):
     assert len(by_id) == len(spans)
     for kind, name in ((e.AfterToolExecution, "execute_tool"), (e.AfterModelCall, "chat")):
         calls = [span for span in spans if span.name.startswith(name)]
-        assert len(calls) == sum(isinstance(event, kind) for event in events)
-        for span in calls:
+        ends = [event for event in events if isinstance(event, kind)]
+        assert len(calls) == len(ends)
+        # The request of a compaction between turns is a trace by itself.
+        below = [span for span in calls if span.parent_span_id]
+        assert len(below) >= sum(bool(event.turn_id) for event in ends)
+        assert len(below) == len(calls) or kind is e.AfterModelCall
+        for span in below:
             parent = by_id[span.parent_span_id]
             assert parent.trace_id == span.trace_id
             assert parent.start_time_unix_nano <= span.start_time_unix_nano
