@@ -118,12 +118,13 @@ def _merge(here: Project, config: Config, files: list[Path], outcome: Outcome, b
 
 
 def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> None:
+    nothing = "nothing added so far" if result["interrupted"] else "nothing new"
     for source in result["sources"]:
         if merged:
-            say(f"{source['source']}: {_news(source)}.")
+            say(f"{source['source']}: {_news(source) or nothing}.")
         else:
             found = count(source["files"], "transcript") if source["files"] else "no transcripts"
-            news = f"; {_news(source)}" if source["files"] else ""
+            news = f"; {_news(source) or nothing}" if source["files"] else ""
             say(f"{HOSTS[source['source']].title}: {found}{news}.")
     if result["events"]:
         say(f"Imported {count(result['events'], 'event')}.", "green")
@@ -142,7 +143,7 @@ def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> 
 
 def _news(source: dict[str, Any]) -> str:
     if not source["events"]:
-        return "nothing new"
+        return ""
     nouns = ("session", "turn", "tool call", "model call")
     return "added " + ", ".join(count(source[f"{n.replace(' ', '_')}s"], n) for n in nouns)
 

@@ -169,12 +169,15 @@ def test_it_can_be_stopped_and_live_events_arrive_meanwhile(home, project, stop)
         with closing(sqlite3.connect(Folders.find().journal_file, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")  # So that the import cannot end before it is stopped.
             command = [sys.executable, "-I", "-m", "observers", "import"]
-            process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+            process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            )
             family = Path(f"/proc/{process.pid}/task/{process.pid}/children")
             children = wait_until(lambda: family.read_text().split())
             runtime.emit(BeforeToolExecution(tool_name="meanwhile"))
             process.send_signal(stop)
-    said = process.communicate()[1]
+    said = process.communicate()[0]
+    assert "nothing new" not in said
     assert ("Stopped." in said, "Traceback" in said) == (stop == signal.SIGINT, False)
     wait_until(lambda: not any(map(is_running, children)))
     imported(process=True)
