@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import pty
+import select
 import subprocess
 import sys
 import time
@@ -44,15 +45,14 @@ def journal_of(number):
 def idle_share(*arguments, env):
     """Return the part of a core that a command uses in a terminal while nothing happens."""
     ours, theirs = pty.openpty()
-    os.set_blocking(ours, False)
     options = {"stdin": theirs, "stdout": theirs, "env": env | {"TERM": "xterm"}}
     with subprocess.Popen([OBSERVERS, *arguments], **options) as process:
         used = []
         for seconds in (5, IDLE_SECONDS):
             for _ in range(seconds * 10):
                 time.sleep(0.1)
-                os.write(theirs, b".")  # So that there is always something to read.
-                os.read(ours, 1 << 20)
+                while select.select([ours], [], [], 0)[0]:
+                    os.read(ours, 1 << 20)
             used.append(int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9)
         assert process.poll() is None
         process.terminate()
