@@ -5,6 +5,7 @@ const TRIMMED = {
   tool_result: ({ structuredContent, details, ...rest }) => rest,
   tool_execution_end: (event) => event.isError && event,
   session_before_compact: ({ reason }) => ({ reason }),
+  session_compact: ({ compactionEntry }) => ({ compactionEntry: { usage: compactionEntry?.usage } }),
   model_select: ({ model, previousModel }) => ({
     model: { id: model.id },
     previousModel: { id: previousModel?.id },
