@@ -13,6 +13,7 @@ def observe(event: events.Event, skill: SkillContext) -> None:
     project = str(event.project)
     with skill.store.transaction():
         sessions = skill.store.get(project, [])
+        empty: dict[str, Any]
         empty = {"session": event.session_id, "prompt": None, "files": [], "failed": None}
         notes = next((each for each in sessions if each["session"] == event.session_id), empty)
         if (changes := changes_for(event, notes)) is None:
