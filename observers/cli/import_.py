@@ -118,14 +118,14 @@ def _merge(here: Project, config: Config, files: list[Path], outcome: Outcome, b
 
 
 def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> None:
-    nothing = "nothing added so far" if result["interrupted"] else "nothing new"
     for source in result["sources"]:
+        news = _news(source, result["interrupted"])
         if merged:
-            say(f"{source['source']}: {_news(source) or nothing}.")
+            say(f"{source['source']}: {news}.")
         else:
-            found = count(source["files"], "transcript") if source["files"] else "no transcripts"
-            news = f"; {_news(source) or nothing}" if source["files"] else ""
-            say(f"{HOSTS[source['source']].title}: {found}{news}.")
+            files = source["files"]
+            found = f"{count(files, 'transcript')}; {news}" if files else "no transcripts"
+            say(f"{HOSTS[source['source']].title}: {found}.")
     if result["events"]:
         say(f"Imported {count(result['events'], 'event')}.", "green")
         by = "user" if merged else "day"
@@ -141,9 +141,9 @@ def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> 
         tell("Stopped. What was read is kept, and the same command goes on from there.")
 
 
-def _news(source: dict[str, Any]) -> str:
+def _news(source: dict[str, Any], interrupted: bool) -> str:
     if not source["events"]:
-        return ""
+        return "nothing added so far" if interrupted else "nothing new"
     nouns = ("session", "turn", "tool call", "model call")
     return "added " + ", ".join(count(source[f"{n.replace(' ', '_')}s"], n) for n in nouns)
 
