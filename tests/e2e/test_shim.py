@@ -30,7 +30,11 @@ LOADERS = {
         const other = () => handlers.message_end({ message: { role: "user" } }, ctx);
     """,
 }
-pytestmark = pytest.mark.parametrize("host", LOADERS)
+
+
+@pytest.fixture(params=LOADERS)
+def host(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")
@@ -93,6 +97,16 @@ def test_events_that_we_do_not_translate_are_dropped(live, run):
     with stalled_daemon(live):
         run("for (const type of ['session.diff', 'constructor']) await other(type);")
     assert spool.names(live.layout) == []
+
+
+@pytest.mark.parametrize("host", ["pi"])
+def test_a_compaction_sends_its_usage_and_not_the_system_prompt(live, run):
+    entry = {"usage": {"input": 180}, "systemMessage": {"content": "long"}}
+    with stalled_daemon(live):
+        run(f"await handlers.session_compact({{ compactionEntry: {json.dumps(entry)} }}, ctx);")
+    [file] = spool.pending(live.layout)
+    sent = json.loads(spool.read(live.layout, file)[1])["event"]
+    assert sent["compactionEntry"] == {"usage": {"input": 180}}
 
 
 def test_no_argument_makes_a_handler_throw_print_or_answer(live, run):
