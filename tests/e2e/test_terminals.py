@@ -46,7 +46,7 @@ def test_a_refusal_a_model_switch_and_a_compaction(live, agent):
         terminal.type("go @@a now")
         terminal.wait_for(question)
         wait_until(lambda: states() == ["waiting"])
-        terminal.press("Escape")
+        terminal.answer(question, "Escape")
         assert seen("AfterConversationTurn")["status"] == "interrupted"
         assert seen("AfterToolExecution")["status"] == "denied"
         assert states() == ["idle"]
