@@ -30,6 +30,22 @@ def test_its_transcript_tells_what_its_hooks_do_not(home):
     assert pick(found, "AfterModelCall", "input_tokens") == [30_000] * 5
 
 
+def test_a_refusal_is_one_when_its_row_comes_after_the_abort(home):
+    def abort_first():
+        [file] = (f for f in home.rglob("events.jsonl") if '"cancelled"' in f.read_text())
+        rows = file.read_text().splitlines(keepends=True)
+        kinds = [json.loads(row)["type"] for row in rows]
+        abort = kinds.index("abort")
+        refusal = max(n for n in range(abort) if kinds[n] == "permission.completed")
+        rows.insert(refusal, rows.pop(abort))
+        file.write_text("".join(rows))
+
+    found = replay(HOST, "interactive", home, abort_first)
+    assert_each_start_completes_once(found, HOST)
+    assert pick(found, "PermissionResolved", "decision") == ["allowed", "denied", "allowed"]
+    assert pick(found, "AfterToolExecution", "status") == ["ok", "denied", "interrupted"]
+
+
 def test_a_compaction_in_the_background_is_counted_and_ends_no_turn(home):
     found = replay(HOST, "compact_auto", home)
     assert pick(found, "AfterCompaction", "trigger", "status") == [("auto", "ok")]

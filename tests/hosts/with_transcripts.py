@@ -7,9 +7,10 @@ from observers.hosts import translator
 from tests.support import FIXTURES
 
 
-def replay(host, name, home):
+def replay(host, name, home, edit=lambda: None):
     for folder in (FIXTURES / "transcripts" / host / name).iterdir():
         shutil.copytree(folder, home / f".{folder.name}", dirs_exist_ok=True)
+    edit()
     text = (FIXTURES / "hosts" / host / f"{name}.jsonl").read_text()
     lines = text.replace("/home/user/.", f"{home}/.").splitlines()
     feeder = translator(host, patient=True)

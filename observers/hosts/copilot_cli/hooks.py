@@ -143,6 +143,10 @@ def _denied(step: Step, row: Payload) -> None:
 
 
 def _aborted(step: Step, row: Payload) -> None:
+    # Escape at a question writes this row and the refusal's, in either order.
+    for call in list(step.session.calls.values()):
+        if call.asked and step.agent_id in (None, call.agent_id):
+            step.end_call(call, "denied", inferred=True)
     for agent_id in [step.agent_id] if step.agent_id else list(step.session.agents):
         step.end_agent(agent_id, "interrupted", inferred=True)
     if step.agent_id is None and step.session.turn:
