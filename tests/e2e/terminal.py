@@ -17,8 +17,8 @@ import time
 
 from tests.support import wait_until
 
-#: What an agent asks before it takes a prompt, with the keys that answer it.
-_QUESTIONS = {"codex": {"Use existing model": ("Down", "Enter")}}
+#: What an agent shows before it takes a prompt, with the key that gets past each.
+_QUESTIONS = {"codex": {"\u203a 1. Try new model": "Down", "Use existing model": "Enter"}}
 
 
 class Terminal:
@@ -40,9 +40,8 @@ class Terminal:
             command = [*agent.interactive(), *self._options]
             window = ["-x", "120", "-y", "50", "-c", agent.project, "-P", "-F", "#{pane_pid}"]
             self.pid = int(self._tmux("new-session", "-d", *window, *command))
-            for question, keys in _QUESTIONS.get(agent.host, {}).items():
-                self.wait_for(question)
-                self.press(*keys)
+            for question, key in _QUESTIONS.get(agent.host, {}).items():
+                self.answer(question, key)
             self.wait_for(agent.ready)
         except BaseException:
             self.__exit__()

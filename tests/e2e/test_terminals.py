@@ -56,6 +56,8 @@ def test_a_refusal_a_model_switch_and_a_compaction(live, agent):
         assert seen("ModelSwitch")["model"] == model
         enter(terminal, compact)
         assert seen("AfterCompaction")["status"] == "ok"
+        # Qwen may write the summary's usage after the hook, and a kill would lose it.
+        seen("AfterModelCall", 3)
     seen("AppCrash")
     live.stop()
     assert len(live.rows("AfterModelCall")) == len(terminal.run.served)
