@@ -64,7 +64,7 @@ class Emitter:
             intake = self._intake
             queue = intake.queue
             if len(snapshot) <= _SMALL and len(queue) < intake.capacity:
-                queue.append(((route, snapshot), 0))
+                queue.append((route, snapshot))
                 if not intake.awake:
                     intake.wake()
             else:

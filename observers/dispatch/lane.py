@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from msgspec import Struct
+
 from observers.errors import format_traceback
 from observers.util import forks, log
 
@@ -24,6 +26,17 @@ def start_thread(target: Callable[[], None], name: str) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+class _Sized(Struct, Generic[T]):
+    """An item that counts towards a lane's limit of bytes."""
+
+    item: T
+    size: int
+
+
+def _unwrap(entry: T | _Sized[T]) -> tuple[T, int]:
+    return (entry.item, entry.size) if isinstance(entry, _Sized) else (entry, 0)
 
 
 class Lane(Generic[T]):
@@ -54,9 +67,9 @@ class Lane(Generic[T]):
     def _reset(self) -> None:
         self._mutex = threading.RLock()  # Re-entrant, because a signal handler may emit.
         self._changed = threading.Condition(self._mutex)
-        #: Items and their sizes. To spare itself the lock of `put`, a producer may append an item
-        #: of size 0 here, and must then call `wake` unless the lane is `awake`.
-        self.queue: deque[tuple[T, int]] = deque()
+        #: To spare itself the lock of `put`, a producer may append a bare item here, which counts
+        #: as no bytes. It must then call `wake` unless the lane is `awake`.
+        self.queue: deque[T | _Sized[T]] = deque()
         #: Whether the thread is sure to look at the queue again.
         self.awake = False
         self._bytes = self._taken = self._finished = 0
@@ -79,7 +92,7 @@ class Lane(Generic[T]):
             full = len(self.queue) >= self.capacity or self._bytes >= MAX_BYTES
             if self.closed or (full and not force):
                 return False
-            self.queue.append((item, size))
+            self.queue.append(_Sized(item, size))
             self._bytes += size
             if not self.awake:
                 self.wake()
@@ -120,7 +133,7 @@ class Lane(Generic[T]):
     def take_all(self) -> list[T]:
         """Empty the queue, and return the items, which are now the caller's to account for."""
         with self._changed:
-            lost = [self.queue.popleft()[0] for _ in range(len(self.queue))]
+            lost = [_unwrap(self.queue.popleft())[0] for _ in range(len(self.queue))]
             self._bytes = 0
             self._taken += len(lost)
             self._finished += len(lost)
@@ -168,7 +181,7 @@ class Lane(Generic[T]):
             batch: list[T] = []
             weight = 0
             while self.queue and len(batch) < self.batch_size and weight < MAX_BYTES // 32:
-                item, size = self.queue.popleft()
+                item, size = _unwrap(self.queue.popleft())
                 batch.append(item)
                 weight += size
             self._bytes -= weight
