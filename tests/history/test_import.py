@@ -69,6 +69,22 @@ def test_only_what_is_new_is_read_and_added(home, agent):
     assert (kinds()["AfterConversationTurn"], kinds()["SessionStart"]) == (3, 2)
 
 
+def test_a_folder_of_gemini_sessions_is_not_listed_anew_for_each(home, monkeypatch):
+    made = [session(Gemini, home, seed=n, day=n).save() for n in range(20)]
+    chats, listed = made[0].path.parent, []
+    for name in ("listdir", "scandir"):
+        real = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda path, real=real: listed.append(path) or real(path))
+    assert imported()["read"] == 20
+    assert 0 < listed.count(str(chats)) <= 2
+
+    helper = session(Gemini, home, seed=20)
+    helper.path = chats / made[0].id / f"{helper.id}.jsonl"
+    helper.save()
+    assert imported()["read"] == 1
+    assert usage() == usage_of(*made, helper)
+
+
 def test_a_session_that_is_under_way_is_not_given_an_end(home):
     made = Claude(home, "/code/app", datetime.now(UTC) - timedelta(minutes=2))
     whole = made.ask("Go").run("make", "done").answer("Made.").rows

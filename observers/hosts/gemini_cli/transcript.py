@@ -3,10 +3,12 @@
 import glob
 import os
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from observers.hosts.facts import Cursor, Fact
 from observers.hosts.transcript import Reader, files_below
+from observers.util import files
 
 
 def _facts(cursor: Cursor) -> Iterator[Fact]:
@@ -25,16 +27,23 @@ def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:
 def _related(path: str) -> dict[str, str]:
     """A session's file is named for the start of its id, and its sub-agents' folder for all."""
     chats, short_id = os.path.dirname(path), Path(path).stem.rpartition("-")[2]
-    try:
-        folders = [name for name in os.listdir(chats or ".") if name.startswith(short_id)]
-    except OSError:
-        return {}
+    folders = _subfolders(chats or ".", files.stamp(chats or "."))
     return {
         name.partition(".")[0]: file
         for folder in folders
+        if folder.startswith(short_id)
         for name, file in files_below(os.path.join(chats, folder))
         if name.endswith((".json", ".jsonl"))
     }
+
+
+@lru_cache(maxsize=256)
+def _subfolders(chats: str, stamp: object) -> list[str]:
+    """List a project's folder once for its thousands of sessions, and again if `stamp` changes."""
+    try:
+        return [entry.name for entry in os.scandir(chats) if entry.is_dir()]
+    except OSError:
+        return []
 
 
 READER = Reader(facts=_facts, find=_find, related=_related, followed=False)
