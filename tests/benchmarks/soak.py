@@ -68,11 +68,15 @@ def main():
 
     memory = []
     with Relay(Project.find(".", Folders.find()), scopes=["user"]) as runtime:
-        for observer in (stuck, steady):
+        # Two full queues of the same events would share them at first, and then less and less as
+        # one moves on. That is bounded, but looks like a leak, so `stuck` has events of its own.
+        kinds = {stuck: events.AfterToolExecution, steady: events.BeforeToolExecution}
+        for observer, kind in kinds.items():
             observer.__qualname__ = observer.__name__
-            runtime.observe(events.BeforeToolExecution, observer)
+            runtime.observe(kind, observer)
         for number in range(1, EVENTS + 1):
-            runtime.emit(events.BeforeToolExecution(tool_name="Bash", arguments={"number": number}))
+            for kind in kinds.values():
+                runtime.emit(kind(tool_name="Bash", arguments={"number": number}))
             if number % STEP == 0:
                 # Unpaced, most events would be dropped at the first queue and test nothing else.
                 patience = time.monotonic() + 60
