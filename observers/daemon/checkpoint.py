@@ -39,6 +39,8 @@ class Origin(Struct, kw_only=True):
     #: Whether `pid` is known to be the host, and no wrapper that ends with each hook.
     certain: bool = False
     crashed: bool = False
+    #: When that was found. A later payload shows that it was wrong. Version 0.1.0 kept no time.
+    crashed_at: datetime | None = None
 
 
 class HostState(Struct):

@@ -135,7 +135,7 @@ class LiveSessions:
         origin, key = state.origins[session_id], f"crash-{os.urandom(8).hex()}"
         events = Translator(DIALECTS[host], state.sessions).crash(session_id, key=key, at=at)
         # The session is kept a while, in case it is alive where we cannot see.
-        origin.crashed = True
+        origin.crashed, origin.crashed_at = True, at
         return _arrival(origin, events)
 
     def forget_stale(self) -> Iterator[Arrival]:

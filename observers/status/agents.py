@@ -28,10 +28,13 @@ class Agent(Struct):
     birth: str | None = None
     certain: bool = False
     crashed: bool = False
+    crashed_at: datetime | None = None
     calls: dict[str, _Call] = {}
 
     def is_alive(self) -> bool | None:
         """`None` if that is not known: the process may have been a wrapper around one hook."""
+        if self.crashed_at and self.seen <= self.crashed_at:
+            return False
         if self.pid is None or self.crashed:
             return None
         if self.birth is not None and processes.birth(self.pid) == self.birth:
@@ -52,6 +55,7 @@ class Agent(Struct):
 
 class _Session(Struct):
     calls: dict[str, _Call] = {}
+    ended: bool = False
 
 
 class _Host(Struct):
@@ -63,13 +67,18 @@ class _Checkpoint(Struct):
     hosts: dict[str, _Host] = {}
 
 
-def read(checkpoint: Path) -> dict[str, Agent]:
-    """Return each open session's agent. Raises `OSError` or `ValueError` for a damaged file."""
+def read(checkpoint: Path) -> tuple[dict[str, Agent], set[str]]:
+    """Return each open session's agent, and the sessions that ended last.
+
+    The daemon writes here before the journal. Raises `OSError` or `ValueError` for a damaged file.
+    """
     try:
         hosts = msgpack.decode(files.read_regular(checkpoint), type=_Checkpoint).hosts.values()
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        return {}, set()
     for host in hosts:
         for name, agent in host.origins.items():
             agent.calls = host.sessions.get(name, _Session()).calls
-    return {name: agent for host in hosts for name, agent in host.origins.items() if name}
+    agents = {name: agent for host in hosts for name, agent in host.origins.items() if name}
+    ended = {name for host in hosts for name, session in host.sessions.items() if session.ended}
+    return agents, ended - agents.keys()

@@ -61,6 +61,7 @@ class Board:
         self._programs: dict[str, bool] = {}
         self._ended, self._projects = ended, projects
         self._agents: dict[str, Agent] = {}
+        self._over: set[str] = set()
         self._read: dict[str, _Read] = {}
         self._stamps: list[object] = [None, None]
         #: What the last look could not find out.
@@ -80,7 +81,7 @@ class Board:
             session
             for name, read in self._read.items()
             if self._projects is None or read.doing.project in self._projects
-            if (session := _session(name, read, self._agents.get(name), self._programs, now))
+            if (session := self._session(name, read, now))
             if _is_live(session.state) or (self._ended and session.since >= midnight)
         ]
         return sorted(sessions, key=_place)
@@ -88,9 +89,9 @@ class Board:
     def _refresh(self, now: datetime, midnight: datetime) -> None:
         self.warnings = []
         try:
-            self._agents = agents.read(self._checkpoint)
+            self._agents, self._over = agents.read(self._checkpoint)
         except (OSError, ValueError) as error:
-            self._agents = {}
+            self._agents, self._over = {}, set()
             self.warnings.append(f"{self._checkpoint} cannot be read, so no process is: {error}")
         names = {
             name
@@ -128,36 +129,33 @@ class Board:
             return None
         return _Read(mark, doing(events), *present.cost(connection, name))
 
-
-def _session(
-    name: str, read: _Read, agent: Agent | None, programs: dict[str, bool], now: datetime
-) -> Session | None:
-    said = read.doing
-    session = Session(
-        session_id=name,
-        host=said.host,
-        project=said.project,
-        branch=said.branch,
-        state=said.state,
-        since=said.since,
-        prompt=said.prompt,
-        activity=said.activity,
-        cost_usd=read.known_cost if read.whole else None,
-        known_cost_usd=read.known_cost,
-    )
-    if not _is_live(said.state):
+    def _session(self, name: str, read: _Read, now: datetime) -> Session | None:
+        said, agent = read.doing, self._agents.get(name)
+        session = Session(
+            session_id=name,
+            host=said.host,
+            project=said.project,
+            branch=said.branch,
+            state=said.state,
+            since=said.since,
+            prompt=said.prompt,
+            activity=said.activity,
+            cost_usd=read.known_cost if read.whole else None,
+            known_cost_usd=read.known_cost,
+        )
+        if not _is_live(said.state):
+            return session
+        alive = agent.is_alive() if agent else self._programs.get(said.sender)
+        if alive is False or (alive is None and name in self._over):
+            session.state, session.since = "ended" if alive is None else "crashed", said.last_heard
+            return session
+        if not alive and not _is_recent(said, now):
+            return None
+        session.branch = (said.project and git.branch(said.project)) or said.branch
+        _note_questions(session, said.questions, agent)
+        if not alive and session.state != "idle" and now - said.last_heard > DOUBTED_AFTER:
+            session.doubt = PROCESS_UNSEEN
         return session
-    alive = agent.is_alive() if agent else programs.get(said.sender)
-    if alive is False:
-        session.state, session.since = "crashed", said.last_heard
-        return session
-    if not alive and not _is_recent(said, now):
-        return None
-    session.branch = (said.project and git.branch(said.project)) or said.branch
-    _note_questions(session, said.questions, agent)
-    if not alive and session.state != "idle" and now - said.last_heard > DOUBTED_AFTER:
-        session.doubt = PROCESS_UNSEEN
-    return session
 
 
 def _note_questions(session: Session, questions: list[Question], agent: Agent | None) -> None:

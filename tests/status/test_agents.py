@@ -6,14 +6,17 @@ import os
 import pty
 import select
 import signal
+import sqlite3
 import struct
 import subprocess
 import sys
 import termios
+from contextlib import closing
 
 import pytest
 
 from observers import Runtime, events
+from observers.daemon import checkpoint
 from tests.hosts.conftest import live
 from tests.support import cli, wait_until
 
@@ -58,6 +61,34 @@ def test_an_approval_and_a_kill_are_seen_with_no_daemon(live, agent):
     agent.kill()
     becomes("crashed", "--all")
     assert json.loads(cli("status", "--json").stdout)["sessions"] == []
+
+
+@pytest.mark.parametrize("state", ["crashed", "ended"])
+def test_a_session_does_not_come_back_while_the_journal_lacks_its_end(live, agent, state):
+    ask(live, agent, "Bash", command="sleep 600")
+    with closing(sqlite3.connect(live.layout.folders.journal_file)) as busy:
+        busy.execute("BEGIN IMMEDIATE")
+        if state == "ended":
+            live.send("SessionEnd", env={"CLAUDE_PID": str(agent.pid)})
+        agent.kill()
+
+        def daemon_knows():
+            origins = checkpoint.load(live.layout).hosts["claude-code"].origins
+            return all(origin.crashed for origin in origins.values())
+
+        wait_until(daemon_knows)
+        [session] = json.loads(cli("status", "--json", "--all").stdout)["sessions"]
+        assert (session["state"], live.rows("SessionEnd")) == (state, [])
+    wait_until(lambda: live.rows("SessionEnd"))
+    becomes(state, "--all")
+
+
+def test_a_session_that_is_heard_after_its_supposed_crash_is_live(live, agent):
+    ask(live, agent, "Bash", command="sleep 600")
+    agent.kill()
+    wait_until(lambda: live.rows("AppCrash"))
+    live.send("UserPromptSubmit", prompt="again", env={"CLAUDE_PID": str(agent.pid)})
+    assert becomes("working")["prompt"] == "again"
 
 
 def test_an_approval_that_cannot_be_seen_is_said_to_be_unknown(live, agent):
