@@ -7,10 +7,14 @@ granted must be picked from it. The daemon is a new program image that never hel
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 from observers.daemon.environment import for_daemon
 from observers.daemon.layout import Layout
 from observers.util import files, python
+
+#: A smaller journal has too few entries for a report to keep its figures.
+_LARGE_JOURNAL_BYTES = 8 << 20
 
 
 def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
@@ -26,6 +30,13 @@ def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess
             stderr=log,
             start_new_session=True,
         )
+
+
+def tally_ahead(layout: Layout) -> None:
+    """Start on the next report's figures. If that fails, the report itself works them out."""
+    with suppress(OSError):
+        if layout.folders.journal_file.stat().st_size >= _LARGE_JOURNAL_BYTES:
+            subprocess.Popen(python.command("observers.report.ahead", *layout.arguments()))
 
 
 def main() -> None:

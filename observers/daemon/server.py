@@ -16,7 +16,7 @@ import filelock
 
 import observers
 from observers.config import load_config
-from observers.daemon import control, processes, spool
+from observers.daemon import control, launch, processes, spool
 from observers.daemon.delivery import Delivery
 from observers.daemon.environment import granted_names, no_project
 from observers.daemon.installs import read_installs
@@ -77,6 +77,8 @@ class Daemon:
         self._installation = self._find_installation()
         self._stamps: list[object] = []
         self._gone: dict[tuple[str, str], float] = {}
+        #: Whether it ends because no agent has worked for a while.
+        self._idle = False
 
     def serve(self, pipe: WakePipe) -> None:
         """Deliver payloads until there is a reason to end."""
@@ -113,6 +115,8 @@ class Daemon:
             self._delivery.crash(gone & self._delivery.sessions.gone())
         self._layout.full.unlink(missing_ok=True)
         self._delivery.close()
+        if self._idle:
+            launch.tally_ahead(self._layout)
 
     def _has_more(self) -> bool:
         return self._delivery.is_waiting or bool(spool.names(self._layout))
@@ -134,7 +138,8 @@ class Daemon:
         if not layout.identity.exists() or self._is_outdated():
             return False
         unused = self._delivery.retire(self._config.idle_seconds)
-        return not (unused and quiet_seconds > self._config.idle_seconds and not self._gone)
+        self._idle = unused and quiet_seconds > self._config.idle_seconds and not self._gone
+        return not self._idle
 
     def _is_outdated(self) -> bool:
         """Follow the config, and say whether a daemon started now would differ from this one."""

@@ -8,12 +8,17 @@ from contextlib import closing
 import pytest
 
 from observers import events as e
+from observers.daemon import spool
 from observers.journal import tallies
 from observers.paths import Folders
 from observers.report import summarize
+from tests.hosts.conftest import live
+from tests.hosts.live import daemons
 from tests.report.story import SONNET, at, call, journal, working_session
 from tests.report.week import week
-from tests.support import FIXTURES, ROOT, cli, python, write_config
+from tests.support import FIXTURES, ROOT, cli, python, wait_until, write_config
+
+__all__ = ["live"]
 
 
 @pytest.fixture
@@ -149,6 +154,27 @@ def test_damaged_figures_and_a_locked_journal_cost_only_time(large):
     with closing(sqlite3.connect(Folders.find().journal_file)) as writer:
         writer.execute("BEGIN IMMEDIATE")
         assert in_parts() == expected
+
+
+def test_a_daemon_that_leaves_idle_has_the_parts_ready_for_the_first_report(live):
+    def leave(way):
+        live.call(way.__name__)
+        wait_until(lambda: not spool.names(live.layout))
+        way()
+        wait_until(lambda: not daemons(live.layout), timeout=120)
+
+    def idle():
+        write_config(live.home, "[daemon]\nidle_seconds = 0.2\n")
+
+    edits = range(2 * tallies.PART_ENTRIES)
+    journal(live.project, [e.AfterFileEdit(session_id=f"s{n % 4}", path="a") for n in edits])
+    live.install()
+    leave(live.stop)
+    assert not sql("PRAGMA table_info(tallies)")
+    leave(idle)
+    assert len(ready := kept()) > 2
+    assert in_parts() == in_one_pass()
+    assert kept() == ready
 
 
 def test_a_journal_with_the_first_tallies_opens(monkeypatch):
