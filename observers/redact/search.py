@@ -21,14 +21,19 @@ _LONG_WORD = b"w" * patterns.SHORTEST_WORD
 _PLAIN = patterns.WORDS + patterns.SHAPES + patterns.ADDRESSES
 _NAMED = patterns.NAMES + patterns.FLAGS
 _WORD_STARTS = {start for start, _ in patterns.WORDS}
+# Dashes are everywhere. A flag matters only with a secret's name, and an option with its command.
+_IN_FLAGS = {b"-pat", *(start for start, _ in patterns.NAMES)}
+_OPTIONS = [
+    (commands if start.startswith(b"-") else (start,), pattern, commands)
+    for start, pattern, commands in patterns.OPTIONS
+]
 _STARTS = {
-    *(rule[0] for rule in patterns.SHAPES),
-    *(rule[0] for rule in patterns.OPTIONS),
-    *(rule[0] for rule in _NAMED),
+    *(start for start, _ in patterns.SHAPES),
+    *(sign for signs, *_ in _OPTIONS for sign in signs),
+    *_IN_FLAGS,
     keys.BEGIN,
 }
-# A flag matters only if its name is a secret's, and that has a start of its own.
-_ALL_STARTS = {*_WORD_STARTS, *_STARTS, *(start for start, _ in patterns.ADDRESSES)} - {b"--"}
+_ALL_STARTS = {*_WORD_STARTS, *_STARTS, *(start for start, _ in patterns.ADDRESSES)}
 _ANY_START = re.compile(b"|".join(map(re.escape, sorted(_ALL_STARTS))))
 _in_words, _in_text = Sieve(_WORD_STARTS).found_in, Sieve(_STARTS).found_in
 
@@ -61,15 +66,16 @@ def _search(text: str) -> list[Span]:
 
 
 def _candidates(original: bytes) -> Iterator[Span]:
-    if len(original) >= keys.SHORTEST_TOKEN:
-        yield from keys.prefixed_tokens(original)
     shadow = original.lower()
+    words = _long_words(shadow)
+    if words and max(map(len, words)) >= keys.SHORTEST_TOKEN:
+        yield from keys.prefixed_tokens(original)
     if len(shadow) < _SHORT and not _ANY_START.search(shadow):
         return
     # Most of the time goes on seeing which patterns cannot match, so that is done first.
     starts = _in_text(shadow)
-    if words := _long_words(shadow):
-        starts |= _in_words(words)
+    if words:
+        starts |= _in_words(b" ".join(words))
     if ord("@") in shadow:
         starts.update(start for start, _ in patterns.ADDRESSES if start in shadow)
     if not starts:
@@ -79,12 +85,14 @@ def _candidates(original: bytes) -> Iterator[Span]:
     for start, pattern in _PLAIN:
         if start in starts:
             yield from map(_secret, _matches(pattern, shadow))
-    for start, pattern, commands in patterns.OPTIONS:
-        if start in starts and any(command in shadow for command in commands):
+    for signs, pattern, commands in _OPTIONS:
+        if not starts.isdisjoint(signs) and any(command in shadow for command in commands):
             for match in _matches(pattern, shadow):
                 before = shadow[max(match.start() - 300, 0) : match.start()]
                 if any(command in before for command in commands):
                     yield _secret(match)
+    if not starts.isdisjoint(_IN_FLAGS):
+        starts.add(b"--")
     for start, pattern in _NAMED:
         if start in starts:
             done = 0
@@ -94,11 +102,11 @@ def _candidates(original: bytes) -> Iterator[Span]:
                     yield _secret(value)
 
 
-def _long_words(shadow: bytes) -> bytes:
+def _long_words(shadow: bytes) -> list[bytes]:
     marks, words, end = shadow.translate(_AS_WORDS) + b" ", [], 0
     while (start := marks.find(_LONG_WORD, end)) >= 0:
         words.append(shadow[start : (end := marks.index(b" ", start))])
-    return b" ".join(words)
+    return words
 
 
 def _matches(pattern: re.Pattern[bytes], shadow: bytes) -> Iterator[re.Match[bytes]]:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-#: Rare in prose and code. The regex engine runs from one to the next faster than `find` gets on.
-_RARE = (b"-", b"w", b"k", b"b")
+#: The rarest in prose and code come first. A regex runs from one to the next faster than `find`.
+_RARE = "kwbgpudc"
 
 
 class Sieve:
@@ -13,7 +13,7 @@ class Sieve:
     def __init__(self, strings: Iterable[bytes]) -> None:
         self._alone = sorted(set(strings))
         self._groups = []
-        for rare in _RARE:
+        for rare in map(str.encode, _RARE):
             if group := [string for string in self._alone if rare in string]:
                 self._groups.append((_any_of(group, rare), group))
                 self._alone = [string for string in self._alone if rare not in string]

@@ -64,6 +64,7 @@ def test_a_private_key_that_was_cut_short_is_removed():
         '{{"clientSecret": "{}", "id": 1}}',
         '"{{\\"token\\": \\"{}\\"}}"',
         "mysql --password {} app",
+        "deploy --ADO-PAT {} now",
         "postgres://ann:{}@db/app?x=a/b",
         "https://blob/x?sv=1&sig={}&se=2",
         "https://maps/x?key={}",
