@@ -21,11 +21,11 @@ class Counting(Emitter):
 
     def end_request(self, usage: Usage, *, event_id: str | None = None, **fields: Any) -> None:
         about = asdict(usage)
-        at = about.pop("at")
+        about["timestamp"] = about.pop("at") or self.timestamp
+        about["event_id"] = event_id or self._next_id()
         about["model"] = usage.model or self.session.model or "unknown"
         about["provider"] = self.host.provider
-        event = self._event(e.AfterModelCall, **about | fields)
-        self._add(event, at=at, event_id=event_id)
+        self.emit(e.AfterModelCall, **about | fields)
         turn = self.session.turn
         if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
             turn.requests += 1

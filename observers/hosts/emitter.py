@@ -1,7 +1,7 @@
 """Making one session's events at one moment, with ids that derive from a key."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from observers.hosts.labels import Labels
 from observers.hosts.state import Session
 
 _NO_PAYLOAD = Envelope(event="")
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Emitter:
@@ -32,20 +33,24 @@ class Emitter:
         self.number = 0
 
     def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
-        self._add(self._event(kind, **fields))
+        if "event_id" not in fields:
+            fields["event_id"] = self._next_id()
+        fields.setdefault("timestamp", self.timestamp)
+        fields.setdefault("turn_id", self.turn_id)
+        fields.setdefault("agent_id", self.agent_id)
+        fields["session_id"], fields["host"] = self.session.session_id, self.host.name
+        self.events.append(kind(**fields))
 
-    def _event(self, kind: Callable[..., Event], **fields: Any) -> Event:
-        fields = {"turn_id": self.turn_id, "agent_id": self.agent_id, **fields}
-        return kind(session_id=self.session.session_id, host=self.host.name, **fields)
-
-    def _add(self, *events: Event, at: datetime | None = None, event_id: str | None = None) -> None:
+    def _add(self, *events: Event) -> None:
         for event in events:
-            name = event_id or f"{self.key}-{self.number}"
-            self.number += event_id is None
-            self.events.append(replace(event, event_id=name, timestamp=at or self.timestamp))
+            self.events.append(replace(event, event_id=self._next_id(), timestamp=self.timestamp))
+
+    def _next_id(self) -> str:
+        self.number += 1
+        return f"{self.key}-{self.number - 1}"
 
     def since(self, started: datetime | None) -> float | None:
         """Return the milliseconds from `started`, if both times are the host's."""
         if started is None or self.at is None:
             return None
-        return max(0.0, round((self.at - started).total_seconds() * 1000, 3))
+        return max(0.0, (self.at - started) / _MILLISECOND)

@@ -107,10 +107,20 @@ class Step(Counting):
     def calls_of(self, agent_id: str | None) -> list[Call]:
         return [call for call in self.session.calls.values() if call.agent_id == agent_id]
 
-    def _start_of(self, call: Call, inferred: bool = False) -> Event:
-        names = ("call_id", "tool_name", "tool_kind", "arguments", "turn_id", "agent_id")
-        fields = {name: getattr(call, name) for name in names}
-        return self._event(e.BeforeToolExecution, inferred=inferred, **fields)
+    def _start_of(self, call: Call, inferred: bool = False, event_id: str = "") -> Event:
+        return e.BeforeToolExecution(
+            event_id=event_id,
+            timestamp=self.timestamp,
+            session_id=self.session.session_id,
+            host=self.host.name,
+            turn_id=call.turn_id,
+            agent_id=call.agent_id,
+            inferred=inferred,
+            tool_name=call.tool_name,
+            tool_kind=call.tool_kind,
+            call_id=call.call_id,
+            arguments=call.arguments,
+        )
 
     def start_call(self, tool: ToolUse, inferred: bool = False, *, held: bool = False) -> Call:
         """Start a call. If it is `held`, that is not told until `announce` or its end."""
@@ -133,7 +143,7 @@ class Step(Counting):
 
     def announce(self, call: Call, inferred: bool = False) -> None:
         call.held = False
-        self._add(self._start_of(call, inferred))
+        self.events.append(self._start_of(call, inferred, self._next_id()))
 
     def ask(self, call: Call, reason: str | None = None) -> None:
         if not call.asked:

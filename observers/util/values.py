@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time
 from enum import Enum
+from itertools import islice
 from typing import Any, NoReturn
 
 import msgspec
@@ -139,26 +140,31 @@ def cut(value: Any, chars: int, items: int, hint: str = "") -> Any:
     with `hint`. What has been cut to these sizes is not cut again.
     """
     if type(value) is str:
+        if len(value) <= chars:
+            return value
         extra, head = len(value) - chars, chars - chars // 2
-        if extra <= 0 or (extra < 100 and value.startswith("[cut: ", head)):
+        if extra < 100 and value.startswith("[cut: ", head):
             return value
         return f"{value[:head]}[cut: {extra} more characters{hint}]{value[head + extra :]}"
-    if not isinstance(value, dict | list):
+    if not isinstance(value, (dict, list)):
         return value
     extra, head = len(value) - items, items - items // 2
-    mark = f"[cut: {extra} more items{hint}]"
     if isinstance(value, list):
         if extra <= 0 or (extra == 1 and _is_mark(value[head])):
             return FrozenList([cut(item, chars, items, hint) for item in value])
         first, last = (cut(v, chars, items, hint) for v in (value[:head], value[head + extra :]))
-        return FrozenList([*first, mark, *last])
-    kept = {
-        cut(key, chars, items, hint): cut(item, chars, items, hint)
-        for _, (key, item) in zip(range(items), value.items(), strict=False)
-    }
+        return FrozenList([*first, _mark(extra, hint), *last])
+    kept = {}
+    for key, item in islice(value.items(), items):
+        kept[cut(key, chars, items, hint)] = cut(item, chars, items, hint)
     if extra > 0:
-        kept["..."] = value["..."] if extra == 1 and _is_mark(value.get("...")) else mark
+        marked = extra == 1 and _is_mark(value.get("..."))
+        kept["..."] = value["..."] if marked else _mark(extra, hint)
     return FrozenDict(kept)
+
+
+def _mark(extra: int, hint: str) -> str:
+    return f"[cut: {extra} more items{hint}]"
 
 
 def _is_mark(value: object) -> bool:
