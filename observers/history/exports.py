@@ -41,9 +41,9 @@ def merge(
                 except ValueError as error:
                     outcome.problems.append(Problem(name, str(error), number))
             if (size := size + len(line)) > _BATCH_CHARACTERS or len(rows) == _BATCH_ROWS:
-                importer.store([imports.Part(rows)], outcome.added[name])
+                importer.merge(rows, outcome.added[name])
                 rows, size = [], 0
-        importer.store([imports.Part(rows)], outcome.added[name])
+        importer.merge(rows, outcome.added[name])
         outcome.crowded_out += importer.crowded_out
         importer.price(spending.pricing(config))
 

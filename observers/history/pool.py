@@ -31,6 +31,10 @@ def results(
     if not parallel or workers == 1 or not hasattr(os, "fork"):
         yield map(work, jobs)
         return
+    # A job and its result are many objects and no cycles. What is inherited stays shared if the
+    # collector leaves it untouched.
+    gc.freeze()
+    gc.set_threshold(100_000)
     # A spawned Python would first look for modules in the working directory, a project's.
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, initializer=_begin, initargs=(work,))
@@ -62,9 +66,6 @@ def results(
 def _begin(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
-    # A job makes many objects and no cycles. What was inherited stays shared if left untouched.
-    gc.freeze()
-    gc.set_threshold(100_000)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -64,6 +64,7 @@ def import_transcripts(
     if not jobs:
         return
 
+    import observers.prices.listed  # noqa: F401  Here once, and not in each process.
     from observers.history import pool, prepare
 
     done, total = 0, sum(source.size for job in jobs for source in job.sources)
@@ -95,8 +96,8 @@ def _is_current(mark: Mark, source: past.Source, since: datetime | None) -> bool
     return covers and mark.settled and (mark.size, mark.modified) == (source.size, source.modified)
 
 
-def _problems(source: past.Source, mark: Mark | None) -> list[Problem]:
-    return [Problem(str(source.path), mark.problem)] if mark and mark.problem else []
+def _problems(source: past.Source, mark: Mark) -> list[Problem]:
+    return [Problem(str(source.path), mark.problem)] if mark.problem else []
 
 
 def _jobs(host: str, sources: list[past.Source]) -> Iterator[_Job]:
@@ -124,8 +125,7 @@ def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
             ]
             rows = preparer.own(wanted)
         except Exception as error:  # One file, whatever is in it, must not stop the rest.
-            reason = as_text(f"not understood: {describe(error)}")
-            parts.append(Part([], Mark(*state, False, reason)))
+            parts.append(Part(Mark(*state, False, as_text(f"not understood: {describe(error)}"))))
             continue
         requests = {
             row.uid: event.call_id
@@ -135,5 +135,5 @@ def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
         # A file that could not be opened may be mended with no change to its size or time.
         settled = found.settled and bool(found.events or not found.problem)
         mark = Mark(*state, settled, found.problem and as_text(found.problem))
-        parts.append(Part(rows, mark, [event.turn_id for event in wanted], requests))
+        parts.append(Part(mark, rows, [event.turn_id for event in wanted], requests))
     return msgpack.encode(parts)

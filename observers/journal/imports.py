@@ -40,10 +40,10 @@ class Mark(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The events of one transcript or, with no `mark`, some of an export."""
+    """The events of one transcript."""
 
-    rows: Sequence[Row]
-    mark: Mark | None = None
+    mark: Mark
+    rows: Sequence[Row] = ()
     #: The turn of each row.
     turns: Sequence[str | None] = ()
     #: The host's id of each model call, by the id of its event.
@@ -75,24 +75,18 @@ class Importer:
         self.crowded_out = 0
         #: The last row of the usage that this run has priced.
         self._priced = 0
-        #: Whether anything is counted that has no entry of its own. In a new journal, nothing is.
-        self._has_absentees = True
 
-    def store(self, parts: Iterable[Part], added: Added) -> None:
-        """Store all of `parts` or none, and count in `added` what is new."""
-        with database.transaction(self._connection):
-            [(last,)] = self._run("SELECT coalesce(max(id), 0) FROM entries")
-            [(self._has_absentees,)] = self._run(_ABSENTEES)
-            for part in parts:
-                self._store(part, added)
-            twins.settle(self._connection)
-            select = "SELECT event, session, count(*) FROM entries WHERE id > ? GROUP BY +event, 2"
-            new = self._run(select, last)
-        for event, session, number in new:
-            added.events[event] += number
-            added.sessions.update(filter(None, [session]))
-        self._make_room()
-        database.give_way()
+    def store(self, parts: Sequence[Part], added: Added) -> None:
+        """Store all of some transcripts or none, and count in `added` what is new."""
+        with self._adding(added):
+            self._insert(self._own(parts, added), _RENEW)
+            read = [part.mark for part in parts]
+            self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", read)
+
+    def merge(self, rows: Sequence[Row], added: Added) -> None:
+        """Do the same for some of an export, which changes no event that is there."""
+        with self._adding(added):
+            self._insert(rows, "NOTHING")
 
     def price(self, pricing: lasting.Pricing) -> None:
         """Price the lasting usage, so that reports need not."""
@@ -103,25 +97,43 @@ class Importer:
                 return
             database.give_way()
 
-    def _store(self, part: Part, added: Added) -> None:
-        rows = part.rows
-        if part.mark is not None:
-            rows = self._without_copies(part)
-            if self._purged:
-                kept = [r for r in rows if not self._was_purged(r, part.requests.get(r.uid))]
-                added.purged += len(rows) - len(kept)
-                rows = kept
-            self._run("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", *part.mark)
-        rows = self._without_counted(rows)
-        insert(self._connection, rows, _RENEW if part.mark else "NOTHING")
-        sessions = {row.session for row in rows if row.session and row.uid.startswith(PAST)}
-        self._connection.executemany("INSERT OR REPLACE INTO past VALUES (?, 1)", zip(sessions))
+    @contextmanager
+    def _adding(self, added: Added) -> Iterator[None]:
+        with database.transaction(self._connection):
+            [(last,)] = self._run("SELECT coalesce(max(id), 0) FROM entries")
+            yield
+            twins.settle(self._connection)
+            new = Counter(self._run("SELECT event, session FROM entries WHERE id > ?", last))
+        for (event, session), number in new.items():
+            added.events[event] += number
+            if session:
+                added.sessions.add(session)
+        self._make_room()
+        database.give_way()
 
-    def _without_copies(self, part: Part) -> Sequence[Row]:
-        """Leave out what a fork repeats of a session that is counted, or was purged."""
+    def _insert(self, rows: Sequence[Row], on_conflict: str) -> None:
+        rows = self._without_counted(rows)
+        insert(self._connection, rows, on_conflict)
+        sessions = {row.session for row in rows if row.session and row.uid.startswith(PAST)}
+        self._connection.executemany("REPLACE INTO past VALUES (?, 1)", zip(sessions))
+
+    def _own(self, parts: Sequence[Part], added: Added) -> list[Row]:
+        """Return the rows that are neither copies nor purged."""
         select = f"SELECT request, session FROM usage WHERE is_call AND request {_EACH}"
-        counted = dict(self._run(select, _array(part.requests.values())))
-        if not counted and not self._purged:
+        counted = dict(self._run(select, _array(r for p in parts for r in p.requests.values())))
+        rows: list[Row] = []
+        for part in parts:
+            own = kept = self._without_copies(part, counted)
+            if self._purged:
+                kept = [r for r in own if not self._was_purged(r, part.requests.get(r.uid))]
+                added.purged += len(own) - len(kept)
+            counted |= {part.requests[r.uid]: r.session for r in kept if r.uid in part.requests}
+            rows += kept
+        return rows
+
+    def _without_copies(self, part: Part, counted: dict[str, str | None]) -> Sequence[Row]:
+        """Leave out what a fork repeats of a request that is `counted`, or was purged."""
+        if not self._purged and counted.keys().isdisjoint(part.requests.values()):
             return part.rows
         copies, turns = set(), set()
         for row, turn in zip(part.rows, part.turns, strict=True):
@@ -142,7 +154,7 @@ class Importer:
 
     def _without_counted(self, rows: Sequence[Row]) -> Sequence[Row]:
         """Leave out what has no entry and yet is counted: as its live twin, or as pruned."""
-        if not self._has_absentees:
+        if self._run(_ABSENTEES) == [(0,)]:  # As in a new journal.
             return rows
         select = f"""SELECT past FROM twins WHERE past {_EACH}
             UNION ALL SELECT uid FROM usage WHERE +pruned AND uid {_EACH}"""

@@ -49,12 +49,11 @@ def insert(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: str
     """Add rows, many in a statement.
 
     Each statement gives up the GIL, which a busy host keeps for 5 ms, and saves the pages that it
-    changes in case a trigger fails. A hundred rows stay within the 999 parameters that every
-    SQLite allows.
+    changes in case a trigger fails.
     """
-    done = 0
-    for size in (100, 10, 1):
-        while len(rows) - done >= size:
+    done, most = 0, connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(Row._fields)
+    for size in (1000, 100, 10, 1):
+        while min(len(rows) - done, most) >= size:
             connection.execute(_statement(size, on_conflict), [*chain(*rows[done : done + size])])
             done += size
 
