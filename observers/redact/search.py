@@ -33,8 +33,6 @@ _STARTS = {
     *_IN_FLAGS,
     keys.BEGIN,
 }
-_ALL_STARTS = {*_WORD_STARTS, *_STARTS, *(start for start, _ in patterns.ADDRESSES)}
-_ANY_START = re.compile(b"|".join(map(re.escape, sorted(_ALL_STARTS))))
 _in_words, _in_text = Sieve(_WORD_STARTS).found_in, Sieve(_STARTS).found_in
 
 
@@ -70,8 +68,6 @@ def _candidates(original: bytes) -> Iterator[Span]:
     words = _long_words(shadow)
     if words and max(map(len, words)) >= keys.SHORTEST_TOKEN:
         yield from keys.prefixed_tokens(original)
-    if len(shadow) < _SHORT and not _ANY_START.search(shadow):
-        return
     # Most of the time goes on seeing which patterns cannot match, so that is done first.
     starts = _in_text(shadow)
     if words:
