@@ -56,15 +56,7 @@ class Retelling:
             return
         at = at.astimezone(UTC)
         self.latest = max(at, self.latest or at)
-        match fact:
-            case f.Opened():
-                self._open(fact, at)
-            case f.Outcome():
-                self._outcomes[fact.subject] = fact
-            case f.Inherited(kept=True):
-                self._drop_copies()
-            case f.Total():
-                self._end_session("exit")
+        match fact:  # The commonest come first.
             case f.Usage() if fact.call_id not in self._seen:
                 self._request(fact, at, agent_id)
             case f.Prompt() if (fact.row_id or fact.turn_id) not in self._seen:
@@ -81,6 +73,14 @@ class Retelling:
             ):
                 work.status, work.error, work.stopped = fact.status, fact.error, True
                 work.latest = max(at, work.latest)
+            case f.Opened():
+                self._open(fact, at)
+            case f.Outcome():
+                self._outcomes[fact.subject] = fact
+            case f.Inherited(kept=True):
+                self._drop_copies()
+            case f.Total():
+                self._end_session("exit")
             case f.Compacted():
                 self._compact(fact, at, agent_id)
             case f.SkillUsed():

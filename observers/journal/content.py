@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from observers.config import Content
 from observers.events import Event, PermissionRequested, PermissionResolved
@@ -15,21 +15,23 @@ PREVIEW_CHARS = 1000
 PREVIEW_ITEMS = 50
 WITHHELD = "[content off]"
 
+_HINT = '; content = "full" in config.toml keeps them'
 _RECORD_CONTENT = CONTENT_FIELDS | {"text", "target", "command"}
 
 
-def trim_event(event: Event, content: Content) -> Event:
+def kept_fields(event: Event, content: Content) -> dict[str, Any]:
+    fields = asdict(event)
     if content == "full":
-        return event
-    changes = {}
+        return fields
     for name in PAYLOAD_FIELDS[type(event)]:
-        if value := getattr(event, name):
-            withheld = content == "off" and name in CONTENT_FIELDS
-            if withheld or type(value) is not str or len(value) > PREVIEW_CHARS:
-                changes[name] = _blank(value) if withheld else _preview(value)
+        if value := fields[name]:
+            if content == "off" and name in CONTENT_FIELDS:
+                fields[name] = _blank(value)
+            else:
+                fields[name] = cut(value, PREVIEW_CHARS, PREVIEW_ITEMS, _HINT)
     if content == "off" and isinstance(event, PermissionRequested | PermissionResolved):
-        changes["reason"] = _blank(event.reason)  # It often quotes the command.
-    return replace(event, **changes) if changes else event
+        fields["reason"] = _blank(event.reason)  # It often quotes the command.
+    return fields
 
 
 def trim_record(record: Record, content: Content) -> Record:
@@ -37,11 +39,7 @@ def trim_record(record: Record, content: Content) -> Record:
     if content == "full" or record.kind == "failure":
         return record
     data = _withhold(record.data) if content == "off" else record.data
-    return replace(record, data=_preview(data))
-
-
-def _preview(value: Any) -> Any:
-    return cut(value, PREVIEW_CHARS, PREVIEW_ITEMS, '; content = "full" in config.toml keeps them')
+    return replace(record, data=cut(data, PREVIEW_CHARS, PREVIEW_ITEMS, _HINT))
 
 
 def _blank(value: Any) -> Any:

@@ -137,7 +137,8 @@ def price(connection: sqlite3.Connection, pricing: Pricing, after: int) -> tuple
     # As floats, which are exact for any true count, and hold any false one.
     update = """UPDATE usage SET input = ?, output = ?, cost = ?,
         whole = ?, priced = ? WHERE rowid = ?"""
-    priced = ((pricing.of(_call(figures, time)), number) for number, figures, time in rows)
+    calls = [(_call(figures, time), number) for number, figures, time in rows]
+    priced = [(pricing.of(call), number) for call, number in calls]
     connection.executemany(
         update,
         (

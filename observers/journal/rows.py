@@ -7,10 +7,9 @@ from itertools import chain
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import asdict
 
 from observers.config import Content
-from observers.journal.content import trim_event, trim_record
+from observers.journal.content import kept_fields, trim_record
 from observers.journal.database import microseconds
 from observers.journal.entries import Entry, Seen
 from observers.util.values import rfc3339
@@ -35,9 +34,10 @@ class Row(NamedTuple):
 def row_of(entry: Entry, content: Content, now: int) -> Row:
     """Return what is stored of a redacted entry under a `content` setting."""
     if isinstance(entry, Seen):
-        e = trim_event(entry.event, content)
+        e, fields = entry.event, kept_fields(entry.event, content)
         when, skills, name = microseconds(e.timestamp), joined(entry.skills), type(e).__name__
-        body = _encode({"event": name, **asdict(e), "timestamp": rfc3339(e.timestamp)})
+        fields["timestamp"] = rfc3339(e.timestamp)
+        body = _encode(fields).replace(b"{", f'{{"event":"{name}",'.encode(), 1)
         return Row(e.event_id, when, now, name, None, e.project, e.session_id, skills, body)
     r = trim_record(entry, content)
     when, skills = microseconds(r.timestamp), joined([f"{r.scope}:{r.skill}"])

@@ -12,7 +12,7 @@ from observers.util.values import FrozenDict, FrozenList
 
 MARK = "[REDACTED]"
 _E = TypeVar("_E", bound=Event)
-_NUMBER = (int, float)
+_NUMBER = {int, float, bool}
 _OWN_FIELDS = {
     kind: [n for n in kind.__struct_fields__ if n not in (*Event.__struct_fields__, "call_id")]
     for kind in ALL
@@ -26,7 +26,7 @@ def redact_event(event: _E, done: dict[int, tuple[Any, Any]] | None = None) -> _
     """
     changes, done = {}, {} if done is None else done
     for name in _OWN_FIELDS[type(event)]:
-        if (value := getattr(event, name)) and not isinstance(value, _NUMBER):
+        if (value := getattr(event, name)) and type(value) not in _NUMBER:
             # The value is kept as well, so that no other can come to have its id.
             if (pair := done.get(id(value))) is None:
                 pair = done[id(value)] = value, redact(value)

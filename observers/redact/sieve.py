@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 #: The rarest in prose and code come first. A regex runs from one to the next faster than `find`.
-_RARE = "kwbgpudc"
+_RARE = "qkwbgpudc"
 
 
 class Sieve:

@@ -123,7 +123,10 @@ def as_text(value: object) -> str:
 
 def rfc3339(moment: datetime) -> str:
     """Return a time in UTC and at a fixed width, so that such texts sort as their times do."""
-    return moment.astimezone(UTC).isoformat("T", "microseconds")
+    moment = moment.astimezone(UTC)
+    if type(moment) is datetime and moment.microsecond:  # Then msgspec can, five times as quickly.
+        return f"{msgspec.to_builtins(moment).removesuffix('Z')}+00:00"
+    return moment.isoformat("T", "microseconds")
 
 
 def thaw(value: Any) -> Any:

@@ -121,6 +121,14 @@ def test_the_json_form_is_flat_and_in_utc():
     assert data["timestamp"] == "2026-01-02T10:00:00.000000+00:00"
 
 
+@pytest.mark.parametrize("kind", [datetime, type("Frozen", (datetime,), {})])
+@pytest.mark.parametrize("microsecond", [0, 1, 120_000])
+def test_a_time_always_has_six_decimals(kind, microsecond):
+    when = kind(999, 1, 2, 12, 0, 0, microsecond, timezone(timedelta(hours=2)))
+    written = events.SessionStart(timestamp=when).to_dict()["timestamp"]
+    assert written == f"0999-01-02T10:00:00.{microsecond:06}+00:00"
+
+
 @pytest.mark.parametrize(
     ("name", "meant"),
     [
