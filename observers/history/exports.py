@@ -37,7 +37,7 @@ def merge(
         for number, line in enumerate(lines, 1):
             if line := line.strip().lstrip("\ufeff"):
                 try:
-                    rows += map(preparer.row, _events(parse(line), line))
+                    rows += preparer.rows(_events(parse(line), line))
                 except ValueError as error:
                     outcome.problems.append(Problem(name, str(error), number))
             if (size := size + len(line)) > _BATCH_CHARACTERS or len(rows) == _BATCH_ROWS:

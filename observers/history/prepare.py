@@ -1,6 +1,7 @@
 """From an event of the past to its row in the journal, as if it had been observed."""
 
 import time
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -32,28 +33,46 @@ class Preparer:
         self._root = cache(lambda cwd: cwd and str(Project.find(cwd, here.folders).root))
         active = [s.skill for s in survey(here, ("system", "user")).statuses if s.state == "active"]
         #: As with live events, the journal takes only what some skill has declared.
-        self.declared = {kind for skill in active for kind in skill.hooks}
+        self._declared = {kind for skill in active for kind in skill.hooks}
         # A report works out from these what the system skills would have recorded.
         self._labels = {
             kind: (*(s.label for s in active if s.bundled and kind in s.hooks), IMPORTED)
             for kind in events.ALL
         }
 
-    def own(self, found: list[Event]) -> list[Row]:
-        """Return the rows of one of this user's transcripts, whose `project` is any folder."""
-        rows, redacted = [], _Redacted()
-        for event in found:
-            event = replace(
-                event, event_id=PAST + event.event_id, project=self._root(event.project)
-            )
-            if type(event) in _STARTS:
-                event = replace(event, **self._origin)
-            try:
-                rows.append(self.row(event, redacted))
-            except (UnicodeEncodeError, RecursionError):
-                rows.append(self.row(codec.decode(type(event), codec.encode_anyhow(event))))
-        return rows
+    def wanted(self, found: list[Event], since: datetime | None) -> list[Event]:
+        return [
+            e for e in found if type(e) in self._declared and not (since and e.timestamp < since)
+        ]
 
-    def row(self, event: Event, redacted: _Redacted | None = None) -> Row:
-        seen = Seen(redact_event(self._meter.price(event), redacted), self._labels[type(event)])
-        return row_of(seen, self._content, time.time_ns() // 1000)
+    def own(self, found: list[Event]) -> list[Row]:
+        """Return the rows of this user's transcripts, in which `project` is any folder."""
+        placed = [
+            replace(e, event_id=PAST + e.event_id, project=self._root(e.project)) for e in found
+        ]
+        self._meter.forget()
+        return self.rows([replace(e, **self._origin) if type(e) in _STARTS else e for e in placed])
+
+    def rows(self, found: list[Event]) -> list[Row]:
+        priced = [self._meter.price(event) for event in found]
+        done, now = _Redacted(), time.time_ns() // 1000
+        redacted = [_redact(event, done) for event in priced]
+        return [self._row(event, now) for event in redacted]
+
+    def _row(self, event: Event, now: int) -> Row:
+        labels = self._labels[type(event)]
+        try:
+            return row_of(Seen(event, labels), self._content, now)
+        except (UnicodeEncodeError, RecursionError):
+            return row_of(Seen(redact_event(_mended(event)), labels), self._content, now)
+
+
+def _redact(event: Event, done: _Redacted) -> Event:
+    try:
+        return redact_event(event, done)
+    except RecursionError:
+        return redact_event(_mended(event))
+
+
+def _mended(event: Event) -> Event:
+    return codec.decode(type(event), codec.encode_anyhow(event))

@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import msgpack
 
 from observers.config import Config
 from observers.errors import describe
-from observers.events import AfterModelCall
+from observers.events import AfterModelCall, Event
 from observers.history import spending
 from observers.history.outcome import Outcome, Problem, Progress
 from observers.hosts import HOSTS, Host, past
@@ -18,6 +19,7 @@ from observers.journal import imports
 from observers.journal.database import microseconds
 from observers.journal.imports import Mark, Part
 from observers.journal.purge import key_of
+from observers.journal.rows import Row
 from observers.paths import Project
 from observers.util.values import as_text
 
@@ -113,27 +115,43 @@ def _jobs(host: str, sources: list[past.Source]) -> Iterator[_Job]:
 
 def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
     """Return a `Part` for each file, packed, which is several times quicker than pickled."""
-    parts, start = [], microseconds(since) if since else None
-    for source in job.sources:
-        state = _key(job.host, source), source.size, source.modified, start
-        try:
-            found = past.read(HOSTS[job.host], source.path, datetime.now(UTC))
-            wanted = [
-                event
-                for event in found.events
-                if type(event) in preparer.declared and (since is None or event.timestamp >= since)
-            ]
-            rows = preparer.own(wanted)
-        except Exception as error:  # One file, whatever is in it, must not stop the rest.
-            parts.append(Part(Mark(*state, False, as_text(f"not understood: {describe(error)}"))))
-            continue
-        requests = {
-            row.uid: event.call_id
-            for row, event in zip(rows, wanted, strict=True)
-            if isinstance(event, AfterModelCall) and event.call_id
-        }
-        # A file that could not be opened may be mended with no change to its size or time.
-        settled = found.settled and bool(found.events or not found.problem)
-        mark = Mark(*state, settled, found.problem and as_text(found.problem))
-        parts.append(Part(mark, rows, [event.turn_id for event in wanted], requests))
-    return msgpack.encode(parts)
+    return msgpack.encode(_parts(preparer, since, job))
+
+
+def _parts(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]:
+    """Take each step for all of the files before the next step.
+
+    Its code then stays in the processor's caches, which saves a quarter of the time.
+    """
+    try:
+        pasts = past.read(HOSTS[job.host], [each.path for each in job.sources], datetime.now(UTC))
+        wanted = [preparer.wanted(found.events, since) for found in pasts]
+        rows = iter(preparer.own([*chain(*wanted)]))
+    except Exception as error:  # One file, whatever is in it, must not stop the rest.
+        if len(job.sources) > 1:
+            return [p for s in job.sources for p in _parts(preparer, since, _Job(job.host, [s]))]
+        reason = f"not understood: {describe(error)}"
+        return [Part(_mark(job.host, job.sources[0], since, past.Past([], reason, False)))]
+    return [
+        _part(_mark(job.host, source, since, found), events, [*islice(rows, len(events))])
+        for source, found, events in zip(job.sources, pasts, wanted, strict=True)
+    ]
+
+
+def _mark(host: str, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
+    # A file that could not be opened may be mended with no change to its size or time.
+    settled = found.settled and bool(found.events or not found.problem)
+    start, problem = (
+        microseconds(since) if since else None,
+        found.problem and as_text(found.problem),
+    )
+    return Mark(_key(host, source), source.size, source.modified, start, settled, problem)
+
+
+def _part(mark: Mark, events: list[Event], rows: list[Row]) -> Part:
+    requests = {
+        row.uid: event.call_id
+        for row, event in zip(rows, events, strict=True)
+        if type(event) is AfterModelCall and event.call_id
+    }
+    return Part(mark, rows, [event.turn_id for event in events], requests)

@@ -1,7 +1,7 @@
 """A host's history: the sessions that it has kept, each read as events."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -13,6 +13,7 @@ from observers.hosts import transcript
 from observers.hosts.facts import Cursor
 from observers.hosts.host import Host
 from observers.hosts.retelling import Retelling
+from observers.hosts.transcript import Dated
 
 #: A session that has written nothing for this long is taken to be over.
 IDLE = timedelta(hours=1)
@@ -59,21 +60,25 @@ def sources(host: Host, home: Path, environ: Mapping[str, str]) -> list[Source]:
     return [source for source in found if latest[source.key] is source]
 
 
-def read(host: Host, path: str, now: datetime) -> Past:
-    """Read a whole source. A bad file gives what it can, and never raises.
+def read(host: Host, paths: Sequence[str], now: datetime) -> list[Past]:
+    """Read whole sources. A bad file gives what it can.
 
     An event has the same id on every reading, and so has a fork's copy of it.
     """
     if host.reader is None:
-        return Past([], f"{host.title}'s transcripts cannot be read", True)
-    main = Cursor(path)
-    cursors, retelling, recognized = {"": main}, Retelling(host), False
-    for at, agent_id, fact in transcript.read(host.reader, cursors):
-        recognized = True
+        return [Past([], f"{host.title}'s transcripts cannot be read", True) for _ in paths]
+    cursors = [{"": Cursor(path)} for path in paths]
+    facts = [list(transcript.read(host.reader, each)) for each in cursors]
+    return [_retell(host, *pair, now) for pair in zip(cursors, facts, strict=True)]
+
+
+def _retell(host: Host, cursors: dict[str, Cursor], facts: list[Dated], now: datetime) -> Past:
+    main, retelling = cursors[""], Retelling(host)
+    for at, agent_id, fact in facts:
         retelling.take(at, agent_id, fact)
     events = retelling.finish(over=retelling.latest is None or now - retelling.latest > IDLE)
     problem = main.problem
-    if main.offset and not (recognized or main.recognized):
+    if main.offset and not (facts or main.recognized):
         problem = "its format is unknown"
     for cursor in cursors.values():
         if cursor.problem and not problem:

@@ -41,6 +41,10 @@ class Meter:
             return self._turn(event)
         return event
 
+    def forget(self) -> None:
+        """Begin a stream that may repeat events of the last one."""
+        self._turns.clear()
+
     def _call(self, call: AfterModelCall) -> AfterModelCall:
         try:
             cost = self.prices.of(call)

@@ -164,6 +164,26 @@ def test_a_bad_file_is_counted_with_its_reason_and_stops_nothing(home):
     assert usage() == usage_of(good)
 
 
+def test_a_file_that_raises_costs_none_of_those_read_with_it(home):
+    first, bad, last = (session(Claude, home, seed=n, day=n) for n in range(3))
+    bad.rows[0]["timestamp"] = "0001-01-01T00:00:00+05:00"
+    for made in (first, bad, last):
+        made.save()
+    [problem] = imported()["problems"]
+    assert problem["path"] == str(bad.path)
+    assert problem["reason"].startswith("not understood: ")
+    assert usage() == usage_of(first, last)
+
+
+@pytest.mark.parametrize("odd", [r'"half \ud83d"', "[" * 600 + "]" * 600], ids=["cut", "deep"])
+def test_a_result_that_cannot_be_stored_as_it_is_is_mended_and_redacted(home, odd):
+    made = session(Claude, home).run("cat", SECRET).answer("Done.").save()
+    write(made.path, made.path.read_text().replace('"stderr":""', f'"stderr":{odd}'))
+    assert (imported()["tool_calls"], usage()) == (3, usage_of(made))
+    assert events("AfterToolExecution")[-1]["result"]["stdout"] == "[REDACTED]"
+    assert b"a1B2" not in on_disk()
+
+
 def test_with_no_history_it_says_so_and_others_point_to_it(home):
     assert "Codex: no transcripts." in cli("import").stdout
     assert "observers import" in cli("report").stderr

@@ -37,7 +37,7 @@ def save(path, *rows, start=1):
 
 
 def history(host, path):
-    found = past.read(HOSTS[host], str(path), LATER)
+    [found] = past.read(HOSTS[host], [str(path)], LATER)
     assert found.problem is None
     return found.events
 
