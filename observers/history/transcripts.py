@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from observers.history.prepare import Preparer
 
 #: How much of the agents' files goes into one transaction.
-_JOB_BYTES = 8 << 20
+_JOB_BYTES = 12 << 20
 
 
 class _Job(NamedTuple):

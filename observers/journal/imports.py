@@ -194,7 +194,7 @@ def importer(path: Path, config: Config, *, again: bool = False) -> Iterator[Imp
         # Ids fall all over their indexes. Keeping those at hand, and copying the log back
         # seldom, saves writing the same pages time and again.
         connection.execute("PRAGMA cache_size = -32000")
-        connection.execute("PRAGMA wal_autocheckpoint = 16000")
+        connection.execute("PRAGMA wal_autocheckpoint = 24000")
         yield Importer(connection, config, again)
 
 

@@ -52,7 +52,7 @@ def insert(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: str
     changes in case a trigger fails.
     """
     done, most = 0, connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(Row._fields)
-    for size in (1000, 100, 10, 1):
+    for size in (2000, 500, 100, 10, 1):
         while min(len(rows) - done, most) >= size:
             connection.execute(_statement(size, on_conflict), [*chain(*rows[done : done + size])])
             done += size

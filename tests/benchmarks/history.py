@@ -96,14 +96,22 @@ def memory_mb(pid):
     return int(own) * 1024 / 1e6 + sum(map(memory_mb, children))
 
 
-def first_import(files):
+def first_import(files, sample=False):
+    shutil.rmtree(Folders.find().state, ignore_errors=True)
+    cost = measure(*OBSERVERS, "import", "--json", sample=sample)
+    result = json.loads(cost.output)
+    assert (result["read"], result["problems"]) == (files, []), result
+    return cost
+
+
+def new_history(files):
+    """Write a history, and import it once to see its memory. Watching that slows the import."""
     home = Path.home()
     shutil.rmtree(home)
     tokens = generate(home, files)
     size = sum(file.stat().st_size for file in home.rglob("*.jsonl"))
-    cost = measure(*OBSERVERS, "import", "--json", sample=True)
+    cost = first_import(files, sample=True)
     result = json.loads(cost.output)
-    assert (result["read"], result["problems"]) == (files, []), result
     print(
         f"{size / 1e6:.0f} MB in {files:,} files: {result['events']:,} events in "
         f"{harness.show(cost.seconds)} and {cost.mb:.0f} MB of memory, to a journal of "
@@ -114,22 +122,26 @@ def first_import(files):
 
 def main(files=FILES):
     ccusage = prepare()
-    small, _ = first_import(files // 10)
-    first, tokens = first_import(files)
+    small, _ = new_history(files // 10)
+    first, tokens = new_history(files)
     commands = {
         "ccusage": (ccusage, "daily", "--offline", "--json"),
         "again": (*OBSERVERS, "import"),
         "report": (*OBSERVERS, "report", "--by", "day", "--json"),
     }
-    runs = [{name: measure(*each) for name, each in commands.items()} for _ in range(5)]
-    groups = json.loads(runs[0]["report"].output)["groups"]
+    runs = {name: [] for name in ("first", *commands)}
+    for _ in range(5):
+        runs["first"].append(first_import(files))
+        for name, command in [*commands.items()] * 3:
+            runs[name].append(measure(*command))
+    groups = json.loads(runs["report"][0].output)["groups"]
     assert tuple(sum(g[f"{n}_tokens"] for g in groups) for n in ("input", "output")) == tokens
-    assert json.loads(runs[0]["ccusage"].output)["totals"]["totalTokens"] == sum(tokens)
+    assert json.loads(runs["ccusage"][0].output)["totals"]["totalTokens"] == sum(tokens)
 
     for field, unit in (("seconds", "wall"), ("cpu", "CPU")):
-        took = {n: statistics.median(getattr(run[n], field) for run in runs) for n in commands}
+        took = {n: statistics.median(getattr(run, field) for run in runs[n]) for n in runs}
         for work, ours, limit in (
-            ("first import", getattr(first, field), 15),
+            ("first import", took["first"], 15),
             ("import with nothing new", took["again"], 1),
             ("report --by day", took["report"], 1),
         ):
