@@ -26,8 +26,8 @@ from observers.util.values import as_text
 if TYPE_CHECKING:
     from observers.history.prepare import Preparer
 
-#: How much of the agents' files goes into one transaction.
-_JOB_BYTES = 12 << 20
+#: How much of the agents' files goes into one transaction, and how much is in hand at once.
+_JOB_BYTES, _BATCH_BYTES = 12 << 20, 4 << 20
 
 
 class _Job(NamedTuple):
@@ -62,7 +62,7 @@ def import_transcripts(
                 outcome.problems += _problems(source, mark)
             elif since is None or source.modified >= since.timestamp():
                 due.append(source)
-        jobs += _jobs(host.name, due)
+        jobs += _jobs(host.name, due, _JOB_BYTES)
     if not jobs:
         return
 
@@ -102,11 +102,11 @@ def _problems(source: past.Source, mark: Mark) -> list[Problem]:
     return [Problem(str(source.path), mark.problem)] if mark.problem else []
 
 
-def _jobs(host: str, sources: list[past.Source]) -> Iterator[_Job]:
+def _jobs(host: str, sources: list[past.Source], enough: int) -> Iterator[_Job]:
     job, size = _Job(host, []), 0
     for source in sources:
         job.sources.append(source)
-        if (size := size + source.size) >= _JOB_BYTES:
+        if (size := size + source.size) >= enough:
             yield job
             job, size = _Job(host, []), 0
     if job.sources:
@@ -115,7 +115,8 @@ def _jobs(host: str, sources: list[past.Source]) -> Iterator[_Job]:
 
 def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
     """Return a `Part` for each file, packed, which is several times quicker than pickled."""
-    return msgpack.encode(_parts(preparer, since, job))
+    batches = _jobs(job.host, job.sources, _BATCH_BYTES)
+    return msgpack.encode([part for batch in batches for part in _parts(preparer, since, batch)])
 
 
 def _parts(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]:
