@@ -38,7 +38,7 @@ def results(
     # A spawned Python would first look for modules in the working directory, a project's.
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, initializer=_begin, initargs=(work,))
-    ahead = workers + 3  # So that they work on while the caller waits for the disk.
+    ahead = workers + 5  # So that they work on while the caller waits for the disk.
     waiting: deque[Future[_Result]] = deque()
 
     def in_order() -> Iterator[_Result]:

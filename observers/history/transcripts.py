@@ -65,6 +65,7 @@ def import_transcripts(
         jobs += _jobs(host.name, due, _JOB_BYTES)
     if not jobs:
         return
+    jobs.sort(key=lambda job: job.sources[0].modified)
 
     import observers.prices.listed  # noqa: F401  Here once, and not in each process.
     from observers.history import pool, prepare
