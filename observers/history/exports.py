@@ -6,7 +6,6 @@ from typing import Any
 
 from observers import events
 from observers.config import Config
-from observers.history import spending
 from observers.history.outcome import Outcome, Problem
 from observers.history.prepare import Preparer
 from observers.journal import imports
@@ -45,7 +44,7 @@ def merge(
                 rows, size = [], 0
         importer.merge(rows, outcome.added[name])
         outcome.crowded_out += importer.crowded_out
-        importer.price(spending.pricing(config))
+        importer.price(preparer.pricing)
 
 
 def _events(data: Mapping[str, Any], line: str) -> list[events.Event]:

@@ -38,7 +38,7 @@ def results(
     # A spawned Python would first look for modules in the working directory, a project's.
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, initializer=_begin, initargs=(work,))
-    ahead = workers + 5  # So that they work on while the caller waits for the disk.
+    ahead = 2 * _MOST  # So that they work on while the caller waits for the disk.
     waiting: deque[Future[_Result]] = deque()
 
     def in_order() -> Iterator[_Result]:
@@ -66,7 +66,7 @@ def results(
 def _begin(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
-    os.nice(5)
+    os.nice(5)  # Or results pile up behind the one process that takes them.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -3,6 +3,7 @@
 import time
 from datetime import datetime
 from functools import cache
+from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,9 +11,12 @@ from msgspec.structs import replace
 from observers import events
 from observers.config import Config
 from observers.events import Event, codec
+from observers.history import spending
 from observers.hosts import whereabouts
 from observers.journal.additions import PAST
 from observers.journal.entries import IMPORTED, Seen
+from observers.journal.imports import Mark, Part
+from observers.journal.lasting import priced_call
 from observers.journal.rows import Row, row_of
 from observers.paths import Project
 from observers.prices import Meter
@@ -28,11 +32,11 @@ class Preparer:
 
     def __init__(self, here: Project, config: Config) -> None:
         self._content = config.content
-        self._meter = Meter(config.prices)
+        self._meter, self.pricing = Meter(config.prices), spending.pricing(config)
         self._origin = {"user": whereabouts.user(), "machine": whereabouts.machine()}
         self._root = cache(lambda cwd: cwd and str(Project.find(cwd, here.folders).root))
         active = [s.skill for s in survey(here, ("system", "user")).statuses if s.state == "active"]
-        #: As with live events, the journal takes only what some skill has declared.
+        # As with live events, the journal takes only what some skill has declared.
         self._declared = {kind for skill in active for kind in skill.hooks}
         # A report works out from these what the system skills would have recorded.
         self._labels = {
@@ -40,31 +44,49 @@ class Preparer:
             for kind in events.ALL
         }
 
-    def wanted(self, found: list[Event], since: datetime | None) -> list[Event]:
-        return [
-            e for e in found if type(e) in self._declared and not (since and e.timestamp < since)
-        ]
-
-    def own(self, found: list[Event]) -> list[Row]:
-        """Return the rows of this user's transcripts, in which `project` is any folder."""
-        placed = [
-            replace(e, event_id=PAST + e.event_id, project=self._root(e.project)) for e in found
-        ]
+    def parts(self, read: list[tuple[Mark, list[Event]]], since: datetime | None) -> list[Part]:
+        """Prepare some of this user's transcripts, in whose events `project` is any folder."""
         self._meter.forget()
-        return self.rows([replace(e, **self._origin) if type(e) in _STARTS else e for e in placed])
+        wanted = [self._placed(found, since) for _, found in read]
+        stored = iter(self._stored([*chain(*wanted)]))
+        return [
+            self._part(mark, [*islice(stored, len(found))])
+            for (mark, _), found in zip(read, wanted, strict=True)
+        ]
 
     def rows(self, found: list[Event]) -> list[Row]:
+        return [row for _, row in self._stored(found)]
+
+    def _placed(self, found: list[Event], since: datetime | None) -> list[Event]:
+        placed = [
+            replace(event, event_id=PAST + event.event_id, project=self._root(event.project))
+            for event in found
+            if type(event) in self._declared and (since is None or event.timestamp >= since)
+        ]
+        return [replace(e, **self._origin) if type(e) in _STARTS else e for e in placed]
+
+    def _stored(self, found: list[Event]) -> list[tuple[Event, Row]]:
+        """Return each event priced and redacted, with its row."""
         priced = [self._meter.price(event) for event in found]
         done, now = _Redacted(), time.time_ns() // 1000
         redacted = [_redact(event, done) for event in priced]
-        return [self._row(event, now) for event in redacted]
+        return [self._with_row(event, now) for event in redacted]
 
-    def _row(self, event: Event, now: int) -> Row:
+    def _with_row(self, event: Event, now: int) -> tuple[Event, Row]:
         labels = self._labels[type(event)]
         try:
-            return row_of(Seen(event, labels), self._content, now)
+            return event, row_of(Seen(event, labels), self._content, now)
         except (UnicodeEncodeError, RecursionError):
-            return row_of(Seen(redact_event(_mended(event)), labels), self._content, now)
+            event = redact_event(_mended(event))
+            return event, row_of(Seen(event, labels), self._content, now)
+
+    def _part(self, mark: Mark, stored: list[tuple[Event, Row]]) -> Part:
+        calls = {
+            row.uid: priced_call(event, row, self.pricing)
+            for event, row in stored
+            if type(event) is events.AfterModelCall
+        }
+        return Part(mark, [row for _, row in stored], [e.turn_id for e, _ in stored], calls)
 
 
 def _redact(event: Event, done: _Redacted) -> Event:

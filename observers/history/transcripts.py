@@ -4,22 +4,18 @@ import os
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import msgpack
 
 from observers.config import Config
 from observers.errors import describe
-from observers.events import AfterModelCall, Event
-from observers.history import spending
 from observers.history.outcome import Outcome, Problem, Progress
 from observers.hosts import HOSTS, Host, past
 from observers.journal import imports
 from observers.journal.database import microseconds
 from observers.journal.imports import Mark, Part
 from observers.journal.purge import key_of
-from observers.journal.rows import Row
 from observers.paths import Project
 from observers.util.values import as_text
 
@@ -27,7 +23,7 @@ if TYPE_CHECKING:
     from observers.history.prepare import Preparer
 
 #: How much of the agents' files goes into one transaction, and how much is in hand at once.
-_JOB_BYTES, _BATCH_BYTES = 12 << 20, 4 << 20
+_JOB_BYTES, _BATCH_BYTES = 12 << 20, 3 << 20
 
 
 class _Job(NamedTuple):
@@ -72,8 +68,8 @@ def import_transcripts(
 
     done, total = 0, sum(source.size for job in jobs for source in job.sources)
     progress(done, total)
-    pricing = spending.pricing(config)
-    work = partial(_read, prepare.Preparer(here, config), since)
+    preparer = prepare.Preparer(here, config)
+    work = partial(_read, preparer, since)
     with (
         pool.results(work, jobs, parallel=len(jobs) > 1, command="import") as results,
         imports.importer(journal, config, again=again) as importer,
@@ -81,13 +77,13 @@ def import_transcripts(
         for job, packed in zip(jobs, results, strict=True):
             parts = msgpack.decode(packed, type=list[Part])
             importer.store(parts, outcome.added[job.host])
-            importer.price(pricing)
             outcome.read[job.host] += len(parts)
             outcome.crowded_out = importer.crowded_out
             for source, part in zip(job.sources, parts, strict=True):
                 outcome.problems += _problems(source, part.mark)
                 done += source.size
             progress(done, total)
+        importer.price(preparer.pricing)
 
 
 def _key(host: str, source: past.Source) -> int:
@@ -127,33 +123,18 @@ def _parts(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part
     """
     try:
         pasts = past.read(HOSTS[job.host], [each.path for each in job.sources], datetime.now(UTC))
-        wanted = [preparer.wanted(found.events, since) for found in pasts]
-        rows = iter(preparer.own([*chain(*wanted)]))
+        read = zip(job.sources, pasts, strict=True)
+        return preparer.parts([(_mark(job.host, s, since, p), p.events) for s, p in read], since)
     except Exception as error:  # One file, whatever is in it, must not stop the rest.
         if len(job.sources) > 1:
             return [p for s in job.sources for p in _parts(preparer, since, _Job(job.host, [s]))]
         reason = f"not understood: {describe(error)}"
         return [Part(_mark(job.host, job.sources[0], since, past.Past([], reason, False)))]
-    return [
-        _part(_mark(job.host, source, since, found), events, [*islice(rows, len(events))])
-        for source, found, events in zip(job.sources, pasts, wanted, strict=True)
-    ]
 
 
 def _mark(host: str, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
     # A file that could not be opened may be mended with no change to its size or time.
     settled = found.settled and bool(found.events or not found.problem)
-    start, problem = (
-        microseconds(since) if since else None,
-        found.problem and as_text(found.problem),
-    )
+    start = microseconds(since) if since else None
+    problem = found.problem and as_text(found.problem)
     return Mark(_key(host, source), source.size, source.modified, start, settled, problem)
-
-
-def _part(mark: Mark, events: list[Event], rows: list[Row]) -> Part:
-    requests = {
-        row.uid: event.call_id
-        for row, event in zip(rows, events, strict=True)
-        if type(event) is AfterModelCall and event.call_id
-    }
-    return Part(mark, rows, [event.turn_id for event in events], requests)

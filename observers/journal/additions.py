@@ -17,16 +17,14 @@ def _field(name: str, row: str = "NEW") -> str:
     return f"json_extract({row}.body, '$.{name}')"
 
 
-_NOT_FOR_PRICING = ", ".join(
-    f"'$.{name}'"
-    for name in (
-        *("event", "event_id", "timestamp", "session_id", "host", "project", "turn_id", "agent_id"),
-        *("call_id", "messages", "response", "prompt", "error", "status", "duration_ms"),
-        *("iterations", "cost_usd"),
-    )
+NOT_FOR_PRICING = (
+    *("event", "event_id", "timestamp", "session_id", "host", "project", "turn_id", "agent_id"),
+    *("call_id", "messages", "response", "prompt", "error", "status", "duration_ms"),
+    *("iterations", "cost_usd"),
 )
+_PATHS = ", ".join(f"'$.{name}'" for name in NOT_FOR_PRICING)
 # Patching an empty object drops the nulls.
-_FIGURES = f"json_patch('{{}}', json_remove(NEW.body, {_NOT_FOR_PRICING}))"
+_FIGURES = f"json_patch('{{}}', json_remove(NEW.body, {_PATHS}))"
 _IS_USAGE = "NEW.event IN ('AfterModelCall', 'AfterConversationTurn')"
 _IS_START = "NEW.event IN ('SessionStart', 'SessionRestore')"
 # These two take the entry as `NEW`: from a trigger or, for an older journal, from `{source}`.
@@ -43,7 +41,7 @@ _KEEP_START = f"""INSERT INTO starts (session, time, project, user, machine, bra
         {_field("branch")}
     {{source}} {_IS_START} AND NEW.session IS NOT NULL
     ON CONFLICT (session, time) DO NOTHING"""
-_USAGE_TRIGGER = f"WHEN {_IS_USAGE} BEGIN {_KEEP_USAGE.format(source='WHERE')}; END"
+_USAGE_STEPS = f"BEGIN {_KEEP_USAGE.format(source='WHERE')}; END"
 
 #: The counts of a summary, each with the entries that add one to it.
 COUNTS = {
@@ -91,8 +89,11 @@ _SCHEMA = (
         problem TEXT
     )""",
     "CREATE TABLE purged (key INTEGER PRIMARY KEY, until INTEGER)",
-    f"CREATE TRIGGER keep_usage AFTER INSERT ON entries {_USAGE_TRIGGER}",
-    f"CREATE TRIGGER correct_usage AFTER UPDATE OF body ON entries {_USAGE_TRIGGER}",
+    # An import stores a call's usage ahead of its entry, which is quicker than parsing the body.
+    f"""CREATE TRIGGER keep_usage AFTER INSERT ON entries WHEN {_IS_USAGE}
+        AND NOT EXISTS (SELECT 1 FROM usage WHERE uid = NEW.uid AND NOT pruned) {_USAGE_STEPS}""",
+    f"""CREATE TRIGGER correct_usage AFTER UPDATE OF body ON entries WHEN {_IS_USAGE}
+        {_USAGE_STEPS}""",
     f"""CREATE TRIGGER keep_start AFTER INSERT ON entries WHEN {_IS_START}
         BEGIN {_KEEP_START.format(source="WHERE")}; END""",
     f"""CREATE TRIGGER note_overlap AFTER INSERT ON entries

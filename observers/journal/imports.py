@@ -46,8 +46,12 @@ class Part(NamedTuple):
     rows: Sequence[Row] = ()
     #: The turn of each row.
     turns: Sequence[str | None] = ()
-    #: The host's id of each model call, by the id of its event.
-    requests: dict[str, str] = {}  # noqa: RUF012
+    #: The usage of each model call, by the id of its event.
+    calls: dict[str, lasting.PricedCall] = {}  # noqa: RUF012
+
+    def request(self, row: Row) -> str | None:
+        """Return the host's id of a model call."""
+        return self.calls[row.uid].request if row.event == _CALL else None
 
 
 class Added(msgspec.Struct):
@@ -73,26 +77,30 @@ class Importer:
         self._purged = {} if again else dict(self._run("SELECT key, until FROM purged"))
         #: How many imported entries gave way, because the journal was full.
         self.crowded_out = 0
-        #: The last row of the usage that this run has priced.
-        self._priced = 0
 
     def store(self, parts: Sequence[Part], added: Added) -> None:
         """Store all of some transcripts or none, and count in `added` what is new."""
         with self._adding(added):
-            self._insert(self._own(parts, added), _RENEW)
+            rows = self._without_counted(self._own(parts, added))
+            # A fork's copy of a call has the same id. Of two alike, the first is stored.
+            calls = {(c.uid, c.session): c for p in reversed(parts) for c in p.calls.values()}
+            kept = [calls[row.uid, row.session] for row in rows if row.event == _CALL]
+            lasting.add_calls(self._connection, kept)
+            self._insert(rows, _RENEW)
             read = [part.mark for part in parts]
             self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", read)
 
     def merge(self, rows: Sequence[Row], added: Added) -> None:
         """Do the same for some of an export, which changes no event that is there."""
         with self._adding(added):
-            self._insert(rows, "NOTHING")
+            self._insert(self._without_counted(rows), "NOTHING")
 
     def price(self, pricing: lasting.Pricing) -> None:
         """Price the lasting usage, so that reports need not."""
+        last = 0
         while True:
             with database.transaction(self._connection):
-                self._priced, more = lasting.price(self._connection, pricing, self._priced)
+                last, more = lasting.price(self._connection, pricing, last)
             if not more:
                 return
             database.give_way()
@@ -112,7 +120,6 @@ class Importer:
         database.give_way()
 
     def _insert(self, rows: Sequence[Row], on_conflict: str) -> None:
-        rows = self._without_counted(rows)
         insert(self._connection, rows, on_conflict)
         sessions = {row.session for row in rows if row.session and row.uid.startswith(PAST)}
         self._connection.executemany("REPLACE INTO past VALUES (?, 1)", zip(sessions))
@@ -120,24 +127,25 @@ class Importer:
     def _own(self, parts: Sequence[Part], added: Added) -> list[Row]:
         """Return the rows that are neither copies nor purged."""
         select = f"SELECT request, session FROM usage WHERE is_call AND request {_EACH}"
-        counted = dict(self._run(select, _array(r for p in parts for r in p.requests.values())))
+        requests = _array(call.request for part in parts for call in part.calls.values())
+        counted = dict(self._run(select, requests))
         rows: list[Row] = []
         for part in parts:
             own = kept = self._without_copies(part, counted)
             if self._purged:
-                kept = [r for r in own if not self._was_purged(r, part.requests.get(r.uid))]
+                kept = [r for r in own if not self._was_purged(r, part.request(r))]
                 added.purged += len(own) - len(kept)
-            counted |= {part.requests[r.uid]: r.session for r in kept if r.uid in part.requests}
+            counted |= {part.request(row): row.session for row in kept if row.event == _CALL}
             rows += kept
         return rows
 
     def _without_copies(self, part: Part, counted: dict[str, str | None]) -> Sequence[Row]:
         """Leave out what a fork repeats of a request that is `counted`, or was purged."""
-        if not self._purged and counted.keys().isdisjoint(part.requests.values()):
+        if not (self._purged or any(call.request in counted for call in part.calls.values())):
             return part.rows
         copies, turns = set(), set()
         for row, turn in zip(part.rows, part.turns, strict=True):
-            if request := part.requests.get(row.uid):
+            if request := part.request(row):
                 erased = key_of(request) in self._purged and not self._was_purged(row)
                 if erased or counted.get(request, row.session) != row.session:
                     copies.add(row.uid)

@@ -1,7 +1,7 @@
 """Reading what outlives pruning: the usage of each model call, and a summary of each session."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from observers.events import AfterConversationTurn, AfterModelCall
 from observers.journal import additions, database
 from observers.journal.reader import Query
+from observers.journal.rows import Row
 
 By = Literal["day", "week", "month", "project", "branch", "host", "model", "user"]
 
@@ -39,6 +40,7 @@ _HAS_TOKENS = """coalesce(json_extract(figures, '$.input_tokens'),
 _COUNTS = f"""(is_call OR NOT EXISTS (SELECT 1 FROM usage AS other
     WHERE other.session IS usage.session AND other.is_call AND {_HAS_TOKENS}))"""
 _AS_CALL = "json_insert(figures, '$.model', 'unknown'), time"
+_FIGURES = [n for n in AfterModelCall.__struct_fields__ if n not in additions.NOT_FOR_PRICING]
 _decode = msgspec.json.Decoder(AfterModelCall).decode
 _decode_turn = msgspec.json.Decoder(AfterConversationTurn).decode
 
@@ -57,6 +59,23 @@ class Pricing(NamedTuple):
     of: Callable[[AfterModelCall], Spent]
     #: A number that changes whenever `of` may give other answers.
     stamp: int
+
+
+class PricedCall(NamedTuple):
+    """A model call's row in the table `usage`."""
+
+    uid: str
+    time: int
+    session: str | None
+    project: str | None
+    host: str | None
+    request: str | None
+    figures: str
+    input: float
+    output: float
+    cost: float | None
+    whole: bool
+    priced: int
 
 
 class Summary(NamedTuple):
@@ -134,19 +153,31 @@ def price(connection: sqlite3.Connection, pricing: Pricing, after: int) -> tuple
     select = f"""SELECT rowid, {_AS_CALL} FROM usage
         WHERE rowid > ? AND priced IS NOT ? AND is_call ORDER BY rowid LIMIT ?"""
     rows = connection.execute(select, (after, pricing.stamp, _BATCH)).fetchall()
-    # As floats, which are exact for any true count, and hold any false one.
     update = """UPDATE usage SET input = ?, output = ?, cost = ?,
         whole = ?, priced = ? WHERE rowid = ?"""
-    calls = [(_call(figures, time), number) for number, figures, time in rows]
-    priced = [(pricing.of(call), number) for call, number in calls]
-    connection.executemany(
-        update,
-        (
-            (float(each.input or 0), float(each.output or 0), *each[2:], pricing.stamp, number)
-            for each, number in priced
-        ),
-    )
+    priced = [(*_priced(_call(figures, time), pricing), number) for number, figures, time in rows]
+    connection.executemany(update, priced)
     return rows[-1][0] if rows else after, len(rows) == _BATCH
+
+
+def priced_call(call: AfterModelCall, row: Row, pricing: Pricing) -> PricedCall:
+    """Return what the trigger and `price` would make of a redacted call and its row."""
+    figures = {name: value for name in _FIGURES if (value := getattr(call, name)) is not None}
+    about = row.uid, row.time, row.session, row.project, call.host, call.call_id
+    return PricedCall(*about, msgspec.json.encode(figures).decode(), *_priced(call, pricing))
+
+
+def add_calls(connection: sqlite3.Connection, calls: Iterable[PricedCall]) -> None:
+    """Store the usage of calls whose entries follow in the same transaction."""
+    names, values = ", ".join(PricedCall._fields), "?, " * len(PricedCall._fields)
+    insert = f"INSERT OR IGNORE INTO usage ({names}, is_call) VALUES ({values}1)"
+    connection.executemany(insert, calls)
+
+
+def _priced(call: AfterModelCall, pricing: Pricing) -> tuple[float, float, float | None, bool, int]:
+    given, output, cost, whole = pricing.of(call)
+    # As floats, which are exact for any true count, and hold any false one.
+    return float(given or 0), float(output or 0), cost, whole, pricing.stamp
 
 
 def _call(figures: str, time: int) -> AfterModelCall:

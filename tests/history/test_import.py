@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -184,6 +185,21 @@ def test_a_result_that_cannot_be_stored_as_it_is_is_mended_and_redacted(home, od
     assert b"a1B2" not in on_disk()
 
 
+def test_a_transcript_leaves_the_same_lasting_usage_as_its_exported_events(home, tmp_path):
+    def stored():
+        with closing(sqlite3.connect(Folders.find().journal_file)) as connection:
+            return connection.execute("SELECT * FROM usage ORDER BY uid").fetchall()
+
+    made = [session(agent, home).save() for agent in (Claude, Codex, Gemini)]
+    made[0].fork(seed=1).ask("Another way").answer("Yes.").save()
+    imported()
+    expected, exported = stored(), write(tmp_path / "events.jsonl", cli("export").stdout)
+    assert len(expected) > 10
+    shutil.rmtree(Folders.find().state)
+    imported(exported)
+    assert stored() == expected
+
+
 def test_with_no_history_it_says_so_and_others_point_to_it(home):
     assert "Codex: no transcripts." in cli("import").stdout
     assert "observers import" in cli("report").stderr
@@ -196,7 +212,7 @@ def test_with_no_history_it_says_so_and_others_point_to_it(home):
 @pytest.mark.skipif(os.cpu_count() == 1, reason="with one core it starts no process")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_it_can_be_stopped_and_live_events_arrive_meanwhile(home, project, stop):
-    made = [session(Claude, home, seed=n, day=n) for n in range(4)]
+    made = [session(Claude, home, seed=n, day=n) for n in range(6)]
     for each in made:
         each.ask("More", context="." * (4 << 20)).answer("Done.").save()
     with Runtime.load() as runtime:
