@@ -38,7 +38,8 @@ def results(
     # A spawned Python would first look for modules in the working directory, a project's.
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, initializer=_begin, initargs=(work,))
-    ahead = 2 * _MOST  # So that they work on while the caller waits for the disk.
+    # They work on while the caller waits for the disk. Each takes the memory of two results.
+    ahead = 12 - 2 * workers
     waiting: deque[Future[_Result]] = deque()
 
     def in_order() -> Iterator[_Result]:
