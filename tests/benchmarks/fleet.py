@@ -133,7 +133,9 @@ def day(name, projects, descriptors, config=""):
         done.set()
         daemon = me.daemon()
         processes = list(descendants(daemon))
-        mib, seconds = 0, processor_seconds(daemon)[1]
+        # The release's daemon may die of its lack of descriptors, and then has no figures.
+        died = records < projects * SKILLS * CALLS and not is_running(daemon)
+        mib, seconds = 0, 0 if died else processor_seconds(daemon)[1]
         for pid in processes:
             with suppress(OSError, IndexError):
                 seconds += sum(processor_seconds(pid))
