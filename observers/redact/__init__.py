@@ -1,22 +1,21 @@
 """Taking secrets out of data before it reaches the journal, a worker or an exporter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from observers.events import ALL, Event
+from observers.events import Event
+from observers.events.codec import field_types
+from observers.events.types import WORDLESS
 from observers.redact.names import is_secret_name
 from observers.redact.search import find_secrets
 from observers.util.values import FrozenDict, FrozenList
 
 MARK = "[REDACTED]"
 _E = TypeVar("_E", bound=Event)
-_NUMBER = {int, float, bool}
-_OWN_FIELDS = {
-    kind: [n for n in kind.__struct_fields__ if n not in (*Event.__struct_fields__, "call_id")]
-    for kind in ALL
-}
+_IDS = (*Event.__struct_fields__, "call_id")
 
 
 def redact_event(event: _E, done: dict[int, tuple[Any, Any]] | None = None) -> _E:
@@ -25,14 +24,20 @@ def redact_event(event: _E, done: dict[int, tuple[Any, Any]] | None = None) -> _
     Events that share values, as a call's start and end do, can share a `done` to save the work.
     """
     changes, done = {}, {} if done is None else done
-    for name in _OWN_FIELDS[type(event)]:
-        if (value := getattr(event, name)) and type(value) not in _NUMBER:
+    for name in _searched(type(event)):
+        if value := getattr(event, name):
             # The value is kept as well, so that no other can come to have its id.
             if (pair := done.get(id(value))) is None:
                 pair = done[id(value)] = value, redact(value)
             if pair[1] is not value:
                 changes[name] = pair[1]
     return replace(event, **changes) if changes else event
+
+
+@cache
+def _searched(kind: type[Event]) -> list[str]:
+    fields = field_types(kind).items()
+    return [name for name, declared in fields if name not in _IDS and declared not in WORDLESS]
 
 
 def redact(value: Any) -> Any:
@@ -65,7 +70,7 @@ def redact_text(text: str) -> str:
 
 def _redact_lines(lines: list[str]) -> Iterator[str]:
     """Search a list's texts as one: the lines of a patch, or a flag and then its value."""
-    spans = find_secrets("\n".join(lines))[::-1]
+    spans = list(reversed(find_secrets("\n".join(lines))))
     start = 0
     for line in lines:
         end, own = start + len(line), []
@@ -79,7 +84,7 @@ def _redact_lines(lines: list[str]) -> Iterator[str]:
         start = end + 1
 
 
-def _marked(text: str, spans: list[tuple[int, int]]) -> str:
+def _marked(text: str, spans: Sequence[tuple[int, int]]) -> str:
     pieces, done = [], 0
     for start, end in spans:
         pieces += [text[done:start], MARK]

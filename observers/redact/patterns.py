@@ -21,8 +21,6 @@ _TOKENS = {
     "gh": r"[pousr]_\w{20,}+",
     "github_pat_": r"\w{22,}+",
     "glpat-": r"[\w.-]{20,}+",
-    "xox": r"[abeoprs]-[\w-]{10,}+",
-    "xapp-": r"\d-[\w-]{10,}+",
     "akia": r"[a-z0-9]{16}\b",
     "asia": r"(?=[a-z]{0,15}\d)[a-z0-9]{16}\b",
     "aiza": r"[\w-]{30,}+",
@@ -56,10 +54,12 @@ WORDS = _searching(
         ("/api/webhooks/", r"\d{1,30}/([\w-]{20,}+)"),
     ]
 )
-WORD_CHARACTERS, SHORTEST_WORD = b"abcdefghijklmnopqrstuvwxyz0123456789_-.+/=", 15
-#: Secrets that are known by the words next to them.
+WORD_CHARACTERS, SHORTEST_WORD = b"abcdefghijklmnopqrstuvwxyz0123456789_-.+/=", 18
+#: Secrets that are known by the words next to them, and tokens that may be shorter.
 SHAPES = _searching(
     [
+        ("xox", r"(?<![a-z0-9]xox)[abeoprs]-[\w-]{10,}+"),
+        ("xapp-", r"(?<![a-z0-9]xapp-)\d-[\w-]{10,}+"),
         ("/bot", r"\d{5,15}:([\w-]{20,}+)"),
         *((name, rf"""(?<=[?&]{name})([^\s&"']{{8,}}+)""") for name in ("key=", "sig=")),
         ("signature=", r"""([\w%+/=-]{20,}+)"""),

@@ -5,7 +5,7 @@ window at a time, because the regex engine keeps the GIL, and so holds up the ho
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from observers.redact import escapes, keys, patterns
@@ -36,16 +36,14 @@ _STARTS = {
 _in_words, _in_text = Sieve(_WORD_STARTS).found_in, Sieve(_STARTS).found_in
 
 
-def find_secrets(text: str) -> list[Span]:
+def find_secrets(text: str) -> Sequence[Span]:
     """Return the start and end of each secret, in order and without overlaps."""
-    if len(text) < 6:
-        return []
-    return list(_search_short(text)) if len(text) < _SHORT else _search(text)
+    return _search_short(text) if len(text) < _SHORT else _search(text)
 
 
 @lru_cache(maxsize=4096)
 def _search_short(text: str) -> tuple[Span, ...]:
-    return tuple(_search(text))
+    return () if len(text) < 6 else tuple(_search(text))
 
 
 def _search(text: str) -> list[Span]:

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observers.redact import MARK, redact, redact_text
+from observers.events import ALL, codec
+from observers.redact import MARK, redact, redact_event, redact_text
 
 # Built from parts, so that no scanner takes this file for a leak.
 BODY = "Ab3dEf6hIj9kLm2nOp5qRs8tUv1wXy4zAb3dEf6hIj9k"
@@ -237,6 +238,15 @@ def test_a_megabyte_of_near_misses_still_ends(unit):
 
 
 @pytest.mark.parametrize("padding", [0, 100])
-def test_the_shortest_well_known_token_is_found_in_a_text_of_any_length(padding):
-    before, token = "so " * padding, "xoxb-" + "1234567890"
+@pytest.mark.parametrize(("prefix", "length"), [("xoxb-", 10), ("xapp-1-", 10), ("sk-or-", 12)])
+def test_the_shortest_well_known_tokens_are_found_in_a_text_of_any_length(padding, prefix, length):
+    before, token = "so " * padding, prefix + BODY[:length]
     assert redact_text(f"{before}{token} too") == f"{before}[REDACTED] too"
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_of_all_the_fields_of_an_event_only_ids_are_left_as_they_are(kind):
+    given = kind(**dict.fromkeys(kind.__struct_fields__, TOKENS[4]))
+    shared = redact_event(codec.decode(kind, codec.encode(given))).to_dict()
+    ids = {"event_id", "session_id", "host", "project", "turn_id", "agent_id", "call_id"}
+    assert {name for name, value in shared.items() if BODY in json.dumps(value)} <= ids
