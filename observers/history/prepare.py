@@ -81,8 +81,9 @@ class Preparer:
             return event, row_of(Seen(event, labels), self._content, now)
 
     def _part(self, mark: Mark, stored: list[tuple[Event, Row]]) -> Part:
+        stamp = self.pricing.stamp
         calls = {
-            row.uid: priced_call(event, row, self.pricing)
+            row.uid: priced_call(event, row, spending.spent_on(event, event.cost_usd), stamp)
             for event, row in stored
             if type(event) is events.AfterModelCall
         }

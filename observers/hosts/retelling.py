@@ -1,6 +1,5 @@
 """From the facts in one session's transcripts to its events, by the moves of live translation."""
 
-from collections import Counter
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -99,12 +98,12 @@ class Retelling:
             elif agent_id:
                 self._start_agent(agent_id, work)
         self._events.sort(key=lambda event: event.timestamp)
-        repeats: Counter[str] = Counter()
+        repeats: dict[str, int] = {}
         events = []
         for event in self._events:
             name = f"{self.host.name}:{type(event).__name__}:{self._subject(event)}"
-            event_id = f"{name}:{repeats[name]}" if name in repeats else name
-            repeats[name] += 1
+            repeat = repeats[name] = repeats.get(name, -1) + 1
+            event_id = f"{name}:{repeat}" if repeat else name
             events.append(replace(event, event_id=event_id, project=self._opened.cwd))
         return events
 
@@ -192,7 +191,7 @@ class Retelling:
             return
         if work := self._working(at, agent_id):
             usage.turn_id = work.turn_id
-        if usage.model and not (agent_id or aside):
+        if usage.model and usage.model != self.session.model and not (agent_id or aside):
             self._step(at).use_model(usage.model)
 
     def _count(self) -> None:

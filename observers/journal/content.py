@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from observers.config import Content
 from observers.events import Event, PermissionRequested, PermissionResolved
@@ -19,12 +19,13 @@ _HINT = '; content = "full" in config.toml keeps them'
 _RECORD_CONTENT = CONTENT_FIELDS | {"text", "target", "command"}
 
 
-def kept_fields(event: Event, content: Content) -> dict[str, Any]:
-    fields = asdict(event)
+def trimmed_fields(event: Event, content: Content) -> dict[str, Any]:
+    """Return what is kept of each field that may not be kept whole."""
+    fields: dict[str, Any] = {}
     if content == "full":
         return fields
     for name in PAYLOAD_FIELDS[type(event)]:
-        if value := fields[name]:
+        if value := getattr(event, name):
             if content == "off" and name in CONTENT_FIELDS:
                 fields[name] = _blank(value)
             else:

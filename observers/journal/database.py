@@ -71,6 +71,8 @@ def connect(path: Path, *, create: bool, wait: float) -> sqlite3.Connection | No
             return None
         connection.execute("PRAGMA synchronous = NORMAL")
         if version == 0:
+            # Entries have up to a few kilobytes, and leave much of a smaller page empty.
+            connection.execute("PRAGMA page_size = 8192")
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
             with transaction(connection):

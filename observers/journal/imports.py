@@ -82,18 +82,21 @@ class Importer:
         """Store all of some transcripts or none, and count in `added` what is new."""
         with self._adding(added):
             rows = self._without_counted(self._own(parts, added))
+            self._note_sessions(rows)
             # A fork's copy of a call has the same id. Of two alike, the first is stored.
             calls = {(c.uid, c.session): c for p in reversed(parts) for c in p.calls.values()}
             kept = [calls[row.uid, row.session] for row in rows if row.event == _CALL]
             lasting.add_calls(self._connection, kept)
-            self._insert(rows, _RENEW)
+            insert(self._connection, rows, _RENEW)
             read = [part.mark for part in parts]
             self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", read)
 
     def merge(self, rows: Sequence[Row], added: Added) -> None:
         """Do the same for some of an export, which changes no event that is there."""
         with self._adding(added):
-            self._insert(self._without_counted(rows), "NOTHING")
+            rows = self._without_counted(rows)
+            self._note_sessions(rows)
+            insert(self._connection, rows, "NOTHING")
 
     def price(self, pricing: lasting.Pricing) -> None:
         """Price the lasting usage, so that reports need not."""
@@ -119,10 +122,15 @@ class Importer:
         self._make_room()
         database.give_way()
 
-    def _insert(self, rows: Sequence[Row], on_conflict: str) -> None:
-        insert(self._connection, rows, on_conflict)
+    def _note_sessions(self, rows: Sequence[Row]) -> None:
+        """Before `rows` are stored, note their sessions. One that is there already may have twins.
+
+        A trigger notes the same of any live event that follows.
+        """
         sessions = {row.session for row in rows if row.session and row.uid.startswith(PAST)}
-        self._connection.executemany("REPLACE INTO past VALUES (?, 1)", zip(sessions))
+        known = """EXISTS (SELECT 1 FROM entries WHERE session = ?1)
+            OR EXISTS (SELECT 1 FROM usage WHERE session = ?1)"""
+        self._connection.executemany(f"REPLACE INTO past VALUES (?1, {known})", zip(sessions))
 
     def _own(self, parts: Sequence[Part], added: Added) -> list[Row]:
         """Return the rows that are neither copies nor purged."""
@@ -202,7 +210,7 @@ def importer(path: Path, config: Config, *, again: bool = False) -> Iterator[Imp
         # Ids fall all over their indexes. Keeping those at hand, and copying the log back
         # seldom, saves writing the same pages time and again.
         connection.execute("PRAGMA cache_size = -32000")
-        connection.execute("PRAGMA wal_autocheckpoint = 24000")
+        connection.execute("PRAGMA wal_autocheckpoint = 12000")
         yield Importer(connection, config, again)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from observers.events import AfterConversationTurn, AfterModelCall
 from observers.journal import additions, database
@@ -61,7 +61,7 @@ class Pricing(NamedTuple):
     stamp: int
 
 
-class PricedCall(NamedTuple):
+class PricedCall(msgspec.Struct, array_like=True, gc=False):
     """A model call's row in the table `usage`."""
 
     uid: str
@@ -155,29 +155,28 @@ def price(connection: sqlite3.Connection, pricing: Pricing, after: int) -> tuple
     rows = connection.execute(select, (after, pricing.stamp, _BATCH)).fetchall()
     update = """UPDATE usage SET input = ?, output = ?, cost = ?,
         whole = ?, priced = ? WHERE rowid = ?"""
-    priced = [(*_priced(_call(figures, time), pricing), number) for number, figures, time in rows]
-    connection.executemany(update, priced)
+    spent = {number: pricing.of(_call(figures, time)) for number, figures, time in rows}
+    connection.executemany(update, [(*_columns(s), pricing.stamp, n) for n, s in spent.items()])
     return rows[-1][0] if rows else after, len(rows) == _BATCH
 
 
-def priced_call(call: AfterModelCall, row: Row, pricing: Pricing) -> PricedCall:
+def priced_call(call: AfterModelCall, row: Row, spent: Spent, stamp: int) -> PricedCall:
     """Return what the trigger and `price` would make of a redacted call and its row."""
     figures = {name: value for name in _FIGURES if (value := getattr(call, name)) is not None}
     about = row.uid, row.time, row.session, row.project, call.host, call.call_id
-    return PricedCall(*about, msgspec.json.encode(figures).decode(), *_priced(call, pricing))
+    return PricedCall(*about, msgspec.json.encode(figures).decode(), *_columns(spent), stamp)
 
 
 def add_calls(connection: sqlite3.Connection, calls: Iterable[PricedCall]) -> None:
     """Store the usage of calls whose entries follow in the same transaction."""
-    names, values = ", ".join(PricedCall._fields), "?, " * len(PricedCall._fields)
-    insert = f"INSERT OR IGNORE INTO usage ({names}, is_call) VALUES ({values}1)"
-    connection.executemany(insert, calls)
+    names = PricedCall.__struct_fields__
+    insert = f"INSERT OR IGNORE INTO usage ({', '.join(names)}, is_call)"
+    connection.executemany(f"{insert} VALUES ({'?, ' * len(names)}1)", map(astuple, calls))
 
 
-def _priced(call: AfterModelCall, pricing: Pricing) -> tuple[float, float, float | None, bool, int]:
-    given, output, cost, whole = pricing.of(call)
+def _columns(spent: Spent) -> tuple[float, float, float | None, bool]:
     # As floats, which are exact for any true count, and hold any false one.
-    return float(given or 0), float(output or 0), cost, whole, pricing.stamp
+    return float(spent.input or 0), float(spent.output or 0), spent.cost, spent.whole
 
 
 def _call(figures: str, time: int) -> AfterModelCall:
