@@ -10,7 +10,7 @@ import pytest
 from observers.paths import Folders
 from tests.history.helpers import events, imported, kinds, record, report, session, usage, usage_of
 from tests.history.transcripts import Claude, Codex, Gemini
-from tests.support import cli
+from tests.support import cli, write
 
 
 def as_live(made):
@@ -75,6 +75,27 @@ def test_an_import_fills_in_what_hooks_missed(home, project, agent, seen):
         imported(*arguments)
         assert usage() == usage_of(made)
         assert kinds() == {name: [r["event"] for r in live].count(name) for name in kinds()}
+
+
+def test_a_session_of_which_hooks_counted_no_tokens_is_not_doubled(home, project):
+    made = session(Claude, home, project)
+    live = as_live(made)
+    record([row for row in live if "input_tokens" not in row])
+    imported()
+    assert usage() == usage_of(made)
+    assert kinds() == {name: [r["event"] for r in live].count(name) for name in kinds()}
+
+
+def test_one_export_may_hold_a_session_both_as_imported_and_as_live(home, project, tmp_path):
+    made = session(Claude, home, project)
+    live = as_live(made)
+    imported()
+    both = "".join(f"{json.dumps(row)}\n" for row in [*live, *events()])
+    for file in Folders.find().state.glob("journal.db*"):
+        file.unlink()
+    imported(write(tmp_path / "both.jsonl", both))
+    assert usage() == usage_of(made)
+    assert {row["event_id"] for row in events()} == {row["event_id"] for row in live}
 
 
 def test_the_transcript_corrects_a_count_that_was_taken_too_early(home, project):
