@@ -16,10 +16,10 @@ from observers.hosts import whereabouts
 from observers.journal.additions import PAST
 from observers.journal.entries import IMPORTED, Seen
 from observers.journal.imports import Mark, Part
-from observers.journal.lasting import priced_call
+from observers.journal.lasting import PricedCall, priced_call
 from observers.journal.rows import Row, row_of
 from observers.paths import Project
-from observers.prices import Meter
+from observers.prices import Meter, tokens_of
 from observers.redact import redact_event
 from observers.runtime.survey import survey
 
@@ -81,13 +81,16 @@ class Preparer:
             return event, row_of(Seen(event, labels), self._content, now)
 
     def _part(self, mark: Mark, stored: list[tuple[Event, Row]]) -> Part:
-        stamp = self.pricing.stamp
         calls = {
-            row.uid: priced_call(event, row, spending.spent_on(event, event.cost_usd), stamp)
+            row.uid: self._usage(event, row)
             for event, row in stored
             if type(event) is events.AfterModelCall
         }
         return Part(mark, [row for _, row in stored], [e.turn_id for e, _ in stored], calls)
+
+    def _usage(self, call: events.AfterModelCall, row: Row) -> PricedCall:
+        spent = spending.spent_on(call, tokens_of(call), call.cost_usd)
+        return priced_call(call, row, spent, self.pricing.stamp)
 
 
 def _redact(event: Event, done: _Redacted) -> Event:

@@ -63,16 +63,20 @@ def groups(
 def pricing(config: Config) -> Pricing:
     """Return today's prices. The price list, which is slow to load, is not loaded for this."""
     today = prices.Prices(config.prices)
+
+    def of(call: AfterModelCall) -> Spent:
+        tokens = prices.tokens_of(call)
+        return spent_on(call, tokens, today.of(call, tokens))
+
     listed = find_spec("genai_prices")
     assert listed is not None
     sources = [path for path in sorted(Path(prices.__file__).parent.iterdir()) if path.is_file()]
     stamps = files.code_stamp([*sources, Path(str(listed.origin))])
-    stamp = zlib.crc32(repr((config.prices, stamps)).encode())
-    return Pricing(lambda call: spent_on(call, today.of(call)), stamp)
+    return Pricing(of, zlib.crc32(repr((config.prices, stamps)).encode()))
 
 
-def spent_on(call: AfterModelCall, cost: float | None) -> Spent:
+def spent_on(call: AfterModelCall, tokens: prices.Tokens | None, cost: float | None) -> Spent:
     """Return what a call used. `cost` is rounded as `cost_usd` is, so either may be given."""
-    tokens, cost = prices.tokens_of(call), cost and round(cost, 10)
+    cost = cost and round(cost, 10)
     whole = not call.partial and (cost is not None or tokens is None)
     return Spent(tokens and tokens.input, tokens and tokens.output, cost, whole)
