@@ -35,6 +35,12 @@ _TOKENS = {
     "sg.": r"[\w-]{16,40}+\.[\w-]{30,}+",
     "age-secret-key-": r"\w{40,}+",
 }
+# These may be shorter than `SHORTEST_WORD`.
+_SHORT_TOKENS = {"xox": r"[abeoprs]-[\w-]{10,}+", "xapp-": r"\d-[\w-]{10,}+"}
+
+
+def _starting_a_word(tokens: dict[str, str]) -> list[tuple[str, str]]:
+    return [(s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for s, rest in tokens.items()]
 
 
 def _searching(rules: Iterable[tuple[str, str]]) -> list[tuple[bytes, re.Pattern[bytes]]]:
@@ -48,18 +54,17 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
 #: Well-known keys and tokens. Each begins with `SHORTEST_WORD` or more `WORD_CHARACTERS`.
 WORDS = _searching(
     [
-        *((s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for s, rest in _TOKENS.items()),
+        *_starting_a_word(_TOKENS),
         ("eyj", r"(?<![\w-]eyj)[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?"),
         ("hooks.slack.com/services/", r"([\w/]{20,}+)"),
         ("/api/webhooks/", r"\d{1,30}/([\w-]{20,}+)"),
     ]
 )
 WORD_CHARACTERS, SHORTEST_WORD = b"abcdefghijklmnopqrstuvwxyz0123456789_-.+/=", 18
-#: Secrets that are known by the words next to them, and tokens that may be shorter.
+#: Secrets that are known by the words next to them, and the shorter tokens.
 SHAPES = _searching(
     [
-        ("xox", r"(?<![a-z0-9]xox)[abeoprs]-[\w-]{10,}+"),
-        ("xapp-", r"(?<![a-z0-9]xapp-)\d-[\w-]{10,}+"),
+        *_starting_a_word(_SHORT_TOKENS),
         ("/bot", r"\d{5,15}:([\w-]{20,}+)"),
         *((name, rf"""(?<=[?&]{name})([^\s&"']{{8,}}+)""") for name in ("key=", "sig=")),
         ("signature=", r"""([\w%+/=-]{20,}+)"""),
