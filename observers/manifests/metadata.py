@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from observers.manifests.model import ENTRY_POINT, Problem, Skill
+from observers.manifests.needs import Needs, check_need
 from observers.util.text import suggestion
 
 _OPEN, _CLOSE = "# /// script", "# ///"
@@ -19,22 +20,12 @@ _OPEN, _CLOSE = "# /// script", "# ///"
 _NEARLY_OPEN = re.compile(r"\s*#\s*(///+\s*script|\[tool\.observers[\w.]*\])", re.IGNORECASE)
 _MAX_CHARS = 64 << 10
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-_NEEDS = 'network = true, exec = true, env = ["NAME"], write = ["~/notes"]'
 # A name, extras, versions and a marker. Not a URL, a path, a file's name or an installer's option.
 _BY_NAME = re.compile(
     r"(?P<name>[A-Za-z0-9][\w.-]*)(?<!\.whl)(?<!\.zip)(?<!\.gz) *(\[[\w., -]*\])? *"
     r"([<>=!~(][\w.*+!<>=~,() -]*)?(;[\w.'\"<>=!~() -]+)?",
     re.ASCII,
 )
-
-
-class Needs(Struct, frozen=True, forbid_unknown_fields=True):
-    """The grants that a skill asks for. Asking gives it nothing."""
-
-    network: bool = False
-    exec: bool = False
-    write: tuple[str, ...] = ()
-    env: tuple[str, ...] = ()
 
 
 class Metadata(Struct, frozen=True):
@@ -195,25 +186,9 @@ class _Block:
 
     def _needs(self, table: dict[str, Any]) -> Needs:
         for key, value in table.items():
-            try:
-                msgspec.convert({key: value}, Needs)
-            except msgspec.ValidationError:
-                raise self._bad(
-                    key, f"`needs.{key}` is not understood. Write any of: {_NEEDS}."
-                ) from None
-        needs = msgspec.convert(table, Needs)
-        for name in needs.env:
-            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-                raise self._bad(
-                    "env", f"{name!r} in `needs.env` is not a variable's name. Give the name alone."
-                )
-        for path in needs.write:
-            if not path.startswith(("/", "~/")) or not path.isprintable():
-                raise self._bad(
-                    "write",
-                    f"{path!r} in `needs.write` must be a path that starts with `/` or `~/`.",
-                )
-        return needs
+            if fault := check_need(key, value):
+                raise self._bad(key, fault)
+        return msgspec.convert(table, Needs)
 
     def _not_by_name(self, dependencies: list[str]) -> Iterator[Problem]:
         for each in (each for each in dependencies if not package_name(each)):
