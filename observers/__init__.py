@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from observers.runtime import Runtime
     from observers.worker.context import SkillContext
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Denied", "ObserversError", "Runtime", "SkillContext", "events"]
 
 if not TYPE_CHECKING:
