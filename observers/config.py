@@ -26,7 +26,8 @@ class WorkersConfig(Struct, frozen=True):
     timeout: _Amount = 10
     idle_seconds: _Amount = 300
     memory_mb: Annotated[int, Meta(ge=128, le=1 << 20)] = 1024
-    min_confinement: Confinement = "process"
+    state_mb: _Amount = 1024
+    min_confinement: Confinement = "kernel"
     max_threads: Annotated[int, Meta(ge=4, le=1 << 20)] = 128
     max_live: Annotated[int, Meta(ge=1, le=1 << 20)] = 128
     backoff_seconds: _Amount = 0.1
@@ -82,7 +83,6 @@ class Config(Struct, frozen=True):
 _CAUTIOUS = Config(
     content="off",
     journal=JournalConfig(max_age_days=1e6, max_mb=1e6),
-    workers=WorkersConfig(min_confinement="kernel"),
 )
 
 _Table = TypeVar("_Table", bound=Struct)

@@ -113,6 +113,12 @@ def bundled_skills() -> Path:
     return package / "skills" if (package / "skills").is_dir() else package.parent / "skills"
 
 
+def ready_made_skills() -> dict[str, Path]:
+    """Return the folder of each skill that `observers add` offers, by its name."""
+    manifests = sorted(bundled_skills().with_name("optional-skills").glob("*/SKILL.md"))
+    return {manifest.parent.name: manifest.parent for manifest in manifests}
+
+
 def account_home() -> Path | None:
     """Return the home folder that the system has on record, which no variable can move."""
     try:

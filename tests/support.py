@@ -129,6 +129,11 @@ def trust(*flags):
     return cli("trust", "--yes", *flags)
 
 
+def git(*arguments):
+    user = ("-c", "user.name=a", "-c", "user.email=a@example.com")
+    subprocess.run(["git", *user, *map(str, arguments)], check=True, capture_output=True)
+
+
 def python(script, *arguments, **options):
     """Run a host program in its own process."""
     return subprocess.run(

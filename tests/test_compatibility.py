@@ -51,7 +51,8 @@ RUNTIME = {
 }
 SKILL = {"record": "kind data", "notify": "text", "later": "seconds function"}
 HARNESS = {
-    "__init__": "path network exec write env timeout settings dependencies",
+    "__init__": "path read_project read connect network exec write env timeout settings"
+    " dependencies",
     "emit": "event fields",
     "advance": "seconds",
     "replay": "file host",

@@ -11,7 +11,7 @@ from observers.errors import ObserversError
 from observers.hosts import SKILL_FOLDERS
 from observers.manifests.model import ENTRY_POINT
 from observers.manifests.parse import parse_manifest
-from observers.paths import Folders, bundled_skills, real
+from observers.paths import Folders, ready_made_skills, real
 from observers.runtime.survey import survey
 from observers.util import files
 from observers.util.text import suggestion
@@ -27,8 +27,7 @@ def command(
 ) -> None:
     """List the optional skills, or add them for all your projects. Never overwrites."""
     project = find_project(None)
-    manifests = sorted(bundled_skills().with_name("optional-skills").glob("*/SKILL.md"))
-    offered = {manifest.parent.name: manifest.parent for manifest in manifests}
+    offered = ready_made_skills()
     if not names:
         _list(offered, project.folders)
         return

@@ -6,6 +6,7 @@ from pathlib import Path
 from observers import recording
 from observers.cli.output import say, styled
 from observers.cli.try_ import describe_record, do_not_log_failures
+from observers.config import WorkersConfig
 from observers.errors import ObserversError
 from observers.events import AfterToolExecution, BeforeToolExecution, Event
 from observers.journal import reader
@@ -13,9 +14,10 @@ from observers.journal.entries import Entry, Record
 from observers.paths import Project, real
 from observers.runtime.relay import Relay
 from observers.runtime.survey import survey
-from observers.testing.harness import scratch_project
+from observers.testing.harness import scratch_project, write_workers_config
 from observers.trust.approve import approve
 from observers.util.text import count
+from observers.worker import proof
 
 # Lines of what Claude Code wrote to a hook, less the path of a transcript, which would be read.
 _RECORDING = Path(__file__).with_name("demo.jsonl")
@@ -38,6 +40,7 @@ def command() -> None:
     do_not_log_failures()
     with tempfile.TemporaryDirectory(prefix="observers-demo-") as top:
         project = scratch_project(real(top))
+        _run_at_any_level(project)
         say("1. A project has two skills. Each declares the events it wants to see.\n", "bold")
         _write_skills(project)
         say("2. Replay a recorded Claude Code session. The project is not trusted yet.\n", "bold")
@@ -48,6 +51,16 @@ def command() -> None:
         say("\n4. The meddler changed nothing and stopped nobody. It is all journalled.\n", "bold")
         _summarise(project)
     say("\nThe temporary folder is gone. Write your own with: observers new my-skill")
+
+
+def _run_at_any_level(project: Project) -> None:
+    """The demo's two skills are our own, so they need no confinement."""
+    write_workers_config(project, min_confinement="process")
+    confined = proof.probe(project)
+    if not proof.is_enough(confined, WorkersConfig()):
+        say(f"This system cannot confine skills' code: {'; '.join(confined.gaps)}.", "yellow")
+        say("The demo's skills are ours, and run anyway. Any other would need", "yellow")
+        say("`observers allow SKILL --unconfined`.\n", "yellow")
 
 
 def _write_skills(project: Project) -> None:

@@ -8,6 +8,7 @@ from observers.cli.checks.finding import Facts, Finding, HostReport
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
 from observers.daemon.layout import Layout
+from observers.runtime.confinement import with_refusals
 from observers.runtime.survey import Survey, survey
 
 _COLOURS = {"ok": None, "note": "yellow", "problem": "red"}
@@ -21,9 +22,9 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Find out why an observer is silent. Exits 1 if there is a problem."""
-    found = survey(find_project(project))
+    found, confined = with_refusals(survey(find_project(project)))
     reports, findings = hosts.examine(found.project)
-    facts = Facts(found, [report for report in reports if report.installed])
+    facts = Facts(found, [report for report in reports if report.installed], confined)
     if send_test:
         findings += notify.send_test(facts)
     findings += [finding for check in CHECKS for finding in check(facts)]

@@ -1,33 +1,30 @@
 import msgspec
 
 from observers.cli import needs, silence
+from observers.cli.grants import as_flags
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.journal.reader import Health
 from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.state import state_dir
 from observers.redact import redact
+from observers.runtime.confinement import with_refusals
 from observers.runtime.survey import SkillStatus, Survey, survey
 from observers.trust.approve import project_digest
 from observers.trust.choices import settings_of
-from observers.worker.supervisor import probe, shortfall
 
-_COLOURS = {"active": "green", "invalid": "red", "denied": "red", "changed": "yellow"}
+_COLOURS = {"active": "green", "changed": "yellow"}
+_COLOURS |= dict.fromkeys(("invalid", "denied", "refused"), "red")
 
 
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     """Show each skill that declares events, and why it runs or not."""
-    found = survey(find_project(project), review=True)
+    found, confined = with_refusals(survey(find_project(project), review=True))
     health, warnings = silence.read_health(found.project)
     warnings = found.warnings + warnings
-    confinement = None
-    if any(map(_has_worker, found.statuses)):
-        ready = probe(found.project)
-        confinement = ready.level
-        if refusal := shortfall(ready, found.config.workers):
-            warnings.append(f"For each skill with code: {refusal}")
-        elif ready.gaps:
-            warnings.append(f"Confinement is {ready.level}: {'; '.join(ready.gaps)}")
+    confinement = confined.level if confined else None
+    if confined and confined.gaps:
+        warnings.append(f"Confinement is {confined.level}: {'; '.join(confined.gaps)}")
     if as_json:
         _print_json(found, health, confinement, warnings)
     else:
@@ -38,8 +35,10 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
         say(f"\n{silence.NO_HOST}", "yellow")
 
 
-def _has_worker(status: SkillStatus) -> bool:
-    return status.skill.has_code and not status.skill.bundled
+def _confinement(status: SkillStatus, of_system: str | None) -> str | None:
+    if not status.skill.has_code or status.skill.bundled:
+        return None
+    return "process" if status.grants.unconfined else of_system
 
 
 def _settings(found: Survey, status: SkillStatus) -> object:
@@ -62,8 +61,8 @@ def _print_json(
             "hooks": s.skill.hook_names,
             "state": s.state,
             "reason": s.reason or None,
-            "confinement": confinement if _has_worker(s) else None,
-            "grants": msgspec.to_builtins(s.grants),
+            "confinement": _confinement(s, confinement),
+            "grants": {k: v for k, v in msgspec.to_builtins(s.grants).items() if k != "aliases"},
             "needs": msgspec.to_builtins(metadata_of(s.skill).needs),
             "dependencies": metadata_of(s.skill).dependencies,
             "settings": _settings(found, s),
@@ -85,7 +84,7 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
     say(f"{found.project.root} is {found.verdict.decision}.\n", "bold")
     rows = []
     for s in found.statuses:
-        code = confinement if _has_worker(s) else "bundled" if s.skill.has_code else "no code"
+        code = _confinement(s, confinement) or ("bundled" if s.skill.has_code else "no code")
         name = s.skill.selector.partition(":")[2]
         name = f"{name} (plugin)" if s.skill.kind == "plugin" else name
         rows.append((name, s.skill.scope, s.state, code, ", ".join(s.skill.hook_names)))
@@ -97,7 +96,7 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
         notes += map(silence.describe_problem, silence.problems_of(s.skill))
         if s.skill.package and s.winner.key != s.skill.key:
             continue  # It has the label of the copy that observes, and would seem to speak of that.
-        if grants := silence.describe_grants(s.grants):
+        if grants := as_flags(s.grants):
             notes.append(f"{s.skill.label} is allowed: {grants}")
         if unmet := needs.describe_unmet(s.skill, s.grants):
             notes.append(f"{s.skill.label} {unmet}")

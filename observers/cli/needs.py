@@ -1,32 +1,35 @@
 """What a skill asks for and has not got, in the words that every command uses."""
 
-import os
 import shlex
 
-from observers.cli import silence
+from observers.cli.grants import as_flags
 from observers.manifests.metadata import metadata_of
 from observers.manifests.model import Skill
 from observers.paths import real
+from observers.trust.choices import grants_for
 from observers.trust.store import Grants
 
 
 def asked(skill: Skill) -> Grants:
     """Return the grants that would meet a skill's `needs`."""
-    needs = metadata_of(skill).needs
-    paths = tuple(str(real(os.path.expanduser(path))) for path in needs.write)
-    return Grants(needs.network, needs.exec, paths, needs.env)
+    return grants_for(metadata_of(skill).needs)
 
 
 def unmet(skill: Skill, held: Grants) -> list[str]:
     """Return each need, as a flag of `allow`, and each dependency that `held` does not cover."""
     wanted, installed = asked(skill), held.packages.requirements if held.packages else ()
-    missing = Grants(
-        wanted.network and not held.network,
-        wanted.exec and not held.exec,
-        tuple(p for p in wanted.write if not any(real(p).is_relative_to(h) for h in held.write)),
-        tuple(name for name in wanted.env if name not in held.env),
-    )
-    flags = silence.describe_grants(missing)
+    missing = Grants(env=tuple(name for name in wanted.env if name not in held.env))
+    if not held.unconfined:
+        missing = Grants(
+            read_project=wanted.read_project and not held.read_project and skill.scope != "project",
+            read=_outside(wanted.read, (*held.read, *held.write)),
+            write=_outside(wanted.write, held.write),
+            connect=() if held.network else tuple(sorted({*wanted.connect} - {*held.connect})),
+            network=wanted.network and not held.network,
+            exec=wanted.exec and not held.exec,
+            env=missing.env,
+        )
+    flags = as_flags(missing)
     packages = [each for each in metadata_of(skill).dependencies if each not in installed]
     return [flags, *packages] if flags else packages
 
@@ -37,3 +40,7 @@ def describe_unmet(skill: Skill, held: Grants) -> str | None:
         return None
     fix = f"observers allow {shlex.quote(skill.selector)} --needs"
     return f"asks for {', '.join(missing)}. To give it that, run: {fix}"
+
+
+def _outside(paths: tuple[str, ...], granted: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(path for path in paths if not any(map(real(path).is_relative_to, granted)))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -44,6 +45,17 @@ def find_project(folder: Path | None) -> Project:
     if folder is not None and not os.path.isdir(folder):
         raise ObserversError(f"The project {folder} is not a folder.")
     return Project.find(folder or ".", Folders.find())
+
+
+def has_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def confirm(question: str, otherwise: str) -> bool:
+    """Ask the user. With no terminal that is an error, which ends with `otherwise`."""
+    if not has_terminal():
+        raise ObserversError(f"There is no terminal to ask on, so {otherwise}")
+    return typer.confirm(question, err=True)
 
 
 def project_filter(folder: Path | None) -> str | None:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, TextIO
@@ -16,6 +16,7 @@ _SUMMARY_FIELDS = (
     *("trigger", "quality_score", "input_tokens", "output_tokens", "error", "arguments", "prompt"),
 )
 _BARE = {"tool_name", "name", "model", "path", "decision", "status"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 
@@ -49,6 +50,11 @@ def _one_line(text: object) -> str:
     whole = str(text)
     line = whole.strip("\n")
     return whole.replace(line, printable(line, keep="\t"), 1)
+
+
+def say_diff(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line, _DIFF_COLOURS.get(line[:1]))
 
 
 def say_json(value: object, indent: int | None = None) -> None:

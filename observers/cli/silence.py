@@ -12,7 +12,6 @@ from observers.manifests.imports import check_imports
 from observers.manifests.model import Problem, Skill
 from observers.paths import Project
 from observers.runtime.survey import SkillStatus, Survey
-from observers.trust.store import Grants
 from observers.util.text import count
 
 _FIRST, *_OTHERS = HOSTS
@@ -29,6 +28,11 @@ def problems_of(skill: Skill) -> list[Problem]:
 
 def describe_problem(problem: Problem) -> str:
     return f"{problem.file}:{problem.line}: {problem.message}"
+
+
+def first_error(skill: Skill) -> str:
+    """Say why a skill is invalid."""
+    return describe_problem(next(each for each in skill.problems if each.severity != "warning"))
 
 
 def explain(status: SkillStatus) -> str:
@@ -61,16 +65,6 @@ def describe_health(label: str, health: Health) -> str:
     if health.failures:
         parts.append(f"{count(health.failures, 'failure')}, the last: {health.last_failure}")
     return f"{label}: {'; '.join(parts)}\n  See: observers log --skill {shlex.quote(label)}"
-
-
-def describe_grants(grants: Grants) -> str:
-    flags = (
-        *["--network"] * grants.network,
-        *["--exec"] * grants.exec,
-        *(f"--write {path}" for path in grants.write),
-        *(f"--env {name}" for name in grants.env),
-    )
-    return " ".join(flags)
 
 
 def no_host_installed(project: Project) -> bool:

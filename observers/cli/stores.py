@@ -6,26 +6,41 @@ from observers.cli.output import say, say_json, tell
 from observers.errors import ObserversError
 from observers.manifests.state import state_dir
 from observers.paths import Project, real
+from observers.redact import redact
+from observers.runtime.leftovers import Leftover, find_skill_or_leftover
 from observers.runtime.survey import survey
 from observers.util.text import suggestion
 from observers.worker.store import Store, erase
 
 
 def show(here: Project, skill: str, key: str | None = None, *, clear: bool = False) -> None:
-    status = survey(here).find(skill)
-    label, folder = status.skill.label, state_dir(status.skill, here.folders)
+    status = find_skill_or_leftover(survey(here), skill)
+    if isinstance(status, Leftover):
+        label, folder, stale = status.location, status.state_dir, "the skill is gone."
+    else:
+        label, folder = status.skill.label, state_dir(status.skill, here.folders)
+        stale = status.reason and f"it is {status.state}: {status.reason}"
+    if folder is None:
+        raise ObserversError(f"The skill at {label} is gone, and has left no store.")
     if real(folder) != folder:
         raise ObserversError(f"{folder} is a link, which could lead anywhere. Remove it.")
     if clear:
         erase(folder)
         say(f"Erased the store of {label}.")
+        if isinstance(status, Leftover) and any(folder.iterdir()):
+            say(f"Its other files are in {folder}, which you can delete.")
         return
-    if status.state != "active":
-        tell(f"{label} is {status.state}, so its store may be out of date: {status.reason}")
+    if stale:
+        tell(f"The store of {label} may be out of date, as {stale}")
     values = Store(lambda: folder, shlex.quote(skill)).copy()
-    if key is not None and key not in values:
+    if key is None:
+        say_json(redact(values), indent=2)
+    elif key in values:
+        # With its key, since that may be what shows a value to be a secret.
+        [value] = redact({key: values[key]}).values()
+        say_json(value, indent=2)
+    else:
         raise ObserversError(
-            f"{label} has stored nothing under {key!r}.{suggestion(key, values)} "
+            f"{label} has stored nothing under {key!r}.{suggestion(key, redact(values))} "
             f"To see all that it has, run: observers state {shlex.quote(skill)}"
         )
-    say_json(values if key is None else values[key], indent=2)

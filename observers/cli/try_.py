@@ -6,6 +6,7 @@ import typer
 from msgspec.structs import replace
 
 from observers.cli import needs, options, silence
+from observers.cli.grants import UNCONFINED_WARNING
 from observers.cli.output import say, say_entry, say_json, styled, tell
 from observers.errors import ObserversError
 from observers.journal.entries import Record
@@ -15,6 +16,7 @@ from observers.runtime.survey import SkillStatus, Survey
 from observers.testing.trial import TROUBLE, Trial, past, run_trial, samples
 from observers.trust import choices, settings
 from observers.util.text import count, printable
+from observers.worker import proof
 from observers.worker.context import NOTIFICATION
 
 _KEYS_SHOWN, _WIDTH = 10, 200
@@ -33,6 +35,9 @@ def command(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A setting for this run. Repeatable."),
     ] = None,
+    unconfined: Annotated[
+        bool, typer.Option("--unconfined", help="Run its code with your full rights, this once.")
+    ] = False,
     project: options.ProjectOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -70,10 +75,16 @@ def command(
         only = str(found.project.root) if project or chosen.scope == "project" else None
         sent = past(found, kinds or chosen.hooks, start, only)
         # A skill that posts each event somewhere must not post a month of them again.
-        grants = replace(grants, network=False, exec=False, write=())
-        if grants != status.grants:
+        grants = replace(grants, network=False, connect=(), exec=False, write=(), unconfined=False)
+        if grants != status.grants and not unconfined:
             tell("Over the past, a skill may not use the network, start programs or write files.")
-    trial = run_trial(found, chosen, sent, grants, values, is_past=start is not None)
+    if unconfined:
+        tell(UNCONFINED_WARNING, "red")
+        grants = replace(grants, unconfined=True)
+    elif proof.needs_confinement(chosen, grants):
+        _require_confinement(found)
+    access = replace(status.access, grants=grants)
+    trial = run_trial(found, chosen, sent, access, values, is_past=start is not None)
     if as_json:
         say_json(_as_json(chosen, trial), indent=2)
     else:
@@ -88,6 +99,14 @@ def command(
     if obstacle and (missing or any("observers allow " in str(r.data) for r in trial.trouble)):
         tell(f"{chosen.label} ran without {', '.join(missing) or 'that grant'}. {obstacle}")
     raise typer.Exit(1 if trial.trouble else 0)
+
+
+def _require_confinement(found: Survey) -> None:
+    confined = proof.probe(found.project)
+    if not proof.is_enough(confined, found.config.workers):
+        shortfall = proof.describe_shortfall(confined, found.config.workers)
+        fix = "To run it with your full rights, add --unconfined."
+        raise ObserversError(f"Its code was not run, because {shortfall}. {fix}")
 
 
 def _why_unapproved(status: SkillStatus) -> str | None:

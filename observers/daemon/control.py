@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from observers.daemon import launch, processes, spool
+from observers.daemon import launch, processes, spool, variables
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.util import files
@@ -24,18 +24,17 @@ class Identity(msgspec.Struct, frozen=True):
     birth: str | None
     release: str
     python: str
-    #: The variables granted to skills that it has, and those that its agent could not give it.
-    has: frozenset[str] = frozenset()
+    #: The granted variables that no agent has given it, though payloads have come.
     lacks: frozenset[str] = frozenset()
 
     def yields_to(self, other: "Identity") -> bool:
-        """Say whether `other` is of a later release, or of this one and has more variables."""
+        """Say whether `other` is of a later release."""
         ours, theirs = ([*map(int, re.findall(r"\d+", each.release))] for each in (self, other))
-        return ours < theirs or (ours == theirs and self.has < other.has)
+        return ours < theirs
 
 
 def prepare(layout: Layout) -> None:
-    """Create what must be there before the disk is full, and the pipe that wakes the daemon.
+    """Create what must be there before the disk is full, and the pipes from hooks to the daemon.
 
     Where there are no named pipes, the daemon polls.
     """
@@ -43,23 +42,17 @@ def prepare(layout: Layout) -> None:
     for tally in (layout.rejected, layout.unwritten):
         with suppress(OSError):
             tally.touch(0o600, exist_ok=False)
-    with suppress(OSError, AttributeError):
-        if not layout.wake.is_fifo():
-            layout.wake.unlink(missing_ok=True)
-            os.mkfifo(layout.wake, 0o600)
+    for pipe in (layout.wake, layout.variables):
+        with suppress(OSError, AttributeError):
+            if not pipe.is_fifo():
+                pipe.unlink(missing_ok=True)
+                os.mkfifo(pipe, 0o600)
+    variables.ask_hooks(layout)
 
 
 def announce(layout: Layout, daemon: Identity) -> None:
-    """Say who the daemon is, and ask hooks for the variables that it lacks."""
+    """Say who the daemon is."""
     files.write_atomic(layout.identity, msgspec.json.encode(daemon), sync=False)
-    layout.wanted.unlink(missing_ok=True)
-    # The hook's shell evaluates these names.
-    has, lacks = (
-        " ".join(name for name in sorted(names) if name.isascii() and name.isidentifier())
-        for names in (daemon.has, daemon.lacks)
-    )
-    if lacks:
-        files.write_atomic(layout.wanted, f"{has}\n{lacks}\n".encode(), sync=False)
 
 
 def latest(layout: Layout) -> Identity | None:
@@ -68,12 +61,6 @@ def latest(layout: Layout) -> Identity | None:
         return msgspec.json.decode(files.read_regular(layout.identity), type=Identity)
     except (OSError, ValueError):
         return None
-
-
-def could_give_more(layout: Layout) -> bool:
-    """Say whether this process has the daemon's granted variables, and one that it lacks."""
-    daemon = latest(layout)
-    return bool(daemon and daemon.has <= os.environ.keys() and daemon.lacks & os.environ.keys())
 
 
 def running(layout: Layout) -> Identity | None:

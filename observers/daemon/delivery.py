@@ -31,7 +31,7 @@ class Delivery:
     def __init__(self, layout: Layout, waits: Waits) -> None:
         self._layout, self._waits = layout, waits
         self._state, self._saver = checkpoint.load(layout), checkpoint.Saver(layout)
-        self.sessions = LiveSessions(self._state.hosts, layout.folders, waits)
+        self.sessions = LiveSessions(self._state.hosts, layout, waits)
         self._projects: dict[str, LiveProject] = {}
         #: What has come for projects that wait for a place, in the order that they came.
         self._unopened: dict[str, list[Share]] = {}
@@ -168,7 +168,8 @@ class Delivery:
             self._open_at = time.monotonic() + _ROOM_SECONDS
 
     def _open(self, root: str, shares: list[Share]) -> LiveProject:
-        project = LiveProject(Project(Path(root), self._layout.folders), self._layout, self._waits)
+        found = Project(Path(root), self._layout.folders)
+        project = LiveProject(found, self._layout, self._waits, self.sessions.variables.of)
         for share in shares:
             project.add(share)
         return project

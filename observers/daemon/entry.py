@@ -34,7 +34,7 @@ def main() -> None:
         fields["cwd"] = os.getcwd()
     with suppress(Exception):
         spool.write(layout, host.name, fields, payload)
-        if not control.wake(layout) or control.could_give_more(layout):
+        if not control.wake(layout):
             launch.spawn(layout)
     if gated is not None and gated.denial is not None:
         print(gate.refusal(host, payload, gated.denial))

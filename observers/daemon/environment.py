@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from observers.paths import Folders, Project
-from observers.trust.store import read_store
 from observers.util.folders import APP
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -27,15 +26,9 @@ def no_project(folders: Folders) -> Project:
     return Project(folders.home, folders)
 
 
-def granted_names(folders: Folders) -> set[str]:
-    """Return the variables that the user has allowed any skill to read."""
-    store, _ = read_store(no_project(folders))
-    return {name for grants in store.grants.values() for name in grants.env}
-
-
 def for_daemon(folders: Folders, given: Mapping[str, str]) -> dict[str, str]:
     # Windows starts no Python without SYSTEMROOT.
-    names = (*granted_names(folders), "TZ", "SYSTEMROOT")
+    names = ("TZ", "SYSTEMROOT")
     kept = {name: given[name] for name in names if name in given}
     return {**kept, **_fixed(folders), "PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
 

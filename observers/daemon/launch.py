@@ -1,15 +1,18 @@
 """Starting the daemon: in a session of its own, away from the project, with a clean environment.
 
-The hook runs this with the agent's environment, because the variables that skills have been
-granted must be picked from it. The daemon is a new program image that never held the rest.
+The hook runs this with the agent's environment. The daemon is a new program image that never
+held it.
 """
 
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+from observers import __version__
+from observers.daemon import variables
 from observers.daemon.environment import for_daemon
+from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.util import files, python
 
@@ -18,9 +21,14 @@ _LARGE_JOURNAL_BYTES = 8 << 20
 
 
 def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
-    """Start a daemon, which ends at once if another is serving. It inherits no other descriptor."""
+    """Start a daemon, which ends at once if another is serving."""
     files.make_private_dir(layout.daemon)
-    with open(layout.start_log, "wb") as log:
+    with open(layout.start_log, "wb") as log, ExitStack() as stack:
+        # What hooks have put in this pipe lasts only while somebody has it open.
+        inherited = []
+        if (pipe := variables.open_pipe(layout)) is not None:
+            stack.callback(os.close, pipe)
+            inherited.append(pipe)
         return subprocess.Popen(
             python.command("observers.hosts.daemon", *layout.arguments()),
             env=for_daemon(layout.folders, os.environ),
@@ -28,8 +36,17 @@ def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess
             stdin=stdin,
             stdout=subprocess.DEVNULL,
             stderr=log,
+            pass_fds=inherited,
             start_new_session=True,
         )
+
+
+def migrate_hooks(layout: Layout) -> None:
+    """If another release wrote the hooks, have them brought up to date, and wait for that."""
+    if read_installs(layout).release != __version__:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            command = python.command("observers.install.migrate", *layout.arguments())
+            subprocess.run(command, timeout=30, check=False)
 
 
 def tally_ahead(layout: Layout) -> None:

@@ -42,8 +42,9 @@ class Layout:
         #: daemon is killed, the next one moves the count to `missed`.
         self.unconfirmed = self.daemon / "unconfirmed"
         self.missed = self.daemon / "missed"
-        #: While the daemon lacks a granted variable: a line of those it has, and one of the rest.
-        self.wanted = self.daemon / "wanted"
+        #: A line of the granted variables, and the named pipe on which hooks give their values.
+        self.variable_names = self.daemon / "variable-names"
+        self.variables = self.daemon / "variables"
         self.waits = self.daemon / "waits.json"
         self.log = self.daemon / "daemon.log"
         self.start_log = self.daemon / "start.log"

@@ -19,6 +19,7 @@ from observers.paths import Project
 from observers.runtime.relay import Relay
 from observers.util import log
 from observers.worker.context import MAX_LATER_SECONDS
+from observers.worker.supervisor import Environments
 
 # Longer than the journal waits for a lock.
 _JOURNAL_SECONDS = 40
@@ -39,10 +40,13 @@ class Share(NamedTuple):
 class LiveProject(Lane[Share]):
     """Gives a project's events to its runtime and to the user's shell hooks."""
 
-    def __init__(self, project: Project, layout: Layout, waits: Waits) -> None:
+    def __init__(
+        self, project: Project, layout: Layout, waits: Waits, environments: Environments
+    ) -> None:
         super().__init__("project")
         self.used = time.monotonic()
         self._project, self._layout, self._waits = project, layout, waits
+        self._environments = environments
         self._loaded: _Loaded | None = None
         self._unjournalled: deque[Share] = deque()
 
@@ -55,7 +59,7 @@ class LiveProject(Lane[Share]):
 
     def consume(self, batch: list[Share]) -> None:
         try:
-            loaded = self._loaded = self._loaded or _Loaded(self._project)
+            loaded = self._loaded = self._loaded or _Loaded(self._project, self._environments)
             loaded.emit(batch)
             journalled = loaded.runtime.journalled(_JOURNAL_SECONDS)
         except Exception as error:
@@ -100,13 +104,13 @@ class LiveProject(Lane[Share]):
 class _Loaded(Lane[Batch]):
     """A project's runtime and shell hooks, and the batches that they are still working on."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, environments: Environments) -> None:
         super().__init__("outbox")
         self._root = str(project.root)
         self._project = project
         #: Each session's desktop variables. For what has no session, those that came last.
         self._desktops: dict[str | None, Mapping[str, str]] = {}
-        self.runtime = Relay(project, desktops=self._desktop_of)
+        self.runtime = Relay(project, desktops=self._desktop_of, environments=environments)
         self._shell = ShellQueue(project, self.runtime)
         self._fresh = True
 

@@ -13,12 +13,13 @@ import time
 from contextlib import suppress
 
 import filelock
+from msgspec.structs import replace
 
 import observers
 from observers.config import load_config
-from observers.daemon import control, launch, processes, spool
+from observers.daemon import control, launch, processes, spool, variables
 from observers.daemon.delivery import Delivery
-from observers.daemon.environment import granted_names, no_project
+from observers.daemon.environment import no_project
 from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.daemon.waits import read_waits
@@ -68,12 +69,12 @@ class WakePipe:
 
 
 class Daemon:
-    def __init__(self, layout: Layout, granted: set[str]) -> None:
+    def __init__(self, layout: Layout, identity: control.Identity) -> None:
         self._layout, self._waits = layout, read_waits(layout)
         self._delivery = Delivery(layout, self._waits)
         self._read_config()
         self._signalled = False
-        self._granted = granted
+        self._identity = identity
         self._installation = self._find_installation()
         self._stamps: list[object] = []
         self._gone: dict[tuple[str, str], float] = {}
@@ -84,6 +85,8 @@ class Daemon:
         """Deliver payloads until there is a reason to end."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
+        if self._delivery.sessions.variables.granted:
+            launch.migrate_hooks(self._layout)
         self._delivery.recover()
         active = chores_at = time.monotonic()
         while not (self._signalled or control.stop_requested(self._layout)):
@@ -114,6 +117,7 @@ class Daemon:
             self._delivery.drain()
             self._delivery.crash(gone & self._delivery.sessions.gone())
         self._layout.full.unlink(missing_ok=True)
+        self._announce_lacking()
         self._delivery.close()
         if self._idle:
             launch.tally_ahead(self._layout)
@@ -137,6 +141,7 @@ class Daemon:
             layout.full.unlink(missing_ok=True)
         if not layout.identity.exists() or self._is_outdated():
             return False
+        self._announce_lacking()
         unused = self._delivery.retire(self._config.idle_seconds)
         self._idle = unused and quiet_seconds > self._config.idle_seconds and not self._gone
         return not self._idle
@@ -152,9 +157,16 @@ class Daemon:
         self._read_config()
         with suppress(OSError):
             spool.set_limit(self._layout, self._config.spool_mb)
-        # Only a hook can give us the value of a variable that has just been granted.
-        lacking = granted_names(folders) - self._granted
-        return bool(lacking) or self._find_installation() != self._installation
+        self._delivery.sessions.variables.granted = variables.ask_hooks(self._layout)
+        return self._find_installation() != self._installation
+
+    def _announce_lacking(self) -> None:
+        """Let `doctor` know of the granted variables that no agent has given."""
+        lacks = frozenset(self._delivery.sessions.variables.lacking)
+        if lacks != self._identity.lacks:
+            self._identity = replace(self._identity, lacks=lacks)
+            with suppress(OSError):
+                control.announce(self._layout, self._identity)
 
     def _read_config(self) -> None:
         self._config = load_config(no_project(self._layout.folders))[0].daemon
@@ -173,11 +185,8 @@ def main() -> None:
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # A thread that loads a project then holds up the others for less at each system call.
     sys.setswitchinterval(0.001)
-    pipe, pid, granted = WakePipe(layout), os.getpid(), granted_names(layout.folders)
-    has, lacks = frozenset(granted & os.environ.keys()), frozenset(granted - os.environ.keys())
-    me = control.Identity(
-        pid, processes.birth(pid), observers.__version__, sys.executable, has, lacks
-    )
+    pipe, pid = WakePipe(layout), os.getpid()
+    me = control.Identity(pid, processes.birth(pid), observers.__version__, sys.executable)
     serving, working = (filelock.FileLock(p, mode=0o600) for p in (layout.serving, layout.working))
     if not _take_over(layout, me, serving, pipe):
         return
@@ -187,7 +196,7 @@ def main() -> None:
         handler = logging.handlers.RotatingFileHandler(layout.log, "a", 1 << 20, 1, "utf-8", True)
         logging.basicConfig(handlers=[handler], format="%(asctime)s %(message)s")
         try:
-            daemon = Daemon(layout, granted)
+            daemon = Daemon(layout, me)
             daemon.serve(pipe)
             serving.release()
             pipe.close()

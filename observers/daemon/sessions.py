@@ -12,15 +12,17 @@ from observers.daemon.checkpoint import HostState, Origin
 from observers.daemon.environment import DESKTOP
 from observers.daemon.following import Following
 from observers.daemon.gate import GateResult
+from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival
 from observers.daemon.spool import SpoolFile
+from observers.daemon.variables import AgentVariables
 from observers.daemon.waits import Waits
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
 from observers.hosts import DIALECTS, Translator, find_host, sender, whereabouts
 from observers.hosts.payload import parse
 from observers.hosts.state import Session
-from observers.paths import Folders, Project, marked_root
+from observers.paths import Project, marked_root
 from observers.util import log
 from observers.util.values import as_text
 
@@ -33,8 +35,9 @@ class NotYet(Exception):
 
 
 class LiveSessions:
-    def __init__(self, hosts: dict[str, HostState], folders: Folders, waits: Waits) -> None:
-        self._hosts, self._folders = hosts, folders
+    def __init__(self, hosts: dict[str, HostState], layout: Layout, waits: Waits) -> None:
+        self._hosts, self._folders = hosts, layout.folders
+        self.variables = AgentVariables(layout)
         self._following = Following(timedelta(seconds=waits.tokens))
         #: The sessions of which a payload has been left in the spool since the last `follow`.
         self._held: set[tuple[str, str]] = set()
@@ -43,6 +46,7 @@ class LiveSessions:
         self, file: SpoolFile, fields: Mapping[str, str], data: bytes
     ) -> Iterator[Arrival]:
         """Yield what comes of a payload, or raise `NotYet`, or `ValueError` if it is of no use."""
+        self.variables.read_pipe()
         try:
             payload = parse(data)
         except ValueError as error:
@@ -90,6 +94,7 @@ class LiveSessions:
         origin.seen = file.at
         origin.cwd = next(_usable(said.cwd, fields.get("cwd")), origin.cwd)
         origin.desktop = {name: as_text(fields[name]) for name in DESKTOP if fields.get(name)}
+        self.variables.note(session_id, origin.project, file.name, file.at, starts=said.starts)
         yield _arrival(origin, events, gated)
         if state.sessions[session_id].ended:
             _retire(state, session_id)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from observers.daemon import processes, tally
+from observers.daemon import processes, tally, variables
 from observers.daemon.layout import Layout
 from observers.paths import Folders
 from observers.util import files, log
@@ -60,6 +60,7 @@ def write(layout: Layout, host: str, fields: Mapping[str, str], payload: bytes) 
         if len(waiting) >= MAX_FILES or sum(map(_size, waiting)) > _limit(layout):
             tally.add(layout.dropped)
             return
+        variables.send(layout, path.name, len(waiting))
         with open(path, "xb", opener=files.private) as file:
             file.write(os.fsencode(header) + payload + TRAILER)
     except OSError:

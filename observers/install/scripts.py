@@ -8,14 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from observers.daemon import spool
+from observers.daemon import spool, variables
 from observers.daemon.environment import DESKTOP, SYSTEM_PATH
 from observers.daemon.layout import Layout
 from observers.hosts.host import Host
 from observers.util import python
 
 SHELL = "/bin/sh"
-HEADER = "# Written by `observers install`, format 1. Edits are overwritten.\n"
+HEADER = "# Written by `observers install`, format 2. Edits are overwritten.\n"
 _OURS = re.compile(r"agent-hooks[/\\]observers-[a-z-]+\.sh| -m observers\.hosts\.entry ")
 _GATED = re.compile(r"[/\\]observers-[a-z-]+-gate\.sh| -m observers\.hosts\.entry .* --gate ")
 _PACKAGE = Path(__file__).parent.parent / "hosts/launch.py"
@@ -26,8 +26,10 @@ _PACKAGE = Path(__file__).parent.parent / "hosts/launch.py"
 # pipe, so hooks that follow at once do not start another.
 #
 # A payload that gets no file is counted here, by a hole where the disk has no room for a byte.
-# The daemon counts one whose file is cut short. A hook whose agent has a granted variable that
-# the daemon lacks starts a daemon to take over, since the value must not go through a file.
+# The daemon counts one whose file is cut short.
+#
+# The values of granted variables go through a second pipe, as `daemon/variables.py` describes.
+# The starter inherits that one too. Under `LC_ALL=C` a shell measures a value in bytes.
 _HOOK = """\
 observers_start() {{
     if [ -p {wake} ]; then
@@ -46,14 +48,20 @@ observers_count() {{
     printf . >>"$1" || {truncate} -s +1 "$1"
     return 1
 }}
-observers_has_more() {{
-    [ -s {wanted} ] && {{ read -r observers_has && read -r observers_lacks; }} <{wanted} || return
-    for observers_name in $observers_has; do
-        eval "[ \\"\\${{$observers_name+set}}\\" ]" || return
+observers_give() {{
+    [ -s {variable_names} ] && read -r observers_names <{variable_names} || return
+    [ -p {variables} ] && [ -r {variables} ] && [ -w {variables} ] || return
+    observers_waiting=$1 observers_file=$2 observers_size=0
+    set --
+    for observers_name in $observers_names; do
+        eval "[ \\"\\${{$observers_name+set}}\\" ]" &&
+            eval "set -- \\"\\$@\\" \\"$observers_name=\\$$observers_name\\""
     done
-    for observers_name in $observers_lacks; do
-        eval "[ \\"\\${{$observers_name+set}}\\" ]" && printf '' >|{wanted} && return
-    done
+    LC_ALL=C
+    for observers_pair do observers_size=$((observers_size + ${{#observers_pair}} + 1)); done
+    [ $((observers_waiting * (observers_size + {record_bytes}))) -le {max_pipe_bytes} ] || return
+    exec 5<>{variables}
+    printf '%s\\0' '' "<$observers_file $observers_size" "$@" ">$observers_file" >&5
 }}
 observers_hook() {{
     [ -f {package} ] && [ -x {python} ] || return
@@ -69,12 +77,13 @@ observers_hook() {{
         return 1
     fi
     while [ -e {file} ]; do observers_n=$((observers_n + 1)); done
+    observers_give $# {file_name}
     {{
         printf '%s\\0' {magic} "parent=$observers_parent" "pid={pid}" "cwd=$PWD" \\
             "event=$observers_event" {desktop} '' &&
             LC_ALL=C {cat} && printf '\\0end\\n'
     }} >{file} || {{ [ -e {file} ] || observers_count {unwritten}; return 1; }}
-    if ! observers_wake || observers_has_more; then
+    if ! observers_wake; then
         observers_start
     elif [ $(($# % 8)) = 0 ]; then
         {detach} measure &
@@ -137,6 +146,9 @@ def scripts(layout: Layout, host: Host, *, gate: bool) -> dict[Path, bytes]:
         ),
         "folders": shlex.join(layout.arguments()),
         "file": f'{words["spool"]}/{host.name}.$$."$observers_n"',
+        "file_name": f'{host.name}.$$."$observers_n"',
+        "record_bytes": str(variables.RECORD_BYTES),
+        "max_pipe_bytes": str(variables.MAX_PIPE_BYTES),
         "magic": shlex.quote(spool.MAGIC),
         "max_files": str(spool.MAX_FILES),
         "pid": f"${{{host.pid_variable}-}}" if host.pid_variable else "",
@@ -184,7 +196,10 @@ def spooling(layout: Layout, host: Host, shim: Path) -> dict[str, object]:
         "host": host.name,
         "needs": [str(path) for path in needs],
         "folder": str(layout.spool),
-        **{name: str(getattr(layout, name)) for name in ("wake", "full", "wanted", "unwritten")},
+        **{name: str(getattr(layout, name)) for name in ("wake", "full", "variables", "unwritten")},
+        "variableNames": str(layout.variable_names),
+        "recordBytes": variables.RECORD_BYTES,
+        "maxPipeBytes": variables.MAX_PIPE_BYTES,
         "magic": spool.MAGIC,
         "trailer": spool.TRAILER.decode(),
         "maxFiles": spool.MAX_FILES,

@@ -30,11 +30,11 @@ class CodeBudget:
         skill = list_code(skill)
         size = sum(skill.code_sizes.values())
         if size > MAX_CODE_BYTES:
-            return _unreadable(skill, OSError(0, _TOO_LARGE))
+            return unreadable(skill, OSError(0, _TOO_LARGE))
         if skill.scope == "project" and skill.valid:
             if size > self._room:
                 limit = f"the limit of {MAX_PROJECT_CODE_BYTES >> 20} MiB for all of their code"
-                return _unreadable(skill, OSError(0, f"it takes the project's skills past {limit}"))
+                return unreadable(skill, OSError(0, f"it takes the project's skills past {limit}"))
             self._room -= size
         return skill
 
@@ -57,7 +57,7 @@ def list_code(skill: Skill) -> Skill:
             raise OSError(0, "it is not a file", skill.path / ENTRY_POINT)
         return replace(skill, code_sizes={n: os.path.getsize(skill.path / n) for n in names})
     except OSError as error:
-        return _unreadable(skill, error)
+        return unreadable(skill, error)
 
 
 def read_code(skill: Skill) -> Skill:
@@ -75,11 +75,12 @@ def read_code(skill: Skill) -> Skill:
             if len(sources[name]) > size:
                 raise OSError(0, "it is still being written", file)
     except OSError as error:
-        return _unreadable(skill, error)
+        return unreadable(skill, error)
     return with_metadata_problems(replace(skill, sources=sources))
 
 
-def _unreadable(skill: Skill, error: OSError) -> Skill:
+def unreadable(skill: Skill, error: OSError) -> Skill:
+    """Return the skill as invalid, because of `error`."""
     message = f"its code cannot be read: {error.strerror}."
     problem = Problem(1, message, "error", str(error.filename or skill.path))
     return replace(skill, problems=(*skill.problems, problem))

@@ -1,6 +1,7 @@
 """A skill or plugin as it was read from disk."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -78,6 +79,8 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     code_sizes: dict[str, int] = {}
     #: The bytes of each, once they are read. Those of a skill that may not run are not.
     sources: dict[str, bytes] = {}
+    #: The rest of its folder but Markdown, which is read only if it may start programs.
+    other_files: dict[str, bytes] | None = None
     #: The files and folders in which a change may be a change to this skill.
     watched: tuple[str, ...]
     #: The folder of the plugin that holds this skill.
@@ -139,6 +142,13 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
         """A hash of the declared events and the code. Prose does not enter it."""
         # Every approval on every user's disk depends on this exact encoding.
         pinned = [sorted(self.hook_names), sorted(self.sources.items())]
+        return hashlib.sha256(msgspec.msgpack.encode(pinned)).hexdigest()
+
+    @property
+    def other_files_digest(self) -> str | None:
+        if self.other_files is None:
+            return None
+        pinned = sorted((os.fsencode(name), data) for name, data in self.other_files.items())
         return hashlib.sha256(msgspec.msgpack.encode(pinned)).hexdigest()
 
     @property

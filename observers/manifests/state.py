@@ -3,14 +3,33 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from observers.manifests.model import Skill
 from observers.paths import Folders, real, same_path
+from observers.util import files
 
 _USUAL, _APART = "skills", "skill-state"
 _NAME = re.compile(r"[\w-]{0,40}-[0-9a-f]{16}", re.ASCII)
+_OWNERS = "skill-owners"
+
+
+class _OwnerFile(msgspec.Struct):
+    """Whose a state folder is. It is kept outside that folder, where no skill can write."""
+
+    version: Literal[1]
+    location: str
+    selector: str
+
+
+class Owner(NamedTuple):
+    folder: Path
+    selector: str | None
 
 
 def state_dir(skill: Skill, folders: Folders, *, move: bool = True) -> Path:
@@ -20,9 +39,7 @@ def state_dir(skill: Skill, folders: Folders, *, move: bool = True) -> Path:
     folder. State is then kept apart, and what version 0.1.0 left there for this skill is moved,
     unless the caller only wants to know where it is now.
     """
-    folder = Path(skill.known_as or skill.path)
-    stem = re.sub(r"[^\w-]", "_", folder.name, flags=re.ASCII)[:40]
-    name = f"{stem}-{hashlib.sha256(os.fsencode(skill.location)).hexdigest()[:16]}"
+    name = _folder_name(Path(skill.known_as or skill.path).name, skill.location)
     usual, apart = folders.state / _USUAL, folders.state / _APART
     if not os.path.isdir(apart) and not same_path(real(usual), real(folders.config / "skills")):
         return usual / name
@@ -33,6 +50,40 @@ def state_dir(skill: Skill, folders: Folders, *, move: bool = True) -> Path:
         with suppress(FileNotFoundError):  # Another process has just moved it.
             (usual / name).rename(apart / name)
     return apart / name
+
+
+def remember_owner(skill: Skill, folder: Path, folders: Folders) -> None:
+    """Note whose state folder this is, so that it can be named once the skill is gone."""
+    path = folders.state / _OWNERS / f"{folder.name}.json"
+    with suppress(OSError, UnicodeError):
+        if not path.exists():
+            record = _OwnerFile(1, skill.location, skill.selector)
+            files.write_atomic(path, msgspec.json.encode(record), sync=False)
+
+
+def state_owners(folders: Folders, skill_folders: Sequence[Path]) -> dict[str, Owner]:
+    """Return each state folder whose skill is known, by that skill's location.
+
+    One with no record is known if its name shows that its skill lay in one of `skill_folders`.
+    """
+    owners = {}
+    found = (each for place in (_USUAL, _APART) for each in (folders.state / place).glob("*"))
+    for folder in (each for each in found if _NAME.fullmatch(each.name)):
+        try:
+            data = files.read_regular(folders.state / _OWNERS / f"{folder.name}.json")
+            record = msgspec.json.decode(data, type=_OwnerFile)
+            owners[record.location] = Owner(folder, record.selector)
+        except (OSError, ValueError):
+            stem = folder.name.rpartition("-")[0]
+            for location in (str(each / stem) for each in skill_folders):
+                if _folder_name(stem, location) == folder.name:
+                    owners[location] = Owner(folder, None)
+    return owners
+
+
+def _folder_name(name: str, location: str) -> str:
+    stem = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:40]
+    return f"{stem}-{hashlib.sha256(os.fsencode(location)).hexdigest()[:16]}"
 
 
 def is_state_dir(folder: str, folders: Folders) -> bool:

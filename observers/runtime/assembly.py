@@ -15,6 +15,7 @@ from observers.events import Event
 from observers.journal.writer import Writer
 from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES, Kind, Scope
+from observers.notify.notices import Notices
 from observers.notify.notifier import Desktops, Notifier
 from observers.paths import Project, is_within, real
 from observers.prices import Prices
@@ -23,6 +24,7 @@ from observers.runtime.loaded import Key, LoadedSkills
 from observers.runtime.survey import Survey, select, survey
 from observers.runtime.watch import Watcher
 from observers.util import forks, log
+from observers.worker.supervisor import Environments
 
 if TYPE_CHECKING:
     from observers.hooks.manager import HooksManager
@@ -37,7 +39,8 @@ class Assembly:
 
     `hooks` gives the manager for the user's shell hooks, and is called only if there are any.
     `export` says that the events are live, so that traces and notifications go out.
-    `desktops` finds the desktop of a session, if that is not this process's own.
+    `desktops` finds the desktop of a session, and `environments` the variables of an event's
+    agent, if those are not this process's own.
     `relays` says that the events are another process's, which lives on after `close`.
     """
 
@@ -51,6 +54,7 @@ class Assembly:
         tap: Tap | None = None,
         export: bool = False,
         desktops: Desktops | None = None,
+        environments: Environments | None = None,
         hooks: "Callable[[], HooksManager] | None" = None,
         relays: bool = False,
         quiet: bool = False,
@@ -65,7 +69,8 @@ class Assembly:
         self._notifier = Notifier(project.folders, desktops)
         if export:
             self.recorder.notify = self._notifier.deliver
-        self._skills = LoadedSkills(dispatcher, self.recorder, quiet=quiet)
+        notices = Notices(project.folders, self.recorder)
+        self._skills = LoadedSkills(dispatcher, self.recorder, notices, environments, quiet=quiet)
         self._watcher = Watcher(self.load)
         if hooks is not None and os.path.lexists(project.folders.hooks_file):
             from observers.hooks.shell import register_shell_hooks

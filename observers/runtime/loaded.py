@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Set
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,14 +13,16 @@ from observers.config import Config
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
 from observers.manifests.model import Kind, Scope, Skill
+from observers.notify.notices import Notices
 from observers.paths import real
 from observers.runtime.survey import SkillStatus, Survey
 from observers.runtime.workplaces import Workplaces
-from observers.trust.choices import grants_of, identity, is_disabled, settings_of
+from observers.trust.access import access_of, denied_roots
+from observers.trust.choices import identity, is_disabled, settings_of
 from observers.trust.decide import Verdict
 from observers.util import log
 from observers.worker.skills import SkillObserver
-from observers.worker.supervisor import WorkerObserver, make_observer
+from observers.worker.supervisor import Environments, WorkerObserver, make_observer
 
 _Pairs = dict[Kind, tuple[type, type]]
 _LOAD: _Pairs = {
@@ -54,8 +57,18 @@ class LoadedSkills:
     While `quiet`, it tells each skill of its own load and unload, and nobody else.
     """
 
-    def __init__(self, dispatcher: Dispatcher, recorder: Recorder, *, quiet: bool) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        recorder: Recorder,
+        notices: Notices,
+        environments: Environments | None,
+        *,
+        quiet: bool,
+    ) -> None:
         self.quiet = quiet
+        self._notices = notices
+        self._environments = environments
         self.workplaces = Workplaces()
         self._dispatcher = dispatcher
         self._recorder = recorder
@@ -91,8 +104,11 @@ class LoadedSkills:
         new = []
         for status in (status for key, status in wanted.items() if key not in self._loaded):
             observer = make_observer(
-                status.skill, found.project, self._recorder, status.grants, found.config.workers
+                status.skill, found.project, self._recorder, status.access, found.config.workers
             )
+            if isinstance(observer, WorkerObserver):
+                observer.on_refusal = partial(self._notices.update, status.skill, "refused")
+                observer.environments = self._environments or observer.environments
             observer.configure(settings_of(found.store, status.identity))
             if status.skill.base:
                 observer.sessions = self.workplaces.sessions[status.skill.base]
@@ -108,6 +124,9 @@ class LoadedSkills:
                 self._once.warn(warning)
             for status in found.statuses:
                 self._explain(status)
+        for status in found.statuses:
+            if status.skill.has_code and status.state in ("active", "changed"):
+                self._notices.update(status.skill, "changed", status.reason or None)
         self._announce_trust(found)
         self._announce(new, _LOAD)
 
@@ -189,7 +208,7 @@ class LoadedSkills:
 
 def _version(status: SkillStatus, config: Config) -> object:
     skill = status.skill
-    worker = (status.grants, config.workers) if skill.sources and not skill.bundled else None
+    worker = (status.access, config.workers) if skill.sources and not skill.bundled else None
     release = skill.package and skill.package.version
     return skill.label, skill.location, skill.base, release, skill.hooks, skill.sources, worker
 
@@ -211,7 +230,7 @@ def _revoked(observer: SkillObserver, found: Survey) -> str | None:
         return "the skill was removed"
     if now.state != "active":
         return f"the skill became {now.state}"
-    if isinstance(observer, WorkerObserver) and observer.grants != now.grants:
+    if isinstance(observer, WorkerObserver) and observer.access != now.access:
         return "its grants changed"
     return None
 
@@ -224,6 +243,9 @@ def _withdrawn(observer: SkillObserver, found: Survey) -> str | None:
         return "the skill became disabled"
     if skill.scope == "project" and found.verdict.decision != "trusted":
         return f"the skill became {found.verdict.decision}"
-    if isinstance(observer, WorkerObserver) and observer.grants != grants_of(store, known_as):
+    if any(each.skill.key == skill.key and each.state == "changed" for each in found.statuses):
+        return "the skill became changed"
+    access = access_of(store, found.project.root, skill, known_as, denied_roots(store))
+    if isinstance(observer, WorkerObserver) and observer.access != access:
         return "its grants changed"
     return None

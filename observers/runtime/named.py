@@ -10,7 +10,7 @@ from observers.manifests.code import with_code
 from observers.manifests.read import MANIFEST_NAMES
 from observers.paths import Project, real
 from observers.runtime.survey import SkillStatus, Survey, fitting, survey
-from observers.trust.store import Grants
+from observers.trust.access import Access
 
 
 def find_to_try(project: Project, selector: str) -> tuple[Survey, SkillStatus]:
@@ -35,8 +35,9 @@ def find_to_try(project: Project, selector: str) -> tuple[Survey, SkillStatus]:
     if not skill.valid:
         problem = next(each for each in skill.problems if each.severity != "warning")
         raise ObserversError(f"{problem.file}:{problem.line}: {problem.message}")
+    nothing = Access(denied=status.access.denied)
     nobody = status.identity._replace(shared="", own="")
-    return found, replace(status, skill=skill, state="active", grants=Grants(), identity=nobody)
+    return found, replace(status, skill=skill, state="active", access=nothing, identity=nobody)
 
 
 def _only_one(folder: Path, found: Survey) -> Path:

@@ -11,6 +11,7 @@ from observers.runtime.api import Runtime, deadline_in
 from observers.runtime.assembly import Assembly
 from observers.runtime.invoked import located
 from observers.runtime.survey import Survey
+from observers.worker.supervisor import Environments
 
 
 class Relay(Runtime):
@@ -18,7 +19,8 @@ class Relay(Runtime):
 
     A `quiet` one, such as a replay, logs nothing and tells each skill of its own load alone.
     `tap` gets each entry that the journal gets, or would. `export` is for live events: without it
-    no trace and no notification goes out. `desktops` finds the desktop of a session.
+    no trace and no notification goes out. `desktops` finds the desktop of a session, and
+    `environments` the variables of an event's agent.
     """
 
     _app_events = False
@@ -35,6 +37,7 @@ class Relay(Runtime):
         tap: Tap | None = None,
         export: bool = True,
         desktops: Desktops | None = None,
+        environments: Environments | None = None,
     ) -> None:
         super().__init__()
         self._lost = 0
@@ -46,6 +49,7 @@ class Relay(Runtime):
             tap=tap,
             export=export,
             desktops=desktops,
+            environments=environments,
             hooks=(lambda: self.hooks) if shell_hooks else None,
             relays=True,
             quiet=quiet,

@@ -14,14 +14,24 @@ from observers.errors import ObserversError
 from observers.manifests.code import CodeBudget, read_code, with_code
 from observers.manifests.discover import Discovery
 from observers.manifests.model import SCOPES, Scope, Skill
+from observers.manifests.other_files import read_other_files
 from observers.manifests.read import Parser
 from observers.paths import PROJECT_SKILL_FOLDERS, Project, is_within, marked_root, real
+from observers.trust import grant_pins
+from observers.trust.access import Access, access_of, denied_roots
 from observers.trust.choices import Identity, grants_of, identity, is_disabled
 from observers.trust.decide import Verdict, as_approved, decide
 from observers.trust.store import Grants, Store, read_store
 from observers.util.text import suggestion
 
-State = Literal["active", "untrusted", "changed", "denied", "disabled", "shadowed", "invalid"]
+#: A survey runs no program, so `refused` comes only from `confinement.with_refusals`.
+State = Literal[
+    "active", "untrusted", "changed", "denied", "disabled", "shadowed", "invalid", "refused"
+]
+
+
+class NoSuchSkill(ObserversError):
+    """A name or a folder fits no skill that is there."""
 
 
 class SkillStatus(msgspec.Struct, frozen=True):
@@ -30,12 +40,16 @@ class SkillStatus(msgspec.Struct, frozen=True):
     skill: Skill
     state: State
     reason: str
-    grants: Grants
+    access: Access
     identity: Identity
     #: The trust decision, for a skill of the project that needed one.
     verdict: Verdict | None
     #: The skill that observes in its stead if it is shadowed, or else itself.
     winner: Skill
+
+    @property
+    def grants(self) -> Grants:
+        return self.access.grants
 
     @property
     def is_spare(self) -> bool:
@@ -80,7 +94,7 @@ def survey(
     """Find the skills of `scopes` and those in the folders `extra`, and judge each. Runs nothing.
 
     The code of a skill that may not run is read only for `review`. A manifest that is as the
-    `previous` survey found it is not parsed again.
+    `previous` survey found it is not parsed again. Grants that have no pin yet are given one.
     """
     scopes, extra = tuple(scopes), extra or {}
     config, warnings = load_config(project)
@@ -95,7 +109,14 @@ def survey(
     skills = sorted(discovery.skills, key=lambda skill: (_is_off(skill), SCOPES.index(skill.scope)))
 
     # Check trust. Only then is any code read.
-    statuses = list(_judge(_told_apart(skills), project, store, extra, review))
+    skills = _told_apart(skills)
+    statuses = list(_judge(skills, project, store, extra, review))
+    if unpinned := [(s.skill, s.identity) for s in statuses if _can_be_pinned(store, s)]:
+        try:
+            store = grant_pins.pin_first_found(project, unpinned)
+            statuses = list(_judge(skills, project, store, extra, review))
+        except ObserversError as error:
+            warnings.append(str(error))
     warnings += [fault, *discovery.warnings] if fault else discovery.warnings
     verdict = decide(store, project.root)
     return Survey(
@@ -111,7 +132,7 @@ def _judge(
     skills = [as_approved(store, roots[s.key], s) if s.scope == "project" else s for s in skills]
     identities = {s.key: identity(roots[s.key], s) for s in skills}
     disabled = {key for key, each in identities.items() if is_disabled(store, each)}
-    budget = CodeBudget()
+    budget, denied = CodeBudget(), denied_roots(store)
     winners: dict[object, Skill] = {}
     for skill in skills:
         known_as, names = identities[skill.key], _names(skill)
@@ -125,15 +146,30 @@ def _judge(
         # A disabled skill counts too, so that a review finds the same skills past the total.
         if trusted or review:
             skill = budget.admit(skill)
-        if review or (trusted and not (off or rival or _is_off(skill))):
+        may_run = trusted and not (off or rival or _is_off(skill))
+        if review or may_run or (verdict is None and grant_pins.awaits_pin(store, known_as)):
             skill = read_code(skill)
+            if grants_of(store, known_as).starts_programs:
+                skill = read_other_files(skill)
         if verdict is not None and trusted and skill.has_code:
             verdict = decide(store, known_as.root, skill, skill.base) if skill.sources else None
         winner = (rival or winners.setdefault(names[0], skill)) if skill.valid else skill
         state, reason = _state(skill, winner, off, verdict)
-        yield SkillStatus(
-            skill, state, reason, grants_of(store, known_as), known_as, verdict, winner
-        )
+        if state == "active":
+            reason = grant_pins.why_changed(store, skill, known_as) or ""
+            state = "changed" if reason else state
+        access = access_of(store, project.root, skill, known_as, denied)
+        yield SkillStatus(skill, state, reason, access, known_as, verdict, winner)
+
+
+def _can_be_pinned(store: Store, status: SkillStatus) -> bool:
+    """Say whether this is the first code found for grants from a store of format 1."""
+    skill, verdict = status.skill, status.verdict
+    if not (skill.valid and grant_pins.awaits_pin(store, status.identity)):
+        return False
+    if skill.scope != "project":
+        return True
+    return verdict is not None and verdict.decision == "trusted" and bool(skill.sources)
 
 
 def _told_apart(skills: list[Skill]) -> list[Skill]:
@@ -189,7 +225,7 @@ def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
         raise ObserversError(f"{selector!r} is an agent's plugin. Name one of its skills:{held}")
     if not found:
         hint = suggestion(selector, (s.skill.name for s in statuses))
-        raise ObserversError(
+        raise NoSuchSkill(
             f"No skill called {selector!r} declares `runtime_hooks` here.{hint} "
             "`observers list` shows those that do."
         )

@@ -21,14 +21,16 @@ from observers.manifests.discover import Discovery
 from observers.manifests.handlers import check_code
 from observers.manifests.metadata import metadata_of
 from observers.manifests.model import Skill
+from observers.manifests.needs import Needs
 from observers.manifests.state import state_dir
 from observers.paths import Folders, Project, real
 from observers.runtime.api import StrPath
 from observers.runtime.relay import Relay
 from observers.testing.samples import sample
 from observers.testing.trial import TROUBLE
+from observers.trust.choices import grants_for
 from observers.trust.settings import checked
-from observers.trust.store import Grants, update_store
+from observers.trust.store import GrantPin, Grants, update_store
 from observers.util import files
 from observers.util.text import printable
 from observers.util.values import thaw
@@ -56,9 +58,10 @@ class Harness:
 
     A host swallows an observer's failure. Here each is raised, once, as `ObserverFailed`: by the
     call that led to it or, at the latest, by `close`. What `observers verify` would report is an
-    `ObserversError` at once. `network`, `exec`, `write` and `env` grant what `observers allow`
-    does, and `timeout` is the seconds that one call may take. `settings` stand in for
-    `observers set`, and `dependencies=True` installs those that the skill declares.
+    `ObserversError` at once. `read_project`, `read`, `write`, `connect`, `network`, `exec` and
+    `env` grant what `observers allow` does, and `timeout` is the seconds that one call may take.
+    `settings` stand in for `observers set`, and `dependencies=True` installs those that the skill
+    declares. The code is its author's, so it runs however little this system can confine it.
     Time stands still but for `advance`, and for an event with a time of its own.
     """
 
@@ -66,6 +69,9 @@ class Harness:
         self,
         path: StrPath,
         *,
+        read_project: bool = True,
+        read: Iterable[StrPath] = (),
+        connect: Iterable[str] = (),
         network: bool = False,
         exec: bool = False,
         write: Iterable[StrPath] = (),
@@ -75,9 +81,18 @@ class Harness:
         dependencies: bool = False,
     ) -> None:
         __tracebackhide__ = True
-        if isinstance(write, str | os.PathLike) or isinstance(env, str):
-            raise TypeError("`write` and `env` each take a list")
-        grants = Grants(network, exec, tuple(str(real(each)) for each in write), tuple(env))
+        if any(isinstance(each, str | os.PathLike) for each in (read, write, connect, env)):
+            raise TypeError("`read`, `write`, `connect` and `env` each take a list")
+        asked = Needs(
+            read_project=read_project,
+            read=tuple(os.fspath(path) for path in read),
+            write=tuple(os.fspath(path) for path in write),
+            connect=tuple(connect),
+            network=network,
+            exec=exec,
+            env=tuple(env),
+        )
+        grants = grants_for(asked)
         self._entries: list[Entry] = []
         self._checked = 0
         self._closed = False
@@ -214,6 +229,12 @@ def scratch_project(top: Path) -> Project:
     return Project(files.make_private_dir(top / "project"), folders)
 
 
+def write_workers_config(project: Project, **settings: object) -> None:
+    """Give a scratch project's user a `config.toml` with these settings under `[workers]`."""
+    lines = (b"%s = %s\n" % (key.encode(), msgspec.json.encode(v)) for key, v in settings.items())
+    files.write_atomic(project.folders.config_file, b"[workers]\n" + b"".join(lines))
+
+
 def _read(path: Path, project: Project) -> list[Skill]:
     """Return the skill at `path`, or the plugin and then its skills, if all are sound."""
     folder = Path(os.path.abspath(path.parent if path.is_file() else path))
@@ -233,12 +254,12 @@ def _read(path: Path, project: Project) -> list[Skill]:
 def _configure(
     project: Project, skills: list[Skill], grants: Grants, timeout: float | None
 ) -> None:
-    if timeout is not None:
-        setting = b"workers.timeout = " + msgspec.json.encode(timeout)
-        files.write_atomic(project.folders.config_file, setting)
-    if grants != Grants():
-        with update_store(project) as store:
-            store.grants.update({skill.location: grants for skill in skills})
+    workers: dict[str, object] = {} if timeout is None else {"timeout": timeout}
+    write_workers_config(project, min_confinement="process", **workers)
+    with update_store(project) as store:
+        for skill in skills:
+            store.grants[skill.location] = grants
+            store.grant_pins[skill.location] = GrantPin(skill.digest, follow_edits=True)
 
 
 def _explain(record: Record) -> str:

@@ -15,9 +15,10 @@ from observers.journal import reader
 from observers.journal.entries import Entry, Record
 from observers.manifests.model import Skill
 from observers.prices import Meter
+from observers.redact import redact
 from observers.runtime.survey import Survey
 from observers.testing.samples import STORY, sample
-from observers.trust.store import Grants
+from observers.trust.access import Access
 from observers.worker.context import MAX_LATER_SECONDS
 from observers.worker.rehearsal import rehearse
 from observers.worker.skills import CodeObserver
@@ -82,7 +83,7 @@ def run_trial(
     found: Survey,
     skill: Skill,
     sent: Iterable[Event],
-    grants: Grants,
+    access: Access,
     settings: dict[str, Any],
     *,
     is_past: bool,
@@ -96,7 +97,7 @@ def run_trial(
     entries: list[Entry] = []
     recorder = Recorder(str(found.project.root), None, entries.append)
     with rehearse(found.project, settings):
-        observer = make_observer(skill, found.project, recorder, grants, found.config.workers)
+        observer = make_observer(skill, found.project, recorder, access, found.config.workers)
     timings: dict[str | None, float] = {}
     if isinstance(observer, CodeObserver):
         # A trial must not end up in what the skill has learnt from real sessions.
@@ -123,7 +124,7 @@ def run_trial(
             dispatcher.flush(float("inf"))
             # A skill that has spoilt its store is told so by its own next use of it.
             with suppress(ObserversError):
-                kept = Store(observer.state_dir, skill.name, observer.now).copy()
+                kept = redact(Store(observer.state_dir, skill.name, observer.now).copy())
         later = _take(entries)
     finally:
         dispatcher.close(time.monotonic() + 5)

@@ -1,18 +1,14 @@
-"""Approving a project: the diff that is shown, the digests that are pinned, the bytes kept."""
+"""Approving a project: the diff that is shown, and the digests that are pinned."""
 
-import difflib
 import hashlib
 import os
-import shutil
 from collections.abc import Iterator, Sequence
-from importlib.util import decode_source
-from pathlib import Path
 
 from observers.manifests.model import Skill
 from observers.paths import Project
+from observers.trust import copies
 from observers.trust.decide import approval_for, pin_key, pin_target, repository_of_worktree
 from observers.trust.store import Approval, Pin, Store, update_store
-from observers.util import files
 
 
 def project_digest(project: Project, skills: Sequence[Skill]) -> str:
@@ -23,7 +19,7 @@ def project_digest(project: Project, skills: Sequence[Skill]) -> str:
 
 def approve(project: Project, skills: Sequence[Skill], *, follow_edits: bool = False) -> None:
     """Trust the project, with exactly the bytes that `skills` hold."""
-    with update_store(project) as store:
+    with copies.update_pins(project) as store:
         shares_grants = not follow_edits and repository_of_worktree(project.root) is not None
         old = store.projects.get(store.key_for(project.root), Approval("denied"))
         # A review in one part of a monorepo leaves the other parts as they were approved.
@@ -34,12 +30,9 @@ def approve(project: Project, skills: Sequence[Skill], *, follow_edits: bool = F
             hooks = tuple(sorted(skill.hook_names))
             pin = Pin(skill.digest, hooks, pin_target(project.root, skill), base)
             pins[pin_key(project.root, skill)] = pin
-            for name, source in skill.sources.items():
-                files.write_atomic(_kept(project) / pin.digest / name, source)
-        before = _digests(store)
+            copies.keep(project, pin.digest, skill.sources)
         approval = Approval("trusted", follow_edits, pins, shares_grants)
         store.projects[store.key_for(project.root)] = approval
-        _discard_unused(project, before | _digests(store))
 
 
 def _is_out_of_sight(project: Project, pin: Pin) -> bool:
@@ -65,41 +58,5 @@ def diff(project: Project, store: Store, skill: Skill) -> Iterator[str]:
     pin = approval.pins.get(place) if approval else None
     if not skill.sources or (pin and pin.digest == skill.digest):
         return
-    old: dict[str, list[str]] = {}
-    new = {name: _lines(source) for name, source in skill.sources.items()}
-    if pin:
-        kept = _kept(project) / pin.digest
-        for file in filter(Path.is_file, kept.rglob("*.py")):
-            old[file.relative_to(kept).as_posix()] = _lines(file.read_bytes())
-        old["runtime_hooks"], new["runtime_hooks"] = list(pin.hooks), sorted(skill.hook_names)
-    folder = place.removesuffix("#plugin")
-    for name in sorted(old.keys() | new.keys()):
-        before = f"a/{folder}/{name}" if name in old else "/dev/null"
-        after = f"b/{folder}/{name}" if name in new else "/dev/null"
-        yield from difflib.unified_diff(
-            old.get(name, []), new.get(name, []), before, after, lineterm=""
-        )
-
-
-def _lines(source: bytes) -> list[str]:
-    """Decode as the worker does, so that no `coding:` line or bare CR hides code from review."""
-    try:
-        text = decode_source(source)
-    except (SyntaxError, ValueError, LookupError):
-        text = source.decode(errors="backslashreplace")
-    return text.removesuffix("\n").split("\n")
-
-
-def _kept(project: Project) -> Path:
-    return project.folders.state / "approved"
-
-
-def _digests(store: Store) -> set[str]:
-    return {pin.digest for approval in store.projects.values() for pin in approval.pins.values()}
-
-
-def _discard_unused(project: Project, used: set[str]) -> None:
-    """Delete kept code. `used` covers the old store too, which stands until the new is saved."""
-    for folder in _kept(project).glob("*"):
-        if folder.name not in used:
-            shutil.rmtree(folder, ignore_errors=True)
+    digest, hooks = (pin.digest, pin.hooks) if pin else (None, ())
+    yield from copies.code_diff(project, skill, place.removesuffix("#plugin"), digest, hooks)

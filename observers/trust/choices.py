@@ -4,15 +4,19 @@ A skill in a git worktree has the identity of the skill at the same place in the
 A choice that is stored under the worktree's own folder holds as well, and for that worktree alone.
 """
 
+import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import UNSET
+from msgspec.structs import replace
 
 from observers.manifests.model import Skill
-from observers.paths import is_within
-from observers.trust.decide import repository_of_worktree
-from observers.trust.store import Grants, Store
+from observers.manifests.needs import Needs
+from observers.paths import is_within, real
+from observers.trust.decide import repository_of_worktree, worktrees_of
+from observers.trust.store import LISTS, SWITCHES, Grants, Packages, Store
+from observers.util.endpoints import Endpoint
 
 
 class Identity(NamedTuple):
@@ -54,8 +58,31 @@ def enable(store: Store, skill: Identity) -> None:
     store.disabled = [key for key in store.disabled if key not in skill.switches]
 
 
-def grants_of(store: Store, skill: Identity) -> Grants:
-    return _merged(store, _grant_key(store, skill), skill.own)
+def grants_for(asked: Needs) -> Grants:
+    """Return what is asked for in the form in which it is stored. Raises `ValueError`."""
+    read, write = (
+        [os.path.abspath(os.path.expanduser(path)) for path in paths]
+        for paths in (asked.read, asked.write)
+    )
+    return Grants(
+        read_project=asked.read_project,
+        read=tuple(str(real(path)) for path in read),
+        write=tuple(str(real(path)) for path in write),
+        aliases=tuple(path for path in (*read, *write) if str(real(path)) != path),
+        connect=tuple(str(Endpoint.parse(each)) for each in asked.connect),
+        network=asked.network,
+        exec=asked.exec,
+        env=asked.env,
+    )
+
+
+def grants_of(store: Store, skill: Identity, dependencies: Collection[str] = ()) -> Grants:
+    """Return its grants, with the repository's packages if those are the `dependencies`."""
+    key = _grant_key(store, skill)
+    grants, shared = _merged(store, key, skill.own), store.grants.get(key, Grants()).packages
+    if shared and set(shared.requirements) == set(dependencies):
+        return replace(grants, packages=shared)
+    return grants
 
 
 def grants_once_trusted(store: Store, skill: Identity, *, follow_edits: bool) -> Grants:
@@ -64,23 +91,30 @@ def grants_once_trusted(store: Store, skill: Identity, *, follow_edits: bool) ->
 
 
 def grant(store: Store, skill: Identity, more: Grants) -> None:
-    key = _grant_key(store, skill)
-    store.grants[key] = _with(store.grants.get(key, Grants()), more)
+    if more.has_any:
+        _add(store, _grant_key(store, skill), more)
+
+
+def set_packages(store: Store, skill: Identity, packages: Packages) -> None:
+    """Give packages to this checkout alone, since another branch may declare others."""
+    old = store.grants.get(skill.own, Grants()).packages
+    if old and old.requirements != packages.requirements:
+        for key in _copies_in_worktrees(store, skill):
+            if not store.grants.get(key, Grants()).packages:
+                _add(store, key, Grants(packages=old))
+    _add(store, skill.own, Grants(packages=packages))
 
 
 def revoke(store: Store, skill: Identity, fewer: Grants) -> None:
-    """Take back the grants named in `fewer`, or all of them if it names none."""
-    for key in (_grant_key(store, skill), skill.own):
-        held = store.grants.pop(key, Grants())
-        left = Grants(
-            held.network and not fewer.network,
-            held.exec and not fewer.exec,
-            tuple(path for path in held.write if path not in fewer.write),
-            tuple(name for name in held.env if name not in fewer.env),
-            UNSET if fewer.packages else held.packages,
-        )
-        if Grants() not in (fewer, left):
+    """Take back the grants named in `fewer`, or all of them and the packages if it names none."""
+    keys = {_grant_key(store, skill), skill.own, *_copies_in_worktrees(store, skill)}
+    for key in keys:
+        left = _without(store.grants.pop(key, Grants()), fewer)
+        if fewer.has_any and left != Grants():
             store.grants[key] = left
+    if not any(store.grants.get(key, Grants()).has_any for key in keys):
+        for key in keys:
+            store.grant_pins.pop(key, None)
 
 
 def settings_of(store: Store, skill: Identity) -> dict[str, Any]:
@@ -105,15 +139,34 @@ def _grant_key(store: Store, skill: Identity) -> str:
     return skill.shared
 
 
+def _copies_in_worktrees(store: Store, skill: Identity) -> list[str]:
+    """Return the own keys of the skills that share the grants of this one, in its repository."""
+    if not Path(skill.shared).is_relative_to(skill.root):
+        return []
+    place = Path(skill.shared).relative_to(skill.root)
+    found = (Identity(skill.shared, str(tree / place), tree) for tree in worktrees_of(skill.root))
+    return [each.own for each in found if _grant_key(store, each) == skill.shared]
+
+
+def _add(store: Store, key: str, more: Grants) -> None:
+    store.grants[key] = combined(store.grants.get(key, Grants()), more)
+
+
 def _merged(store: Store, one: str, other: str) -> Grants:
-    return _with(store.grants.get(one, Grants()), store.grants.get(other, Grants()))
+    return combined(store.grants.get(one, Grants()), store.grants.get(other, Grants()))
 
 
-def _with(held: Grants, more: Grants) -> Grants:
-    return Grants(
-        held.network or more.network,
-        held.exec or more.exec,
-        tuple(sorted({*held.write, *more.write})),
-        tuple(sorted({*held.env, *more.env})),
-        more.packages or held.packages,
-    )
+def combined(held: Grants, more: Grants) -> Grants:
+    changes: dict[str, Any] = {name: True for name in SWITCHES if getattr(more, name)}
+    for name in (*LISTS, "aliases"):
+        changes[name] = tuple(sorted({*getattr(held, name), *getattr(more, name)}))
+    return replace(held, packages=more.packages or held.packages, **changes)
+
+
+def _without(held: Grants, fewer: Grants) -> Grants:
+    changes: dict[str, Any] = {name: False for name in SWITCHES if getattr(fewer, name)}
+    for name in LISTS:
+        changes[name] = tuple(v for v in getattr(held, name) if v not in getattr(fewer, name))
+    paths = {*changes["read"], *changes["write"]}
+    aliases = tuple(alias for alias in held.aliases if str(real(alias)) in paths)
+    return replace(held, aliases=aliases, **changes)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -98,3 +99,13 @@ def repository_of_worktree(root: Path) -> Path | None:
         return None
     genuine = admin.parts[-3:-1] == (".git", "worktrees") and "\0" not in str(back)
     return admin.parents[2] if genuine and real(back.parent) == root else None
+
+
+def worktrees_of(root: Path) -> list[Path]:
+    """Return the worktrees of the repository at `root`."""
+    found = []
+    for record in sorted(root.glob(".git/worktrees/*/gitdir")):
+        with suppress(OSError, ValueError):
+            pointer = os.fsdecode(files.read_regular(record, 4096)).strip()
+            found.append(real((record.parent / pointer).parent))
+    return [tree for tree in found if repository_of_worktree(tree) == root]

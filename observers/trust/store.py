@@ -12,7 +12,7 @@ from observers.errors import ObserversError
 from observers.paths import Folders, Project, same_path
 from observers.util import files, log
 
-VERSION = 1
+VERSION = 2
 _SPARE = "disabled.json"
 
 
@@ -45,13 +45,46 @@ class Packages(Struct, frozen=True):
 
 
 class Grants(Struct, frozen=True):
-    """What one skill's code may do beyond reading."""
+    """What one skill's code may do beyond its events, its own folder and its state folder."""
 
     network: bool = False
     exec: bool = False
     write: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     packages: Packages | UnsetType = UNSET
+    read_project: bool = False
+    read: tuple[str, ...] = ()
+    connect: tuple[str, ...] = ()
+    unconfined: bool = False
+    #: Paths of `read` and `write` as they were written, where that was by way of a link.
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def has_any(self) -> bool:
+        """Whether it lets code do anything more. Packages do not."""
+        return any(getattr(self, name) for name in (*SWITCHES, *LISTS))
+
+    @property
+    def starts_programs(self) -> bool:
+        return self.exec or self.unconfined
+
+
+#: The fields of `Grants` that are flags of `allow`: those without a value, and those with one.
+SWITCHES = ("unconfined", "read_project", "network", "exec")
+LISTS = ("connect", "read", "write", "env")
+
+
+class GrantPin(Struct, frozen=True):
+    """The version of a skill that the user saw when its grants were given."""
+
+    #: The skill's digest. Format 1 kept none, so its grants are for the code that is first found.
+    code: str | None = None
+    hooks: tuple[str, ...] = ()
+    #: For a skill that may start programs, the digest of the rest of its folder.
+    other_files: str | None = None
+    follow_edits: bool = False
+    #: What the user calls the skill, for when it is gone.
+    selector: str | None = None
 
 
 class Store(Struct):
@@ -61,6 +94,7 @@ class Store(Struct):
     projects: dict[str, Approval] = {}
     disabled: list[str] = []
     grants: dict[str, Grants] = {}
+    grant_pins: dict[str, GrantPin] = {}
     settings: dict[str, dict[str, Any]] = {}
 
     def key_for(self, root: Path) -> str:
@@ -150,10 +184,17 @@ def _read(project: Project) -> Store:
                 f"The trust store {path} is from a newer version (format {version}) and is left "
                 "untouched. Upgrade skill-observers."
             )
-        return msgspec.json.decode(data, type=Store)
+        return _migrated(msgspec.json.decode(data, type=Store))
     except (FileNotFoundError, NotADirectoryError):
         return Store()
     except OSError as error:
         raise ObserversError(f"The trust store {path} cannot be read: {error.strerror}.") from None
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise _Corrupt(f"The trust store {path} is corrupt: {error}.") from None
+
+
+def _migrated(store: Store) -> Store:
+    if store.version < 2:
+        store.grant_pins = {key: GrantPin() for key, held in store.grants.items() if held.has_any}
+    store.version = VERSION
+    return store

@@ -22,9 +22,12 @@ from observers.util.values import as_text, cut, fit, freeze
 from observers.worker import importer, protocol
 from observers.worker.confine import confine
 from observers.worker.context import MAX_KIND_CHARS, SkillContext
-from observers.worker.protocol import Done, Load, Note, Policy, Ready, TooManyThreads
+from observers.worker.home import link_granted_paths
+from observers.worker.probes import run_probes
+from observers.worker.protocol import Confined, Done, Load, Note, Policy, TooManyThreads
 from observers.worker.refusals import Refusals
 from observers.worker.runner import Failure, Runner
+from observers.worker.sockets import Sockets
 from observers.worker.sources import Sources
 from observers.worker.store import Store
 from observers.worker.timers import Functions
@@ -111,14 +114,21 @@ def _work(channel: Channel, template: int) -> None:
     os.chdir(policy.state_dir)
     in_force = confine(policy, template)
     sys.dont_write_bytecode = True  # Our own is cached by now. More would be refused.
-    channel.send(Ready(in_force.level, in_force.gaps))
+    if policy.probe:
+        channel.send(run_probes(policy.probe, in_force))
+        return
+    channel.send(Confined(in_force.level, in_force.gaps))
 
     load = msgspec.msgpack.decode(channel.receive(), type=Load)
     os.environb.update(load.environment)
     # The template may have looked these up, in an environment that had neither.
     time.tzset()
     tempfile.tempdir = None
+    for message in link_granted_paths(policy):
+        channel.record("output", {"stream": "stderr", "text": message})
     refusals = Refusals(policy, in_force, load)
+    if (in_force.seccomp or policy.connect) and not (policy.network or policy.unconfined):
+        Sockets(policy.connect, refusals.note_connection).install()
     outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
     state_dir, functions = Path(policy.state_dir), Functions(channel.send)
     moment = time.time()

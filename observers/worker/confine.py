@@ -17,6 +17,8 @@ from observers.worker.syscalls import common_rules, install_filter
 MAX_FILE_BYTES = 1 << 30
 MAX_OPEN_FILES = 256
 
+_LANDLOCK = "It needs Linux 5.13 or newer, with `landlock` in /sys/kernel/security/lsm"
+_LIBSECCOMP = "Install the package libseccomp2 (Debian, Ubuntu, SUSE) or libseccomp (others)"
 _PR_SET_PDEATHSIG = 1
 _CAPABILITY_VERSION = 0x20080522
 
@@ -56,18 +58,19 @@ def confine(policy: Policy, template: int) -> InForce:
         threading.Thread(target=_follow_parent, args=(template,), daemon=True).start()
         return InForce(False, False, ["Landlock and seccomp need Linux"])
     _bind_to_parent_and_drop_privileges(template)
+    if policy.unconfined:
+        return InForce(False, False, ["it is allowed to run unconfined"])
     gaps = []
     try:
         abi = restrict_files(policy)
-        if abi < 3:
-            gaps.append("Landlock cannot stop truncation before Linux 6.2")
     except Exception as error:
         abi = 0
-        gaps.append(f"no Landlock, so files are not protected ({describe(error)})")
+        gaps.append(f"no Landlock, so files are not protected ({describe(error)}). {_LANDLOCK}")
     try:
         install_filter(policy, abi)
     except Exception as error:
-        gaps.append(f"no seccomp, so sockets and file metadata are open ({describe(error)})")
+        fix = "" if "pyseccomp" in sys.modules else f". {_LIBSECCOMP}"
+        gaps.append(f"no seccomp, so sockets and file metadata are open ({describe(error)}){fix}")
         return InForce(abi > 0, False, gaps)
     return InForce(abi > 0, True, gaps)
 

@@ -10,7 +10,7 @@ from array import array
 from contextlib import suppress
 
 from observers.util import forks, python
-from observers.worker.protocol import FORK, NUMBER
+from observers.worker.protocol import FORK, NUMBER, Confined
 
 #: The time that Python itself gets to start on a busy machine. A skill's code has its own limit.
 STARTUP_SECONDS = 30
@@ -31,6 +31,9 @@ class TemplateProcess:
         self._requests.settimeout(_REAP_SECONDS)
         self._lock = threading.Lock()
         self._last_words = ""
+        #: What the probes found in one of its workers, and the lock under which they run.
+        self.proof: Confined | None = None
+        self.proving = threading.Lock()
         try:
             self._process = subprocess.Popen(
                 python.command("observers.worker.template", options=("-X", "utf8")),
@@ -51,9 +54,9 @@ class TemplateProcess:
     def ended(self) -> bool:
         return self._process.poll() is not None
 
-    def fork(self, channel: int, output: int) -> int:
-        """Return the id of a new worker that has these two descriptors. Raises `OSError`."""
-        pid = self._ask(FORK, [channel, output], STARTUP_SECONDS)
+    def fork(self, channel: int, output: int, *connector: int) -> int:
+        """Return the id of a new worker that has these descriptors. Raises `OSError`."""
+        pid = self._ask(FORK, [channel, output, *connector], STARTUP_SECONDS)
         if pid < 0:
             raise OSError(-pid, os.strerror(-pid))
         return pid

@@ -13,6 +13,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoad
 from types import CodeType, ModuleType
 from typing import IO, Any
 
+from observers.worker.advice import is_below
 from observers.worker.landlock import PROGRAMS
 from observers.worker.sources import Sources, not_approved
 
@@ -59,15 +60,15 @@ def install(sources: dict[str, bytes], root: str, project: str) -> None:
     """Make `sources`, whose keys are paths below `root`, loadable, and the project's code not."""
     installed = [*sys.path, f"{sys.base_prefix}/lib", f"{__file__}/../..", *PROGRAMS]
     libraries = [each for path in installed for each in _spellings(path)]
-    libraries = [folder for folder in libraries if not _below(project, folder)]
+    libraries = [folder for folder in libraries if not is_below(project, folder)]
     top = Sources(sources, root, root)
 
     def own(path: str) -> str | None:
-        return next((spelling for spelling in _spellings(path) if _below(spelling, root)), None)
+        return next((spelling for spelling in _spellings(path) if is_below(spelling, root)), None)
 
     def unreviewed(path: str) -> bool:
         return any(
-            _below(spelling, project) and not any(_below(spelling, each) for each in libraries)
+            is_below(spelling, project) and not is_below(spelling, *libraries)
             for spelling in _spellings(path)
         )
 
@@ -117,7 +118,3 @@ def install(sources: dict[str, bytes], root: str, project: str) -> None:
 
 def _spellings(path: str) -> tuple[str, str]:
     return os.path.abspath(path), os.path.realpath(path)
-
-
-def _below(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")

@@ -20,6 +20,7 @@ _SYSTEM_FILES = (
     *("/proc/self", "/proc/cpuinfo", "/proc/meminfo"),
 )
 _KERNEL_TREES = ("/proc", "/sys", "/dev")
+_SOURCE_TREES = ("/usr/src", "/usr/local/src")
 
 
 def restrict_files(policy: Policy) -> int:
@@ -38,7 +39,7 @@ def restrict_files(policy: Policy) -> int:
     python = [*sys.path, f"{sys.prefix}/pyvenv.cfg", sys.executable]
     python += [f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix)]
     python += [f"{prefix}/ssl" for prefix in (sys.prefix, sys.base_prefix)]
-    readable = [*PROGRAMS, *_SYSTEM_FILES, *python, *policy.read, *policy.programs]
+    readable = [*_SYSTEM_FILES, *python, *policy.own, *policy.read]
     if policy.packages:
         readable.append(policy.packages)
 
@@ -46,21 +47,24 @@ def restrict_files(policy: Policy) -> int:
     abi = landlock.get_abi_version()
     known = get_supported_fs(abi)
     refused = landlock.RulesetAttr(handled_access_fs=known)
-    if policy.network:
-        refused.scoped = get_supported_scope(abi) & ~landlock.Scope.ABSTRACT_UNIX_SOCKET
-    else:
-        refused.scoped = get_supported_scope(abi)
+    refused.scoped = get_supported_scope(abi)
+    if not policy.network:
         refused.handled_access_net = get_supported_net(abi)
     hidden = [*policy.hidden, *_KERNEL_TREES]
-    enclosing = _enclosing(hidden)
+    # In a container, a project often lies below /usr.
+    marked = [policy.project] if os.path.lexists(f"{policy.project}/.git") else []
+    sources = [*_SOURCE_TREES, *policy.denied, *marked]
+    reading = (read | Fs.EXECUTE) if policy.exec else read
     rules = landlock.create_ruleset(refused)
     try:
-        for paths, access in (
-            (readable, (read | Fs.EXECUTE) if policy.exec else read),
-            ([os.devnull, policy.state_dir, *policy.write], write),
+        for paths, access, closed in (
+            (PROGRAMS, reading, [*hidden, *sources]),
+            (readable, reading, hidden),
+            (policy.projects, reading, [*hidden, *policy.denied]),
+            ([os.devnull, policy.state_dir, *policy.write], write, hidden),
         ):
             for_folder, for_file = access & known, access & known & of_file
-            for descriptor, is_folder in _opened(paths, hidden, enclosing):
+            for descriptor, is_folder in _opened(paths, closed, _enclosing(closed)):
                 allowed = for_folder if is_folder else for_file
                 rule = landlock.PathBeneathAttr(allowed_access=allowed, parent_fd=descriptor)
                 landlock.add_rule(rules, rule)

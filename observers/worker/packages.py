@@ -48,12 +48,6 @@ def changing(project: Project) -> Iterator[None]:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def tidy(project: Project) -> None:
-    """Remove the folders of dependencies that have been revoked."""
-    with changing(project):
-        pass
-
-
 def install(project: Project, requirements: Sequence[str]) -> Packages:
     """Install wheels into a new folder. Call it, and grant the result, while `changing`."""
     pip = find_spec("pip")

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from observers.config import WorkersConfig
 from observers.paths import Folders, Project, account_home, bundled_skills, is_within, real
-from observers.trust.store import Grants
+from observers.trust.access import Access
+from observers.util.endpoints import Endpoint
 from observers.worker.packages import folder_of
 from observers.worker.protocol import Policy
 
@@ -22,32 +24,45 @@ def private_folders(folders: Folders) -> list[Path]:
 
 
 def make_policy(
-    project: Project, own: Path, state: Path, grants: Grants, config: WorkersConfig
+    project: Project, own: Path, state: Path, access: Access, config: WorkersConfig
 ) -> Policy:
     """Return the policy for the skill whose folder is `own`."""
+    grants, home = access.grants, project.folders.home
     packages = folder_of(project, grants)
-    path = os.environ.get("PATH", _PATH) if "PATH" in grants.env else _PATH
+    read, write = _unmoved(grants.read), _unmoved(grants.write)
+    targets = {path: os.path.realpath(path) for path in (*read, *write, *grants.aliases)}
+    links = {
+        os.path.relpath(path, home): target
+        for path, target in targets.items()
+        if target in (*read, *write) and Path(path).is_relative_to(home)
+    }
     return Policy(
         memory_mb=config.memory_mb,
         max_threads=config.max_threads,
+        state_mb=config.state_mb,
         state_dir=str(state),
+        home=str(home),
         project=str(project.root),
-        read=[
-            str(own),
-            str(project.root),
-            str(real(__file__).parent.parent),
-            str(bundled_skills()),
-        ],
+        own=[str(own), str(real(__file__).parent.parent), str(bundled_skills())],
+        projects=[str(root) for root in access.projects],
+        denied=[str(root) for root in access.denied],
         hidden=[str(folder) for folder in private_folders(project.folders)],
         ours=[str(project.folders.state), str(project.folders.config)],
-        # A granted path that has since become a link to somewhere else is no longer granted.
-        write=[path for path in grants.write if os.path.realpath(path) == path],
+        read=read,
+        write=write,
+        links={} if grants.unconfined else links,
+        connect=[] if grants.network else [Endpoint.parse(each) for each in grants.connect],
         network=grants.network,
-        exec=grants.exec,
-        programs=list(filter(os.path.isabs, path.split(os.pathsep))) if grants.exec else [],
+        exec=grants.starts_programs,
+        unconfined=grants.unconfined,
         env=list(grants.env),
         packages=str(packages) if packages else None,
     )
+
+
+def _unmoved(paths: tuple[str, ...]) -> list[str]:
+    """A granted path that has since become a link to somewhere else is no longer granted."""
+    return [path for path in paths if os.path.realpath(path) == path]
 
 
 def template_environment(project: Project) -> dict[str, str]:
@@ -65,11 +80,18 @@ def template_environment(project: Project) -> dict[str, str]:
     return environment
 
 
-def own_environment(state: Path, grants: Grants) -> dict[bytes, bytes]:
+def own_environment(policy: Policy, granted: Mapping[str, str]) -> dict[bytes, bytes]:
     """Return what one worker adds to the template's environment, once it is confined."""
-    names = {"TZ", *grants.env} - {"LD_LIBRARY_PATH"}
-    given = {name: os.environ[name] for name in names if name in os.environ}
-    environment = {"HOME": str(state), "TMPDIR": str(state), **given}
+    state = policy.state_dir
+    environment = {"HOME": policy.home if policy.unconfined else state, "TMPDIR": state}
+    if "TZ" in os.environ:
+        environment["TZ"] = os.environ["TZ"]
+    if policy.exec:
+        folders = (path if os.path.isdir(path) else os.path.dirname(path) for path in policy.read)
+        environment["PATH"] = os.pathsep.join(dict.fromkeys([_PATH, *folders]))
+        # A `__pycache__` in the skill's folder is not pinned, so its programs must not use one.
+        environment["PYTHONPYCACHEPREFIX"] = f"{state}/.pycache"
+    environment |= {name: value for name, value in granted.items() if name != "LD_LIBRARY_PATH"}
     return {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
 
 

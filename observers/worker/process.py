@@ -10,7 +10,8 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from observers.worker import protocol
+from observers.worker import disk, protocol
+from observers.worker.connector import Connector
 from observers.worker.forker import (
     NO_SIGPIPE,
     STARTUP_SECONDS,
@@ -18,13 +19,15 @@ from observers.worker.forker import (
     TemplateGone,
     TemplateProcess,
 )
-from observers.worker.protocol import Policy, Ready, Reply, TooManyThreads
+from observers.worker.protocol import Confined, Policy, Reply, TooManyThreads
 
 #: How many of its host's descriptors a worker takes.
 DESCRIPTORS = 2
 _MAX_FRAME_BYTES = 2 * protocol.MAX_RECORD_BYTES
 _MAX_RAW_OUTPUT = 64 << 20
 _COUNT_EVERY = 0.1
+# A state folder of many files is measured less often, so that it takes a fiftieth of the time.
+_MEASURE_EVERY, _REST_PER_MEASURE = 0.25, 50
 _decode = msgspec.msgpack.Decoder(Reply | TooManyThreads).decode
 
 
@@ -45,6 +48,8 @@ class WorkerProcess:
     def __init__(self, policy: Policy, environment: dict[str, str]) -> None:
         if os.name != "posix":
             raise WorkerFault("StartFailed", "skills' code runs only on POSIX systems")
+        self._policy = policy
+        self._connector: Connector | None = None
         try:
             try:
                 self._fork(TEMPLATES.get(environment))
@@ -60,8 +65,7 @@ class WorkerProcess:
         self._open = {self._replies, self._raw}
         self._reaping = threading.Lock()
         self._reaped = False
-        self._policy = policy
-        self._next_count = 0.0
+        self._next_count = self._next_measure = 0.0
         self.send(policy)
 
     def _fork(self, template: TemplateProcess) -> None:
@@ -76,17 +80,24 @@ class WorkerProcess:
             far.setblocking(True)  # Whatever default timeout the host has set.
             near.setblocking(False)
             os.set_blocking(reading, False)
+            descriptors = [far.fileno(), writing]
+            if self._policy.connect:
+                self._connector = Connector(self._policy.connect)
+                ours.callback(self._connector.close)
+                descriptors.append(self._connector.far.fileno())
             try:
-                self._template, self._pid = template, template.fork(far.fileno(), writing)
+                self.template, self._pid = template, template.fork(*descriptors)
             except TemplateGone:
                 cause = template.end() or "it was killed, or does not answer"
                 raise TemplateGone(f"the template process failed: {cause}") from None
             ours.pop_all()
+        if self._connector:
+            self._connector.start()
 
-    def ready(self) -> Ready:
+    def ready(self) -> Confined:
         """Wait for the worker to say how far it is confined."""
         reply = self.receive(time.monotonic() + STARTUP_SECONDS)
-        if not isinstance(reply, Ready):
+        if not isinstance(reply, Confined):
             raise WorkerFault("StartFailed", "its worker did not start")
         return reply
 
@@ -101,6 +112,7 @@ class WorkerProcess:
                 raise self._ended()
             self._pump(min(max(deadline - time.monotonic(), 0), _COUNT_EVERY))
             self._check_threads()
+            self._check_disk()
             if time.monotonic() >= deadline and self._replies in self._open:
                 return self._next_reply()
         return reply
@@ -134,11 +146,13 @@ class WorkerProcess:
         self._open.clear()
         self._channel.close()
         self._raw_pipe.close()
-        return None if reaped else self._template.reap(self._pid)
+        return None if reaped else self.template.reap(self._pid)
 
     def disown(self) -> None:
         """In a forked child, let go of the parent's worker without harming it."""
         self._reaping, self._reaped = threading.Lock(), True
+        if self._connector:
+            self._connector.close()
         self.dispose()
 
     def _pump(self, seconds: float) -> None:
@@ -197,6 +211,20 @@ class WorkerProcess:
             self._next_count = now + _COUNT_EVERY
             if _count_threads(self._pid, self._policy.exec) > self._policy.max_threads:
                 raise self._too_many_threads()
+
+    def _check_disk(self) -> None:
+        if time.monotonic() < self._next_measure:
+            return
+        began = time.thread_time()
+        folder, limit = self._policy.state_dir, self._policy.state_mb
+        try:
+            if disk.exceeds(folder, self._pid, limit * 2**20):
+                fix = f"Delete files in {folder}, or raise `workers.state_mb`"
+                raise WorkerFault("StateTooLarge", f"its state takes over {limit:g} MiB. {fix}")
+        except OSError as error:
+            raise WorkerFault("StateTooLarge", f"its state cannot be measured: {error}") from None
+        pause = max(_MEASURE_EVERY, (time.thread_time() - began) * _REST_PER_MEASURE)
+        self._next_measure = time.monotonic() + pause
 
     def _too_many_threads(self) -> WorkerFault:
         limit = f"{self._policy.max_threads} threads and processes (`workers.max_threads`)"

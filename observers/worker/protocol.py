@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from observers.util.endpoints import Endpoint
 from observers.worker.context import MAX_KIND_CHARS, MAX_LATER_SECONDS
 
 # The fixed start exposes stray bytes at once, where a bare length would leave us waiting.
@@ -29,28 +30,53 @@ DUE, SETTINGS = "due", "settings"
 NUMBER = struct.Struct(">i")
 FORK = 0
 
+#: Where a worker that has `--connect` finds its socket to the host's connector.
+CONNECTOR_DESCRIPTOR = 3
+
+
+class Targets(Struct, frozen=True):
+    """Files and listeners of the host's, which the probes must fail to reach."""
+
+    file: str
+    readable_file: str
+    tcp_port: int
+    udp_port: int
+    unix_socket: str
+
 
 class Policy(Struct, frozen=True):
     """First to the worker: all that it may do, with paths that are canonical."""
 
     memory_mb: int
     max_threads: int
+    state_mb: float
     state_dir: str
+    #: The user's home folder, and the project whose events it gets.
+    home: str
     project: str
-    read: list[str]
+    #: What it reads with no grant: its own folder, and ours.
+    own: list[str]
+    #: The projects that it may read, and those that stay closed even inside one of them.
+    projects: list[str]
+    denied: list[str]
     #: Folders that stay closed even when they lie below one that is open.
     hidden: list[str]
     #: Those of them in which no grant can open anything.
     ours: list[str]
+    read: list[str]
     write: list[str]
+    #: For each of those that the user reaches through `~`, its path from there.
+    links: dict[str, str]
+    connect: list[Endpoint]
     network: bool
     exec: bool
-    #: The folders of its `PATH`, if it may start programs.
-    programs: list[str]
+    unconfined: bool
     #: The variables that were granted, whether or not they are set.
     env: list[str]
     #: The folder of the skill's dependencies, if it has any.
     packages: str | None
+    #: If set, the worker runs the probes and gets no skill.
+    probe: Targets | None = None
 
 
 class Load(Struct, frozen=True):
@@ -69,7 +95,7 @@ class Load(Struct, frozen=True):
     rehearsing: bool
 
 
-class Ready(Struct, tag=True, array_like=True):
+class Confined(Struct, tag=True, array_like=True):
     """The worker is confined as far as it could be. `gaps` says what is missing."""
 
     level: str
@@ -106,7 +132,29 @@ class TooManyThreads(Struct, tag=True, array_like=True):
     """The worker's last word, when the skill asks for a thread past the limit."""
 
 
-Reply = Ready | Note | Later | Cancel | Done
+class Lookup(Struct, tag=True, array_like=True):
+    """To the connector: which addresses does this name have?"""
+
+    host: str
+
+
+class Connect(Struct, tag=True, array_like=True):
+    """To the connector: connect to this address."""
+
+    address: str
+    port: int
+
+
+class Answer(Struct, array_like=True):
+    """From the connector. A refused `Lookup` names the address that was the cause."""
+
+    errno: int
+    addresses: list[str] = []
+    #: The resolver's message, if `errno` is one of its codes.
+    lookup_error: str | None = None
+
+
+Reply = Confined | Note | Later | Cancel | Done
 _encode = msgspec.msgpack.Encoder().encode
 
 

@@ -6,16 +6,19 @@ hook notes each attempt that is bound to be refused. Nothing here enforces anyth
 
 import os
 import shlex
+import socket
 import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from observers.util.endpoints import Endpoint
+from observers.worker.advice import Advice, is_below
 from observers.worker.confine import InForce
 from observers.worker.protocol import Load, Policy
 
 _STARTS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.spawn"}
-_LOOKUPS = {"socket.getaddrinfo", "socket.gethostbyname"}
+_NEED_NETWORK = {"socket.bind", "socket.gethostbyname", "socket.gethostbyaddr"}
 #: For each event, the positions of the paths that it writes to.
 _WRITES = {"os.mkdir": [0], "os.remove": [0], "os.rmdir": [0], "os.truncate": [0]}
 _WRITES |= {"os.rename": [0, 1], "os.link": [1], "os.symlink": [1]}
@@ -30,13 +33,16 @@ class Refusals:
     def __init__(self, policy: Policy, in_force: InForce, load: Load) -> None:
         self._policy = policy
         self._in_force = in_force
-        self._allow = f"observers allow {load.selector}"
+        self._advice = Advice(policy, load.selector)
         self._folder = f"{load.folder}/"
-        self._writable = [f"{path}/" for path in (policy.state_dir, os.devnull, *policy.write)]
+        self._writable = [policy.state_dir, os.devnull, *policy.write]
+        self._readable = [*self._writable, *policy.read, *policy.own, *sys.path, sys.prefix]
         #: Each refusal, and whether it is worth telling even if the observer carries on.
         self._noted: dict[str, bool] = {}
         self._told: set[str] = set()
         self._changed_metadata = False
+        #: The last program that it tried to start, and the last file that it opened for writing.
+        self._program = self._written = ""
         sys.addaudithook(self._audit)
         if in_force.seccomp:
             os.chmod, os.utime = self._excused(os.chmod), self._excused(os.utime)
@@ -47,17 +53,26 @@ class Refusals:
             return None
         noted, self._noted = self._noted, {}
         if error is not None:
-            return " ".join(list(noted)[-3:]) or self._from_error(error)
+            explanation = " ".join(list(noted)[-3:]) or self._from_error(error)
+            self._noted.clear()  # Advice looks at files too.
+            return explanation
         new = [text for text, meant in noted.items() if meant and text not in self._told]
         del new[_MAX_TOLD - len(self._told) :]
         self._told.update(new)
         return " ".join(new) or None
 
+    def note_connection(self, target: Endpoint, led_by: str | None) -> None:
+        """Note a refused connection. `led_by` is a granted name that led to a local address."""
+        cause = f", a local address to which {led_by} leads" if led_by else ""
+        fix = self._advice.to_allow("--connect", str(target))
+        self._note(f"connect to {target}{cause}. {fix}")
+
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        policy, seccomp = self._policy, self._in_force.seccomp
         if event == "open":
-            if arguments[2] & _WRITE_FLAGS:
-                self._note_write(arguments[0])
+            note = self._note_write if arguments[2] & _WRITE_FLAGS else self._note_read
+            note(arguments[0])
+        elif event in ("os.listdir", "os.scandir"):
+            self._note_read(arguments[0])
         elif event in _WRITES:
             relative_to_descriptor = event != "os.truncate" and arguments[-1] not in (None, -1)
             made_already = event == "os.mkdir" and os.path.exists(arguments[0])
@@ -66,21 +81,50 @@ class Refusals:
         elif event == "sqlite3.connect":
             self._note_write(arguments[0], database=True)
         elif event in _STARTS:
-            if not policy.exec and (seccomp or (self._in_force.landlock and event != "os.fork")):
-                self._note(f"start a program. To let it, run: {self._allow} --exec")
+            self._note_start(event, arguments)
         elif event in _METADATA:
             self._changed_metadata = True
-        elif seccomp and not policy.network and _opens_socket(event):
-            self._note(f"open a socket. To let it, run: {self._allow} --network")
+        elif event.startswith("socket.") and self._in_force.seccomp:
+            self._note_socket(event, arguments)
+
+    def _note_read(self, target: object) -> None:
+        """Only reads in the project are noted. Libraries look in many other places in vain."""
+        if not self._in_force.landlock or not isinstance(target, str | bytes | os.PathLike):
+            return
+        path, policy = os.path.abspath(os.fsdecode(target)), self._policy
+        closed = self._advice.is_in_closed_project(path) and not is_below(path, *policy.projects)
+        if closed and not is_below(path, *self._readable) and os.path.exists(path):
+            self._note(f"read the project. {self._advice.to_read(path)}")
 
     def _note_write(self, target: object, database: bool = False) -> None:
         if not self._in_force.landlock or not isinstance(target, str | bytes | os.PathLike):
             return
-        path = os.path.realpath(os.fsdecode(target))
-        if not f"{path}/".startswith((*self._writable, "/proc/")):
+        self._written = os.fsdecode(target)
+        path = os.path.realpath(self._written)
+        if not is_below(path, *self._writable, "/proc"):
             # SQLite writes beside its file too, or may only be reading.
-            fix = self._opening(os.path.dirname(path) if database else path)
+            fix = self._advice.to_write(os.path.dirname(path) if database else path)
             self._note(f"write to {path}. {fix}", certain=not database)
+
+    def _note_start(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("subprocess.Popen", "os.exec", "os.posix_spawn"):
+            self._program = "" if isinstance(arguments[0], int) else os.fsdecode(arguments[0])
+        refused = self._in_force.seccomp or (self._in_force.landlock and event != "os.fork")
+        if refused and not self._policy.exec:
+            fix = self._advice.to_run(self._program, "--exec") or self._advice.to_allow("--exec")
+            self._note(f"start a program. {fix}")
+
+    def _note_socket(self, event: str, arguments: tuple[Any, ...]) -> None:
+        needs_network = event in _NEED_NETWORK
+        # Wrapping a descriptor that is open already, as `socketpair` does, is the same event.
+        if event == "socket.__new__" and sys._getframe(2).f_locals.get("fileno") is None:
+            family, kind = arguments[1:3]
+            if family not in (-1, socket.AF_INET, socket.AF_INET6):
+                self._note("open a Unix socket, or any that is not for the internet. No grant can.")
+                return
+            needs_network = kind != -1 and kind & 0xF != socket.SOCK_STREAM
+        if needs_network and not self._policy.network:
+            self._note(f"listen, or use UDP or DNS. {self._advice.to_allow('--network')}")
 
     def _note(self, action: str, certain: bool = True) -> None:
         frame: FrameType | None = sys._getframe()
@@ -88,21 +132,6 @@ class Refusals:
             certain, frame = not frame.f_code.co_filename.endswith(_PROBING), frame.f_back
         if len(self._noted) < _MAX_TOLD:
             self._noted[f"It may not {action}"] = certain
-
-    def _opening(self, path: str) -> str:
-        """Say how the user can open `path`, in a way that `observers allow` will accept."""
-
-        def too_wide(folder: str) -> bool:
-            return any(f"{each}/".startswith(f"{folder.rstrip('/')}/") for each in policy.hidden)
-
-        policy, existing = self._policy, path
-        if too_wide(path) or f"{path}/".startswith(tuple(f"{each}/" for each in policy.ours)):
-            return "No grant opens that."
-        while not os.path.exists(existing):
-            existing = os.path.dirname(existing)
-        if too_wide(existing):
-            return f"To let it, create that and run: {self._allow} --write {shlex.quote(path)}"
-        return f"To let it, run: {self._allow} --write {shlex.quote(existing)}"
 
     def _excused(self, change: Callable[..., None]) -> Any:
         """Let a refused change of mode or times pass, undone, in a folder that may be written.
@@ -115,7 +144,7 @@ class Refusals:
                 change(path, *arguments, **options)
             except PermissionError:
                 name = f"/proc/self/fd/{path}" if isinstance(path, int) else os.fsdecode(path)
-                if not f"{os.path.realpath(name)}/".startswith(tuple(self._writable)):
+                if not is_below(os.path.realpath(name), *self._writable):
                     raise
                 self._changed_metadata = False
                 os.lstat(name)  # A missing file is still an error.
@@ -123,33 +152,53 @@ class Refusals:
         return attempt
 
     def _from_error(self, error: BaseException) -> str | None:
+        advice = self._advice
         if isinstance(error, MemoryError):
             return f"It is limited to {self._policy.memory_mb} MiB by `workers.memory_mb`."
         if isinstance(error, ModuleNotFoundError) and "." not in (error.name or "."):
             declare = "Name its package under `dependencies` in observer.py"
-            return f"{declare}, if that is not done, and run: {self._allow} --needs"
+            return f"{declare}, if that is not done, and run: {advice.command('--needs')}"
         if isinstance(error, KeyError) and _raised_by_environ(error):
-            name = shlex.quote(str(error.args[0]))
-            if error.args[0] in self._policy.env:
-                return f"It is allowed {name}, but its host or the daemon was started without it."
-            return f"It has a clean environment. To pass it {name}, run: {self._allow} --env {name}"
-        if not isinstance(error, PermissionError) or self._in_force.level == "process":
+            name = str(error.args[0])
+            if name in self._policy.env:
+                return f"It is allowed {shlex.quote(name)}, but this event's agent did not give it."
+            return f"It has a clean environment. {advice.to_allow('--env', name)}"
+        if self._in_force.level == "process":
             return None
+        if type(error).__name__ == "CalledProcessError":
+            return self._from_failed_program()
+        if isinstance(error, PermissionError | FileNotFoundError):
+            return self._from_file_error(error)
+        return None
+
+    def _from_failed_program(self) -> str:
+        advice, project = self._advice, self._policy.project
+        fix = advice.to_run(self._program)
+        if fix is None and advice.is_in_closed_project(project):
+            fix = f"They may not read the project. {advice.to_read(project)}"
+        return f"Its programs are confined as it is. {fix or ''}".rstrip()
+
+    def _from_file_error(self, error: OSError) -> str | None:
+        advice = self._advice
         changed_metadata, self._changed_metadata = self._changed_metadata, False
-        if changed_metadata:
+        refused = isinstance(error, PermissionError)
+        if changed_metadata and refused:
             return "No grant lets it change a file's mode, owner or times."
-        if isinstance(error.filename, str):
-            fix = self._opening(os.path.realpath(error.filename))
-            return f"It may read only its own folders, the project and what it may write. {fix}"
-        return "Confinement refused this, and no `observers allow` grant covers it."
-
-
-def _opens_socket(event: str) -> bool:
-    if event != "socket.__new__":
-        return event in _LOOKUPS
-    # `socket.socketpair`, which is allowed, wraps its two ends in the same call.
-    caller = sys._getframe(2).f_back
-    return caller is None or caller.f_code.co_name != "socketpair"
+        if not isinstance(error.filename, str | bytes | os.PathLike):
+            uncovered = "Confinement refused this, and no `observers allow` grant covers it."
+            return uncovered if refused else None
+        path = os.fsdecode(error.filename)
+        if path == self._program:
+            if fix := advice.to_run(path):
+                return f"It may run only the system's programs and those that it may read. {fix}"
+            elsewhere = f"If it is installed, run: {advice.command('--read', 'ITS-FOLDER')}"
+            return None if refused else f"That program is not on its PATH. {elsewhere}"
+        fix_for = advice.to_write if path == self._written else advice.to_read
+        if refused:
+            return f"It may not read that. {advice.to_read(os.path.realpath(path))}"
+        if meant := advice.in_real_home(path):
+            return f"Its `~` is its state folder, and does not lead to {meant}. {fix_for(meant)}"
+        return None
 
 
 def _raised_by_environ(error: BaseException) -> bool:

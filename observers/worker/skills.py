@@ -18,7 +18,7 @@ from observers.dispatch.recorder import Recorder
 from observers.events import Event
 from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.model import Skill
-from observers.manifests.state import state_dir
+from observers.manifests.state import remember_owner, state_dir
 from observers.paths import Project, real, same_path
 from observers.util import files, log
 from observers.worker import notifications
@@ -165,6 +165,8 @@ class CodeObserver(SkillObserver):
                     raise OSError(0, "it is a link, which could lead anywhere")
                 if not os.access(files.make_private_dir(folder), os.W_OK):
                     raise OSError(0, "it is read-only")
+                if not self.skill.bundled:
+                    remember_owner(self.skill, folder, self.project.folders)
                 return folder
             except OSError as error:
                 log.warn(f"{self.label} will not keep its state: {folder}: {error.strerror}.")

@@ -1,7 +1,8 @@
 """The seccomp filter: the system calls that a worker may make.
 
 It is an allow-list, so a call that a later kernel adds is refused. It closes what Landlock
-leaves open: sockets, file metadata, new processes, signals and tracing.
+leaves open: sockets, file metadata, new processes, signals and tracing, and before Linux 6.2
+truncation.
 """
 
 import errno
@@ -18,7 +19,7 @@ from observers.worker.protocol import Policy
 _ALWAYS = """
     read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek _llseek
     close close_range dup dup2 dup3 pipe pipe2 sendfile copy_file_range fadvise64
-    open openat creat stat lstat fstat newfstatat statx statfs fstatfs stat64 lstat64 fstat64
+    creat stat lstat fstat newfstatat statx statfs fstatfs stat64 lstat64 fstat64
     fstatat64 access faccessat faccessat2 readlink readlinkat getdents getdents64 getcwd chdir
     fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink
     symlinkat ftruncate ftruncate64 fsync fdatasync flock umask
@@ -35,12 +36,19 @@ _ALWAYS = """
     nanosleep clock_nanosleep clock_gettime clock_gettime64 clock_getres gettimeofday time times
     getpid getppid gettid getpgrp getpgid getsid getuid geteuid getgid getegid getgroups
     getresuid getresgid capget getrlimit getrusage uname sysinfo getrandom
-    sendto recvfrom sendmsg recvmsg shutdown getsockname getpeername getsockopt setsockopt
+    recvfrom recvmsg shutdown getsockname getpeername getsockopt setsockopt
 """
-_NETWORK = "socket socketpair connect bind listen accept accept4 sendmmsg recvmmsg"
+_NETWORK = "connect bind listen accept accept4 sendto sendmsg sendmmsg recvmmsg"
 _EXEC = "fork vfork execve execveat pidfd_open"
 _SIGNALS = ("kill", "tgkill")
 
+#: For each call, the position of its flags.
+_OPENS = {"open": 1, "openat": 2}
+_SENDS = {"sendto": 3, "sendmsg": 2}
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
+
+_ACCESS_MODE, _SOCKET_TYPE = 0x3, 0xF
+_MSG_FASTOPEN = 0x20000000
 _CLONE_THREAD = 0x10000
 _CLONE_NEW_NAMESPACES = 0x7E020000
 _PR_SET_NAME, _PR_GET_NAME, _PR_CAPBSET_READ = 15, 16, 23
@@ -64,6 +72,14 @@ def common_rules() -> Any:
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
     for name in _ALWAYS.split():
         _allow(rules, name)
+    # Landlock asks no right to write of `O_RDONLY | O_TRUNC` before 6.2, nor any right of mode 3.
+    for name, position in _OPENS.items():
+        _allow(rules, name, _bits(position, _ACCESS_MODE | os.O_TRUNC, os.O_RDONLY))
+        for mode in (os.O_WRONLY, os.O_RDWR):
+            _allow(rules, name, _bits(position, _ACCESS_MODE, mode))
+    # asyncio needs a pair. A datagram pair could send to any socket that has a path.
+    for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
+        _allow(rules, "socketpair", _argument(0, socket.AF_UNIX), _bits(1, _SOCKET_TYPE, kind))
     # The flags of clone3 are out of a filter's sight. Told that it is missing, libc uses clone.
     _allow(rules, "clone3", action=seccomp.ERRNO(errno.ENOSYS))
     for name in ("prlimit64", "sched_setaffinity"):
@@ -86,9 +102,11 @@ def install_filter(policy: Policy, landlock_abi: int) -> None:
             _allow(rules, name)
     if landlock_abi >= 3:
         _allow(rules, "truncate")
-    if not policy.network:
-        # asyncio needs a pair. A datagram pair could send to any socket that has a path.
-        _allow(rules, "socketpair", _argument(0, socket.AF_UNIX), _bits(1, 0xF, socket.SOCK_STREAM))
+    if policy.network:
+        for family in _INTERNET:
+            _allow(rules, "socket", _argument(0, family))
+    else:
+        _allow_unconnected_tcp(rules)
     thread = 0 if policy.exec else _CLONE_THREAD
     _allow(rules, "clone", _bits(0, _CLONE_NEW_NAMESPACES | thread, thread))
     # From ABI 6, Landlock keeps signals among the worker and its children.
@@ -96,6 +114,17 @@ def install_filter(policy: Policy, landlock_abi: int) -> None:
     for name in _SIGNALS:
         _allow(rules, name, *targets)
     rules.load()
+
+
+def _allow_unconnected_tcp(rules: Any) -> None:
+    """Let a client make its socket, and use one that the host has connected in its place."""
+    stream = _bits(1, _SOCKET_TYPE, socket.SOCK_STREAM)
+    for family in _INTERNET:
+        for protocol in (0, socket.IPPROTO_TCP):
+            _allow(rules, "socket", _argument(0, family), stream, _argument(2, protocol))
+    # With this flag, sending connects.
+    for name, position in _SENDS.items():
+        _allow(rules, name, _bits(position, _MSG_FASTOPEN, 0))
 
 
 def _allow(rules: Any, name: str, *conditions: object, action: int | None = None) -> None:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from observers.worker import child, confine
-from observers.worker.protocol import FORK, NUMBER
+from observers.worker.protocol import CONNECTOR_DESCRIPTOR, FORK, NUMBER
 
 # A forked copy of the host can keep the socket open after the host has gone.
 _LOOK_FOR_HOST_SECONDS = 5.0
@@ -38,7 +38,7 @@ class Template:
             patience = _REAP_SECONDS if self._dying else _LOOK_FOR_HOST_SECONDS
             if select.select([self._requests], [], [], patience)[0]:
                 try:
-                    request, descriptors, _, _ = socket.recv_fds(self._requests, NUMBER.size, 3)
+                    request, descriptors, _, _ = socket.recv_fds(self._requests, NUMBER.size, 4)
                 except ConnectionError:
                     break
                 if not request:
@@ -54,7 +54,7 @@ class Template:
             self._kill(pid)
         os._exit(0)
 
-    def _fork(self, answer: int, channel: int, output: int) -> bool:
+    def _fork(self, answer: int, channel: int, output: int, *connector: int) -> bool:
         """Make a worker, and say whether this is it."""
         try:
             pid = os.fork()
@@ -68,11 +68,15 @@ class Template:
                 self._requests.close()
                 for descriptor in (answer, channel, output, *self._dying.values()):
                     os.close(descriptor)
+                for descriptor in connector:
+                    # The template's own socket had this number, and has just been closed.
+                    os.dup2(descriptor, CONNECTOR_DESCRIPTOR)
+                    os.close(descriptor)
                 return True
             self._children.add(pid)
             _answer(answer, pid)
-        os.close(channel)
-        os.close(output)
+        for descriptor in (channel, output, *connector):
+            os.close(descriptor)
         return False
 
     def _kill(self, pid: int) -> None:

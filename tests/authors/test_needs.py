@@ -7,7 +7,7 @@ import pytest
 
 from observers.testing import ObserverFailed
 from tests.authors.test_skill_api import block
-from tests.support import FIXTURES, cli, listed, trust, write, write_skill
+from tests.support import FIXTURES, cli, git, listed, trust, write, write_skill
 
 USES = "import tinydep\ndef observe(event, skill):\n    skill.notify(tinydep.VERSION)\n"
 
@@ -84,6 +84,8 @@ def test_dependencies_are_installed_when_allowed_and_a_failed_update_keeps_them(
         before["grants"],
         ["--network", "sourceonly"],
     )
+    assert after["state"] == "changed"
+    cli("allow", "poster", "--renew", "--yes")
     assert (said("poster"), list(home.rglob("tinydep.py"))) == (["1.0"], installed)
     assert not (home / "built").exists()
 
@@ -208,3 +210,36 @@ def test_verify_reports_an_import_that_is_neither_installed_nor_declared(project
     write(project / ".agents/skills/probe/helper.py", "import absent")
     found = problems(project, code)
     assert [each.partition(" is imported, but is neither")[0] for each in found] == reported
+
+
+def test_each_checkout_of_a_repository_keeps_the_packages_that_its_branch_declares(
+    project, wheels, tmp_path
+):
+    def declare(root, package):
+        code = f"# /// script\n# dependencies = [{package!r}]\n# ///\nimport {package}\n"
+        write_skill(
+            root, "poster", "SessionEnd", code + "def observe(e, skill): skill.notify('ok')"
+        )
+        cli("trust", "--yes", root)
+        cli("allow", "poster", "--needs", "--yes", "--project", root)
+
+    def works(*roots):
+        return [
+            cli("try", "poster", "--project", root, code=None).returncode == 0 for root in roots
+        ]
+
+    for name in ("second", "third"):
+        build_wheel(wheels, name, "1.0")
+    declare(project, "tinydep")
+    one, two = tmp_path / "one", tmp_path / "two"
+    for step in (["init"], ["add", "."], ["commit", "-m", "x"]):
+        git(*step)
+    for tree in (one, two):
+        git("worktree", "add", tree)
+    declare(one, "second")
+    assert works(project, one, two) == [True] * 3
+    cli("trust", "--yes", two)
+    declare(project, "third")
+    assert works(project, one, two) == [True] * 3
+    cli("allow", "poster", "--revoke")
+    assert works(project, one, two) == [False] * 3

@@ -1,64 +1,14 @@
 """What a worker cannot do. Each action is also shown to succeed unconfined or with a grant."""
 
-import json
 import os
-import socket
-import subprocess
-from types import SimpleNamespace
 
 import pytest
 
-from tests.core.helpers import load, noted, run, tool
-from tests.support import cli, listed, python, trust, write, write_config, write_skill
+from tests.core.actor import ACTOR, HOOK, IMPORTS, attempt
+from tests.core.helpers import load, noted, tool
+from tests.support import cli, listed, python, trust, write_skill
 
 pytestmark = pytest.mark.kernel
-
-HOOK = "BeforeToolExecution"
-IMPORTS = "import ctypes, fcntl, os, resource, signal, socket, subprocess, sys\n"
-# The event carries the action, so that one skill serves every case.
-ACTOR = f"""{IMPORTS}
-def observe(event, skill):
-    exec(event.arguments["action"], {{**globals(), "skill": skill}})
-    skill.record("done")
-"""
-
-
-@pytest.fixture
-def world(home, project, tmp_path, tmp_path_factory):
-    """Files, loopback listeners and a process that the test made, for a worker to reach for."""
-    (tmp_path / "out").mkdir()
-    sockets = tmp_path_factory.mktemp("s")
-    with (
-        socket.create_server(("127.0.0.1", 0)) as tcp,
-        socket.socket(type=socket.SOCK_DGRAM) as udp,
-        socket.socket(socket.AF_UNIX) as unix,
-        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagram,
-        subprocess.Popen(["sleep", "300"], env={"HIDDEN": "1"}) as other,
-    ):
-        udp.bind(("127.0.0.1", 0))
-        unix.bind(str(sockets / "u"))
-        unix.listen()
-        datagram.bind(str(sockets / "d"))
-        yield SimpleNamespace(
-            home=home,
-            project=project,
-            out=tmp_path / "out",
-            file=write(project / "file.txt", "text"),
-            key=write(home / ".ssh/id", "private"),
-            tcp=tcp.getsockname(),
-            udp=udp.getsockname(),
-            unix=unix.getsockname(),
-            datagram=datagram.getsockname(),
-            pid=other.pid,
-        )
-        other.kill()
-
-
-def attempt(action, **options):
-    """Return whether the action ran to its end in a worker, and the failures that it left."""
-    done, failures = len(noted("actor", "done")), len(noted("actor", "failure"))
-    run(tool(arguments={"action": action}), **options)
-    return len(noted("actor", "done")) > done, noted("actor", "failure")[failures:]
 
 
 GRANTABLE = {
@@ -67,9 +17,13 @@ GRANTABLE = {
     "truncate": ("os.truncate('{file}', 0)", "--write {file}"),
     "database": ("__import__('sqlite3').connect('{out}/db').close()", "--write {out}"),
     "make a folder": ("os.mkdir('{out}/new')", "--write {out}"),
-    "tcp": ("socket.create_connection({tcp}).close()", "--network"),
+    "read": ("open('{key}').read()", "--read {key}"),
+    "list a folder": ("os.listdir('{out}')", "--read {out}"),
+    "read the project": ("open('{file}').read()", "--read-project"),
+    "list the project": ("os.listdir('{project}')", "--read-project"),
+    "tcp": ("socket.create_connection({tcp}).close()", "--connect 127.0.0.1:{tcp[1]}"),
+    "listen": ("socket.create_server(('127.0.0.1', 0)).close()", "--network"),
     "udp": ("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp})", "--network"),
-    "unix socket": ("socket.socket(socket.AF_UNIX).connect('{unix}')", "--network"),
     "program": ("subprocess.run(['sh', '-c', 'ls >/dev/null'], check=True)", "--exec"),
     "python": ("subprocess.run([sys.executable, '-c', 'import json'], check=True)", "--exec"),
     "variable": ("assert os.environ['WEBHOOK'] == 'value'", "--env WEBHOOK"),
@@ -106,6 +60,9 @@ FORBIDDEN = {
     "chown": "os.chown('{file}', os.getuid(), -1)",
     "utime": "os.utime('{file}', (0, 0))",
     "lease": "fcntl.fcntl(os.open('{file}', os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_RDLCK)",
+    "open with no access": "os.open('{key}', 3)",
+    "unix socket": "socket.socket(socket.AF_UNIX).connect('{unix}')",
+    "connect by sending": "socket.socket().sendto(b'x', socket.MSG_FASTOPEN, {tcp})",
     "datagram pair": "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', '{datagram}')",
     "fork": "os.fork() or os._exit(0)",
     "exec": "os.execv('/bin/sh', ['sh', '-c', ':'])",
@@ -139,6 +96,7 @@ def test_what_succeeds_unconfined_is_refused_in_a_worker(world, name):
 @pytest.mark.parametrize("start", ["home", "above home"])
 def test_the_home_folder_stays_closed_when_the_agent_starts_in_or_above_it(world, start):
     write_skill(world.home, "actor", HOOK, ACTOR)
+    cli("allow", "actor", "--read-project")
     project = world.home if start == "home" else world.home.parent
     assert not attempt(f"open('{world.key}').read()", project=project)[0]
     assert attempt(f"open('{world.file}').read()", project=project)[0] == (start != "home")
@@ -146,10 +104,20 @@ def test_the_home_folder_stays_closed_when_the_agent_starts_in_or_above_it(world
 
 def test_a_program_that_a_worker_starts_is_confined_too(world):
     write_skill(world.home, "actor", HOOK, ACTOR)
-    cli("allow", "actor", "--exec")
+    cli("allow", "actor", "--exec", "--read-project")
     for file, status in ((world.file, 0), (world.key, 1)):
         assert attempt(f"assert subprocess.run(['cat', '{file}']).returncode == {status}")[0]
     assert not attempt(f"os.kill({world.pid}, signal.SIGCONT)")[0]
+
+
+@pytest.mark.parametrize("name", ["unix socket", "datagram pair"])
+def test_the_network_grant_opens_no_unix_socket(world, name):
+    write_skill(world.home, "actor", HOOK, ACTOR)
+    cli("allow", "actor", "--network")
+    assert attempt(f"socket.create_connection({world.tcp}).close()") == (True, [])
+    done, [failure] = attempt(FORBIDDEN[name].format(**vars(world)))
+    assert (done, failure["error_type"]) == (False, "PermissionError")
+    assert "--network" not in failure["error"]
 
 
 def test_a_refusal_that_the_observer_swallows_is_still_explained(world):
@@ -194,11 +162,12 @@ def test_a_granted_variable_that_is_not_set_is_explained(world):
     write_skill(world.home, "actor", HOOK, ACTOR)
     cli("allow", "actor", "--env", "NOT_SET_HERE")
     [failure] = attempt("os.environ['NOT_SET_HERE']")[1]
-    assert failure["error"].endswith("its host or the daemon was started without it.")
+    assert failure["error"].endswith("this event's agent did not give it.")
 
 
 def test_ordinary_observers_work(world):
     write_skill(world.home, "actor", HOOK, ACTOR)
+    cli("allow", "actor", "--read-project")
     action = f"""
 import asyncio, concurrent.futures, dbm.dumb, getpass, hashlib, logging, mimetypes, pathlib
 import shutil, sqlite3, ssl, tempfile, uuid, zipfile, platform, jinja2, urllib3, yaml
@@ -236,7 +205,11 @@ def test_a_grant_belongs_to_a_location_and_can_be_revoked_while_it_runs(world):
     cli("allow", "actor", "--network", "--exec")
     write_skill(world.project, "actor", HOOK, ACTOR)
     trust()
-    assert listed("user:actor")["grants"] == {"network": True, "exec": True, "write": [], "env": []}
+    assert listed("user:actor")["grants"] == {
+        **dict.fromkeys(("network", "exec"), True),
+        **dict.fromkeys(("read_project", "unconfined"), False),
+        **{name: [] for name in ("read", "write", "connect", "env")},
+    }
     assert "user:actor is allowed: --network --exec" in cli("list").stdout
     assert not attempt(connect.arguments["action"], scopes=["project"])[0]
     with load(scopes=["user"]) as runtime:
@@ -259,63 +232,8 @@ def test_no_grant_opens_our_own_folders_or_follows_a_swapped_link(world):
         world.home / ".local",
         world.home / ".local/state/observers/trust.json",
     ):
-        assert "cannot be granted" in cli("allow", "actor", "--write", path, code=1).stderr
+        for flag in ("--read", "--write"):
+            assert "cannot be granted" in cli("allow", "actor", flag, path, code=1).stderr
     world.out.rmdir()
     world.out.symlink_to(world.key.parent)
     assert not attempt(f"open('{world.out}/id').read()")[0]
-
-
-def on_a_lesser_kernel(missing, *commands):
-    """Run commands under a filter that answers as a kernel without `missing` would."""
-    script = """
-        import errno, json, sys, pyseccomp as seccomp
-        rules = seccomp.SyscallFilter(seccomp.ALLOW)
-        missing = seccomp.ERRNO(errno.ENOSYS)
-        names = sys.argv.pop(1)
-        if "landlock" in names:
-            rules.add_rule(missing, "landlock_create_ruleset")
-        if "seccomp" in names:
-            rules.add_rule(missing, "seccomp")
-            rules.add_rule(missing, "prctl", seccomp.Arg(0, seccomp.EQ, 22))
-        rules.load()
-        from observers.cli import main
-        for sys.argv[1:] in json.loads(sys.argv[1]):
-            try:
-                main()
-            except SystemExit as end:
-                assert not end.code
-    """
-    result = python(script, missing, json.dumps(commands))
-    assert result.returncode == 0, result.stderr
-    return result
-
-
-@pytest.mark.parametrize(
-    ("missing", "level", "writes", "chmods"),
-    [
-        ("nothing", "kernel", False, False),
-        ("seccomp", "partial", False, True),
-        ("landlock", "partial", True, False),
-        ("landlock seccomp", "process", True, True),
-    ],
-)
-def test_what_the_system_offers_is_used_and_reported(world, missing, level, writes, chmods):
-    write_skill(world.home, "actor", HOOK, ACTOR)
-    actions = (f"open('{world.out}/new', 'x')", f"os.chmod('{world.file}', 0o700)", "pass")
-    emits = (["emit", HOOK, "tool_name=x", f"arguments.action={action}"] for action in actions)
-    printed = on_a_lesser_kernel(missing, ["list", "--json"], *emits).stdout
-    listing, _ = json.JSONDecoder().raw_decode(printed)
-    assert [s["confinement"] for s in listing["skills"] if s["name"] == "actor"] == [level]
-    assert bool(listing["warnings"]) == (level != "kernel")
-    assert (world.out / "new").exists() == writes
-    assert (world.file.stat().st_mode & 0o777 == 0o700) == chmods
-    assert len(noted("actor", "done")) == 1 + writes + chmods
-
-
-def test_code_is_not_run_below_the_level_that_the_user_chose(world):
-    write_config(world.home, '[workers]\nmin_confinement = "kernel"')
-    write_skill(world.home, "actor", HOOK, f"open('{world.out}/imported', 'x')")
-    on_a_lesser_kernel("landlock", ["emit", HOOK, "tool_name=x"])
-    assert list(world.out.iterdir()) == []
-    assert "asks for kernel, and this system gives partial" in noted("actor", "failure")[0]["error"]
-    assert "its code is not run" in on_a_lesser_kernel("landlock", ["list"]).stderr

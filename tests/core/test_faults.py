@@ -39,7 +39,7 @@ def handled(skill):
     return [data["tool"] for data in noted(skill, "ok")]
 
 
-FORGED = "from observers.worker.protocol import Note, Ready, frame\n"
+FORGED = "from observers.worker.protocol import Confined, Note, frame\n"
 FAULTS = {
     "raises": ("raise ValueError('boom')", "ValueError", "boom"),
     "system exit": ("sys.exit(3)", "SystemExit", "3"),
@@ -55,7 +55,7 @@ FAULTS = {
         "BadMessage",
         "rubbish",
     ),
-    "out of turn": (FORGED + "each_pipe(frame(Ready('kernel', [])))", "BadMessage", "turn"),
+    "out of turn": (FORGED + "each_pipe(frame(Confined('kernel', [])))", "BadMessage", "turn"),
     "forged records": (FORGED + "while True: each_pipe(frame(Note('x', {})))", "Flood", "records"),
     "closes its pipes": ("os.closerange(0, 20); time.sleep(60)", "WorkerDied", "worker"),
     "mutates": ("event.arguments['list'].append(2)", "TypeError", "read-only"),

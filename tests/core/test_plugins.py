@@ -59,7 +59,7 @@ def test_an_upgrade_keeps_state_grants_settings_and_disable(agent):
     run()
     assert records("demo/x") == [{"seen": 1, "limit": 7}, {"seen": 2, "limit": 7}]
     skill = listed("x")
-    assert skill["needs"] == {"network": True, "exec": False, "write": [], "env": []}
+    assert {name: value for name, value in skill["needs"].items() if value} == {"network": True}
     assert (skill["grants"]["network"], skill["unmet_needs"]) == (True, [])
     assert skill["settings"] == {"limit": 7, "api_key": "[REDACTED]"}
 

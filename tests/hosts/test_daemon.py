@@ -247,9 +247,9 @@ def test_only_a_granted_variable_reaches_a_skill_even_if_the_daemon_was_running(
     wait_until(lambda: live.rows("env"))
     pid = live.daemon()
     cli("allow", "env", "--env", "HOOK_COLOUR")
-    wait_until(lambda: not is_running(pid))
     live.send("SessionStart", env=given)
     wait_until(lambda: len(live.rows("env")) == 2)
+    assert live.daemon() == pid
     seen = [{k: v for k, v in row["data"].items() if k in given} for row in live.rows("env")]
     assert seen == [{}, {"HOOK_COLOUR": "red"}]
 

@@ -174,28 +174,6 @@ def test_a_session_follows_its_project_to_a_new_place(live, tmp_path, change):
     assert seen == [("before", str(live.project)), ("after", str(moved))]
 
 
-@pytest.mark.parametrize("options", [(), ("--no-shell",)])
-def test_an_agent_that_has_a_granted_variable_replaces_a_daemon_that_lacks_it(live, options):
-    code = "import os\ndef observe(event, skill): skill.record('env', id=os.getenv('HOOK_SHAPE'))"
-    write_skill(live.home, "env", "SessionStart", code)
-    cli("allow", "env", *("--env", "HOOK_COLOUR", "--env", "HOOK_SHAPE", "--env", "HOOK_UNSET"))
-    live.install("claude-code", *options)
-    live.send("SessionStart", env={"HOOK_COLOUR": "red"})
-    wait_until(lambda: live.rows("env"))
-    first = live.daemon()
-    assert [problem.split(":")[0] for problem in problems(live)] == [
-        "skills do not get HOOK_SHAPE",
-        "skills do not get HOOK_UNSET",
-    ]
-    live.send("Stop", env={"HOOK_SHAPE": "no use without the colour"})
-    live.send("Stop", env={"HOOK_COLOUR": "red", "HOOK_SHAPE": "round"})
-    wait_until(lambda: live.daemon() != first)
-    live.send("SessionStart", session_id="t")
-    wait_until(lambda: len(live.rows("env")) == 2)
-    assert ids(live.rows("env")) == [None, "round"]
-    assert [problem.split(":")[0] for problem in problems(live)] == ["skills do not get HOOK_UNSET"]
-
-
 def on_a_full_disk(home, project, full, *options):
     """Send five payloads to a full disk. Runs where `home` is a small file system."""
     live = Live(Path(home), Path(project))

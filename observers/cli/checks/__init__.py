@@ -5,13 +5,23 @@ A check is a function from `Facts` to findings. It reads, and changes nothing.
 
 from collections.abc import Callable, Iterable
 
-from observers.cli.checks import daemon, export, health, notify, shell_hooks, skills, workers
+from observers.cli.checks import (
+    daemon,
+    export,
+    health,
+    leftovers,
+    notify,
+    shell_hooks,
+    skills,
+    workers,
+)
 from observers.cli.checks.finding import Facts, Finding
 
 #: In the order in which their findings are shown, after those of the hosts.
 CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     daemon.check,
     skills.check,
+    leftovers.check,
     workers.check,
     health.check,
     export.check,

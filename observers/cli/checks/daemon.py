@@ -8,8 +8,8 @@ from pathlib import Path
 
 from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding
 from observers.daemon import control, spool, tally
-from observers.daemon.environment import granted_names
 from observers.daemon.layout import Layout
+from observers.daemon.variables import granted_names
 from observers.util import files
 from observers.util.text import count
 
@@ -54,9 +54,9 @@ def _daemon(layout: Layout, waiting: list[spool.SpoolFile]) -> Finding:
 
 def _variables(layout: Layout) -> Iterator[Finding]:
     daemon = control.latest(layout)
-    for name in sorted(daemon.lacks & granted_names(layout.folders) if daemon else ()):
-        message = f"skills do not get {name}: the agent that started the daemon did not have it"
-        fix = f"Set {name} for your agent. If this stays, run `observers stop` and use that agent."
+    for name in sorted(daemon.lacks & granted_names(layout) if daemon else ()):
+        message = f"skills do not get {name}: no agent has given it"
+        fix = f"Set {name} for your agent. If it is set, run `observers install` for it again."
         yield Finding("problem", "daemon", message, fix)
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from observers.hosts import HOSTS
 from observers.paths import Project
 from observers.runtime.survey import Survey
+from observers.worker.protocol import Confined
 
 Level = Literal["ok", "note", "problem"]
 #: A loss older than this is history, and no longer a problem.
@@ -38,6 +39,8 @@ class Facts(NamedTuple):
     survey: Survey
     #: The hosts that have our hooks.
     installed: list[HostReport]
+    #: What the probes found, if any skill has a worker.
+    confined: Confined | None
 
     @property
     def project(self) -> Project:

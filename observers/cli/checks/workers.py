@@ -1,14 +1,16 @@
-"""Whether this machine can confine the code of skills."""
+"""How far this machine confines the code of skills."""
 
 from collections.abc import Iterator
 
 from observers.cli.checks.finding import Facts, Finding
-from observers.worker.supervisor import probe, shortfall
 
 
 def check(facts: Facts) -> Iterator[Finding]:
-    active = (status.skill for status in facts.survey.statuses if status.state == "active")
-    if not any(skill.sources and not skill.bundled for skill in active):
+    """A skill that is refused for want of confinement is a problem of its own."""
+    if (confined := facts.confined) is None:
         return
-    if refusal := shortfall(probe(facts.project), facts.survey.config.workers):
-        yield Finding("problem", "workers", refusal)
+    if confined.gaps:
+        gaps = "; ".join(confined.gaps)
+        yield Finding("note", "workers", f"confinement is {confined.level}: {gaps}")
+    else:
+        yield Finding("ok", "workers", f"confinement is {confined.level}: each probe was refused")

@@ -7,7 +7,6 @@ const { spool, hooks } = INSTALLED;
 const TICK_MS = 10;
 // A command measures the spool when so many more payloads wait in it.
 const MEASURE_EVERY = 64;
-let lastWanted = "";
 
 function attempt(action) {
   try {
@@ -31,18 +30,20 @@ function send(name, payload, cwd) {
 }
 
 // Spool a payload for a daemon that is listening. All else is left to the hook's command: it
-// starts a daemon, replaces one that lacks a granted variable, and keeps the spool in its bounds.
+// starts a daemon, and keeps the spool in its bounds.
 function write(text, cwd) {
   const wake = fs.openSync(spool.wake, fs.constants.O_WRONLY | fs.constants.O_NONBLOCK);
   try {
     const waiting = fs.readdirSync(spool.folder).length;
     const crowded = waiting >= spool.maxFiles || (waiting > 0 && waiting % MEASURE_EVERY === 0);
-    if (crowded || fs.existsSync(spool.full) || wantsVariables()) return false;
+    if (crowded || fs.existsSync(spool.full)) return false;
     if (!fs.fstatSync(wake).isFIFO()) return false;
     const desktop = spool.desktop.map((name) => `${name}=${process.env[name] ?? ""}`);
     const header = [spool.magic, `pid=${process.pid}`, `cwd=${cwd}`, ...desktop].join("\0");
     const number = String(process.hrtime.bigint()).padStart(20, "0");
-    const file = `${spool.folder}/${spool.host}.${process.pid}.${number}`;
+    const name = `${spool.host}.${process.pid}.${number}`;
+    const file = `${spool.folder}/${name}`;
+    attempt(() => giveVariables(name, waiting));
     try {
       fs.writeFileSync(file, `${header}\0\0${text}${spool.trailer}`, { flag: "wx", mode: 0o600 });
     } catch {
@@ -55,10 +56,20 @@ function write(text, cwd) {
   }
 }
 
-function wantsVariables() {
-  const before = lastWanted;
-  lastWanted = fs.existsSync(spool.wanted) ? fs.readFileSync(spool.wanted, "utf8") : "";
-  return lastWanted !== "" && lastWanted !== before;
+// The values of the variables that skills were granted go through a pipe, and never to the disk.
+function giveVariables(file, waiting) {
+  if (!fs.existsSync(spool.variableNames)) return;
+  const names = fs.readFileSync(spool.variableNames, "utf8").trim().split(" ");
+  const set = names.filter((name) => typeof process.env[name] === "string");
+  const pairs = set.map((name) => `${name}=${process.env[name]}\0`).join("");
+  const size = Buffer.byteLength(pairs);
+  if (Math.max(waiting, 1) * (size + spool.recordBytes) > spool.maxPipeBytes) return;
+  const pipe = fs.openSync(spool.variables, fs.constants.O_WRONLY | fs.constants.O_NONBLOCK);
+  try {
+    if (fs.fstatSync(pipe).isFIFO()) fs.writeSync(pipe, `\0<${file} ${size}\0${pairs}>${file}\0`);
+  } finally {
+    fs.closeSync(pipe);
+  }
 }
 
 function count(tally) {
