@@ -11,18 +11,13 @@ The project's skill has grants, and a pickled event in its state folder. Only th
 and of the package were edited, to `@PYTHON@` and `@PACKAGE@`. Never write these files again.
 """
 
-import hashlib
 import json
 import os
-import sys
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-import msgspec
 import pytest
 
-import observers
 from tests.hosts.live import Live, end_daemons
+from tests.hosts.stored import MODES, rename_state_folder, restore, restore_settings
 from tests.support import FIXTURES, cli, json_lines, listed, wait_until
 
 STORED = FIXTURES / "format-1/at-work"
@@ -32,44 +27,6 @@ AGENTS = {
     "codex": ("codex/hooks.json", "PreToolUse", "Stop"),
     "gemini-cli": ("gemini/settings.json", "BeforeTool", "AfterAgent"),
 }
-MODES = {
-    "plain": [],
-    "gate": ["--gate"],
-    "no-shell": ["--no-shell"],
-    "no-shell-gate": ["--no-shell", "--gate"],
-}
-
-
-def moved(value, home):
-    """Return stored data as it would be had the release been at work in `home` just now."""
-    match value:
-        case str():
-            package = str(Path(observers.__file__).parent)
-            value = value.replace("/home/user", str(home)).replace("@PYTHON@", sys.executable)
-            site = f"{os.environ['XDG_CONFIG_DIRS']}/observers"
-            return value.replace("@PACKAGE@", package).replace("/etc/xdg/observers", site)
-        case bytes():
-            return msgspec.msgpack.encode(moved(msgspec.msgpack.decode(value), home))
-        case list():
-            return [moved(item, home) for item in value]
-        case dict():
-            return {key: moved(item, home) for key, item in value.items()}
-        case datetime():
-            # Before the spool's files, whose time is that at which they are restored.
-            return datetime.now(UTC) - timedelta(seconds=5)
-    return value
-
-
-def restore(source, target, home):
-    for file in (file for file in source.rglob("*") if file.is_file()):
-        data = file.read_bytes()
-        if file.name == "checkpoint" or file.parent.name == "outbox":
-            data = moved(data, home)
-        elif file.suffix != ".pickle":
-            data = moved(data.decode(), home).encode()
-        copy = target / file.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(data)
 
 
 @pytest.fixture(params=MODES)
@@ -87,12 +44,9 @@ def upgraded(home, monkeypatch, mode):
     restore(STORED / "state", state, home)
     restore(STORED / "config", home / ".config/observers", home)
     restore(STORED / "skills", project / ".agents/skills", home)
-    for folder in (STORED / "settings" / mode).iterdir():
-        restore(folder, home / f".{folder.name}", home)
+    restore_settings(STORED / "settings" / mode, home)
     os.mkfifo(state / "daemon/wake", 0o600)
-    # The release names a skill's state folder after the skill's path.
-    place = hashlib.sha256(bytes(project / ".agents/skills/memory")).hexdigest()[:16]
-    next(state.glob("skills/memory-*")).rename(state / f"skills/memory-{place}")
+    rename_state_folder(state, project / ".agents/skills/memory")
     live = Live(home, project)
     yield live
     end_daemons(live.layout)
