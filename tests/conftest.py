@@ -27,11 +27,13 @@ COLOURS = ("FORCE_COLOR", "TTY_COMPATIBLE", "GITHUB_ACTIONS", "COLUMNS")
 def no_agents(tmp_path_factory):
     """A folder for the front of the PATH, whose programs hide the machine's own.
 
-    They are the coding agents, and the program that shows notifications on macOS.
+    They are the coding agents, each of which only gives a version that has all hooks, and the
+    program that shows notifications on macOS.
     """
     folder = tmp_path_factory.mktemp("no-agents")
-    for program in ("osascript", *(host.settings.program for host in HOSTS.values())):
-        (folder / program).write_text("#!/bin/sh\nexit 1\n")
+    agents = {host.settings.program: "echo 999.0.0" for host in HOSTS.values()}
+    for program, body in {"osascript": "exit 1", **agents}.items():
+        (folder / program).write_text(f"#!/bin/sh\n{body}\n")
         (folder / program).chmod(0o755)
     return folder
 

@@ -20,6 +20,11 @@ def parse_host(name: str) -> Host:
         raise typer.BadParameter(str(error)) from None
 
 
+def install_command(host: Host, *, gate: bool) -> str:
+    """Return what the user should type to install again."""
+    return f"observers install {host.name}{' --gate' if gate else ''}"
+
+
 def show(change: Change, dry_run: bool, done: str) -> None:
     """Print the change that would be made, or say that it was."""
     if not dry_run:

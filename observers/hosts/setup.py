@@ -103,6 +103,14 @@ class Obstacle(NamedTuple):
     partial: bool = False
 
 
+class LaterHook(NamedTuple):
+    """A hook event that the oldest supported version of an agent lacks."""
+
+    #: The first version that has it, and what it reports, in words for the user.
+    since: str
+    reports: str
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """All that `install`, `uninstall` and `doctor` know of one agent."""
 
@@ -121,6 +129,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     #: The oldest version that we install for, and what an older one does.
     minimum: str
     too_old: str
+    later_hooks: Mapping[str, LaterHook] = {}
+    #: What it does about a hook name that it does not know. If it just ignores one, this is empty
+    #: and we install all of `later_hooks`, so that an upgrade needs no new `install`.
+    on_unknown_hook: str = ""
     obstacle: Callable[[Situation], Obstacle | None] = lambda situation: None
     #: What the user must still do after `install`, and after `uninstall`.
     next_step: str

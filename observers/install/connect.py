@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
 from observers.hosts.setup import Hook
-from observers.install import scripts, settings
+from observers.install import hook_names, scripts, settings
 from observers.install.settings import SettingsFile
 from observers.paths import Folders, Project, real
 from observers.util import files
@@ -34,6 +35,8 @@ class Change(NamedTuple):
     path: Path
     before: str | None
     after: str | None
+    #: The events that have our hook afterwards.
+    hooked: Sequence[str] = ()
 
     @property
     def lifts_gate(self) -> bool:
@@ -60,10 +63,12 @@ def installed_file(host: Host, folders: Folders) -> Path | None:
     return None
 
 
-def wanted_hooks(layout: Layout, host: Host, path: Path, *, gate: bool, shell: bool) -> list[Hook]:
-    """Return our hook for each event that we subscribe to, for the file at `path`."""
+def wanted_hooks(
+    layout: Layout, host: Host, path: Path, events: Sequence[str], *, gate: bool, shell: bool
+) -> list[Hook]:
+    """Return our hook for each of `events`, for the file at `path`."""
     hooks, spooling = [], scripts.spooling(layout, host, path)
-    for event in host.subscribed:
+    for event in events:
         gated = gate and event == host.before_tool
         named = event if host.settings.names_event else None
         command = scripts.command(layout, host, gate=gated, shell=shell, event=named)
@@ -73,15 +78,22 @@ def wanted_hooks(layout: Layout, host: Host, path: Path, *, gate: bool, shell: b
 
 
 def install(
-    host: Host, project: Project, *, gate: bool = False, shell: bool = True, dry_run: bool = False
+    host: Host,
+    project: Project,
+    *,
+    version: str | None = None,
+    gate: bool = False,
+    shell: bool = True,
+    dry_run: bool = False,
 ) -> Change:
-    """Write our scripts, and put our hooks in the host's user settings."""
+    """Write our scripts, and put the hooks that its `version` knows in the host's user settings."""
     layout, path = Layout(project.folders), settings.locate(host, project.folders)
     shell = shell and os.path.exists(scripts.SHELL)
     _check_safe(project, layout)
     file = SettingsFile(host, path)
-    hooks = wanted_hooks(layout, host, path, gate=gate, shell=shell)
-    change = Change(path, file.text, file.with_hooks(hooks))
+    events = hook_names.to_install(host, version, file.hooked)
+    hooks = wanted_hooks(layout, host, path, events, gate=gate, shell=shell)
+    change = Change(path, file.text, file.with_hooks(hooks), events)
     if dry_run:
         return change
     _check_writable(change)

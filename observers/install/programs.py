@@ -21,29 +21,54 @@ _ANSWER_SECONDS = 20
 class Concern(NamedTuple):
     message: str
     fix: str
-    #: Whether it is known to do harm, so that we do not install.
+    #: Whether it is known to do harm.
     harmful: bool = False
 
 
-def version_concern(host: Host, project: Project) -> Concern | None:
-    """Return what there is to say if the agent is too old, or its version cannot be learnt."""
+class AgentVersion(NamedTuple):
+    number: str | None
+    #: Where the number came from, or why there is none.
+    source: str
+
+
+def find_version(host: Host, project: Project) -> AgentVersion:
+    """Return the version of the first copy of the agent on the PATH that no project can write."""
     agent = host.settings
     folders = [f for f in os.get_exec_path() if os.path.isabs(f) and not _owner(Path(f), project)]
     path = os.pathsep.join(folders)
     program = shutil.which(agent.program, path=path)
     if program is None or _owner(real(program), project):
-        cause = f"the PATH has no `{agent.program}` that lies outside a project"
-    elif not (version := _packaged(agent, real(program)) or _asked(agent, program, path)):
-        cause = f"`{program} --version` gave none"
-    elif _numbers(version) >= _numbers(agent.minimum):
+        return AgentVersion(None, f"the PATH has no `{agent.program}` that lies outside a project")
+    number = _packaged(agent, real(program)) or _asked(agent, program, path)
+    return AgentVersion(number, program if number else f"`{program} --version` gave none")
+
+
+def version_concern(host: Host, version: AgentVersion) -> Concern | None:
+    """Return what there is to say if the agent is too old, or its version cannot be learnt."""
+    agent = host.settings
+    if version.number is None:
+        return Concern(
+            f"{host.title}'s version is unknown, because {version.source}",
+            f"Check that it is {agent.minimum} or later: an older one {agent.too_old}.",
+        )
+    if is_at_least(version.number, agent.minimum):
         return None
-    else:
-        message = f"{host.title} {version} ({program}) is too old: it {agent.too_old}"
-        return Concern(message, f"Upgrade it to {agent.minimum} or later.", harmful=True)
-    return Concern(
-        f"{host.title}'s version is unknown, because {cause}",
-        f"Check that it is {agent.minimum} or later: an older one {agent.too_old}.",
-    )
+    message = f"{host.title} {version.number} ({version.source}) is too old: it {agent.too_old}"
+    return Concern(message, f"Upgrade it to {agent.minimum} or later.", harmful=True)
+
+
+def version_in(text: str) -> str | None:
+    """Return the first version of the form X.Y.Z in `text`."""
+    found = _VERSION.search(text)
+    return found[0] if found else None
+
+
+def version_numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]
+
+
+def is_at_least(version: str, minimum: str) -> bool:
+    return version_numbers(version) >= version_numbers(minimum)
 
 
 def location_concern(project: Project) -> Concern | None:
@@ -74,7 +99,7 @@ def _packaged(agent: Settings, program: Path) -> str | None:
     for folder in program.parents[:2]:
         package = read_settings(folder / "package.json")
         if package.get("name") == agent.package:
-            return _version_in(package.text("version") or "")
+            return version_in(package.text("version") or "")
     return None
 
 
@@ -91,13 +116,5 @@ def _asked(agent: Settings, program: str, path: str) -> str | None:
             capture_output=True,
             timeout=_ANSWER_SECONDS,
         )
-        return None if answer.returncode else _version_in(answer.stdout.decode(errors="replace"))
+        return None if answer.returncode else version_in(answer.stdout.decode(errors="replace"))
     return None
-
-
-def _version_in(text: str) -> str | None:
-    return found[0] if (found := _VERSION.search(text)) else None
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")]

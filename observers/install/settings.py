@@ -24,6 +24,11 @@ class SettingsFile:
         #: Our commands in it, from whatever installation.
         self.ours = set(filter(scripts.is_ours, commands))
 
+    @property
+    def hooked(self) -> Collection[str]:
+        """The events for which it runs one of our commands."""
+        return self._way.hooked(self.text or "", self.ours)
+
     def with_hooks(self, hooks: Sequence[Hook], keep: Collection[str] = ()) -> str:
         """Return its text with `hooks` as our only ones."""
         with _explained(self.path):

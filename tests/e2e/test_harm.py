@@ -10,7 +10,7 @@ import pytest
 from observers.hosts import HOSTS, setup
 from tests.e2e import agents
 from tests.hosts.test_doctor import problems
-from tests.hosts.test_readiness import SWITCHES, put
+from tests.hosts.test_readiness import SWITCHES, program, put
 from tests.support import cli, write
 
 pytestmark = pytest.mark.timeout(600)
@@ -57,8 +57,15 @@ def test_installing_never_switches_off_claude_codes_permission_rules(
     assert len(live.rows("BeforeToolExecution")) == 1
     assert problems(live) == ""
 
-    # Going back to the old version shows the harm, and `doctor` names it.
+    # The hooks for an unknown version are those that even the old one knows.
+    cli("uninstall", "claude-code")
+    use(program(tmp_path / "silent/claude", "exit 1").parent)
+    assert "version is unknown" in live.install().stdout
     use(old)
+    assert rule_holds()
+
+    # Going back from the newest version to the old one shows the harm, and `doctor` names it.
+    live.install("claude-code", "--agent-version", agent.pin[1])
     assert not rule_holds()
     assert "your permission rules included" in problems(live)
 

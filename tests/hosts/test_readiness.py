@@ -82,7 +82,7 @@ def test_an_agent_that_is_too_old_is_refused_and_later_found_by_doctor(
     assert list(live.home.iterdir()) == []
 
     program(machine / "bin" / agent.program, f"echo '{new}'")
-    assert "version" not in live.install(host).stdout
+    assert "version is unknown" not in live.install(host).stdout
     assert "too old" not in problems(live)
 
     program(machine / "bin" / agent.program, f"echo '{old}'")

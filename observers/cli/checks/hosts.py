@@ -7,13 +7,14 @@ from pathlib import Path
 
 from observers.cli import silence
 from observers.cli.checks.finding import Finding, HostReport, Level
+from observers.cli.connecting import install_command
 from observers.daemon import checkpoint
 from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
 from observers.hosts.setup import OwnFile, Situation
-from observers.install import programs, scripts, settings
+from observers.install import hook_names, programs, scripts, settings
 from observers.install.connect import installed_file, wanted_hooks
 from observers.install.settings import SettingsFile
 from observers.paths import Project
@@ -50,7 +51,7 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_Said]:
         yield "problem", str(error), None
         return
     report.installed, report.gate = bool(file.ours), any(map(scripts.is_gate, file.ours))
-    install = f"observers install {host.name}{' --gate' if report.gate else ''}"
+    install = install_command(host, gate=report.gate)
     if not file.ours:
         yield "note", "not installed", install
         return
@@ -59,12 +60,7 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_Said]:
     yield "ok", f"installed in {file.path}{' with the gate' if report.gate else ''}; {last}", None
     if file.path != (expected := settings.locate(host, project.folders)):
         yield "note", f"not installed in {expected}, which it reads from this shell", install
-    if concern := programs.version_concern(host, project):
-        if concern.harmful:
-            fix = f"{concern.fix} Or run: observers uninstall {host.name}"
-            yield "problem", concern.message, fix
-        else:
-            yield "note", concern.message, concern.fix
+    yield from _version(host, project, file, install)
     if fault := _hook_fault(Layout(project.folders), host, file, report.gate):
         yield *fault, install
     situation = Situation(file.path, file.text or "", file.ours, project.root, project.folders.home)
@@ -74,14 +70,27 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_Said]:
         yield "note" if obstacle.partial else "problem", obstacle.message, obstacle.fix
 
 
+def _version(host: Host, project: Project, file: SettingsFile, install: str) -> Iterator[_Said]:
+    version = programs.find_version(host, project)
+    concern = programs.version_concern(host, version)
+    if concern and concern.harmful:
+        yield "problem", concern.message, f"{concern.fix} Or run: observers uninstall {host.name}"
+        return
+    if concern:
+        yield "note", concern.message, concern.fix
+    for concern in hook_names.concerns(host, version.number, file.hooked, install):
+        yield "problem" if concern.harmful else "note", concern.message, concern.fix
+
+
 def _hook_fault(
     layout: Layout, host: Host, file: SettingsFile, gate: bool
 ) -> tuple[Level, str] | None:
-    hooked = host.settings.way.hooked(file.text or "", file.ours)
-    if missing := [event for event in host.subscribed if event not in hooked]:
+    hooked = file.hooked
+    if missing := [event for event in hook_names.required(host) if event not in hooked]:
         return "problem", f"our hook is missing from: {', '.join(missing)}"
     shell = not any(" -m observers." in command for command in file.ours)
-    wanted = wanted_hooks(layout, host, file.path, gate=gate, shell=shell)
+    events = [event for event in host.subscribed if event in hooked]
+    wanted = wanted_hooks(layout, host, file.path, events, gate=gate, shell=shell)
     if file.ours != {hook.command for hook in wanted}:
         message = "the hook is from another installation, or writes to other folders than ours"
         return "problem", message

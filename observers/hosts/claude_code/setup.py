@@ -4,7 +4,7 @@ import os
 
 from observers.hosts import setup
 from observers.hosts.merged import Merged
-from observers.hosts.setup import Obstacle, Settings, Situation
+from observers.hosts.setup import LaterHook, Obstacle, Settings, Situation
 
 
 def _obstacle(at: Situation) -> Obstacle | None:
@@ -53,8 +53,16 @@ SETTINGS = Settings(
     program="claude",
     package="@anthropic-ai/claude-code",
     minimum="2.1.101",
-    too_old="ignores its whole settings file, your permission rules included, once our hooks "
-    "are in it",
+    too_old="ignores its whole settings file, your permission rules included, if that has a hook "
+    "name that it does not know",
+    later_hooks={
+        "UserPromptExpansion": LaterHook("2.1.116", "a skill used as /name"),
+        # Only the first release installed this one.
+        "PostToolBatch": LaterHook("2.1.118", "the end of a batch of tool calls"),
+        "PostModelSwitch": LaterHook("2.1.251", "a model switch"),
+        "Interrupt": LaterHook("2.1.335", "an interrupted turn"),
+    },
+    on_unknown_hook="stops at a Settings Warning each time that it starts",
     obstacle=_obstacle,
     next_step="Start a new Claude Code session. It runs hooks once you trust the folder in it.",
 )

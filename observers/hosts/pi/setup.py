@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from observers.hosts import setup, shim
-from observers.hosts.setup import Obstacle, Settings, Situation
+from observers.hosts.setup import LaterHook, Obstacle, Settings, Situation
 
 _FILE = "extensions/observers.js"
 
@@ -26,6 +26,7 @@ SETTINGS = Settings(
     package="@earendil-works/pi-coding-agent",
     minimum="0.81.1",
     too_old="does not report the tokens of a compaction",
+    later_hooks={"session_compact_failed": LaterHook("0.84.3", "a compaction that fails")},
     obstacle=_obstacle,
     next_step="Start pi again, or enter /reload in it.",
 )
