@@ -14,6 +14,7 @@ from observers.errors import ObserversError
 from observers.paths import Project
 from observers.trust.store import Grants, Packages, read_store
 from observers.util import files
+from observers.worker import guarded_pip
 
 _OPTIONS = (
     *("--only-binary=:all:", "--no-user", "--no-input", "--quiet"),
@@ -63,17 +64,26 @@ def install(project: Project, requirements: Sequence[str]) -> Packages:
     # Not by way of a virtual environment, whose `pip.conf` and `.pth` files may be a project's.
     python = [os.path.realpath(getattr(sys, "_base_executable", sys.executable)), "-I", "-S"]
     target = f"--target={_top(project) / packages.folder}"
-    runner = os.path.join(os.path.dirname(pip.origin), "__pip-runner__.py")
+    # A `python` in the user's pip.conf would start a second pip, without the guard.
+    runner = [guarded_pip.__file__, pip.origin, "--python="]
     with tempfile.TemporaryDirectory(prefix="observers-") as empty:
         done = subprocess.run(
-            [*python, runner, "install", *_OPTIONS, target, "--", *requirements],
+            [*python, *runner, "install", *_OPTIONS, target, "--", *requirements],
             cwd=empty,
-            env=_environment(project),
+            # After a refusal, pip does not remove its own temporary files.
+            env=_environment(project) | {"TMPDIR": empty},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             errors="replace",
             check=False,
+        )
+    if done.returncode == guarded_pip.REFUSED:
+        raise ObserversError(
+            f"{', '.join(requirements)} could not be installed, so nothing was changed: "
+            f"{done.stderr.splitlines()[-1]}\nOnly wheels are installed, and only by name, because "
+            "anything else could run code outside a worker. Use a version that needs only those, "
+            "or remove the pip setting of yours that asks for this."
         )
     if done.returncode:
         said = "\n".join(done.stderr.strip().splitlines()[-_LINES_SHOWN:])
