@@ -1,5 +1,6 @@
 """The user's `config.toml`: its schema, and a reader that keeps every setting it can."""
 
+import os
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -7,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from observers.paths import Project
-from observers.util import files, text
+from observers.util import limits, text
 
 VERSION = 1
 
@@ -93,13 +94,13 @@ def load_config(project: Project) -> tuple[Config, list[str]]:
     """Return the settings, and a message for each thing wrong with the file. Never raises."""
     path = project.folders.config_file
     try:
-        source = text.from_bytes(files.read_regular(path))
-        if project.owns(path):
+        if os.path.lexists(path) and project.owns(path):
             return Config(), [f"{path} is ignored: it lies inside the project {project.root}."]
-        table = msgspec.toml.decode(source)
+        source = limits.read_text(path)
+        table = limits.parse_toml(source)
     except (FileNotFoundError, NotADirectoryError):
         return Config(), []
-    except (OSError, RecursionError, ValueError, msgspec.DecodeError) as error:
+    except (OSError, ValueError) as error:
         return _CAUTIOUS, [
             f"{path}: {error}. Until it is fixed, the journal keeps no content and skills' "
             "code runs only under kernel confinement."

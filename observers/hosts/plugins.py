@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from observers.hosts.payload import Payload, parse
-from observers.util import files, text
+from observers.util import files, limits, text
 
-_MAX_FILE_BYTES = 8 << 20
+# Many plugins can share one marketplace and one manifest, so a project's few bytes can multiply.
+MAX_PROJECT_PLUGINS = 500
+MAX_PROJECT_SKILL_PATHS = 20_000
+_MAX_PATH_CHARS = 4096
 
 
 class Plugin(NamedTuple):
@@ -51,13 +52,22 @@ class Search:
         self.watched: list[str] = []
         self.faults: list[str] = []
         self._read: dict[str, Payload] = {}
+        #: By a file's stamp, so that it is parsed once, however many links lead to it.
+        self._parsed: dict[object, Payload | str] = {}
+        self._skill_paths_left = MAX_PROJECT_SKILL_PATHS
 
     def read(self, folder: Path, name: str) -> Payload:
         """Return what a JSON or TOML file says, which is nothing if it is absent."""
         path = f"{folder}/{name}"
         if path not in self._read:
             self.watched.append(path)
-            self._read[path] = _decode(path)
+            stamp = files.stamp(path) or path, name
+            if stamp not in self._parsed:
+                self._parsed[stamp] = _decode(path)
+            parsed = self._parsed[stamp]
+            if isinstance(parsed, str):
+                raise Damaged(Path(path), parsed)
+            self._read[path] = parsed
         return self._read[path]
 
     def table(self, folder: Path, name: str, key: str) -> Payload:
@@ -88,7 +98,18 @@ class Search:
         """Yield a table of the project's settings for each place, as far as they can be read."""
         for place in self.places:
             with self.step():
-                yield place, self.table(place, name, key)
+                table = self.table(place, name, key)
+                if len(table.data) > MAX_PROJECT_PLUGINS:
+                    cause = f"`{key}` is past the limit of {MAX_PROJECT_PLUGINS} entries"
+                    raise Damaged(place / name, cause)
+                yield place, table
+
+    def count_skill_paths(self, root: Path, *given: object) -> None:
+        """Count what the files of a project's plugin give as `skills`, against one total."""
+        self._skill_paths_left -= sum(len(each) for each in given if isinstance(each, list))
+        if self._skill_paths_left < 0:
+            limit = f"the limit of {MAX_PROJECT_SKILL_PATHS:,} paths"
+            raise Damaged(root, f"the `skills` of the project's plugins are past {limit}")
 
 
 class Plugins(NamedTuple):
@@ -110,7 +131,9 @@ def is_id(word: str) -> bool:
 
 def path_in(base: Path, value: object) -> Path | None:
     """Return the path that a file gives, absolute or relative to `base`, if it is one."""
-    if not isinstance(value, str) or not value or text.printable(value) != value:
+    if not isinstance(value, str) or not 0 < len(value) <= _MAX_PATH_CHARS:
+        return None
+    if text.printable(value) != value:
         return None
     return Path(os.path.normpath(os.path.join(base, value)))
 
@@ -124,18 +147,17 @@ def inner_paths(value: object) -> tuple[str, ...]:
     return tuple(str(p) for p in paths if p and not p.is_absolute() and ".." not in p.parts)
 
 
-def _decode(path: str) -> Payload:
+def _decode(path: str) -> Payload | str:
+    """Return what a file says, or why it cannot be used."""
     try:
-        source = text.from_bytes(files.read_regular(path, _MAX_FILE_BYTES)).strip().encode()
+        source = limits.read_text(path)
         if path.endswith(".toml"):
-            return Payload(msgspec.toml.decode(source))
-        data = parse(source or b"{}")
+            return Payload(limits.parse_toml(source))
+        data = parse(source.strip().encode() or b"{}")
     except (FileNotFoundError, NotADirectoryError):
         return Payload(None)
     except OSError as error:
-        raise Damaged(Path(path), error.strerror) from None
-    except (ValueError, RecursionError) as error:
-        raise Damaged(Path(path), error) from None
-    if not isinstance(data, dict):
-        raise Damaged(Path(path), "it is not a JSON object")
-    return Payload(data)
+        return str(error.strerror)
+    except ValueError as error:
+        return str(error)
+    return Payload(data) if isinstance(data, dict) else "it is not a JSON object"

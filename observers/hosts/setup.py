@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from observers.hosts.payload import Payload
-from observers.util import files
-from observers.util.jsonc import Document
+from observers.util import jsonc, limits, log
 
 #: Where `/etc` and `/Library` are looked for. Tests point it at a folder of their own.
 SYSTEM_ROOT = Path("/")
+_refusals = log.Once()
 
 
 class Hook(NamedTuple):
@@ -133,12 +133,18 @@ def system_folder(usual: str, *, macos: str = "") -> Path:
 
 
 def read_settings(path: Path) -> Payload:
-    """Return what an agent's TOML or JSON file says, which is nothing if it cannot be read."""
+    """Return what an agent's TOML or JSON file says, which is nothing if it cannot be read.
+
+    The agent may well read a file that is past a limit of ours, so that is logged.
+    """
+    # Claude Code keeps its history in this file of the user's, which no project supplies.
+    limit = 256 << 20 if path.name == ".claude.json" else limits.MAX_SETTINGS_BYTES
     try:
-        text = files.read_regular(path).decode("utf-8-sig", "replace")
-        if path.suffix == ".toml":
-            return Payload(msgspec.toml.decode(text))
-        return Payload(Document(text, comments=True).data)
+        text = limits.read_text(path, limit)
+        return Payload(limits.parse_toml(text) if path.suffix == ".toml" else jsonc.loads(text))
+    except limits.PastLimit as error:
+        _refusals.warn(f"{path} was not read: {error}.")
+        return Payload(None)
     except (OSError, ValueError, RecursionError):
         return Payload(None)
 

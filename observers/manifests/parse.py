@@ -65,8 +65,9 @@ def _declarations(entries: tuple[Entry, ...]) -> list[Entry]:
 def _hooks(declarations: list[Entry], problems: list[Problem]) -> tuple[type[events.Event], ...]:
     first, *others = declarations
     names = _names(first.value, first.line)
+    folded = set(map(fold, names))
     for other in others:
-        if set(map(fold, _names(other.value, other.line))) != set(map(fold, names)):
+        if set(map(fold, _names(other.value, other.line))) != folded:
             raise Invalid(
                 other.line, f"`runtime_hooks` is a duplicate of line {first.line}. Keep one."
             )

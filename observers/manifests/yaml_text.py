@@ -146,7 +146,11 @@ def _mapping(source: str, first_line: int) -> tuple[Entry, ...]:
         elif isinstance(event, yaml.MappingEndEvent):
             items = stack.pop()
             pairs = zip(items[::2], items[1::2], strict=True)
-            entries = tuple(Entry(str(key), at, value) for (at, key), (_, value) in pairs)
+            # A key may be a mapping, whose text would double its escapes at every level.
+            entries = tuple(
+                Entry(key if isinstance(key, str) else "", at, value)
+                for (at, key), (_, value) in pairs
+            )
             stack[-1].append((starts.pop(), entries))
     if top and not isinstance(top[0][1], tuple):
         raise yaml.YAMLError("expected `key: value`")

@@ -23,4 +23,4 @@ def branch(folder: str | os.PathLike[str]) -> str | None:
 
 
 def _first_line(path: Path) -> str:
-    return os.fsdecode(files.read_regular(path)).partition("\n")[0].strip()
+    return os.fsdecode(files.read_regular(path, 4096)).partition("\n")[0].strip()

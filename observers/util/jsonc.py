@@ -4,8 +4,9 @@ import json
 import re
 from typing import Any, NamedTuple
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_COMMENT = r"//[^\r\n]*|/\*.*?\*/"
+# A string or comment that is left open runs to the end, so that no text is scanned twice.
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_STRING_OR_COMMENT = rf"(?s)//[^\r\n]*|/\*.*?\*/|({_STRING}|/\*.*)"
 _TOKEN = re.compile(rf"{_STRING}|[{{}}\[\],:]|[^\s{{}}\[\],:]+", re.DOTALL)
 
 Place = tuple[str | int, ...]
@@ -17,6 +18,11 @@ class _Node(NamedTuple):
     value: int
     end: int
     children: list[tuple[str | int, "_Node"]]
+
+
+def loads(text: str) -> Any:
+    """Return JSON that may have comments as data. To only read it, this costs far less."""
+    return json.loads(_without_comments(text.removeprefix("\ufeff")))
 
 
 class Document:
@@ -76,7 +82,7 @@ class Document:
         self.text = text
         self._bare = re.sub(r"\A\ufeff", " ", text)
         if self._comments:
-            self._bare = re.sub(f"(?s)({_STRING})|{_COMMENT}", _blank, self._bare)
+            self._bare = _without_comments(self._bare)
         self.data: Any = json.loads(self._bare)
         tokens = list(_TOKEN.finditer(self._bare))[::-1]
         self._root = _node(tokens, tokens[-1].start())
@@ -94,6 +100,10 @@ class Document:
     def _format(self, value: object, margin: str) -> str:
         text = json.dumps(value, indent=self._indent, ensure_ascii=False)
         return text.replace("\n", self._newline + margin)
+
+
+def _without_comments(text: str) -> str:
+    return re.sub(_STRING_OR_COMMENT, _blank, text)
 
 
 def _blank(found: re.Match[str]) -> str:

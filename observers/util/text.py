@@ -17,7 +17,8 @@ def from_bytes(data: bytes) -> str:
     A byte of any other encoding becomes `UNREADABLE`, and the text around it is kept.
     """
     text = data.decode(json.detect_encoding(data), "replace").lstrip("\ufeff")
-    return re.sub("\r+\n|\r", "\n", text) if "\r" in text else text
+    # Without the lookbehind, a run of CRs would be scanned again from each of them.
+    return re.sub("(?<!\r)\r+\n|\r", "\n", text) if "\r" in text else text
 
 
 def printable(text: object, keep: str = "") -> str:

@@ -14,6 +14,8 @@ _PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _ENABLED, _DECLARED = "enabledPlugins", "extraKnownMarketplaces"
 
 _Who = Literal["user"] | Path | None
+#: The plugins of each marketplace file, by name. Many marketplaces may lead to one file.
+_Listings = dict[Payload, dict[str | None, Payload]]
 
 
 def _find(search: Search) -> Iterator[Plugin]:
@@ -26,11 +28,12 @@ def _find(search: Search) -> Iterator[Plugin]:
         raise Damaged(search.folder / _INSTALLED, cause)
     installed = search.table(search.folder, _INSTALLED, "plugins")
     markets: dict[str, _Marketplace] = {}
+    listings: _Listings = {}
     for plugin_id, who in chosen.items():
         market = plugin_id.partition("@")[2]
         with search.step():
             if market not in markets:
-                markets[market] = _Marketplace(search, market)
+                markets[market] = _Marketplace(search, market, listings)
             if plugin := _plugin(search, plugin_id, who, installed, markets[market]):
                 yield plugin
 
@@ -51,7 +54,7 @@ def _chosen(search: Search) -> dict[str, _Who]:
 class _Marketplace:
     """Where a marketplace lies, what it lists, and whether its plugins are read in place."""
 
-    def __init__(self, search: Search, name: str) -> None:
+    def __init__(self, search: Search, name: str, listings: _Listings) -> None:
         own = search.read(search.folder, _SETTINGS)[_DECLARED][name]
         known = search.read(search.folder, _KNOWN)[name]
         self.folder = path_in(search.folder, known.text("installLocation"))
@@ -68,7 +71,9 @@ class _Marketplace:
         self.entries: dict[str | None, Payload] = {}
         if self.folder:
             listing = search.read(self.folder, ".claude-plugin/marketplace.json")
-            self.entries = {entry.text("name"): entry for entry in listing.each("plugins")}
+            if listing not in listings:
+                listings[listing] = {entry.text("name"): entry for entry in listing.each("plugins")}
+            self.entries = listings[listing]
 
 
 def _directory(declared: Payload, base: Path) -> Path | None:
@@ -105,6 +110,8 @@ def _plugin(
     if root is None:
         return None
     manifest = search.read(root, ".claude-plugin/plugin.json")
+    if isinstance(who, Path):
+        search.count_skill_paths(root, entry.get("skills"), manifest.get("skills"))
     skills = inner_paths(entry.get("skills"))
     # Plugins that share their marketplace's root each list their own part of its skills.
     if not (skills and relative == (".",)):
