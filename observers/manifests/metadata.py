@@ -1,10 +1,14 @@
-"""What `observer.py` declares in its PEP 723 block: settings, needs and dependencies."""
+"""What `observer.py` declares in its PEP 723 block: settings, needs, dependencies and Python."""
 
+import codecs
+import io
 import math
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -13,16 +17,21 @@ from msgspec.structs import replace
 
 from observers.manifests.model import ENTRY_POINT, Problem, Skill
 from observers.manifests.needs import Needs, check_need
+from observers.util import limits
 from observers.util.text import suggestion
 
 _OPEN, _CLOSE = "# /// script", "# ///"
 # What an author meant as the start of a block, or of our part of one.
 _NEARLY_OPEN = re.compile(r"\s*#\s*(///+\s*script|\[tool\.observers[\w.]*\])", re.IGNORECASE)
 _MAX_CHARS = 64 << 10
+_MAX_WARNINGS = 20
+_PYTHON = "requires-python"
+# Python accepts these in a `coding:` line, and takes quadratic time to decode them.
+_SLOW_ENCODINGS = ("punycode", "idna")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 # A name, extras, versions and a marker. Not a URL, a path, a file's name or an installer's option.
 _BY_NAME = re.compile(
-    r"(?P<name>[A-Za-z0-9][\w.-]*)(?<!\.whl)(?<!\.zip)(?<!\.gz) *(\[[\w., -]*\])? *"
+    r"(?P<name>[A-Za-z0-9][\w.-]*)(?<!\.whl)(?<!\.zip)(?<!\.gz) *+(\[[\w., -]*\])? *+"
     r"([<>=!~(][\w.*+!<>=~,() -]*)?(;[\w.'\"<>=!~() -]+)?",
     re.ASCII,
 )
@@ -49,7 +58,13 @@ def metadata_of(skill: Skill) -> Metadata:
 def with_metadata_problems(skill: Skill) -> Skill:
     file = str(skill.manifest.parent / ENTRY_POINT)
     found = (replace(problem, file=file) for problem in metadata_of(skill).problems)
-    return replace(skill, problems=(*skill.problems, *found))
+    message = "its `coding:` line names an encoding for host names. Save it as UTF-8."
+    undecoded = (
+        Problem(1, message, "error", str(skill.manifest.parent / name))
+        for name, source in skill.sources.items()
+        if _has_slow_encoding(source)
+    )
+    return replace(skill, problems=(*skill.problems, *found, *undecoded))
 
 
 def package_name(requirement: str) -> str | None:
@@ -86,10 +101,24 @@ def in_force(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str
     return {key: defaults[key] if value is None else value for key, value in fitted.items()}
 
 
+def _has_slow_encoding(source: bytes) -> bool:
+    if b"coding" not in source:
+        return False
+    import tokenize
+
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(source).readline)
+    except SyntaxError:
+        return False
+    return codecs.lookup(encoding).name in _SLOW_ENCODINGS
+
+
 @lru_cache(maxsize=64)
 def _parse(source: bytes) -> Metadata:
     from importlib.util import decode_source
 
+    if _has_slow_encoding(source):
+        return Metadata()
     try:
         lines = [line.rstrip() for line in decode_source(source).split("\n")]
     except (SyntaxError, UnicodeError, LookupError):
@@ -98,7 +127,7 @@ def _parse(source: bytes) -> Metadata:
         return _Block(lines).read() if _OPEN in lines else _without_block(lines)
     except _Bad as bad:
         # A block that is only for other tools is no reason to stop the skill.
-        ours = any(re.match(r"#.*tool\.observers", line) for line in lines)
+        ours = any(re.match(rf"#.*(tool\.observers|{_PYTHON})", line) for line in lines)
         line, message = bad.args
         return Metadata(problems=(Problem(line, message, "error" if ours else "warning"),))
 
@@ -132,10 +161,11 @@ class _Block:
 
     def read(self) -> Metadata:
         top = self._toml()
+        self._check_python(top.get(_PYTHON, ""))
         ours = self._table(self._table(top, "tool"), "observers")
         for key in sorted(ours.keys() - {"settings", "needs"}):
             hint = suggestion(key, ("settings", "needs"))
-            if key == "dependencies":
+            if key in ("dependencies", _PYTHON):
                 hint = " Move it above `[tool.observers]`."
             raise self._bad(
                 key, f"`tool.observers` has only `settings` and `needs`, not {key!r}.{hint}"
@@ -147,28 +177,53 @@ class _Block:
             raise self._bad(
                 "dependencies", '`dependencies` must be a list, such as ["httpx>=0.27"].'
             )
+        warnings = chain(self._not_by_name(dependencies), self._misspelt(top))
         return Metadata(
             self._settings(self._table(ours, "settings")),
             self._needs(self._table(ours, "needs")),
             tuple(each.strip() for each in dependencies if package_name(each)),
-            (*self._not_by_name(dependencies), *self._misspelt(top)),
+            tuple(islice(warnings, _MAX_WARNINGS)),
         )
 
     def _toml(self) -> dict[str, Any]:
-        import tomllib
-
         text = "\n".join(self._lines)
         if len(text) > _MAX_CHARS:
             raise _Bad(self._start, f"the `{_OPEN}` block is past 64 KiB. Shorten it.")
         try:
-            return tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
+            return limits.parse_toml(text)
+        except limits.PastLimit as error:
+            cause = f"the block is not read: {error.cause}. Simplify it."
+            raise _Bad(self._start + (error.line or 0), cause) from None
+        except ValueError as error:
             cause, _, place = str(error).partition(" (at ")
             line = int(at[1]) if (at := re.match(r"line (\d+)", place)) else len(self._lines)
             fix = 'Write it as `key = 1`, `key = true` or `key = "text"`, and close each bracket.'
             if odd := re.search(r"[\xa0\u2018\u2019\u201c\u201d]", self._lines[line - 1]):
                 fix = f"Replace {odd[0]!a} with a plain space or quote."
             raise _Bad(self._start + line, f"the block is not TOML: {cause}. {fix}") from None
+
+    def _check_python(self, wanted: object) -> None:
+        """Workers run the Python that runs us, so that is the one that must fit."""
+        if wanted == "":
+            return
+        from packaging.specifiers import SpecifierSet
+
+        running = ".".join(map(str, sys.version_info[:3]))
+        malformed = self._bad(
+            _PYTHON, f'`{_PYTHON}` must be a range of versions in quotes, such as ">=3.11".'
+        )
+        if not isinstance(wanted, str):
+            raise malformed
+        try:
+            fits = SpecifierSet(wanted).contains(running)
+        except ValueError:
+            raise malformed from None
+        if not fits:
+            raise self._bad(
+                _PYTHON,
+                f"it needs Python {wanted:.60}, and skill-observers runs on {running}. Install "
+                f"skill-observers with a Python that fits, or change `{_PYTHON}`.",
+            )
 
     def _table(self, parent: dict[str, Any], key: str) -> dict[str, Any]:
         if not isinstance(table := parent.get(key, {}), dict):
@@ -197,10 +252,10 @@ class _Block:
 
     def _misspelt(self, top: dict[str, Any]) -> Iterator[Problem]:
         """Other tools may keep anything here, so only a name that is close to ours is noted."""
-        ours = ("dependencies", "tool.observers")
+        ours = ("dependencies", _PYTHON, "tool.observers")
         tables = {key: inner for key, inner in top.items() if isinstance(inner, dict)}
-        names = [*top, *(f"{key}.{name}" for key, inner in tables.items() for name in inner)]
-        for name in (name for name in names if name not in ours):
+        dotted = (f"{key}.{name}" for key, inner in tables.items() for name in inner)
+        for name in (name for name in chain(top, dotted) if name not in ours and len(name) < 100):
             if meant := get_close_matches(name.lower(), ours, 1, 0.78):
                 yield Problem(self._line_of(name), f"`{name}` is not read. Write `{meant[0]}`.")
 
