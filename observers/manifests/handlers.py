@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 from observers import events
 from observers.events.taxonomy import snake_case
+from observers.manifests.compile_cost import MAX_MEMORY_MB, too_costly_file
+from observers.manifests.misnamed import check_misnamed
 from observers.manifests.model import ENTRY_POINT, Problem, Skill
 from observers.util.text import suggestion
 
@@ -14,11 +16,20 @@ _HANDLERS = {f"on_{snake_case(event)}": event for event in events.ALL}
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # With one of these, a module may have handlers that no reading of it can find.
 _DYNAMIC = {"*", "__getattr__", "globals", "vars", "setattr", "exec"}
+# Comparing a name with every handler's takes milliseconds.
+_MAX_NAMES_COMPARED = 200
 
 
 def check_code(skill: Skill) -> list[Problem]:
-    """Return syntax errors, and each handler that would never be called or could not be."""
-    problems = []
+    """Return syntax errors, and each file or handler that would never run or could not."""
+    costly = too_costly_file(skill)
+    if costly is not None:
+        message = (
+            "the skill's code was not checked: this file is nested too deeply, or takes too long "
+            f"or over {MAX_MEMORY_MB} MiB to compile. Simplify it, or split it."
+        )
+        return [Problem(1, message, file=str(skill.manifest.parent / costly))]
+    problems = check_misnamed(skill)
     for name, source in skill.sources.items():
         file = str(skill.manifest.parent / name)
         try:
@@ -40,6 +51,7 @@ def _check(tree: ast.Module, skill: Skill) -> list[tuple[int, str]]:
     used = {node.id for node in names if isinstance(node.ctx, ast.Load)}
     bindings = list(_bindings(tree))
     found = sorted(_redefined(tree))
+    compared = 0
     for name, line, node in bindings:
         event = _HANDLERS.get(name)
         if name == "observe" or event in skill.hooks:
@@ -51,8 +63,12 @@ def _check(tree: ast.Module, skill: Skill) -> list[tuple[int, str]]:
             found.append(
                 (line, f"{name} is never called: add {event.__name__} to `runtime_hooks`.")
             )
-        elif _may_be_meant(name, node) and (hint := _meant(name)) is not None:
-            found.append((line, f"{name} is not a handler's name, so it is never called.{hint}"))
+        elif _may_be_meant(name, node) and compared < _MAX_NAMES_COMPARED:
+            compared += 1
+            hint = _meant(name[:100])
+            if hint is not None:
+                cause = f"{name} is not a handler's name, so it is never called."
+                found.append((line, cause + hint))
     answers = [f"on_{snake_case(event)}" for event in skill.hooks]
     bound = {name for name, _, _ in bindings}
     if not (found or bound & {"observe", *answers} or (bound | used) & _DYNAMIC):

@@ -76,7 +76,7 @@ def test_sound_code_has_no_problem(project, code):
         (f"{GOOD}return", 2, "syntax error: 'return' outside function"),
         (b"x = 1\0", 1, "syntax error"),
         (b"x = '\xe9'", 1, "syntax error"),
-        pytest.param("x = " + "-" * 100_000 + "1", 1, "syntax error", id="too deep"),
+        pytest.param("x = " + "-" * 100_000 + "1", 1, "nested too deeply", id="too deep"),
     ],
 )
 def test_a_fault_is_one_problem_with_its_line(project, code, line, said):
