@@ -61,7 +61,7 @@ def _guard() -> None:
     # pip calls one of these for each package, before it fetches any of it.
     preparer.prepare_linked_requirement = checked(preparer.prepare_linked_requirement)
     preparer.prepare_editable_requirement = checked(preparer.prepare_editable_requirement)
-    # Older releases write an entry point's script wherever its name leads. Workers use none.
+    # Some releases write an entry point's script wherever its name leads. Workers use none.
     del wheel.get_entrypoints
     wheel.get_entrypoints = lambda distribution: ({}, {})
 

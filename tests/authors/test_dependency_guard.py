@@ -111,14 +111,14 @@ def test_a_url_that_is_not_needed_here_is_no_obstacle(home, wheels, source):
     assert listed("poster")["unmet_needs"] == []
 
 
-def test_an_entry_point_writes_no_script_outside_the_folder(home, wheels):
+def test_an_entry_point_gets_no_script_wherever_its_name_leads(home, wheels):
     build_wheel(wheels, "outer", "1.0")
     with zipfile.ZipFile(wheels / "outer-1.0-py3-none-any.whl", "a") as wheel:
-        scripts = f"[console_scripts]\n{'../' * 30}{home}/planted = outer:main\n"
+        scripts = f"[console_scripts]\nok = outer:main\n{'../' * 30}{home}/planted = outer:main\n"
         wheel.writestr("outer-1.0.dist-info/entry_points.txt", scripts)
     cli("allow", "poster", "--needs", "--yes")
     assert [file.name for file in home.rglob("outer.py")] == ["outer.py"]
-    assert not (home / "planted").exists()
+    assert not list(home.rglob("planted"))
 
 
 def test_no_build_starts_even_if_pip_gets_past_the_check(home, wheels, source, tmp_path):
