@@ -14,6 +14,7 @@ from observers.util import files
 SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
 MAX_CODE_BYTES = 16 << 20
 MAX_CODE_FOLDERS = 2000
+MAX_CODE_ENTRIES = 100_000
 MAX_PROJECT_CODE_BYTES = 64 << 20
 
 _TOO_LARGE = f"it is past the limit of {MAX_CODE_BYTES >> 20} MiB"
@@ -91,7 +92,7 @@ def _code_tree(folder: Path) -> tuple[list[str], list[str]]:
 
     Virtual environments are left out. The worker imports nothing that is not on this list.
     """
-    found = []
+    found, seen_entries = [], 0
     pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(folder),))]
     for prefix, ancestors in pending:
         if len(pending) > MAX_CODE_FOLDERS:
@@ -100,6 +101,10 @@ def _code_tree(folder: Path) -> tuple[list[str], list[str]]:
             entries = list(os.scandir(folder / prefix))
         except PermissionError:
             continue
+        # Links can lead to one large folder many times.
+        seen_entries += len(entries)
+        if seen_entries > MAX_CODE_ENTRIES:
+            raise OSError(0, f"it has more than the limit of {MAX_CODE_ENTRIES:,} files")
         if prefix and any(entry.name == "pyvenv.cfg" for entry in entries):
             continue
         for entry in entries:

@@ -62,7 +62,7 @@ def with_metadata_problems(skill: Skill) -> Skill:
     undecoded = (
         Problem(1, message, "error", str(skill.manifest.parent / name))
         for name, source in skill.sources.items()
-        if _has_slow_encoding(source)
+        if has_slow_encoding(source)
     )
     return replace(skill, problems=(*skill.problems, *found, *undecoded))
 
@@ -101,7 +101,7 @@ def in_force(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str
     return {key: defaults[key] if value is None else value for key, value in fitted.items()}
 
 
-def _has_slow_encoding(source: bytes) -> bool:
+def has_slow_encoding(source: bytes) -> bool:
     if b"coding" not in source:
         return False
     import tokenize
@@ -117,7 +117,7 @@ def _has_slow_encoding(source: bytes) -> bool:
 def _parse(source: bytes) -> Metadata:
     from importlib.util import decode_source
 
-    if _has_slow_encoding(source):
+    if has_slow_encoding(source):
         return Metadata()
     try:
         lines = [line.rstrip() for line in decode_source(source).split("\n")]

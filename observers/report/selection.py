@@ -38,7 +38,8 @@ def _worktrees(journal: Path, root: Path) -> tuple[str, ...]:
     found = set()
     for pointer in root.glob(".git/worktrees/*/gitdir"):
         with suppress(OSError, ValueError):
-            tree = real(pointer.parent / os.fsdecode(files.read_regular(pointer)).strip()).parent
+            target = os.fsdecode(files.read_regular(pointer, 4096)).strip()
+            tree = real(pointer.parent / target).parent
             if not tree.exists() or repository_of_worktree(tree) == root:
                 found.add(str(tree))
     for inner in reader.projects_from(journal, os.path.join(root, "")):

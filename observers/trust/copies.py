@@ -1,6 +1,5 @@
 """Copies of approved code, kept outside every project, and the diff from a copy to today."""
 
-import difflib
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -8,10 +7,12 @@ from contextlib import contextmanager
 from importlib.util import decode_source
 from pathlib import Path
 
+from observers.manifests.metadata import has_slow_encoding
 from observers.manifests.model import Skill
 from observers.paths import Project
 from observers.trust.store import Store, update_store
 from observers.util import files
+from observers.util.diff import unified
 
 #: The lines of each file, by its path in the skill's folder.
 Texts = dict[str, list[str]]
@@ -60,13 +61,13 @@ def _diff(label: str, old: Texts, new: Texts) -> Iterator[str]:
     for name in sorted(old.keys() | new.keys()):
         before = f"a/{label}/{name}" if name in old else "/dev/null"
         after = f"b/{label}/{name}" if name in new else "/dev/null"
-        yield from difflib.unified_diff(
-            old.get(name, []), new.get(name, []), before, after, lineterm=""
-        )
+        yield from unified(old.get(name, []), new.get(name, []), before, after)
 
 
 def _python_lines(source: bytes) -> list[str]:
     """Decode as the worker does, so that no `coding:` line or bare CR hides code from review."""
+    if has_slow_encoding(source):  # Such a skill is invalid, and does not run.
+        return _lines(source)
     try:
         return decode_source(source).removesuffix("\n").split("\n")
     except (SyntaxError, ValueError, LookupError):

@@ -87,3 +87,15 @@ def test_the_search_stops_at_a_total_of_manifests(project, monkeypatch):
     assert [status.skill.name for status in found.statuses] == ["a"]
     [warning] = found.warnings
     assert "past its limit of 1 MiB of manifests" in warning
+
+
+def test_links_cannot_multiply_a_skills_files_without_limit(project, monkeypatch):
+    monkeypatch.setattr(code, "MAX_CODE_ENTRIES", 100)
+    folder = write_skill(project, "linked", "SessionEnd", "def observe(event): pass")
+    for number in range(20):
+        write(folder / f"lib/m{number}.py", "")
+    trust()
+    assert look().find("linked").state == "active"
+    for number in range(10):
+        (folder / f"link{number}").symlink_to("lib")
+    assert "more than the limit of 100 files" in look().find("linked").reason

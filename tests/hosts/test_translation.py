@@ -136,6 +136,7 @@ def test_gemini_pairs_parallel_calls_of_one_tool_by_their_arguments():
         ("Output: a\nExit Code: 3\nProcess Group PGID: 1", "a", "error"),
         ("Output: a\nSignal: 9\nProcess Group PGID: 1", "a", "error"),
         ("Output: a\nExit Code: 0\nSignal: (none)\nProcess Group PGID: 1", "a", "ok"),
+        ("Output: a\nExit Code: 0\nSignal: 0\nProcess Group PGID: 1", "a", "ok"),
         ("Output: a\nExit Code: 3\nProcess Group PGID: 1", "a\nExit Code: 3", "ok"),
         ("Output: a\nExit Code: 3\nb\nProcess Group PGID: 1", "", "ok"),
         ("Command was cancelled by user before it could complete.", "", "interrupted"),

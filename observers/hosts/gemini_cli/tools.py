@@ -8,7 +8,7 @@ from observers.util.values import as_text
 
 # What follows a command's output. It has one of the first two lines only if it failed.
 _TRAILER = (
-    r"\n(Exit Code: -?[1-9]\d*|Signal: [^\s(]+)"
+    r"\n(Exit Code: -?[1-9]\d*|Signal: (?!0\b)[^\s(]+)"
     r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
 )
 _ENDED = r"Termination Reason: (\w+)"

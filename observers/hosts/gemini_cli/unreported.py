@@ -1,13 +1,11 @@
 """What Gemini CLI does with no word to its hooks, as far as its settings show."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from observers.hosts.envelope import Envelope
 from observers.hosts.payload import Payload
-from observers.util import files
-from observers.util.jsonc import Document
+from observers.hosts.setup import read_settings
 
 
 def is_routed(said: Envelope, options: list[str] | None) -> bool:
@@ -29,6 +27,4 @@ def _settings(said: Envelope) -> Iterator[Payload]:
     project = [Path(said.cwd, ".gemini")] if said.cwd else []
     # A transcript is FOLDER/tmp/PROJECT/chats/FILE, and the user's settings are in that folder.
     for folder in (*project, *Path(said.transcript or "").parents[3:4]):
-        with suppress(OSError, ValueError):
-            text = files.read_regular(folder / "settings.json").decode()
-            yield Payload(Document(text, comments=True).data)
+        yield read_settings(folder / "settings.json")
