@@ -35,13 +35,14 @@ def migrate_hooks(layout: Layout) -> None:
 
 def _migrate(layout: Layout, host: Host, path: Path) -> None:
     file = SettingsFile(host, path)
-    gate, shell = any(map(scripts.is_gate, file.ours)), layout.script(host.name).exists()
+    gate, shell = any(map(scripts.is_gate, file.ours)), scripts.use_shell(file.ours)
     if not file.ours:
         return
     contents = scripts.scripts(layout, host, gate=gate) if shell else {}
     if path.suffix == ".js":
-        text = file.with_hooks(wanted_hooks(layout, host, path, gate=gate, shell=shell))
-        contents[real(path)] = (text or "").encode()
+        events = [event for event in host.subscribed if event in file.hooked]
+        hooks = wanted_hooks(layout, host, path, events, gate=gate, shell=shell)
+        contents[real(path)] = (file.with_hooks(hooks) or "").encode()
     for target, data in contents.items():
         if _FORMAT_1 in files.read_regular(target, 100):
             files.write_atomic(target, data)

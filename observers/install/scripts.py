@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from observers.daemon import spool, variables
@@ -215,6 +216,11 @@ def is_ours(command: object) -> bool:
 def is_gate(text: str) -> bool:
     """Say whether `text` holds a command of ours that runs the gate."""
     return bool(_GATED.search(text))
+
+
+def use_shell(commands: Iterable[str]) -> bool:
+    """Say whether commands of ours run our scripts, as all do but those of `--no-shell`."""
+    return not any(" -m observers." in command for command in commands)
 
 
 def _quote(word: str) -> str:

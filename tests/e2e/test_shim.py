@@ -11,7 +11,8 @@ import pytest
 
 from observers.daemon import spool, tally
 from tests.e2e.agents import npm
-from tests.support import write
+from tests.hosts import test_variables
+from tests.support import cli, write, write_skill
 
 #: Loads the shim as each agent does. `call` announces a tool call, and `other` is not translated.
 LOADERS = {
@@ -91,6 +92,18 @@ def test_the_first_payload_starts_the_daemon(live, run):
     live.daemon()
     live.stop()
     assert [row["call_id"] for row in live.rows("BeforeToolExecution")] == ["a", "b"]
+
+
+def test_each_agent_gives_its_own_value_of_a_granted_variable(live, run, monkeypatch):
+    write_skill(live.home, "env", "BeforeToolExecution", test_variables.CODE)
+    cli("allow", "env", "--env", "ACCOUNT")
+    # The first goes through the hook's command, which starts the daemon.
+    values = ["client-one", test_variables.AWKWARD, "client-two"]
+    for number, value in enumerate(values, 1):
+        monkeypatch.setenv("ACCOUNT", value)
+        run(f"await call('call-{number}');")
+        seen = test_variables.seen(live, number)
+    assert [value for _, value in seen] == values
 
 
 def test_events_that_we_do_not_translate_are_dropped(live, run):

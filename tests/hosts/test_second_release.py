@@ -44,6 +44,7 @@ def mode():
 def upgraded(home, monkeypatch, mode):
     live = restore_second_release(home, mode)
     monkeypatch.chdir(live.project)
+    monkeypatch.setenv("TOKEN", "made-up")
     yield live
     end_daemons(live.layout)
 
@@ -93,6 +94,8 @@ def test_its_hooks_still_deliver_and_nothing_is_lost(upgraded, home, mode):
         assert tool_calls.end(upgraded, host, "three") == ""
     # `stop` would start a daemon itself, so the hooks must be seen to have done that.
     wait_until(lambda: "three" in dict(calls(upgraded, "pi", "AfterToolExecution")), timeout=90)
+    # By now the daemon has rewritten the scripts, and this hook gives it the granted variable.
+    upgraded.send("SessionEnd", session_id="later")
     upgraded.stop()
 
     for host in HOSTS:
@@ -117,6 +120,18 @@ def test_its_hooks_still_deliver_and_nothing_is_lost(upgraded, home, mode):
     assert (report["spool"]["set_aside"], report["spool"]["dropped"]) == (0, 0)
     fixes = [f["fix"] or "" for f in report["findings"] if f["level"] == "problem"]
     assert [fix for fix in fixes if "observers install" in fix] == []
+
+
+@EACH_MODE
+def test_a_new_grant_brings_its_scripts_and_shims_up_to_date(upgraded):
+    def commands():
+        return [SettingsFile(host, upgraded.settings(name)).ours for name, host in HOSTS.items()]
+
+    before = commands()
+    assert "earlier release" in cli("doctor", code=None).stdout
+    cli("allow", "personal", "--env", "ACCOUNT")
+    assert "earlier release" not in cli("doctor", code=None).stdout
+    assert commands() == before
 
 
 @EACH_MODE

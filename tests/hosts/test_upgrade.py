@@ -61,9 +61,15 @@ def test_the_releases_hooks_still_deliver_and_nothing_is_lost(upgraded, home, mo
         upgraded.send(end_of_turn, host, **session)
     # `stop` would start a daemon itself, so the hooks must be seen to have done that.
     wait_until(lambda: len(upgraded.rows("AfterConversationTurn")) == len(AGENTS), timeout=90)
+    rows = json_lines("log")
+    # The daemon has rewritten the scripts by now, so that they give the granted variable.
+    for host, (_, before_tool, end_of_turn) in AGENTS.items():
+        call = {"tool_name": "Bash", "tool_use_id": "4", "tool_input": {"command": "four"}}
+        upgraded.send(before_tool, host, session_id=f"s-{host}", **call)
+        upgraded.send(end_of_turn, host, session_id=f"s-{host}")
     upgraded.stop()
 
-    rows, notes = json_lines("log"), (home / "notes/calls").read_text().splitlines()
+    notes = (home / "notes/calls").read_text().splitlines()
     third = "denied" if "gate" in mode else "unknown"
     for host in AGENTS:
         seen = [row for row in rows if row.get("session_id") == f"s-{host}" and "record" not in row]
@@ -76,9 +82,11 @@ def test_the_releases_hooks_still_deliver_and_nothing_is_lost(upgraded, home, mo
         assert ([row["inferred"] for row in ends[:2]], ends[2]["status"]) == ([False] * 2, third)
         assert turn["prompt"] == "hello"
         assert {row["project"] for row in seen} == {str(home / "project")}
-        assert [note for note in notes if note.startswith(host)] == [
-            f"{host} {command} after hello" for command in ("one", "two", "forbidden")
-        ]
+        # The release's payloads carry no variables, so the skill may fail on their events.
+        noted = [note for note in notes if note.startswith(host)]
+        failed = upgraded.rows("failure", skill="project:memory", session=f"s-{host}")
+        assert [f["data"] for f in failed if "NOTES" not in f["data"]["error"]] == []
+        assert (len(noted) + len(failed), noted[-1]) == (4, f"{host} four after hello")
     grants = listed("memory")["grants"]
     assert (grants["env"], grants["write"]) == (["NOTES"], [str(home / "notes")])
 

@@ -88,7 +88,7 @@ def _hook_fault(
     hooked = file.hooked
     if missing := [event for event in hook_names.required(host) if event not in hooked]:
         return "problem", f"our hook is missing from: {', '.join(missing)}"
-    shell = not any(" -m observers." in command for command in file.ours)
+    shell = scripts.use_shell(file.ours)
     events = [event for event in host.subscribed if event in hooked]
     wanted = wanted_hooks(layout, host, file.path, events, gate=gate, shell=shell)
     if file.ours != {hook.command for hook in wanted}:
