@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from observers.hosts import HOSTS, setup
+from tests.support import confinement_gaps, write_config
 
 settings.register_profile(
     "seeded",
@@ -52,6 +53,16 @@ def home(tmp_path, monkeypatch, no_agents):
     monkeypatch.setattr(setup, "SYSTEM_ROOT", tmp_path / "machine")
     monkeypatch.chdir(tmp_path)
     return home
+
+
+@pytest.fixture(autouse=True)
+def confinement(request, home):
+    """Tests marked `kernel` need Landlock and seccomp. CI may not go without them."""
+    if not confinement_gaps():
+        return
+    if request.node.get_closest_marker("kernel"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("; ".join(confinement_gaps()))
+    write_config(home, "")
 
 
 @pytest.fixture

@@ -11,10 +11,13 @@ import textwrap
 import threading
 import time
 from contextlib import ExitStack, chdir
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 from observers.cli import main
+from observers.paths import Folders, Project
+from observers.worker.proof import probe
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
@@ -37,7 +40,18 @@ def write_skill(base, name, hooks, code=None, *, under=".agents/skills", manifes
     return folder
 
 
+@cache
+def confinement_gaps():
+    """Return what keeps this machine from confining a worker."""
+    return probe(Project.find(".", Folders.find())).gaps
+
+
 def write_config(home, text):
+    """Write the user's settings. Where nothing can be confined, they let skills run anyway."""
+    text = textwrap.dedent(text)
+    if confinement_gaps() and "min_confinement" not in text:
+        text = text if "[workers]\n" in text else f"{text}\n[workers]\n"
+        text = text.replace("[workers]\n", '[workers]\nmin_confinement = "process"\n')
     return write(home / ".config/observers/config.toml", text)
 
 

@@ -1,26 +1,10 @@
-import os
 import socket
 import subprocess
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
 
-from observers.paths import Folders, Project
-from observers.worker.proof import probe
 from tests.support import write
-
-
-@cache
-def gaps():
-    return probe(Project.find(".", Folders.find())).gaps
-
-
-@pytest.fixture(autouse=True)
-def kernel_confinement(request, home):
-    """Tests marked `kernel` need Landlock and seccomp. CI may not go without them."""
-    if request.node.get_closest_marker("kernel") and gaps():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("; ".join(gaps()))
 
 
 @pytest.fixture
