@@ -26,6 +26,10 @@ class Member(Protocol):
     def has_events(self) -> bool: ...
 
     @property
+    def places(self) -> int:
+        """How many places it takes: one for each of its workers, and at least one."""
+
+    @property
     def waiting(self) -> bool:
         """Whether letting its worker go would lose a call of `skill.later`."""
 
@@ -118,7 +122,7 @@ class Fleet:
         for member, since in self._asking.items():
             if member in self._busy or member in self._leaving:
                 continue
-            if member in self._live or not member.has_events or len(self._live) < member.most_live:
+            if member in self._live or not member.has_events or self._has_room_for(member):
                 return self._begin(member, None)
             if not full and (other := self._least_needed(now - since >= TIMER_PATIENCE)):
                 return self._begin(member, other)
@@ -149,7 +153,7 @@ class Fleet:
         return lambda: self._run(member, other)
 
     def _has_room_for(self, member: Member) -> bool:
-        return member.has_events and len(self._live) < member.most_live
+        return member.has_events and sum(each.places for each in self._live) < member.most_live
 
     def _run(self, member: Member, other: Member | None) -> None:
         if other is not None:

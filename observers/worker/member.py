@@ -25,6 +25,10 @@ class FleetMember(CodeObserver):
         raise NotImplementedError
 
     @property
+    def places(self) -> int:
+        raise NotImplementedError
+
+    @property
     def next_call(self) -> float:
         """When a call of `skill.later` is next due, on the monotonic clock."""
         raise NotImplementedError

@@ -105,7 +105,8 @@ class WorkerObserver(FleetMember):
         self.on_refusal: Callable[[str | None], None] = lambda reason: None
         self._config = config
         # Half of the descriptors are left to the host.
-        self.most_live = min(config.max_live, descriptors.limit() // 2 // DESCRIPTORS)
+        each = DESCRIPTORS + bool(access.grants.connect)
+        self.most_live = min(config.max_live, descriptors.limit() // 2 // each)
         TEMPLATES.hold(self)
 
     def after_fork(self) -> None:
@@ -122,6 +123,10 @@ class WorkerObserver(FleetMember):
     @property
     def has_worker(self) -> bool:
         return any(slot.worker for slot in self._slots)
+
+    @property
+    def places(self) -> int:
+        return max(1, sum(slot.worker is not None for slot in self._slots))
 
     @property
     def next_call(self) -> float:

@@ -6,7 +6,7 @@ import threading
 from observers import events
 from observers.worker.fleet import TURNS
 from tests.core.helpers import journal, load, noted, tool
-from tests.support import is_running, python, wait_until, write_config, write_skill
+from tests.support import cli, is_running, python, wait_until, write_config, write_skill
 
 HOOK = "BeforeToolExecution"
 #: Each skill is used by an event of its own, so that a test can choose the order.
@@ -47,6 +47,21 @@ def test_the_least_recently_used_worker_is_let_go(home, project):
         assert use(runtime, "b") != b
         assert [is_running(pid) for pid in (a, c)] == [False, True]
     assert troubles() == []
+
+
+def test_a_skill_with_a_worker_for_each_value_of_a_variable_counts_them_all(home, monkeypatch):
+    write_config(home, "[workers]\nmax_live = 2")
+    for name in "ab":
+        write_skill(home, name, OWN[name], NOTE)
+    cli("allow", "a", "--env", "ACCOUNT")
+    with load() as runtime:
+        pids = []
+        for account in ("one", "two"):
+            monkeypatch.setenv("ACCOUNT", account)
+            pids.append(use(runtime, "a"))
+        assert [*map(is_running, {*pids})] == [True, True]
+        use(runtime, "b")
+        assert not any(map(is_running, pids))
 
 
 def test_no_event_is_lost_or_reordered_and_the_bound_holds(home, project):
