@@ -123,12 +123,12 @@ def _grant(
     changed = grant_pins.why_changed(found.store, status.skill, known_as)
     if changed and not (renew or declared or follow_edits):
         raise ObserversError(f"Nothing was allowed to {skill.label}: {changed}")
-    if changed:
+    if changed or asked.unconfined:
         say_diff(grant_pins.diff(project, found.store, skill, known_as))
     if declared:
         _show_needs(skill, asked)
     wants_answer = asked.has_any or requirements if declared else asked.unconfined
-    if wants_answer or (changed and not follow_edits):
+    if wants_answer or (wanted.unconfined if follow_edits else changed):
         say(f"{skill.label} would be allowed: {as_flags(wanted) or 'no grant'}", "bold")
         for sentence in in_plain_words(skill, wanted):
             say(f"  {sentence}", "yellow")

@@ -77,6 +77,8 @@ def command(
     say(f"Digest {digest}")
     if expect is not None and expect.strip().lower() != digest:
         raise ObserversError(f"The digest is {digest}, not {expect}. Nothing was trusted.")
+    if expect is not None:
+        _refuse_unseen_files(found, offered)
     if unconfined and offered:
         say(UNCONFINED_WARNING, "red")
     if asks:
@@ -150,6 +152,16 @@ def _review(found: Survey, reviewed: list[Reviewed], to_unconfine: list[Reviewed
         with_code = each in to_unconfine and not changes
         say_diff(changes)
         say_diff(grant_pins.diff(project, store, each.skill, each.known_as, with_code=with_code))
+
+
+def _refuse_unseen_files(found: Survey, to_unconfine: list[Reviewed]) -> None:
+    """The digest does not cover a skill's other files, which unconfined code may run."""
+    for skill, known_as, _ in to_unconfine:
+        if any(grant_pins.diff(found.project, found.store, skill, known_as, with_code=False)):
+            raise ObserversError(
+                f"The digest does not cover the files of {skill.name} that are not Python. Nothing "
+                "was trusted. Review them with `observers trust --unconfined`."
+            )
 
 
 def _ask(follow_edits: bool, unconfined: bool) -> None:

@@ -76,7 +76,9 @@ def command(
         sent = past(found, kinds or chosen.hooks, start, only)
         # A skill that posts each event somewhere must not post a month of them again.
         grants = replace(grants, network=False, connect=(), exec=False, write=(), unconfined=False)
-        if grants != status.grants and not unconfined:
+        if unconfined:
+            tell("Unconfined, it really does for each past event what it would do for a new one.")
+        elif grants != status.grants:
             tell("Over the past, a skill may not use the network, start programs or write files.")
     if unconfined:
         tell(UNCONFINED_WARNING, "red")

@@ -146,6 +146,21 @@ def test_unconfined_code_has_the_users_rights_on_any_system(world):
     assert listed("actor")["confinement"] == "process"
 
 
+def test_a_digest_does_not_unconfine_a_script_that_it_leaves_out(project):
+    folder = write_skill(project, "x", HOOK, MARKER)
+    digest = json.loads(cli("list", "--json").stdout)["project"]["digest"]
+    cli("trust", "--expect", digest, "--unconfined")
+    write(folder / "run.sh", "echo new")
+    assert "does not cover" in cli("trust", "--expect", digest, "--unconfined", code=1).stderr
+    assert listed("x")["state"] == "changed"
+
+
+def test_unconfining_shows_the_code_and_following_its_edits_asks(home):
+    write_skill(home, "x", HOOK, "def observe(event): pass")
+    assert "+def observe(event): pass" in cli("allow", "x", "--unconfined", "--yes").stdout
+    assert "nothing was allowed" in cli("allow", "x", "--follow-edits", code=1).stderr
+
+
 def test_a_ready_made_skill_runs_anywhere_until_it_is_edited(home, project):
     cli("add", "loop-detector")
     folder = home / ".config/observers/skills/loop-detector"

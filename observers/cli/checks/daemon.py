@@ -56,7 +56,10 @@ def _variables(layout: Layout) -> Iterator[Finding]:
     daemon = control.latest(layout)
     for name in sorted(daemon.lacks & granted_names(layout) if daemon else ()):
         message = f"skills do not get {name}: no agent has given it"
-        fix = f"Set {name} for your agent. If it is set, run `observers install` for it again."
+        fix = (
+            f"Set {name} for your agent, and keep all granted values under 8 KiB together. "
+            "If that is so, run `observers install` for the agent again."
+        )
         yield Finding("problem", "daemon", message, fix)
 
 
