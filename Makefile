@@ -16,6 +16,7 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy observers
 	for file in skills/*/observer.py optional-skills/*/observer.py; do $(BIN)/mypy $$file || exit 1; done
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/deptry observers skills optional-skills
 
 # Needs Linux, Node with npm, Chromium, unshare, ip, tmux, dbus-daemon, dunst and Xvfb.
 e2e: $(VENV)/.installed

@@ -7,7 +7,10 @@ import sys
 import zipfile
 
 import pytest
+import zstandard
 
+from tests.history.helpers import START
+from tests.history.transcripts import Codex
 from tests.support import FIXTURES, ROOT, write_skill
 
 # Taken before any fixture moves the home folder, since pip may be configured there.
@@ -33,12 +36,14 @@ def wheel(folder):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_main_job_from_an_installed_package(project, tmp_path, source):
+def test_the_main_job_from_an_installed_package(home, project, tmp_path, source):
     # Inside the project, as a virtual environment usually is.
     programs = project / ".venv/bin"
-    run(sys.executable, "-m", "venv", programs.parent)
+    run(sys.executable, "-m", "venv", "--without-pip", programs.parent)
     package = wheel(tmp_path / "dist") if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(programs / "pip", "install", package, env=BUILD_ENV)
+    # The environment is empty, so it gets only what the package declares.
+    pip = (sys.executable, "-m", "pip", "--python", programs / "python")
+    run(*pip, "install", package, env=BUILD_ENV)
     observers = programs / "observers"
     write_skill(project, "mine", "ToolError", CODE)
     recording = FIXTURES / "hosts/claude-code/tools.jsonl"
@@ -64,5 +69,10 @@ def test_the_main_job_from_an_installed_package(project, tmp_path, source):
     assert "NoSuchTool" in (tmp_path / "report.html").read_text()
     assert "meddler" in run(observers, "demo").stdout
     assert "export default" in run(observers, "install", "pi", "--dry-run").stdout
+    Codex(home, project, START, 0).ask("Hello").answer("Yes.").save()
+    for file in (home / ".codex").rglob("*.jsonl"):
+        file.with_suffix(".jsonl.zst").write_bytes(zstandard.compress(file.read_bytes()))
+        file.unlink()
+    assert json.loads(run(observers, "import", "--json").stdout)["turns"] == 1
     run(observers, "add", "notifier")
     assert "The agent crashed." in run(observers, "try", "notifier").stdout
