@@ -2,13 +2,16 @@
 
 import os
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
-from observers.paths import Project
 from observers.util import limits, text
+
+if TYPE_CHECKING:
+    from observers.paths import Project
 
 VERSION = 1
 
@@ -90,12 +93,17 @@ _Table = TypeVar("_Table", bound=Struct)
 _Keys = tuple[str, ...]
 
 
-def load_config(project: Project) -> tuple[Config, list[str]]:
+def load_config(project: "Project") -> tuple[Config, list[str]]:
     """Return the settings, and a message for each thing wrong with the file. Never raises."""
     path = project.folders.config_file
+    if os.path.lexists(path) and project.owns(path):
+        return Config(), [f"{path} is ignored: it lies inside the project {project.root}."]
+    return read_config(path)
+
+
+def read_config(path: Path) -> tuple[Config, list[str]]:
+    """Like `load_config`, for a command that is about no project."""
     try:
-        if os.path.lexists(path) and project.owns(path):
-            return Config(), [f"{path} is ignored: it lies inside the project {project.root}."]
         source = limits.read_text(path)
         table = limits.parse_toml(source)
     except (FileNotFoundError, NotADirectoryError):

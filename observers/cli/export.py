@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Annotated, TextIO
 
 import typer
+from msgspec.structs import replace
 
 from observers import events
 from observers.cli import options
 from observers.cli.log import skill_label
 from observers.cli.output import say, say_json, tell
+from observers.cli.selection import select
 from observers.config import load_config
 from observers.errors import ObserversError
 from observers.journal import reader
+from observers.journal.pruned import count_pruned
 from observers.paths import Project, is_within, real
 from observers.runtime.survey import survey
 from observers.util import files
@@ -46,18 +49,22 @@ def command(
     here = options.find_project(project if project and project.is_dir() else None)
     journal = here.folders.journal_file
     kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
-    query = reader.Query(
+    chosen = select(here, session=session, project=project, since=since)
+    query = replace(
+        chosen,
         skill=None if skill is None else skill_label(skill, survey(here), journal),
         events=tuple(kind.__name__ for kind in kinds or events.ALL),
-        session=session,
-        since=options.parse_time(since),
-        project=options.project_filter(project),
     )
     rows = reader.read(journal, query)
     # A journal that cannot be read must fail before an earlier export is overwritten.
     first = list(islice(rows, 1))
     if not first:
         tell("No event in the journal matches. `observers log` shows what it has.")
+    if pruned := count_pruned(journal, chosen):
+        tell(
+            f"The journal has pruned {count(pruned, 'event')} of this selection, so the export "
+            "lacks them. `observers report` still counts their tokens, cost and calls."
+        )
     if otlp:
         _send(here, chain(first, rows), as_json)
     else:

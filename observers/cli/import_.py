@@ -38,8 +38,8 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Read your agents' past sessions into the journal, or merge exported files."""
-    if files and (host is not None or since is not None or again):
-        raise typer.BadParameter("--host, --since and --again are for transcripts, not for FILE.")
+    if files and (host is not None or since is not None):
+        raise typer.BadParameter("--host and --since are for transcripts, not for FILE.")
     hosts, start = _hosts(host), options.parse_time(since)
     here = options.find_project(None)
     config, warnings = load_config(here)
@@ -48,7 +48,7 @@ def command(
     outcome, bar = Outcome(), _Bar()
     try:
         if files:
-            _merge(here, config, files, outcome, bar)
+            _merge(here, config, files, outcome, bar, again)
         else:
             import_transcripts(here, config, hosts, outcome, bar.show, since=start, again=again)
     except KeyboardInterrupt:
@@ -94,7 +94,9 @@ class _Bar:
             print(" " * 50, end="\r", file=sys.stderr, flush=True)
 
 
-def _merge(here: Project, config: Config, files: list[Path], outcome: Outcome, bar: _Bar) -> None:
+def _merge(
+    here: Project, config: Config, files: list[Path], outcome: Outcome, bar: _Bar, again: bool
+) -> None:
     from observers import recording
     from observers.history.exports import merge
 
@@ -114,7 +116,7 @@ def _merge(here: Project, config: Config, files: list[Path], outcome: Outcome, b
                 outcome.problems.append(Problem(str(file), f"cannot be read: {error.strerror}"))
 
     for file in files:
-        merge(here, config, str(file), lines(file), recording.parse_line, outcome)
+        merge(here, config, str(file), lines(file), recording.parse_line, outcome, again=again)
 
 
 def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> None:
@@ -132,6 +134,14 @@ def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> 
         say(f"See them with `observers report`, or `observers report --by {by}`.")
     elif since and result["files"]:
         say(f"Only events since {since.astimezone():%Y-%m-%d %H:%M} were asked for.")
+    if number := result["restored"]:
+        texts = count(number, "prompt or answer", "prompts and answers")
+        say(f"Restored {texts} that had been stored cut.", "green")
+    for name in result["disabled"]:
+        tell(
+            f"system:{name} is disabled, so what only it declares was left out. To have that too, "
+            f"run `observers enable system:{name}` and import again while the agent has its files."
+        )
     if number := result["purged"]:
         tell(f"Left out, as purged: {count(number, 'event')}. To have them back, add --again.")
     if number := result["crowded_out"]:

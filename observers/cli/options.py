@@ -58,13 +58,6 @@ def confirm(question: str, otherwise: str) -> bool:
     return typer.confirm(question, err=True)
 
 
-def project_filter(folder: Path | None) -> str | None:
-    """Return a root as the journal has it. The project may since have been deleted."""
-    if folder is None:
-        return None
-    return str(find_project(folder).root) if folder.is_dir() else os.path.realpath(folder)
-
-
 def parse_time(text: str | None) -> datetime | None:
     """Read an age such as `2h`, `today`, `yesterday`, or an ISO 8601 date or time.
 

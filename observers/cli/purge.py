@@ -1,15 +1,28 @@
+import shlex
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from observers.cli import options
-from observers.cli.output import say
-from observers.daemon import spool
+from observers.cli.output import say, tell
+from observers.cli.selection import select
+from observers.daemon import control
+from observers.daemon.layout import Layout
+from observers.daemon.purge import purge_files
 from observers.errors import ObserversError
-from observers.journal import reader
-from observers.journal.purge import purge
-from observers.paths import Folders
+from observers.journal import damage
+from observers.journal.purge import Purge
+from observers.journal.reader import Query
+from observers.paths import Project
+from observers.runtime.purge_stores import purge_stores
+from observers.util.text import count
+
+_DAEMON_SECONDS = 30
 
 
 def command(
@@ -22,20 +35,70 @@ def command(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Erase the journal with its lasting usage, or one project, session or age of it."""
-    folders = Folders.find()
-    query = reader.Query(
-        project=options.project_filter(project),
-        session=session,
-        before=options.parse_time(older_than),
-    )
-    everything = query == reader.Query()
+    here = options.find_project(None)
+    layout = Layout(here.folders)
+    everything = _select(here, project, session, older_than) == Query()
     ask = everything and not yes and sys.stdin and sys.stdin.isatty()
     if ask and not typer.confirm("Erase the whole journal, for every project?", err=True):
         raise ObserversError("Nothing was erased.")
-    erased = purge(folders.journal_file, query)
-    if everything:
-        for damaged in folders.state.glob(f"{folders.journal_file.name}.corrupt-*"):
-            damaged.unlink()
-        spool.erase_set_aside(folders)
-    entries = "entry" if erased == 1 else "entries"
-    say("Erased the journal." if erased is None else f"Erased {erased:,} {entries}.")
+    began_ns, faults, sessions = time.time_ns(), list[str](), set[str]()
+    with ExitStack() as stack:
+        is_paused = False
+        if layout.daemon.is_dir():
+            with _noting(faults):
+                stack.enter_context(_daemon_paused(layout))
+                is_paused = True
+        # The daemon has just delivered what waited, which may be the session that is meant.
+        query = _select(here, project, session, older_than)
+        journal = Purge(here.folders.journal_file, query)
+        with _noting(faults):
+            journal.run()
+        if is_paused:
+            with _noting(faults):
+                sessions = purge_files(layout, query, journal.sessions, began_ns)
+        with _noting(faults):
+            _purge_stores(here, query, sessions | journal.sessions)
+    entries = (
+        "the journal" if journal.entries is None else count(journal.entries, "entry", "entries")
+    )
+    say(f"Erased {entries}.")
+    if faults:
+        raise ObserversError(f"Not all of it could be erased. {' '.join(dict.fromkeys(faults))}")
+    if not (everything or journal.entries or journal.sessions or sessions):
+        tell("Nothing in the journal matches. `observers report --sessions` shows what it has.")
+
+
+def _select(here: Project, project: Path | None, session: str | None, before: str | None) -> Query:
+    with suppress(damage.Repaired):
+        return select(here, session=session, project=project, until=before)
+    return select(here, session=session, project=project, until=before)
+
+
+@contextmanager
+def _daemon_paused(layout: Layout) -> Iterator[None]:
+    deadline = time.monotonic() + _DAEMON_SECONDS
+    # If what waits cannot be delivered, as on a full disk, it is erased where it lies.
+    with suppress(ObserversError, OSError):
+        control.stop(layout, _DAEMON_SECONDS)
+    with control.paused(layout, max(deadline - time.monotonic(), 2)):
+        yield
+
+
+def _purge_stores(here: Project, query: Query, sessions: set[str]) -> None:
+    names = {*sessions, *filter(None, [query.session])}
+    if query.project is not None and query.session is None and query.before is None:
+        names |= {query.project, *query.worktrees}
+    for location in purge_stores(here.folders, None if query == Query() else names):
+        clear = f"observers state {shlex.quote(location)} --clear"
+        tell(f"A skill's own store may hold some of it, and is left. To erase that, run: {clear}")
+
+
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    """Let one place that cannot be erased keep no other from it."""
+    try:
+        yield
+    except ObserversError as error:
+        faults.append(str(error))
+    except OSError as error:
+        faults.append(f"{error.filename or 'A file'} cannot be changed: {error.strerror}.")

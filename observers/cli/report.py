@@ -9,8 +9,8 @@ from observers.cli.output import say, say_json, tell
 from observers.cli.selection import select
 from observers.errors import ObserversError
 from observers.hosts import HOSTS
-from observers.journal.lasting import By
 from observers.journal.reader import Query
+from observers.journal.spending import By
 from observers.paths import Project
 from observers.report import answers, tables
 from observers.report.table import Table, View

@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -115,9 +116,34 @@ def stop(layout: Layout, timeout: float) -> bool:
                 _drain(layout, deadline)
     finally:
         layout.stop.unlink(missing_ok=True)
+    raise _still_at_work(layout, timeout)
+
+
+@contextmanager
+def paused(layout: Layout, timeout: float) -> Iterator[None]:
+    """End the daemon, and keep the next one from its files during a `with` block."""
+    import filelock
+
+    working, deadline = filelock.FileLock(layout.working, mode=0o600), time.monotonic() + timeout
+    while not working.is_locked:
+        try:
+            working.acquire(timeout=0.05)
+        except filelock.Timeout:
+            if time.monotonic() > deadline:
+                raise _still_at_work(layout, timeout) from None
+            request_stop(layout)
+            wake(layout)
+    try:
+        layout.stop.unlink(missing_ok=True)
+        yield
+    finally:
+        working.release()
+
+
+def _still_at_work(layout: Layout, timeout: float) -> ObserversError:
     daemon = running(layout)
     kill = f", or end it with: kill -9 {daemon.pid} (no event is lost)" if daemon else ""
-    raise ObserversError(f"The daemon is still at work after {timeout:g} s. Try again{kill}.")
+    return ObserversError(f"The daemon is still at work after {timeout:g} s. Try again{kill}.")
 
 
 def _drain(layout: Layout, deadline: float) -> None:

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from observers.daemon import processes, tally, variables
 from observers.daemon.layout import Layout
-from observers.paths import Folders
 from observers.util import files, log
 
 MAGIC = "observers-spool 1"
@@ -146,21 +145,6 @@ def set_aside(layout: Layout, file: SpoolFile, cause: str) -> None:
     with suppress(OSError):
         remove(layout, file)
     prune_aside(layout)
-
-
-def erase_set_aside(folders: Folders) -> int:
-    """Erase the unredacted payloads that were set aside, and say how many there were.
-
-    The counts of lost payloads go with them, and so does the daemon's log.
-    """
-    layout = Layout(folders)
-    for count in (layout.rejected, layout.dropped, layout.unwritten, layout.missed):
-        tally.reset(count)
-    for path in layout.daemon.glob(f"{layout.log.name}.*"):
-        path.unlink(missing_ok=True)
-    with suppress(FileNotFoundError):
-        os.truncate(layout.log, 0)  # A running daemon holds it open.
-    return prune_aside(layout, keep=0)
 
 
 def prune_aside(layout: Layout, keep: int = _ASIDE_FILES) -> int:

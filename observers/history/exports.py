@@ -23,6 +23,8 @@ def merge(
     lines: Iterable[str],
     parse: Callable[[str], Mapping[str, Any]],
     outcome: Outcome,
+    *,
+    again: bool,
 ) -> None:
     """Store the events of one file, with their own ids, projects and origins.
 
@@ -32,7 +34,7 @@ def merge(
     preparer = Preparer(here, config)
     rows: list[Row] = []
     size = 0
-    with imports.importer(here.folders.journal_file, config) as importer:
+    with imports.importer(here.folders.journal_file, config, again=again) as importer:
         for number, line in enumerate(lines, 1):
             if line := line.strip().lstrip("\ufeff"):
                 try:
@@ -44,7 +46,6 @@ def merge(
                 rows, size = [], 0
         importer.merge(rows, outcome.added[name])
         outcome.crowded_out += importer.crowded_out
-        importer.price(preparer.pricing)
 
 
 def _events(data: Mapping[str, Any], line: str) -> list[events.Event]:

@@ -33,6 +33,8 @@ class Outcome(msgspec.Struct):
     added: defaultdict[str, Added] = msgspec.field(default_factory=lambda: defaultdict(Added))
     problems: list[Problem] = []
     crowded_out: int = 0
+    #: The system skills that are disabled, so that their events are not imported.
+    disabled: list[str] = []
     interrupted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
@@ -40,12 +42,13 @@ class Outcome(msgspec.Struct):
             {"source": name, "files": number, "read": self.read.get(name, 0)} | self._new(name)
             for name, number in self.found.items()
         ]
-        names = ("files", "read", "sessions", "events", *_COUNTED, "purged")
+        names = ("files", "read", "sessions", "events", *_COUNTED, "purged", "restored")
         return {
             **{name: sum(source[name] for source in sources) for name in names},
             "sources": sources,
             "problems": msgspec.to_builtins(self.problems),
             "crowded_out": self.crowded_out,
+            "disabled": self.disabled,
             "interrupted": self.interrupted,
         }
 
@@ -56,4 +59,5 @@ class Outcome(msgspec.Struct):
             "events": added.events.total(),
             **{name: added.events[event] for name, event in _COUNTED.items()},
             "purged": added.purged,
+            "restored": added.restored,
         }

@@ -11,15 +11,12 @@ from msgspec.structs import replace
 from observers import events
 from observers.config import Config
 from observers.events import Event, codec
-from observers.history import spending
 from observers.hosts import whereabouts
-from observers.journal.additions import PAST
-from observers.journal.entries import IMPORTED, Seen
+from observers.journal.entries import IMPORTED, PAST, Seen
 from observers.journal.imports import Mark, Part
-from observers.journal.lasting import PricedCall, priced_call
 from observers.journal.rows import Row, row_of
 from observers.paths import Project
-from observers.prices import Meter, tokens_of
+from observers.prices import Meter
 from observers.redact import redact_event
 from observers.runtime.survey import survey
 
@@ -32,7 +29,7 @@ class Preparer:
 
     def __init__(self, here: Project, config: Config) -> None:
         self._content = config.content
-        self._meter, self.pricing = Meter(config.prices), spending.pricing(config)
+        self._meter = Meter(config.prices)
         self._origin = {"user": whereabouts.user(), "machine": whereabouts.machine()}
         self._root = cache(lambda cwd: cwd and str(Project.find(cwd, here.folders).root))
         active = [s.skill for s in survey(here, ("system", "user")).statuses if s.state == "active"]
@@ -48,14 +45,11 @@ class Preparer:
         """Prepare some of this user's transcripts, in whose events `project` is any folder."""
         self._meter.forget()
         wanted = [self._placed(found, since) for _, found in read]
-        stored = iter(self._stored([*chain(*wanted)]))
+        rows = iter(self.rows([*chain(*wanted)]))
         return [
-            self._part(mark, [*islice(stored, len(found))])
+            Part(mark, [*islice(rows, len(found))], [event.turn_id for event in found])
             for (mark, _), found in zip(read, wanted, strict=True)
         ]
-
-    def rows(self, found: list[Event]) -> list[Row]:
-        return [row for _, row in self._stored(found)]
 
     def _placed(self, found: list[Event], since: datetime | None) -> list[Event]:
         placed = [
@@ -65,32 +59,19 @@ class Preparer:
         ]
         return [replace(e, **self._origin) if type(e) in _STARTS else e for e in placed]
 
-    def _stored(self, found: list[Event]) -> list[tuple[Event, Row]]:
-        """Return each event priced and redacted, with its row."""
+    def rows(self, found: list[Event]) -> list[Row]:
+        """Return the row of each event, priced and redacted."""
         priced = [self._meter.price(event) for event in found]
         done, now = _Redacted(), time.time_ns() // 1000
         redacted = [_redact(event, done) for event in priced]
-        return [self._with_row(event, now) for event in redacted]
+        return [self._row(event, now) for event in redacted]
 
-    def _with_row(self, event: Event, now: int) -> tuple[Event, Row]:
-        labels = self._labels[type(event)]
+    def _row(self, event: Event, now: int) -> Row:
+        labels, prices = self._labels[type(event)], self._meter.prices
         try:
-            return event, row_of(Seen(event, labels), self._content, now)
+            return row_of(Seen(event, labels), self._content, now, prices)
         except (UnicodeEncodeError, RecursionError):
-            event = redact_event(_mended(event))
-            return event, row_of(Seen(event, labels), self._content, now)
-
-    def _part(self, mark: Mark, stored: list[tuple[Event, Row]]) -> Part:
-        calls = {
-            row.uid: self._usage(event, row)
-            for event, row in stored
-            if type(event) is events.AfterModelCall
-        }
-        return Part(mark, [row for _, row in stored], [e.turn_id for e, _ in stored], calls)
-
-    def _usage(self, call: events.AfterModelCall, row: Row) -> PricedCall:
-        spent = spending.spent_on(call, tokens_of(call), call.cost_usd)
-        return priced_call(call, row, spent, self.pricing.stamp)
+            return row_of(Seen(redact_event(_mended(event)), labels), self._content, now, prices)
 
 
 def _redact(event: Event, done: _Redacted) -> Event:

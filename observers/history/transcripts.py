@@ -13,10 +13,12 @@ from observers.errors import describe
 from observers.history.outcome import Outcome, Problem, Progress
 from observers.hosts import HOSTS, Host, past
 from observers.journal import imports
-from observers.journal.database import microseconds
+from observers.journal.entries import microseconds
 from observers.journal.imports import Mark, Part
-from observers.journal.purge import key_of
+from observers.journal.purged import key_of
+from observers.manifests.model import BUNDLED
 from observers.paths import Project
+from observers.trust.store import read_store
 from observers.util.values import as_text
 
 if TYPE_CHECKING:
@@ -29,6 +31,11 @@ _JOB_BYTES, _BATCH_BYTES = 12 << 20, 3 << 20
 class _Job(NamedTuple):
     host: str
     sources: list[past.Source]
+    #: The disabled system skills. What was read without their events is read again with them.
+    disabled: tuple[str, ...]
+
+    def key(self, source: past.Source) -> int:
+        return key_of(" ".join([self.host, source.key, *self.disabled]))
 
 
 def import_transcripts(
@@ -47,18 +54,19 @@ def import_transcripts(
     """
     journal = here.folders.journal_file
     marks = {} if again else imports.marks(journal)
+    outcome.disabled = _disabled_system_skills(here)
     jobs: list[_Job] = []
     for host in hosts:
         sources = past.sources(host, here.folders.home, os.environ)
         outcome.found[host.name], outcome.read[host.name] = len(sources), 0
-        due = []
+        due = _Job(host.name, [], tuple(outcome.disabled))
         for source in sources:
-            mark = marks.get(_key(host.name, source))
+            mark = marks.get(due.key(source))
             if mark and _is_current(mark, source, since):
                 outcome.problems += _problems(source, mark)
             elif since is None or source.modified >= since.timestamp():
-                due.append(source)
-        jobs += _jobs(host.name, due, _JOB_BYTES)
+                due.sources.append(source)
+        jobs += _split(due, _JOB_BYTES)
     if not jobs:
         return
     jobs.sort(key=lambda job: job.sources[0].modified)
@@ -83,11 +91,11 @@ def import_transcripts(
                 outcome.problems += _problems(source, part.mark)
                 done += source.size
             progress(done, total)
-        importer.price(preparer.pricing)
 
 
-def _key(host: str, source: past.Source) -> int:
-    return key_of(f"{host} {source.key}")
+def _disabled_system_skills(here: Project) -> list[str]:
+    disabled = read_store(here)[0].disabled
+    return sorted(key.removeprefix(BUNDLED) for key in disabled if key.startswith(BUNDLED))
 
 
 def _is_current(mark: Mark, source: past.Source, since: datetime | None) -> bool:
@@ -99,20 +107,20 @@ def _problems(source: past.Source, mark: Mark) -> list[Problem]:
     return [Problem(str(source.path), mark.problem)] if mark.problem else []
 
 
-def _jobs(host: str, sources: list[past.Source], enough: int) -> Iterator[_Job]:
-    job, size = _Job(host, []), 0
-    for source in sources:
+def _split(whole: _Job, enough: int) -> Iterator[_Job]:
+    job, size = whole._replace(sources=[]), 0
+    for source in whole.sources:
         job.sources.append(source)
         if (size := size + source.size) >= enough:
             yield job
-            job, size = _Job(host, []), 0
+            job, size = whole._replace(sources=[]), 0
     if job.sources:
         yield job
 
 
 def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
     """Return a `Part` for each file, packed, which is several times quicker than pickled."""
-    batches = _jobs(job.host, job.sources, _BATCH_BYTES)
+    batches = _split(job, _BATCH_BYTES)
     return msgpack.encode([part for batch in batches for part in _parts(preparer, since, batch)])
 
 
@@ -124,17 +132,18 @@ def _parts(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part
     try:
         pasts = past.read(HOSTS[job.host], [each.path for each in job.sources], datetime.now(UTC))
         read = zip(job.sources, pasts, strict=True)
-        return preparer.parts([(_mark(job.host, s, since, p), p.events) for s, p in read], since)
+        return preparer.parts([(_mark(job, s, since, p), p.events) for s, p in read], since)
     except Exception as error:  # One file, whatever is in it, must not stop the rest.
         if len(job.sources) > 1:
-            return [p for s in job.sources for p in _parts(preparer, since, _Job(job.host, [s]))]
+            singles = (job._replace(sources=[source]) for source in job.sources)
+            return [part for single in singles for part in _parts(preparer, since, single)]
         reason = f"not understood: {describe(error)}"
-        return [Part(_mark(job.host, job.sources[0], since, past.Past([], reason, False)))]
+        return [Part(_mark(job, job.sources[0], since, past.Past([], reason, False)))]
 
 
-def _mark(host: str, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
+def _mark(job: _Job, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
     # A file that could not be opened may be mended with no change to its size or time.
     settled = found.settled and bool(found.events or not found.problem)
     start = microseconds(since) if since else None
     problem = found.problem and as_text(found.problem)
-    return Mark(_key(host, source), source.size, source.modified, start, settled, problem)
+    return Mark(job.key(source), source.size, source.modified, start, settled, problem)

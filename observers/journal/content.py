@@ -5,7 +5,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from observers.config import Content
-from observers.events import Event, PermissionRequested, PermissionResolved
+from observers.events import (
+    AfterConversationTurn,
+    BeforeConversationTurn,
+    Event,
+    PermissionRequested,
+    PermissionResolved,
+)
 from observers.events.codec import PAYLOAD_FIELDS
 from observers.events.taxonomy import CONTENT_FIELDS
 from observers.journal.entries import Record
@@ -13,6 +19,10 @@ from observers.util.values import cut
 
 PREVIEW_CHARS = 1000
 PREVIEW_ITEMS = 50
+#: A turn's prompt and answer are what people search for and read again, so more of them is kept.
+TURN_TEXT_CHARS = 64 << 10
+TURN_TEXTS = ("prompt", "response")
+TURN_EVENTS = (BeforeConversationTurn, AfterConversationTurn)
 WITHHELD = "[content off]"
 
 _HINT = '; content = "full" in config.toml keeps them'
@@ -29,7 +39,9 @@ def trimmed_fields(event: Event, content: Content) -> dict[str, Any]:
             if content == "off" and name in CONTENT_FIELDS:
                 fields[name] = _blank(value)
             else:
-                fields[name] = cut(value, PREVIEW_CHARS, PREVIEW_ITEMS, _HINT)
+                is_turn_text = name in TURN_TEXTS and isinstance(event, TURN_EVENTS)
+                chars = TURN_TEXT_CHARS if is_turn_text else PREVIEW_CHARS
+                fields[name] = cut(value, chars, PREVIEW_ITEMS, _HINT)
     if content == "off" and isinstance(event, PermissionRequested | PermissionResolved):
         fields["reason"] = _blank(event.reason)  # It often quotes the command.
     return fields
@@ -41,6 +53,14 @@ def trim_record(record: Record, content: Content) -> Record:
         return record
     data = _withhold(record.data) if content == "off" else record.data
     return replace(record, data=cut(data, PREVIEW_CHARS, PREVIEW_ITEMS, _HINT))
+
+
+def restores(new: object, stored: object) -> bool:
+    """Say whether `new` is the text of which `stored` has lost more to a cut."""
+    if not (isinstance(new, str) and isinstance(stored, str)):
+        return False
+    was_cut = "[cut: " in stored and new != stored and len(new) > PREVIEW_CHARS
+    return was_cut and new[:100] == stored[:100] and len(new) > len(stored) - 100
 
 
 def _blank(value: Any) -> Any:

@@ -1,59 +1,27 @@
-"""The journal's file: its schema, and opening it without harm to one we do not understand."""
+"""Opening the journal's file: migrated, repaired if it is damaged, and untouched if it is newer."""
 
 import os
 import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from observers.errors import ObserversError
-from observers.journal import additions, twins
+from observers.journal import damage, duplicates, schema
 from observers.util import files
 
-VERSION = 1
-
-# `id` is never reused, so that a follower misses nothing after a purge. `uid` is an event's id,
-# or `record:` and a record's. `time` is the event's and `stored` is ours, both in microseconds.
-# `skills` holds each `scope:name` between line breaks. `body` is the JSON form.
-_SCHEMA = (
-    """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        uid TEXT NOT NULL UNIQUE,
-        time INTEGER NOT NULL,
-        stored INTEGER NOT NULL,
-        event TEXT,
-        record TEXT,
-        project TEXT,
-        session TEXT,
-        skills TEXT NOT NULL,
-        body TEXT NOT NULL
-    )""",
-    "CREATE INDEX by_time ON entries (time)",
-    "CREATE INDEX by_session ON entries (session, time)",
-    "CREATE INDEX troubles ON entries (time) WHERE record IN ('failure', 'dropped')",
-    f"PRAGMA user_version = {VERSION}",
-)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+#: How long a command waits for another process's lock.
+WAIT_SECONDS = 10
 
 
 class Unusable(ObserversError):
-    """The journal is corrupt or its disk is full, so even deleting from it fails."""
-
-
-def microseconds(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MICROSECOND
-
-
-def moment(microseconds: int) -> datetime:
-    return _EPOCH + microseconds * _MICROSECOND
+    """The journal's disk is full, so even deleting from it may fail."""
 
 
 def connect(path: Path, *, create: bool, wait: float) -> sqlite3.Connection | None:
-    """Open the journal, or return `None` if there is none and `create` is false."""
+    """Open the journal as it is, or return `None` if there is none and `create` is false."""
     try:
         path.stat()  # Unlike `exists`, it tells a journal that may not be seen from none.
     except (FileNotFoundError, NotADirectoryError):
@@ -69,15 +37,16 @@ def connect(path: Path, *, create: bool, wait: float) -> sqlite3.Connection | No
         if version == 0 and not create:
             connection.close()
             return None
+        schema.prepare(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA secure_delete = ON")
+        # Or SQLite would put entries in temporary files outside our folders.
+        connection.execute("PRAGMA temp_store = MEMORY")
         if version == 0:
             # Entries have up to a few kilobytes, and leave much of a smaller page empty.
             connection.execute("PRAGMA page_size = 8192")
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
-            with transaction(connection):
-                for statement in _SCHEMA if _version(connection, path) == 0 else ():
-                    connection.execute(statement)
     except BaseException:
         connection.close()
         raise
@@ -100,11 +69,10 @@ def _create_private(path: Path) -> None:
 
 
 def _version(connection: sqlite3.Connection, path: Path) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    added = additions.state(connection)[0]
-    if version > VERSION or added > additions.VERSION:
+    version = schema.version(connection)
+    if version > schema.VERSION:
         raise ObserversError(
-            f"The journal {path} is from a newer version (format {version}.{added}) and is left "
+            f"The journal {path} is from a newer version (format {version}) and is left "
             "untouched. Upgrade skill-observers."
         )
     return version
@@ -117,20 +85,33 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def give_way() -> None:
+@contextmanager
+def waiting_at_most(connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
+    """Shorten a command's wait for a lock, for a write that it can do without."""
+    connection.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+    try:
+        yield
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
+
+
+def let_others_write() -> None:
     """Pause between transactions, long enough for a writer that waits to have its turn."""
     time.sleep(0.02)
 
 
-def catch_up(connection: sqlite3.Connection) -> bool:
-    """Take a step of any upgrade, or else settle twins. Say whether there is more to do."""
-    if additions.state(connection) != (additions.VERSION, 0):
+def migrate_one_step(connection: sqlite3.Connection, path: Path) -> bool:
+    """Take a step if the journal's format is behind, and say whether it still is."""
+    if _version(connection, path) < schema.VERSION:
         with transaction(connection):
-            return additions.advance(connection)
-    if twins.are_due(connection):
+            schema.migrate_one_step(connection)
+    return schema.version(connection) < schema.VERSION
+
+
+def remove_duplicates(connection: sqlite3.Connection) -> None:
+    if duplicates.are_due(connection):
         with transaction(connection):
-            twins.settle(connection)
-    return False
+            duplicates.remove(connection)
 
 
 @contextmanager
@@ -139,36 +120,55 @@ def opened(
 ) -> Iterator[sqlite3.Connection | None]:
     """Open the journal for a command, if there is one. Its faults become `ObserversError`.
 
-    Its entries can be read even if it cannot be upgraded, as on a full disk. With `whole`, that is
-    a fault too.
+    Its entries can be read even if it cannot be migrated, as on a full disk. With `whole`, that is
+    a fault too. Damage is repaired, and the command is then told to start again.
     """
+    damage.salvage_copies(path)
+    inode = damage.inode_of(path)
     try:
-        connection = connect(path, create=create, wait=10)
-        if connection is None:
-            yield None
-            return
-        with closing(connection):
-            try:
-                while catch_up(connection):
-                    give_way()
-            except sqlite3.OperationalError:
-                if whole or additions.state(connection) == (additions.VERSION, 0):
-                    raise
+        with migrated(path, create=create, whole=whole) as connection:
             yield connection
     except PermissionError as error:
         raise ObserversError(f"The journal {path} may not be opened: {error}.") from None
     except sqlite3.Error as error:
         cause = f"The journal {path} cannot be used: {error}."
-        if is_corrupt(error):
-            raise Unusable(f"{cause} It is corrupt; the next event sets it aside.") from None
-        if shutil.disk_usage(path.parent).free < 1 << 20 or _code(error) == sqlite3.SQLITE_FULL:
-            fix = "Free some space, or erase the whole journal with `observers purge`."
-            raise Unusable(f"{cause} The disk is full. {fix}") from None
+        if damage.is_damage(error):
+            damage.repair(path, inode)
+            raise damage.Repaired(path, error) from None
+        if _code(error) == sqlite3.SQLITE_FULL or shutil.disk_usage(path.parent).free < 1 << 20:
+            raise Unusable(f"{cause} The disk is full. Free some space, and try again.") from None
         raise ObserversError(cause) from None
 
 
-def is_corrupt(error: Exception) -> bool:
-    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+@contextmanager
+def migrated(path: Path, *, create: bool, whole: bool) -> Iterator[sqlite3.Connection | None]:
+    """Like `opened`, but with SQLite's own errors and no repair."""
+    connection = connect(path, create=create, wait=WAIT_SECONDS)
+    if connection is None:
+        yield None
+        return
+    with closing(connection):
+        try:
+            while migrate_one_step(connection, path):
+                let_others_write()
+            remove_duplicates(connection)
+        except sqlite3.OperationalError:
+            if whole or schema.version(connection) == schema.VERSION:
+                raise
+            schema.add_empty_tables(connection)
+        yield connection
+
+
+def check(path: Path) -> None:
+    """Read the whole file, and repair it if it is damaged."""
+    with suppress(damage.Repaired), opened(path) as connection:
+        if connection is not None:
+            [(verdict,)] = connection.execute("PRAGMA quick_check(1)").fetchall()
+            if verdict != "ok":
+                raise damage.Damaged(verdict)
+            garbled = "SELECT 1 FROM entries WHERE NOT json_valid(body) LIMIT 1"
+            if connection.execute(garbled).fetchall():
+                raise damage.Damaged("an entry is not JSON")
 
 
 def is_busy(error: Exception) -> bool:

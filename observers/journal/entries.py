@@ -1,15 +1,22 @@
 """What observing leaves behind: events that skills saw, and the records that they wrote."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 import msgspec
 
+from observers import events
 from observers.events import Event
 from observers.util.values import rfc3339, thaw
 
 #: Stands among the skills of an event that `observers import` brought in.
 IMPORTED = "host:import"
+#: How the id of an event that was read from a transcript begins.
+PAST = "past-"
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 
 class Seen(msgspec.Struct, frozen=True):
@@ -47,3 +54,25 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 
 Entry = Seen | Record
+
+
+def microseconds(moment: datetime) -> int:
+    """Return a time as the journal's columns hold it."""
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def decode_event(name: str, body: bytes) -> Event | None:
+    """Return a stored event, or `None` if this release cannot read it."""
+    try:
+        return _decoder(name).decode(body)
+    except (AttributeError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+@cache
+def _decoder(name: str) -> "msgspec.json.Decoder[Event]":
+    return msgspec.json.Decoder(getattr(events, name))

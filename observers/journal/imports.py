@@ -4,23 +4,22 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from observers.config import Config
-from observers.journal import database, lasting, retention, twins
-from observers.journal.additions import PAST
-from observers.journal.entries import IMPORTED
-from observers.journal.purge import key_of
-from observers.journal.rows import Row, insert, row_of
+from observers.journal import database, duplicates, retention, rows, usage
+from observers.journal.content import PREVIEW_CHARS, TURN_EVENTS
+from observers.journal.duplicates import SLACK
+from observers.journal.entries import IMPORTED, PAST
+from observers.journal.purged import Purged, open_turn_name
+from observers.journal.rows import Row, row_of
 
 _CALL = "AfterModelCall"
-# A transcript that has grown may say more of an event. A fork's copy of it changes nothing.
-_RENEW = """UPDATE SET time = excluded.time, stored = excluded.stored, body = excluded.body
-    WHERE session IS excluded.session AND body != excluded.body"""
+_TURNS = {kind.__name__ for kind in TURN_EVENTS}
 _ABSENTEES = """SELECT EXISTS (SELECT 1 FROM twins) OR EXISTS (SELECT 1 FROM summaries)
     OR EXISTS (SELECT 1 FROM usage WHERE pruned)"""
 _EACH = "IN (SELECT value FROM json_each(?))"
@@ -46,12 +45,6 @@ class Part(NamedTuple):
     rows: Sequence[Row] = ()
     #: The turn of each row.
     turns: Sequence[str | None] = ()
-    #: The usage of each model call, by the id of its event.
-    calls: dict[str, lasting.PricedCall] = {}  # noqa: RUF012
-
-    def request(self, row: Row) -> str | None:
-        """Return the host's id of a model call."""
-        return self.calls[row.uid].request if row.event == _CALL else None
 
 
 class Added(msgspec.Struct):
@@ -61,6 +54,8 @@ class Added(msgspec.Struct):
     sessions: set[str] = set()
     #: How many events were left out because they had been purged.
     purged: int = 0
+    #: How many prompts and answers that had been stored cut are now whole.
+    restored: int = 0
 
 
 def marks(path: Path) -> dict[int, Mark]:
@@ -73,130 +68,135 @@ class Importer:
     """One run of `observers import`. With `again`, what was purged is stored too."""
 
     def __init__(self, connection: sqlite3.Connection, config: Config, again: bool) -> None:
-        self._connection, self._config = connection, config
-        self._purged = {} if again else dict(self._run("SELECT key, until FROM purged"))
+        self._connection, self._config, self._again = connection, config, again
         #: How many imported entries gave way, because the journal was full.
         self.crowded_out = 0
 
     def store(self, parts: Sequence[Part], added: Added) -> None:
         """Store all of some transcripts or none, and count in `added` what is new."""
-        with self._adding(added):
-            rows = self._without_counted(self._own(parts, added))
-            self._note_sessions(rows)
-            # A fork's copy of a call has the same id. Of two alike, the first is stored.
-            calls = {(c.uid, c.session): c for p in reversed(parts) for c in p.calls.values()}
-            kept = [calls[row.uid, row.session] for row in rows if row.event == _CALL]
-            lasting.add_calls(self._connection, kept)
-            insert(self._connection, rows, _RENEW)
+        with self._adding(added) as purged:
+            found = self._admit(self._without_copies(parts, purged), purged, added)
+            # A transcript that has grown may say more of an event.
+            self._store(self._without_counted(found), "renew")
             read = [part.mark for part in parts]
             self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", read)
 
-    def merge(self, rows: Sequence[Row], added: Added) -> None:
-        """Do the same for some of an export, which changes no event that is there."""
-        with self._adding(added):
-            rows = self._without_counted(rows)
-            self._note_sessions(rows)
-            insert(self._connection, rows, "NOTHING")
-
-    def price(self, pricing: lasting.Pricing) -> None:
-        """Price the lasting usage, so that reports need not."""
-        last = 0
-        while True:
-            with database.transaction(self._connection):
-                last, more = lasting.price(self._connection, pricing, last)
-            if not more:
-                return
-            database.give_way()
+    def merge(self, found: Sequence[Row], added: Added) -> None:
+        """Do the same for some of an export. It only completes the events that are there."""
+        with self._adding(added) as purged:
+            new, fuller = self._new_and_fuller(self._admit(found, purged, added))
+            self._store(self._without_counted(new), "keep")
+            self._store(self._without_counted(fuller), "renew")
+            # Those whose entries were pruned still have their usage.
+            usage.store(self._connection, (row.used for row in fuller if row.used), renew=True)
 
     @contextmanager
-    def _adding(self, added: Added) -> Iterator[None]:
+    def _adding(self, added: Added) -> Iterator[Purged]:
         with database.transaction(self._connection):
             [(last,)] = self._run("SELECT coalesce(max(id), 0) FROM entries")
-            yield
-            twins.settle(self._connection)
+            yield Purged(self._connection)
+            added.restored += duplicates.remove(self._connection)
             new = Counter(self._run("SELECT event, session FROM entries WHERE id > ?", last))
         for (event, session), number in new.items():
             added.events[event] += number
             if session:
                 added.sessions.add(session)
         self._make_room()
-        database.give_way()
+        database.let_others_write()
 
-    def _note_sessions(self, rows: Sequence[Row]) -> None:
-        """Before `rows` are stored, note their sessions. One that is there already may have twins.
-
-        A trigger notes the same of any live event that follows.
-        """
-        sessions = {row.session for row in rows if row.session and row.uid.startswith(PAST)}
+    def _store(self, found: Sequence[Row], on_conflict: rows.OnConflict) -> None:
+        """Note each imported session first. One that is there already may have duplicates."""
+        sessions = {row.session for row in found if row.session and row.uid.startswith(PAST)}
         known = """EXISTS (SELECT 1 FROM entries WHERE session = ?1)
             OR EXISTS (SELECT 1 FROM usage WHERE session = ?1)"""
         self._connection.executemany(f"REPLACE INTO past VALUES (?1, {known})", zip(sessions))
+        rows.store(self._connection, found, on_conflict)
 
-    def _own(self, parts: Sequence[Part], added: Added) -> list[Row]:
-        """Return the rows that are neither copies nor purged."""
+    def _admit(self, found: Sequence[Row], purged: Purged, added: Added) -> Sequence[Row]:
+        """Return what is left of rows after the purges, and restore stored texts from those."""
+        if self._again:
+            purged.forget(*{open_turn_name(row.session) for row in found if row.session})
+        elif not purged.is_empty:
+            kept = [row for row in found if not _was_purged(row, purged)]
+            added.purged += len(found) - len(kept)
+            found = purged.censor(kept)
+        long = {r.uid: r.body for r in found if r.event in _TURNS and len(r.body) > PREVIEW_CHARS}
+        stored = f"""SELECT uid, uid FROM entries WHERE uid {_EACH}
+            UNION SELECT past, live FROM twins WHERE past {_EACH}"""
+        for uid, stored_uid in self._run(stored, _array(long), _array(long)):
+            added.restored += duplicates.restore_texts(self._connection, stored_uid, long[uid])
+        return found
+
+    def _new_and_fuller(self, found: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+        """Part the rows that have no usage yet from those that have counted more than it."""
+        select = f"SELECT {usage.COLUMNS} FROM usage WHERE uid {_EACH}"
+        stored = self._run(select, _array(row.uid for row in found if row.used))
+        known = {columns[0]: usage.Usage(*columns) for columns in stored}
+        new, fuller = [], []
+        for row in found:
+            old = known.get(row.uid)
+            if row.used is None or old is None:
+                new.append(row)
+            elif usage.is_more_complete(row.used.event(), old.event()):
+                fuller.append(row)
+            else:
+                continue
+            if row.used:
+                known[row.uid] = row.used
+        return new, fuller
+
+    def _without_copies(self, parts: Sequence[Part], purged: Purged) -> list[Row]:
+        """Leave out what a fork repeats of a request that is counted, or was purged."""
         select = f"SELECT request, session FROM usage WHERE is_call AND request {_EACH}"
-        requests = _array(call.request for part in parts for call in part.calls.values())
+        requests = _array(row.used.request for part in parts for row in part.rows if row.used)
         counted = dict(self._run(select, requests))
-        rows: list[Row] = []
+        kept: list[Row] = []
         for part in parts:
-            own = kept = self._without_copies(part, counted)
-            if self._purged:
-                kept = [r for r in own if not self._was_purged(r, part.request(r))]
-                added.purged += len(own) - len(kept)
-            counted |= {part.request(row): row.session for row in kept if row.event == _CALL}
-            rows += kept
-        return rows
+            calls = [
+                (row, turn, row.used.request)
+                for row, turn in zip(part.rows, part.turns, strict=True)
+                if row.used and row.used.request
+            ]
+            copies = {
+                row.uid: turn
+                for row, turn, request in calls
+                if counted.get(request, row.session) != row.session
+                or (not self._again and _repeats_purged(row, request, purged))
+            }
+            counted |= {request: row.session for row, _, request in calls if row.uid not in copies}
+            kept += _outside_turns(part, copies) if copies else part.rows
+        return kept
 
-    def _without_copies(self, part: Part, counted: dict[str, str | None]) -> Sequence[Row]:
-        """Leave out what a fork repeats of a request that is `counted`, or was purged."""
-        if not (self._purged or any(call.request in counted for call in part.calls.values())):
-            return part.rows
-        copies, turns = set(), set()
-        for row, turn in zip(part.rows, part.turns, strict=True):
-            if request := part.request(row):
-                erased = key_of(request) in self._purged and not self._was_purged(row)
-                if erased or counted.get(request, row.session) != row.session:
-                    copies.add(row.uid)
-                    turns.add(turn)
-        return [
-            row
-            for row, turn in zip(part.rows, part.turns, strict=True)
-            if (row.uid not in copies if row.event == _CALL else turn is None or turn not in turns)
-        ]
-
-    def _was_purged(self, row: Row, request: str | None = None) -> bool:
-        names = filter(None, (row.session, request))
-        return any(row.time < self._purged.get(key_of(name), row.time) for name in names)
-
-    def _without_counted(self, rows: Sequence[Row]) -> Sequence[Row]:
-        """Leave out what has no entry and yet is counted: as its live twin, or as pruned."""
+    def _without_counted(self, found: Sequence[Row]) -> Sequence[Row]:
+        """Leave out what has no entry and yet is counted: as its live duplicate, or as pruned."""
         if self._run(_ABSENTEES) == [(0,)]:  # As in a new journal.
-            return rows
+            return found
         select = f"""SELECT past FROM twins WHERE past {_EACH}
             UNION ALL SELECT uid FROM usage WHERE +pruned AND uid {_EACH}"""
-        uids = _array(row.uid for row in rows)
+        uids = _array(row.uid for row in found)
         counted = {uid for (uid,) in self._run(select, uids, uids)}
         pruned: dict[str | None, list[range]] = {}
         select = f"SELECT session, time, last FROM summaries WHERE session {_EACH}"
-        for session, first, last in self._run(select, _array({row.session for row in rows})):
-            pruned.setdefault(session, []).append(range(first - twins.SLACK, last + twins.SLACK))
+        for session, first, last in self._run(select, _array({row.session for row in found})):
+            pruned.setdefault(session, []).append(range(first - SLACK, last + SLACK))
         if not counted and not pruned:
-            return rows
+            return found
         return [
             row
-            for row in rows
+            for row in found
             if row.uid not in counted
             and (row.event == _CALL or all(row.time not in s for s in pruned.get(row.session, ())))
         ]
 
     def _make_room(self) -> None:
         erased: Counter[retention.Share] = Counter()
-        for share, number in retention.make_room(self._run, self._config.journal.max_mb, IMPORTED):
+        access = retention.Access(lambda: nullcontext(self._connection))
+        for share, number in retention.make_room(access, self._config.journal.max_mb, IMPORTED):
             erased[share] += number
         for share, number in erased.items():
             self.crowded_out += number
             row = row_of(retention.erasure(share, number), "full", time.time_ns() // 1000)
-            insert(self._connection, [row], "NOTHING")
+            rows.store(self._connection, [row], "keep")
 
     def _run(self, statement: str, *parameters: object) -> list[Any]:
         return self._connection.execute(statement, parameters).fetchall()
@@ -206,12 +206,33 @@ class Importer:
 def importer(path: Path, config: Config, *, again: bool = False) -> Iterator[Importer]:
     with database.opened(path, create=True, whole=True) as connection:
         assert connection is not None
-        connection.execute("PRAGMA temp_store = MEMORY")
         # Ids fall all over their indexes. Keeping those at hand, and copying the log back
         # seldom, saves writing the same pages time and again.
         connection.execute("PRAGMA cache_size = -32000")
         connection.execute("PRAGMA wal_autocheckpoint = 12000")
         yield Importer(connection, config, again)
+
+
+def _was_purged(row: Row, purged: Purged) -> bool:
+    request = row.used.request if row.used else None
+    return purged.covers(row.session, row.project, row.time) or purged.has(request, row.time)
+
+
+def _repeats_purged(row: Row, request: str, purged: Purged) -> bool:
+    """Say whether a request was purged under another session than this row's."""
+    if purged.is_empty or purged.until(request) is None:
+        return False
+    return not purged.covers(row.session, row.project, row.time)
+
+
+def _outside_turns(part: Part, copies: dict[str, str | None]) -> list[Row]:
+    """Leave out some model calls, and all else but model calls of the turns that they are in."""
+    turns = set(copies.values()) - {None}
+    return [
+        row
+        for row, turn in zip(part.rows, part.turns, strict=True)
+        if (row.uid not in copies if row.event == _CALL else turn not in turns)
+    ]
 
 
 def _array(values: Iterable[str | None]) -> str:

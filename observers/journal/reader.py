@@ -1,25 +1,28 @@
-"""Reading and erasing the journal. Faults are `ObserversError`, and no journal is an empty one."""
+"""Reading the journal. Faults are `ObserversError`, and no journal is an empty one."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from observers import events
 from observers.events import Event
-from observers.journal import database
-from observers.journal.entries import IMPORTED, Record
+from observers.journal import damage, database
+from observers.journal.entries import IMPORTED, Record, decode_event, microseconds
+from observers.journal.purged import key_of
 
 Row = dict[str, Any]
 _decode = msgspec.json.Decoder(Row).decode
-_DECODERS = {kind.__name__: msgspec.json.Decoder(kind).decode for kind in events.ALL}
 _decode_record = msgspec.json.Decoder(Record).decode
 _LAST_ID = "SELECT seq FROM sqlite_sequence WHERE name = 'entries'"
-_TROUBLES = "AND record IN ('failure', 'dropped') ORDER BY time, id"
+_TROUBLES = "AND record IN ('failure', 'dropped')"
+#: How many entries are read under one snapshot of the journal.
+_PAGE = 500
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,8 +47,8 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
         terms: dict[str, Any] = {
             "instr(skills, ?)": self.skill and f"\n{self.skill}\n",
             "session = ?": self.session,
-            f"{when} >= ?": self.since and database.microseconds(self.since),
-            f"{when} < ?": self.before and database.microseconds(self.before),
+            f"{when} >= ?": self.since and microseconds(self.since),
+            f"{when} < ?": self.before and microseconds(self.before),
         }
         terms = {term: value for term, value in terms.items() if value is not None}
         conditions, parameters = list(terms), list(terms.values())
@@ -57,6 +60,15 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
             conditions.append(f"(event IN ({names}) OR record IN ({kinds}))")
             parameters += [*self.events, *self.records]
         return " AND ".join(conditions) or "1", parameters
+
+    def covers(self, session: str | None, project: str | None, time: datetime) -> bool:
+        """Say whether something of this origin and time is meant, of whatever kind or skill."""
+        return (
+            self.session in (None, session)
+            and (self.project is None or project in (self.project, *self.worktrees))
+            and (self.since is None or time >= self.since)
+            and (self.before is None or time < self.before)
+        )
 
 
 class Health(msgspec.Struct):
@@ -70,7 +82,7 @@ class Health(msgspec.Struct):
 
 def read(path: Path, query: Query) -> Iterator[Row]:
     """Yield entries in their JSON form, oldest first. An event names its observers in `skills`."""
-    return _select(path, query, "ORDER BY time, id")
+    return _in_order(path, query)
 
 
 def read_entries(
@@ -86,19 +98,22 @@ def read_entries(
     else:
         condition, runs = f"session IS ? AND {condition}", [[s, *parameters] for s in sessions]
     columns = "event, skills, CAST(body AS BLOB)"
-    select = f"SELECT {columns} FROM entries WHERE {condition} ORDER BY time, id"
+    statement = f"SELECT {columns} FROM entries WHERE {condition} ORDER BY time, id"
     with database.opened(path) as connection:
         if connection is None:
             return
         connection.execute("BEGIN")
         for run in runs:
-            for name, skills, body in connection.execute(select, run):
-                entry: Event | Record | None
-                try:
-                    entry = _DECODERS[name](body) if name else _decode_record(body)
-                except (KeyError, msgspec.DecodeError, RecursionError):
-                    entry = None
-                yield entry, skills
+            for name, skills, body in connection.execute(statement, run):
+                yield _decode_entry(name, body), skills
+
+
+def _decode_entry(event: str | None, body: bytes) -> Event | Record | None:
+    with suppress(msgspec.DecodeError, RecursionError):
+        if entry := decode_event(event, body) if event else _decode_record(body):
+            return entry
+    _decode_row(event, "", body)  # It raises if the entry is damaged, and not merely unknown.
+    return None
 
 
 def labels_in(skills: str) -> list[str]:
@@ -110,21 +125,26 @@ def latest_session(path: Path, query: Query) -> str | None:
     """Return the session of the newest event that fits `query` and has one."""
     # The unary plus keeps SQLite on the index of times, where the first hit ends the search.
     newest = "AND +session IS NOT NULL AND event IS NOT NULL ORDER BY time DESC, id DESC LIMIT 1"
-    found = list(_rows(path, "session", query, newest))
+    found = list(select(path, f"SELECT session FROM entries WHERE {{}} {newest}", query))
     return found[0][0] if found else None
 
 
 def host_of(path: Path, session: str) -> str | None:
     """Return the host that a session's first event names. A record names none."""
-    first = _select(path, Query(session=session), "AND event IS NOT NULL ORDER BY time LIMIT 1")
-    hosts: list[str | None] = [row.get("host") for row in first]
+    first = """SELECT json_extract(body, '$.host') FROM entries
+        WHERE {} AND event IS NOT NULL ORDER BY time LIMIT 1"""
+    hosts: list[str | None] = [host for (host,) in select(path, first, Query(session=session))]
     return hosts[0] if hosts else None
 
 
 def sessions_from(path: Path, prefix: str, most: int) -> list[str]:
     """Return the first sessions, in the order of their ids, whose ids start with `prefix`."""
-    select = f"{_beginning('session')} ORDER BY 1 LIMIT ?3"
-    return _column(path, select, prefix, f"{prefix}\U0010ffff", most)
+    statement = f"{_beginning('session')} ORDER BY 1 LIMIT ?3"
+    return _column(path, statement, prefix, f"{prefix}\U0010ffff", most)
+
+
+def was_purged(path: Path, session: str) -> bool:
+    return bool(_column(path, "SELECT 1 FROM purged WHERE key = ?", key_of(session)))
 
 
 def projects_from(path: Path, prefix: str) -> list[str]:
@@ -133,23 +153,23 @@ def projects_from(path: Path, prefix: str) -> list[str]:
 
 
 def _beginning(column: str) -> str:
-    select = f"SELECT DISTINCT {column} FROM {{}} WHERE {column} BETWEEN ?1 AND ?2"
-    return " UNION ".join(map(select.format, ("entries", "summaries")))
+    statement = f"SELECT DISTINCT {column} FROM {{}} WHERE {column} BETWEEN ?1 AND ?2"
+    return " UNION ".join(map(statement.format, ("entries", "summaries")))
 
 
 def follow(path: Path, query: Query, interval: float = 0.05) -> Iterator[Row]:
     """Yield what `read` does, and then each new entry as it is stored, for ever."""
     last = _last_id(path)
-    yield from _select(path, query, f"AND id <= {last} ORDER BY time, id")
+    yield from _in_order(path, query, f"AND id <= {last}")
     while True:
         newest = _wait_past(path, last, interval)
         last = 0 if newest < last else last  # The file was replaced.
-        yield from _select(path, query, f"AND id > {last} AND id <= {newest} ORDER BY id")
+        yield from _in_order(path, query, f"AND id > {last} AND id <= {newest}", by="id")
         last = newest
 
 
 def has(path: Path, query: Query) -> bool:
-    return bool(list(_select(path, query, "LIMIT 1")))
+    return bool(list(select(path, "SELECT 1 FROM entries WHERE {} LIMIT 1", query)))
 
 
 def skill_labels(path: Path, name: str) -> set[str]:
@@ -161,7 +181,7 @@ def skill_labels(path: Path, name: str) -> set[str]:
 def health(path: Path, query: Query, project: str | None = None) -> dict[str, Health]:
     """Count failures and drops by `scope:name`, and for project skills in `project` alone."""
     found: dict[str, Health] = {}
-    for row in _select(path, query, _TROUBLES):
+    for row in _in_order(path, query, _TROUBLES):
         if project and row["scope"] == "project" and row["project"] != project:
             continue
         tally = found.setdefault(f"{row['scope']}:{row['skill']}", Health())
@@ -178,7 +198,7 @@ def crowded_out(path: Path, since: datetime | None = None) -> list[str]:
     """Say whose entries gave way in a full journal, the worst first."""
     query = Query(skill="host:journal", since=since)
     erased: Counter[str] = Counter()
-    for row in _select(path, query, _TROUBLES):
+    for row in _in_order(path, query, _TROUBLES):
         if "entries" in (data := row["data"]):
             what = f"records of {data['of']}" if data["of"] else "events"
             what = "imported events" if data["of"] == IMPORTED else what
@@ -189,25 +209,55 @@ def crowded_out(path: Path, since: datetime | None = None) -> list[str]:
     ]
 
 
-def _select(path: Path, query: Query, rest: str) -> Iterator[Row]:
-    for event, skills, body in _rows(path, "event, skills, body", query, rest):
-        row = _decode(body)
-        if event:
-            row["skills"] = labels_in(skills)
-        yield row
+def repairs(path: Path) -> list[Row]:
+    """Return the record of each time that the journal was damaged."""
+    records = _in_order(path, Query(skill="host:journal"), _TROUBLES)
+    return [row for row in records if "lost" in row["data"]]
 
 
-def _rows(path: Path, columns: str, query: Query, rest: str) -> Iterator[Any]:
+def select(path: Path, statement: str, query: Query) -> Iterator[Any]:
+    """Yield the rows of a statement in which `{}` stands for the query's condition."""
     condition, parameters = query.where()
     with database.opened(path) as connection:
         if connection is not None:
-            select = f"SELECT {columns} FROM entries WHERE {condition} {rest}"
-            yield from connection.execute(select, parameters)
+            yield from connection.execute(statement.format(condition), parameters)
 
 
-def _column(path: Path, select: str, *parameters: object) -> list[Any]:
+def _in_order(path: Path, query: Query, more: str = "", by: str = "time") -> Iterator[Row]:
+    """Yield entries a page at a time, and hold no snapshot of the journal meanwhile.
+
+    The caller may wait for a pager, and `purge` cannot erase what a snapshot still shows.
+    """
+    condition, parameters = query.where()
+    # Later pages leave out `since`, so that SQLite starts at the end of the last page.
+    later, later_parameters = replace(query, since=None).where() if by == "time" else query.where()
+    start = f"SELECT {by}, id, event, skills, CAST(body AS BLOB) FROM entries WHERE"
+    rest = f"{more} ORDER BY {by}, id LIMIT {_PAGE}"
     with database.opened(path) as connection:
-        return [row[0] for row in connection.execute(select, parameters)] if connection else []
+        if connection is None:
+            return
+        page = connection.execute(f"{start} {condition} {rest}", parameters).fetchall()
+        while True:
+            yield from (_decode_row(*row[2:]) for row in page)
+            if len(page) < _PAGE:
+                return
+            statement = f"{start} {later} AND ({by}, id) > (?, ?) {rest}"
+            page = connection.execute(statement, [*later_parameters, *page[-1][:2]]).fetchall()
+
+
+def _decode_row(event: str | None, skills: str, body: bytes) -> Row:
+    try:
+        row = _decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise damage.Damaged(f"an entry is not JSON: {error}") from None
+    if event:
+        row["skills"] = labels_in(skills)
+    return row
+
+
+def _column(path: Path, statement: str, *parameters: object) -> list[Any]:
+    with database.opened(path) as connection:
+        return [row[0] for row in connection.execute(statement, parameters)] if connection else []
 
 
 def _last_id(path: Path) -> int:

@@ -4,28 +4,46 @@ The work is done in short statements, because a host's `fork` waits for the one 
 """
 
 import os
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from observers.journal import database, summaries
 from observers.journal.entries import IMPORTED, Record
 
-#: Runs one statement, with its parameters, and returns its rows.
-Run = Callable[..., list[Any]]
-
 _DAY = 86400 * 10**6
+#: Salvaged entries have ids below zero.
+_BEFORE_ALL = -(1 << 63)
 #: How long a time must have stood before it is believed, so that a wrong clock erases nothing.
 _DOUBT = 7 * _DAY
 #: Finding the shares reads the whole journal, so each time makes room for a good while.
 _REFILL = 0.9
+_EXPIRED_AT_ONCE = 5000
 # Columns and indexes add about 300 bytes to a row.
 _SIZE = "length(CAST(body AS BLOB)) + 300"
 _AUTHOR = f"""CASE WHEN record IS NOT NULL THEN trim(skills, char(10))
     WHEN instr(skills, '\n{IMPORTED}\n') THEN '{IMPORTED}' END"""
 #: About how many bytes a row takes in each table that is never pruned, with its indexes.
 _LASTING = {"usage": 600, "starts": 150, "summaries": 300, "sources": 600, "twins": 200}
+
+
+class Access(NamedTuple):
+    """Short turns at the journal."""
+
+    #: Lends the connection for one turn.
+    connection: Callable[[], AbstractContextManager[sqlite3.Connection]]
+
+    def run(self, statement: str, *parameters: object) -> list[Any]:
+        with self.connection() as connection:
+            return connection.execute(statement, parameters).fetchall()
+
+    def prune(self, condition: str, *parameters: object) -> int:
+        with self.connection() as connection, database.transaction(connection):
+            return summaries.prune(connection, condition, parameters)
 
 
 class Share(NamedTuple):
@@ -35,13 +53,13 @@ class Share(NamedTuple):
     skill: str | None
 
 
-def expire(run: Run, max_age_days: float) -> None:
+def expire(journal: Access, max_age_days: float) -> None:
     """Delete the entries that were already too old at the last time that can be believed."""
     now, max_age = time.time_ns() // 1000, int(max_age_days * _DAY)
     believed = now - min(_DOUBT, max_age)
 
     def find(column: str, condition: str, *parameters: int) -> int | None:
-        rows = run(f"SELECT {column} FROM entries WHERE {condition} LIMIT 1", *parameters)
+        rows = journal.run(f"SELECT {column} FROM entries WHERE {condition} LIMIT 1", *parameters)
         return rows[0][0] if rows else None
 
     oldest = find("stored", "stored <= ? ORDER BY id", now)
@@ -52,28 +70,33 @@ def expire(run: Run, max_age_days: float) -> None:
     # does, and one that is dated in the future goes with the first after it that expires.
     first_kept = find("id", "stored BETWEEN ? AND ? ORDER BY id", cutoff, now) or 0
     last_expired = find("id", "id < ? AND stored < ? ORDER BY id DESC", first_kept, cutoff)
-    run("DELETE FROM entries WHERE id <= ?", last_expired or 0)
+    expired = f"id IN (SELECT id FROM entries WHERE id <= ? ORDER BY id LIMIT {_EXPIRED_AT_ONCE})"
+    while journal.prune(expired, last_expired) >= _EXPIRED_AT_ONCE:
+        database.let_others_write()
 
 
-def make_room(run: Run, max_mb: float, only: str | None = None) -> Iterator[tuple[Share, int]]:
+def make_room(
+    journal: Access, max_mb: float, only: str | None = None
+) -> Iterator[tuple[Share, int]]:
     """Delete from the largest share, oldest first. Yield whose entries went, and how many.
 
     With `only`, no other skill's entries are deleted.
     """
-    limit = max_mb * 2**20
+    run, limit = journal.run, max_mb * 2**20
     spare = limit * (1 - _REFILL)
-    if _bytes_used(run) <= limit:
+    if _bytes_used(journal) <= limit:
         return
     limit += sum(run(f"SELECT count(*) FROM {t}")[0][0] * size for t, size in _LASTING.items())
-    if _bytes_used(run) <= limit:
+    if _bytes_used(journal) <= limit:
         return
-    sizes = Counter({s: size for s, size in _shares(run).items() if only in (None, s.skill)})
+    sizes = Counter({s: size for s, size in _shares(journal).items() if only in (None, s.skill)})
     reached: dict[Share, int] = {}
-    while sizes and _bytes_used(run) > limit - spare:
+    while sizes and _bytes_used(journal) > limit - spare:
         share = _largest(sizes)
-        where = f"WHERE id > ? AND project IS ? AND {_AUTHOR} IS ?"
-        start = reached.get(share, 0)
-        rows = run(f"SELECT id, {_SIZE} FROM entries {where} ORDER BY id LIMIT 500", start, *share)
+        where = f"id > ? AND project IS ? AND {_AUTHOR} IS ?"
+        start = reached.get(share, _BEFORE_ALL)
+        oldest = f"SELECT id, {_SIZE} FROM entries WHERE {where} ORDER BY id LIMIT 500"
+        rows = run(oldest, start, *share)
         number = freed = 0
         while number < len(rows) and freed < spare / 10:
             reached[share], size = rows[number]
@@ -82,8 +105,7 @@ def make_room(run: Run, max_mb: float, only: str | None = None) -> Iterator[tupl
         if not rows:
             del sizes[share]
             continue
-        run(f"DELETE FROM entries {where} AND id <= ?", start, *share, reached[share])
-        yield share, number
+        yield share, journal.prune(f"{where} AND id <= ?", start, *share, reached[share])
 
 
 def erasure(share: Share, number: int) -> Record:
@@ -99,12 +121,12 @@ def erasure(share: Share, number: int) -> Record:
     )
 
 
-def _shares(run: Run) -> Counter[Share]:
+def _shares(journal: Access) -> Counter[Share]:
     sizes: Counter[Share] = Counter()
     chunk = "SELECT * FROM entries WHERE id > ? ORDER BY id LIMIT 500"
     select = f"SELECT project, {_AUTHOR}, sum({_SIZE}), max(id) FROM ({chunk}) GROUP BY 1, 2"
-    last = 0
-    while rows := run(select, last):
+    last = _BEFORE_ALL
+    while rows := journal.run(select, last):
         for project, skill, size, newest in rows:
             sizes[Share(project, skill)] += size
             last = max(last, newest)
@@ -128,6 +150,6 @@ def _largest(sizes: Counter[Share]) -> Share:
     return max(imported, key=sizes.__getitem__) if imported and not largest.skill else largest
 
 
-def _bytes_used(run: Run) -> int:
+def _bytes_used(journal: Access) -> int:
     pages = "pragma_page_count, pragma_freelist_count, pragma_page_size"
-    return int(run(f"SELECT (page_count - freelist_count) * page_size FROM {pages}")[0][0])
+    return int(journal.run(f"SELECT (page_count - freelist_count) * page_size FROM {pages}")[0][0])

@@ -1,20 +1,33 @@
-"""An entry as a row of the table `entries`."""
+"""An entry as a row of the table `entries`, and storing rows with their usage."""
 
 import sqlite3
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain
+from typing import Literal
 
 import msgspec
 from msgspec.structs import astuple, replace
 
 from observers.config import Content
 from observers.events import Event
+from observers.journal import usage
 from observers.journal.content import trim_record, trimmed_fields
-from observers.journal.database import microseconds
-from observers.journal.entries import Entry, Seen
+from observers.journal.entries import PAST, Entry, Seen, decode_event, microseconds
+from observers.prices import Prices
 from observers.util.values import rfc3339
 
+#: What a row does to a stored one of the same id.
+OnConflict = Literal["keep", "add skills", "renew"]
+
+_ON_CONFLICT: dict[OnConflict, str] = {
+    "keep": "NOTHING",
+    "add skills": """UPDATE SET skills = merge(skills, excluded.skills)
+        WHERE skills != excluded.skills""",
+    # A fork's copy of an event changes nothing.
+    "renew": """UPDATE SET time = excluded.time, stored = excluded.stored, body = excluded.body
+        WHERE session IS excluded.session AND body != excluded.body""",
+}
 _INSERT = "INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)"
 _VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
 _encode = msgspec.json.Encoder().encode
@@ -30,20 +43,33 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     session: str | None
     skills: str
     body: bytes
+    #: Its row in the table `usage`, if it has one.
+    used: usage.Usage | None = None
 
 
-def row_of(entry: Entry, content: Content, now: int) -> Row:
+def row_of(entry: Entry, content: Content, now: int, prices: Prices | None = None) -> Row:
     """Return what is stored of a redacted entry under a `content` setting."""
     if isinstance(entry, Seen):
         e = entry.event
         when, skills, name = microseconds(e.timestamp), joined(entry.skills), type(e).__name__
-        whole = _json_form(type(e))(*astuple(e))
-        body = _encode(replace(whole, timestamp=rfc3339(e.timestamp), **trimmed_fields(e, content)))
-        return Row(e.event_id, when, now, name, None, e.project, e.session_id, skills, body)
+        body, used = _body(e, content), usage.usage_of(e, prices)
+        return Row(e.event_id, when, now, name, None, e.project, e.session_id, skills, body, used)
     r = trim_record(entry, content)
     when, skills = microseconds(r.timestamp), joined([f"{r.scope}:{r.skill}"])
     uid, body = f"record:{r.record_id}", _encode(r.to_dict())
     return Row(uid, when, now, None, r.kind, r.project, r.session_id, skills, body)
+
+
+def without_content(row: Row) -> Row:
+    """Return an event's row as `content = "off"` would have made it."""
+    event = decode_event(row.event, row.body) if row.event else None
+    return row if event is None else replace(row, body=_body(event, "off"))
+
+
+def _body(event: Event, content: Content) -> bytes:
+    whole = _json_form(type(event))(*astuple(event))
+    trimmed = trimmed_fields(event, content)
+    return _encode(replace(whole, timestamp=rfc3339(event.timestamp), **trimmed))
 
 
 @cache
@@ -52,17 +78,27 @@ def _json_form(kind: type[Event]) -> type[msgspec.Struct]:
     return msgspec.defstruct(kind.__name__, kind.__struct_fields__, tag=True, tag_field="event")
 
 
-def insert(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: str) -> None:
+def store(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: OnConflict) -> None:
+    """Within a transaction, store entries and all that outlives them."""
+    _insert(connection, rows, _ON_CONFLICT[on_conflict])
+    usage.store(connection, (row.used for row in rows if row.used), renew=on_conflict == "renew")
+    usage.store_starts(connection, (row.body for row in rows if row.event in usage.START_EVENTS))
+    # A live event of a session that was imported may have a duplicate there.
+    live = {row.session for row in rows if row.event and not row.uid.startswith(PAST)}
+    connection.executemany("UPDATE past SET due = 1 WHERE session = ? AND NOT due", zip(live))
+
+
+def _insert(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: str) -> None:
     """Add rows, many in a statement.
 
     Each statement gives up the GIL, which a busy host keeps for 5 ms, and saves the pages that it
     changes in case a trigger fails.
     """
     done = 0
-    most = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(Row.__struct_fields__)
+    most = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // _VALUES.count("?")
     for size in (2000, 500, 100, 10, 1):
         while min(len(rows) - done, most) >= size:
-            values = chain.from_iterable(map(astuple, rows[done : done + size]))
+            values = chain.from_iterable(astuple(row)[:-1] for row in rows[done : done + size])
             connection.execute(_statement(size, on_conflict), list(values))
             done += size
 
@@ -70,6 +106,11 @@ def insert(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: str
 @cache
 def _statement(size: int, on_conflict: str) -> str:
     return f"{_INSERT} VALUES {', '.join([_VALUES] * size)} ON CONFLICT (uid) DO {on_conflict}"
+
+
+def merged_skills(old: str, new: str) -> str:
+    """The SQL function `merge`, which a connection needs for "add skills"."""
+    return joined(list(dict.fromkeys(filter(None, (old + new).split("\n")))))
 
 
 def joined(labels: Sequence[str]) -> str:

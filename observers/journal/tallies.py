@@ -1,8 +1,8 @@
 """What reports have worked out from whole sessions, kept for the next report.
 
-Triggers erase a tally when an entry of one of its sessions is added, changed or deleted, whichever
-release does that. So a tally is never out of date, and outlives nothing that was purged. It is read
-only under the `stamp` with which it was made, which stands for its format too.
+Triggers erase a tally when an entry of one of its sessions is added, changed or deleted. So a tally
+is never out of date, and outlives nothing that was purged. It is read only under the `stamp` with
+which it was made, which stands for its format too.
 """
 
 import sqlite3
@@ -18,31 +18,8 @@ from observers.journal.reader import Query
 
 #: How many entries make a part. A change to one of them costs the next report about 0.2 s.
 PART_ENTRIES = 20_000
-_WAIT_MS = 500
+_WAIT_SECONDS = 0.5
 _T = TypeVar("_T")
-
-
-def _erasing(name: str, when: str, *rows: str) -> str:
-    sessions = " OR ".join(f"session IS {row}.session" for row in rows)
-    return f"""CREATE TRIGGER IF NOT EXISTS {name} AFTER {when} ON entries
-        WHEN EXISTS (SELECT 1 FROM tallied WHERE {sessions})
-        BEGIN DELETE FROM tallies WHERE id IN (SELECT tally FROM tallied WHERE {sessions}); END"""
-
-
-_SCHEMA = (
-    # `figures` is null while a report is working them out.
-    """CREATE TABLE IF NOT EXISTS tallies (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, stamp TEXT, entries INTEGER, figures BLOB
-    )""",
-    "CREATE TABLE IF NOT EXISTS tallied (session TEXT, tally INTEGER)",
-    "CREATE INDEX IF NOT EXISTS tallied_by_session ON tallied (session)",
-    "CREATE INDEX IF NOT EXISTS tallied_by_tally ON tallied (tally)",
-    """CREATE TRIGGER IF NOT EXISTS untally AFTER DELETE ON tallies
-        BEGIN DELETE FROM tallied WHERE tally = OLD.id; END""",
-    _erasing("tally_added_to", "INSERT", "NEW"),
-    _erasing("tally_changed", "UPDATE", "OLD", "NEW"),
-    _erasing("tally_taken_from", "DELETE", "OLD"),
-)
 
 
 class Part(NamedTuple):
@@ -81,8 +58,6 @@ def _kept(
     connection: sqlite3.Connection, stamp: str, sizes: dict[str | None, int]
 ) -> Iterator[Part]:
     """Yield the tallies of which `sizes` has every entry."""
-    if not connection.execute("PRAGMA table_info(tallies)").fetchall():
-        return
     sessions = defaultdict(list)
     for name, tally in connection.execute("SELECT session, tally FROM tallied ORDER BY rowid"):
         sessions[tally].append(name)
@@ -115,8 +90,6 @@ def reserve(path: Path, parts: list[Part], stamp: str) -> list[Part]:
     """
 
     def write(connection: sqlite3.Connection) -> list[Part]:
-        for statement in _SCHEMA:
-            connection.execute(statement)
         kept = ", ".join(str(part.tally) for part in parts if part.tally)
         connection.execute(f"DELETE FROM tallies WHERE id NOT IN ({kept})")
         return [part if part.tally else _add(connection, part, stamp) for part in parts]
@@ -143,9 +116,11 @@ def _try(path: Path, write: Callable[[sqlite3.Connection], _T]) -> _T | None:
 
     That is no fault of the report's: all that it costs is the next one's time.
     """
-    with suppress(ObserversError), database.opened(path) as connection:
+    with suppress(ObserversError), database.opened(path, whole=True) as connection:
         if connection is not None:
-            connection.execute(f"PRAGMA busy_timeout = {_WAIT_MS}")
-            with database.transaction(connection):
+            with (
+                database.waiting_at_most(connection, _WAIT_SECONDS),
+                database.transaction(connection),
+            ):
                 return write(connection)
     return None

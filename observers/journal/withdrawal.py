@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Set
 from pathlib import Path
 
-from observers.journal import database, twins
+from observers.journal import database
 
 #: What follows a line's key in the ids of the events that were inferred because no line came after.
 ENDING = "-end"
@@ -33,7 +33,7 @@ def withdraw(path: Path, keys: Iterable[str], told: Set[str]) -> None:
         if not false:
             return
         uids, sessions = json.dumps(list(false)), json.dumps(list({*false.values()}))
-        with database.transaction(connection), twins.erasing(connection):
+        with database.transaction(connection):
             for table in ("entries", "usage"):
                 run(f"DELETE FROM {table} WHERE uid {_EACH}", (uids,))
             run(

@@ -6,22 +6,22 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from observers.config import Config
 from observers.errors import ObserversError
-from observers.journal import database, retention
+from observers.journal import damage, database, retention, rows
 from observers.journal.entries import Entry
-from observers.journal.rows import Row, insert, joined, row_of
-from observers.util import files, log
+from observers.journal.purged import Purged, owner_name
+from observers.journal.rows import Row, row_of
+from observers.prices import Prices
+from observers.util import log
 
-_PATIENCE = 30.0
+_LOCK_TIMEOUT = 30.0
 _PRUNE_EVERY_SECONDS = 600
 _PRUNE_EVERY_BYTES = 1 << 20
-_MERGE = "UPDATE SET skills = merge(skills, excluded.skills) WHERE skills != excluded.skills"
 
 
 class Writer:
@@ -30,6 +30,9 @@ class Writer:
     def __init__(self, path: Path, config: Config) -> None:
         self.path = path
         self.config = config
+        self._prices = Prices(config.prices)
+        self._began = time.time_ns() // 1000
+        self._access = retention.Access(self._connected)
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._closed = False
@@ -42,12 +45,14 @@ class Writer:
 
     def write(self, entries: Sequence[Entry]) -> bool:
         """Store all of `entries` or none, and say which. Waits out another process's lock."""
-        now = time.time_ns() // 1000
-        rows = [row_of(entry, self.config.content, now) for entry in entries]
+        now, config = time.time_ns() // 1000, self.config
+        if self._prices.overrides != config.prices:
+            self._prices = Prices(config.prices)
+        made = [row_of(entry, config.content, now, self._prices) for entry in entries]
         started = time.monotonic()
         while not self._closed:
             try:
-                self._insert(rows)
+                self._insert(made)
                 self._prune()
                 return True
             except (sqlite3.Error, OSError, ObserversError) as error:
@@ -64,34 +69,39 @@ class Writer:
         with _using_sqlite:
             self._disconnect()
 
-    def _insert(self, rows: list[Row]) -> None:
-        self._unpruned += sum(len(row.body) for row in rows)
-        with _using_sqlite, database.transaction(connection := self._connect()):
-            insert(connection, rows, _MERGE)
+    def _insert(self, made: list[Row]) -> None:
+        while self._migrate_one_step():
+            if self._closed:
+                raise sqlite3.OperationalError("it is still being migrated")
+            database.let_others_write()
+        self._unpruned += sum(len(row.body) for row in made)
+        with self._connected() as connection, database.transaction(connection):
+            purged = Purged(connection)
+            if not purged.is_empty:
+                made = [row for row in made if not self._was_purged_on_its_way(row, purged)]
+            rows.store(connection, purged.censor(made), "add skills")
 
-    def _catch_up(self) -> bool:
+    def _was_purged_on_its_way(self, row: Row, purged: Purged) -> bool:
+        """An earlier purge does not count: whoever replays its events wants them back."""
+        until = purged.until(owner_name(row.session, row.project))
+        return until is not None and max(row.time, self._began) < until
+
+    def _migrate_one_step(self) -> bool:
+        with self._connected() as connection:
+            return database.migrate_one_step(connection, self.path)
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
         with _using_sqlite:
-            return database.catch_up(self._connect())
-
-    def _run(self, statement: str, *parameters: object) -> list[Any]:
-        with _using_sqlite:
-            return self._connect().execute(statement, parameters).fetchall()
-
-    def _connect(self) -> sqlite3.Connection:
-        # The file may have been deleted or set aside since it was opened.
-        if self._connection is None or self._inode != self._current_inode():
-            self._disconnect()
-            self._inode = self._current_inode()
-            connection = database.connect(self.path, create=True, wait=0.05)
-            assert connection is not None
-            connection.create_function("merge", 2, _merge)
-            # Or SQLite would keep a statement's undo log in a file outside our folders.
-            connection.execute("PRAGMA temp_store = MEMORY")
-            self._connection, self._inode = connection, self._current_inode()
-        return self._connection
-
-    def _current_inode(self) -> int:
-        return (files.stamp(self.path) or (0,))[0]
+            # The file may have been deleted or set aside since it was opened.
+            if self._connection is None or self._inode != damage.inode_of(self.path):
+                self._disconnect()
+                self._inode = damage.inode_of(self.path)
+                connection = database.connect(self.path, create=True, wait=0.05)
+                assert connection is not None
+                connection.create_function("merge", 2, rows.merged_skills)
+                self._connection, self._inode = connection, damage.inode_of(self.path)
+            yield self._connection
 
     def _disconnect(self) -> None:
         if self._connection is not None:
@@ -104,42 +114,40 @@ class Writer:
         if database.is_busy(error):
             if waited > 2:
                 self._once.warn(f"The journal {self.path} is locked by another process.")
-            return waited < _PATIENCE
+            return waited < _LOCK_TIMEOUT
         with _using_sqlite:
             self._disconnect()
-        if database.is_corrupt(error) and waited < _PATIENCE:
-            with suppress(OSError):
-                self._set_aside(error)
+        if damage.is_damage(error) and waited < _LOCK_TIMEOUT:
+            self._repair(error)
+            if self._inode != damage.inode_of(self.path):
                 return True
         newer = isinstance(error, ObserversError)
         cause = error if newer else f"The journal {self.path} cannot be written: {error}."
         self._once.warn(f"{cause} Observers still run, but nothing is journalled.")
         return False
 
-    def _set_aside(self, error: Exception) -> None:
-        import filelock
-
-        with filelock.FileLock(self.path.with_suffix(".lock"), timeout=5, mode=0o600):
-            if self._inode != self._current_inode() or not self._inode:
-                return  # Another process has done it already.
-            kept = files.aside(self.path)
-            for suffix in ("-wal", "-shm", ""):
-                with suppress(FileNotFoundError):
-                    os.rename(f"{self.path}{suffix}", f"{kept}{suffix}")
-        log.warn(f"The journal {self.path} is corrupt ({error}). It is kept as {kept}.")
+    def _repair(self, error: Exception) -> None:
+        try:
+            damage.repair(self.path, self._inode)
+        except damage.NotSalvaged as failure:
+            self._once.warn(str(failure))
+        else:
+            self._once.warn(
+                f"The journal {self.path} was corrupt ({error}), and has been repaired. "
+                "`observers doctor` says what was lost."
+            )
 
     def _prune(self) -> None:
         """Keep the journal young and small enough, and record what gave way to its size."""
         limits, due = self.config.journal, time.monotonic() > self._prune_at
         if not due and self._unpruned <= _PRUNE_EVERY_BYTES:
             return
-        while self._catch_up():  # First, so that all that is pruned is summarized, and once.
-            if self._closed:
-                return
-            database.give_way()
+        with self._connected() as connection:  # First, so that what is pruned counts once.
+            database.remove_duplicates(connection)
         if due:
-            retention.expire(self._run, limits.max_age_days)
-        for share, number in retention.make_room(self._run, limits.max_mb):
+            retention.expire(self._access, limits.max_age_days)
+            damage.expire_copies(self.path, limits.max_age_days)
+        for share, number in retention.make_room(self._access, limits.max_mb):
             self._erased[share] += number
             if self._closed:
                 break
@@ -148,16 +156,12 @@ class Writer:
             records = (retention.erasure(*gone) for gone in self._erased.items())
             self._insert([row_of(record, self.config.content, now) for record in records])
             self._erased.clear()
-        if self._run("PRAGMA freelist_count") != [(0,)]:
-            with _using_sqlite:
-                self._connect().executescript("PRAGMA incremental_vacuum")
+        if self._access.run("PRAGMA freelist_count") != [(0,)]:
+            with self._connected() as connection:
+                connection.executescript("PRAGMA incremental_vacuum")
         self._unpruned = 0
         if due:
             self._prune_at = time.monotonic() + _PRUNE_EVERY_SECONDS
-
-
-def _merge(old: str, new: str) -> str:
-    return joined(list(dict.fromkeys(filter(None, (old + new).split("\n")))))
 
 
 # SQLite's locks do not survive a fork: a child that inherits a connection believes that it holds

@@ -12,6 +12,8 @@ from observers.events import Event
 Scope = Literal["system", "user", "project"]
 SCOPES: tuple[Scope, ...] = ("system", "user", "project")
 Kind = Literal["skill", "plugin"]
+#: How the location of one of our own system skills begins.
+BUNDLED = "bundled:"
 ENTRY_POINT = "observer.py"
 
 
@@ -155,4 +157,4 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     def location(self) -> str:
         """Where it lies: the key of its state folder, and the start of `trust.choices.identity`."""
         # Ours move with every installation, and must stay disabled when they do.
-        return f"bundled:{self.name}" if self.bundled else self.known_as or str(self.path)
+        return BUNDLED + self.name if self.bundled else self.known_as or str(self.path)

@@ -1,14 +1,17 @@
 """The order of truth: the user's prices, then the price list, then the host's own figure."""
 
 import re
+import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from observers.prices.rates import FREE, Rates, Tokens, tokens_of
-from observers.util import forks
+from observers.util import files, forks
 
 if TYPE_CHECKING:
     from observers.config import Price
@@ -23,8 +26,18 @@ class Prices:
     """Prices a request in a few microseconds. The list is loaded when it is first needed."""
 
     def __init__(self, overrides: "Mapping[str, Price]") -> None:
+        self.overrides = overrides
         self._overrides = {name.lower(): price for name, price in overrides.items()}
         self._find = lru_cache(maxsize=4096)(self._look_up)
+
+    @cached_property
+    def stamp(self) -> int:
+        """A number that changes whenever `of` may give other answers. The list is not loaded."""
+        listed = find_spec("genai_prices")
+        assert listed is not None
+        ours = [path for path in sorted(Path(__file__).parent.iterdir()) if path.is_file()]
+        stamps = files.code_stamp([*ours, Path(str(listed.origin))])
+        return zlib.crc32(repr((self.overrides, stamps)).encode())
 
     def of(self, call: "AfterModelCall", tokens: Tokens | None = None) -> float | None:
         """Return what a call cost by today's settings, whatever its `cost_usd` says.

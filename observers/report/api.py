@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from observers.journal.reader import Query
-from observers.paths import Folders, Project, real
-from observers.report.selection import resolve
+from observers.paths import Folders, Project
+from observers.report.selection import select
 
 StrPath = str | os.PathLike[str]
 
@@ -52,16 +52,10 @@ def _select(
     until: datetime | None,
     home: StrPath | None,
 ) -> tuple[Project, Query]:
-    # A project that has been deleted is still in the journal, under the root that it had.
-    exists = project is not None and os.path.isdir(project)
-    here = Project.find(project if project and exists else ".", Folders.find(home))
-    query = Query(
-        session=session,
-        project=None if project is None else str(here.root if exists else real(project)),
-        since=since and _in_utc(since),
-        before=until and _in_utc(until),
-    )
-    return here, resolve(here.folders.journal_file, query)
+    folders = Folders.find(home)
+    here = Project.find(project if project and os.path.isdir(project) else ".", folders)
+    times = {"since": since and _in_utc(since), "before": until and _in_utc(until)}
+    return here, select(folders, session=session, project=project, last=False, **times)
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -7,12 +7,11 @@ from typing import Any
 
 from observers.config import load_config
 from observers.events import AfterConversationTurn, AfterModelCall, Event
-from observers.journal import lasting
+from observers.journal.pruned import pruned_usage
 from observers.journal.reader import Query
 from observers.paths import Project
-from observers.prices import Prices, tokens_of
+from observers.prices import Prices, Spending, tokens_of
 from observers.report.formats import iso, local_time
-from observers.report.usage import Spending
 
 # Clocks are changed on a quarter of an hour.
 _QUARTER_MS = 900_000
@@ -36,7 +35,7 @@ class Days:
     def add_pruned(self, here: Project, query: Query) -> None:
         """Add the usage that outlasts the journal's entries, as the report's total does."""
         prices = Prices(load_config(here)[0].prices)
-        for end in lasting.pruned_usage(here.folders.journal_file, query):
+        for end in pruned_usage(here.folders.journal_file, query):
             self.add(end, prices.of(end) if isinstance(end, AfterModelCall) else None)
 
     def rows(self) -> list[dict[str, Any]]:

@@ -10,7 +10,6 @@ from msgspec import DecodeError, msgpack
 import observers
 from observers.config import Config
 from observers.history import pool
-from observers.history.spending import pricing
 from observers.journal import tallies
 from observers.journal.reader import Query, read_entries
 from observers.journal.tallies import Part
@@ -23,7 +22,8 @@ from observers.util import files
 
 def read_figures(journal: Path, query: Query, config: Config, *, fork: bool) -> Figures:
     """Return what `tally` gives for the entries of `query`."""
-    prices, stamp = Prices(config.prices), _stamp(config)
+    prices = Prices(config.prices)
+    stamp = _stamp(prices)
     parts = [] if query.session else tallies.divide(journal, query, stamp)
     if sum(part.entries for part in parts) <= tallies.PART_ENTRIES:
         return tally(read_entries(journal, query), prices)
@@ -61,8 +61,8 @@ def _filled(part: Part, figures: Figures) -> Iterator[Part]:
         yield part._replace(entries=figures.entries, figures=msgpack.encode(figures))
 
 
-def _stamp(config: Config) -> str:
+def _stamp(prices: Prices) -> str:
     """Return what changes whenever the same entries may give other figures: prices, or our code."""
     folders = Path(observers.__file__).parent, bundled_skills()
     code = files.code_stamp(path for folder in folders for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(repr((pricing(config).stamp, code)).encode()).hexdigest()
+    return hashlib.sha256(repr((prices.stamp, code)).encode()).hexdigest()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from observers.events import AfterModelCall
-from observers.journal import lasting
+from observers.journal.pruned import pruned_sessions, pruned_usage
 from observers.journal.reader import Query
 from observers.prices import Prices
 from observers.report.formats import brief
@@ -17,7 +17,7 @@ def add_pruned(
 ) -> int:
     """Add to what the remaining entries gave, and return how many events were pruned."""
     pruned, totals = 0, defaultdict(SessionTotals, sessions)
-    for event in lasting.pruned_usage(journal, query):
+    for event in pruned_usage(journal, query):
         session = totals[event.session_id]
         session.widen(event.timestamp, event.timestamp, event.host, event.project)
         if isinstance(event, AfterModelCall):
@@ -26,7 +26,7 @@ def add_pruned(
         else:
             session.usage.add_turn(event)
         pruned += event.session_id is None  # No summary counts it.
-    for summary in lasting.pruned_sessions(journal, query):
+    for summary in pruned_sessions(journal, query):
         session = totals[summary.session_id]
         session.widen(summary.first, summary.last, summary.host, summary.project)
         session.prompt = brief(summary.prompt, PROMPT_CHARS) or session.prompt

@@ -1,4 +1,4 @@
-"""Every live session, from the journal and the agents' processes. It only reads."""
+"""Every live session, from the journal and the agents' processes. It changes no entry."""
 
 import sqlite3
 from collections.abc import Container
@@ -8,8 +8,12 @@ from typing import Any, NamedTuple, get_args
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from observers.config import read_config
 from observers.daemon.layout import Layout
-from observers.journal import database, present
+from observers.journal import database, present, schema
+from observers.journal.reader import Query
+from observers.journal.spending import spending
+from observers.prices import Prices, Spending
 from observers.status import agents
 from observers.status.agents import Agent
 from observers.status.doing import Doing, Question, State, doing
@@ -46,8 +50,8 @@ class Session(Struct, kw_only=True):
 class _Read(NamedTuple):
     mark: object
     doing: Doing
-    known_cost: float | None
-    whole: bool
+    #: `None` until it has been added up.
+    spent: Spending | None = None
 
 
 class Board:
@@ -57,7 +61,8 @@ class Board:
         self, folders: Folders, *, ended: bool = False, projects: Container[str] | None = None
     ) -> None:
         self._journal, self._checkpoint = folders.journal_file, Layout(folders).checkpoint
-        self._state = folders.state
+        self._folders = folders
+        self._prices = Prices({})
         self._programs: dict[str, bool] = {}
         self._ended, self._projects = ended, projects
         self._agents: dict[str, Agent] = {}
@@ -70,8 +75,8 @@ class Board:
     def look(self) -> list[Session]:
         """Return the sessions: first those that wait, and of those the one that has the longest."""
         now, midnight = datetime.now(UTC), datetime.combine(date.today(), time()).astimezone(UTC)
-        paths = (self._journal, f"{self._journal}-wal", self._checkpoint)
-        self._programs = presence.find(self._state)
+        paths = (self._journal, f"{self._journal}-wal", self._checkpoint, self._folders.config_file)
+        self._programs = presence.find(self._folders.state)
         stamp = [files.stamp(path) for path in paths]
         # A write to the journal shows in its file a moment before it can be read, so look twice.
         if self._stamps != [stamp, stamp]:
@@ -88,6 +93,7 @@ class Board:
 
     def _refresh(self, now: datetime, midnight: datetime) -> None:
         self.warnings = []
+        self._follow_prices()
         try:
             self._agents, self._over = agents.read(self._checkpoint)
         except (OSError, ValueError) as error:
@@ -111,6 +117,8 @@ class Board:
                     names |= present.ended_since(connection, midnight)
                 found = {name: self._read_one(connection, name) for name in names}
                 self._read = {name: read for name, read in found.items() if read}
+                connection.execute("COMMIT")
+                self._add_up(connection)
         missing = (agent for name, agent in self._agents.items() if name not in self._read)
         if any(agent.is_alive() for agent in missing):
             self.warnings.append(
@@ -127,7 +135,21 @@ class Board:
             return known
         if not (events := list(present.tail(connection, name))):
             return None
-        return _Read(mark, doing(events), *present.cost(connection, name))
+        return _Read(mark, doing(events))
+
+    def _follow_prices(self) -> None:
+        overrides = read_config(self._folders.config_file)[0].prices
+        if overrides != self._prices.overrides:
+            self._prices = Prices(overrides)
+            self._read = {name: read._replace(spent=None) for name, read in self._read.items()}
+
+    def _add_up(self, connection: sqlite3.Connection) -> None:
+        if schema.version(connection) < schema.VERSION:  # As on a full disk, so usage is missing.
+            return
+        for name, read in self._read.items():
+            if read.spent is None:
+                spent = spending(connection, Query(session=name), self._prices)
+                self._read[name] = read._replace(spent=spent.get(None, Spending()))
 
     def _session(self, name: str, read: _Read, now: datetime) -> Session | None:
         said, agent = read.doing, self._agents.get(name)
@@ -140,8 +162,8 @@ class Board:
             since=said.since,
             prompt=said.prompt,
             activity=said.activity,
-            cost_usd=read.known_cost if read.whole else None,
-            known_cost_usd=read.known_cost,
+            cost_usd=read.spent.cost if read.spent else None,
+            known_cost_usd=read.spent.known_cost if read.spent else None,
         )
         if not _is_live(said.state):
             return session

@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
@@ -16,6 +18,7 @@ from observers.journal.entries import Entry, Record
 from observers.manifests.model import Skill
 from observers.prices import Meter
 from observers.redact import redact
+from observers.report.selection import select
 from observers.runtime.survey import Survey
 from observers.testing.samples import STORY, sample
 from observers.trust.access import Access
@@ -73,7 +76,7 @@ def past(
     """Yield the journal's events of `kinds`, oldest first, with costs where they had none."""
     wanted, meter = set(kinds), Meter(found.config.prices)
     names = tuple(kind.__name__ for kind in wanted | {events.AfterModelCall})
-    query = reader.Query(events=names, since=since, project=project)
+    query = replace(select(found.project.folders, project=project, since=since), events=names)
     for entry, _ in reader.read_entries(found.project.folders.journal_file, query):
         if isinstance(entry, Event) and type(event := meter.price(entry)) in wanted:
             yield event

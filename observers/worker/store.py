@@ -80,6 +80,11 @@ class Store(MutableMapping[str, Any]):
         with self._locked() as entries:
             entries[key] = _Entry(encoded, None if keep is None else self._now() + keep)
 
+    def seconds_left(self, key: str) -> float | None:
+        """Return how long a value is still kept, or `None` if it is for good."""
+        until = self._entries()[key].until
+        return None if until is None else max(until - self._now(), 0.001)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Keep other writers out of a `with` block, and save all of its changes or none."""

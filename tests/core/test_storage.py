@@ -157,12 +157,11 @@ def test_a_locked_journal_holds_up_nobody_and_loses_nothing(folders, caplog):
 
 def test_a_corrupt_journal_is_kept_aside_and_a_new_one_begun(folders):
     write(folders.journal_file, "not a database " * 100)
-    assert "corrupt" in cli("log", code=1).stderr
     result = python(HOST)
-    assert (result.stdout, result.stderr.count("is corrupt")) == ("5\n", 1)
+    assert (result.stdout, result.stderr.count("was corrupt")) == ("5\n", 1)
     [kept] = folders.state.glob("journal.db.corrupt-*")
     assert kept.read_text().startswith("not a database")
-    assert len(journal()) == 5
+    assert len(seen("all")) == 5
 
 
 def test_a_journal_deleted_under_a_running_host_is_begun_again(folders):
@@ -303,11 +302,11 @@ def test_flush_and_replay_say_when_the_journal_lost_entries(folders):
     assert "Not all of it was recorded" in cli("replay", "-", "--record", input=line, code=1).stderr
 
 
-def test_a_corrupt_journal_can_still_be_purged(folders):
+@pytest.mark.parametrize("flags", [(), ("--session", "a")])
+def test_a_corrupt_journal_can_still_be_purged(folders, flags):
     write(folders.journal_file, "not a database " * 100)
-    cli("purge", "--session", "a", code=1)
-    cli("purge")
-    assert on_disk(folders) == b""
+    cli("purge", *flags)
+    assert b"not a database" not in on_disk(folders)
 
 
 @pytest.mark.parametrize("closed", ["state", "journal_file"])

@@ -1,9 +1,6 @@
 """Usage and summaries outlive pruning, until `purge`."""
 
-import shutil
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 
@@ -23,7 +20,7 @@ from tests.history.helpers import (
     usage_of,
 )
 from tests.history.transcripts import Claude, Codex, Gemini
-from tests.support import FIXTURES, cli, json_lines, write_config
+from tests.support import cli, write_config
 
 COUNTS = ("turns", "tool_calls", "tool_errors", "model_calls", "input_tokens", "cost_usd")
 
@@ -45,11 +42,6 @@ def let_pass(monkeypatch):
 def summaries():
     names = ("session_id", "host", "project", "prompt", *COUNTS)
     return [[row[name] for name in names] for row in report()["sessions"]]
-
-
-def install(fixture):
-    Folders.find().state.mkdir(parents=True)
-    return shutil.copy(fixture, Folders.find().journal_file)
 
 
 def test_old_history_stays_as_long_as_any_entry_and_its_totals_for_good(home, project, let_pass):
@@ -152,42 +144,3 @@ def test_groups_follow_the_users_prices_and_never_hide_an_unknown_cost(home, pro
 def test_tokens_that_only_a_turn_has_are_in_the_groups(project):
     cli("emit", "AfterConversationTurn", "input_tokens=7", "output_tokens=2", "session_id=s")
     assert usage() == (0, 7, 2)
-
-
-def test_the_releases_journal_is_upgraded_whole_and_it_can_still_write():
-    journal = install(FIXTURES / "format-1/state/journal.db")
-    with closing(sqlite3.connect(journal)) as running:
-        call = """{"event": "AfterModelCall", "event_id": "' || n || '", "model": "gpt-4o",
-            "timestamp": "2026-03-04T12:00:00+00:00", "input_tokens": 10, "output_tokens": 1}"""
-        insert = f"""WITH RECURSIVE numbers (n)
-            AS (SELECT ? UNION ALL SELECT n + 1 FROM numbers LIMIT ?)
-            INSERT INTO entries (uid, time, stored, event, project, skills, body)
-            SELECT n, 0, 0, 'AfterModelCall', '/many', '', '{call}' FROM numbers"""
-        with running:
-            running.execute(insert, (0, 25_000))
-        before = running.execute("SELECT * FROM entries").fetchall()
-        assert groups("project")["/many"]["model_calls"] == 25_000
-        assert running.execute("SELECT * FROM entries").fetchall() == before
-        assert running.execute("PRAGMA user_version").fetchall() == [(1,)]
-        with running:
-            running.execute(insert, (25_000, 5))
-        with running:
-            running.execute("DELETE FROM entries WHERE project = '/many'")  # As it prunes.
-    assert report("--project", "/many")["totals"]["input_tokens"] == 250_050
-
-
-def test_a_journal_with_the_first_lasting_tables_opens():
-    """It has a pruned session of Claude Code, one of Codex, and a purged one of Gemini CLI."""
-    install(FIXTURES / "lasting-1/journal.db")
-    assert {row["host"] for row in json_lines("export") if row["session_id"]} == {"codex"}
-    assert [(row["turns"], row["model_calls"]) for row in report()["sessions"]] == [(1, 3)] * 2
-    assert groups("branch").keys() == {"main", "dev"}
-    session(Gemini, Folders.find().home).save()
-    assert (imported()["model_calls"], imported("--again")["model_calls"]) == (0, 3)
-
-
-def test_newer_lasting_tables_are_left_untouched():
-    journal = install(FIXTURES / "lasting-1/journal.db")
-    with closing(sqlite3.connect(journal)) as connection, connection:
-        connection.execute("UPDATE additions SET version = 2")
-    assert "newer version (format 1.2)" in cli("import", code=1).stderr

@@ -1,8 +1,6 @@
 """One fact is counted once, whether it came live, by import or both."""
 
 import json
-import sqlite3
-from contextlib import closing
 from datetime import datetime, timedelta
 
 import pytest
@@ -28,28 +26,13 @@ def as_live(made):
     return rows
 
 
-def write_as_the_release(rows):
-    """The first release knows only `entries`, and stores in it like this."""
-    insert = """INSERT INTO entries
-        (uid, time, stored, event, record, project, session, skills, body)
-        VALUES (:event_id, :time, :time, :event, NULL, :project, :session_id, :labels, :body)
-        ON CONFLICT (uid) DO UPDATE SET skills = excluded.skills WHERE skills != excluded.skills"""
-    with closing(sqlite3.connect(Folders.find().journal_file)) as journal, journal:
-        assert journal.execute("PRAGMA user_version").fetchall() == [(1,)]
-        for row in rows:
-            time = int(datetime.fromisoformat(row["timestamp"]).timestamp() * 1e6)
-            stored = {"time": time, "labels": "\nsystem:usage\n", "body": json.dumps(row)}
-            journal.execute(insert, row | stored)
-
-
 @pytest.mark.parametrize("agent", [Claude, Codex, Gemini])
-@pytest.mark.parametrize("order", ["live import again", "import live again", "import release"])
+@pytest.mark.parametrize("order", ["live import again", "import live again", "import live"])
 def test_live_and_imported_events_are_one_in_any_order(home, project, agent, order):
     made = session(agent, home, project).ask("Again").run("ls", "a.py").answer("Same.")
     live = as_live(made)
     steps = {
         "live": lambda: record(live),
-        "release": lambda: write_as_the_release(live),
         "import": imported,
         "again": lambda: imported("--again"),
     }

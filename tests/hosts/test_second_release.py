@@ -22,9 +22,11 @@ import json
 
 import pytest
 
+from observers.daemon import control
 from observers.hosts import HOSTS
 from observers.hosts.setup import Situation
 from observers.install.settings import SettingsFile
+from tests.history.test_purge import holding
 from tests.hosts import tool_calls
 from tests.hosts.live import end_daemons
 from tests.hosts.stored import MODES, SECOND_RELEASE, moved, restore_second_release
@@ -175,3 +177,13 @@ def test_uninstall_gives_back_each_file_as_it_was(upgraded, home):
         before = SECOND_RELEASE / "settings/before" / str(path.relative_to(home)).removeprefix(".")
         assert path.read_text() == before.read_text() if before.exists() else not path.exists()
     assert list(upgraded.layout.scripts.glob("observers-*")) == []
+
+
+def test_a_purge_reaches_its_outbox_and_checkpoint_when_no_daemon_can_run(upgraded, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(control, "stop", lambda *_: False)
+        cli("purge", "--session", "s-codex")
+    assert [name for name in holding("s-codex") if not name.endswith(".sh")] == []
+    upgraded.stop()
+    assert [word for word, _ in calls(upgraded, "pi", "AfterToolExecution")] == ["one", "two"]
+    assert [name for name in holding("s-codex") if not name.endswith(".sh")] == []

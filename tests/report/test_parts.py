@@ -9,7 +9,7 @@ import pytest
 
 from observers import events as e
 from observers.daemon import spool
-from observers.journal import tallies
+from observers.journal import schema, tallies
 from observers.paths import Folders
 from observers.report import summarize
 from tests.hosts.conftest import live
@@ -47,6 +47,7 @@ def in_one_pass(**query):
 
 def sql(statement):
     with closing(sqlite3.connect(Folders.find().journal_file)) as connection, connection:
+        schema.prepare(connection)
         return connection.execute(statement).fetchall()
 
 
@@ -170,7 +171,7 @@ def test_a_daemon_that_leaves_idle_has_the_parts_ready_for_the_first_report(live
     journal(live.project, [e.AfterFileEdit(session_id=f"s{n % 4}", path="a") for n in edits])
     live.install()
     leave(live.stop)
-    assert not sql("PRAGMA table_info(tallies)")
+    assert not kept()
     leave(idle)
     assert len(ready := kept()) > 2
     assert in_parts() == in_one_pass()

@@ -218,7 +218,7 @@ def test_an_entry_from_a_later_release_is_left_out_with_a_warning(project):
 
 def test_a_corrupt_journal_is_an_error_that_names_it(project):
     write(Folders.find().journal_file, "not a database " * 100)
-    with pytest.raises(ObserversError, match=r"journal\.db cannot be used"):
+    with pytest.raises(ObserversError, match=r"journal\.db was corrupt"):
         summarize()
 
 

@@ -1,6 +1,7 @@
 """The checks of `observers doctor`: a file for each subject, and a line in `CHECKS`.
 
-A check is a function from `Facts` to findings. It reads, and changes nothing.
+A check is a function from `Facts` to findings. It changes nothing, except that a damaged journal
+is repaired by whatever finds it so.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,6 +10,7 @@ from observers.cli.checks import (
     daemon,
     export,
     health,
+    journal,
     leftovers,
     notify,
     shell_hooks,
@@ -23,6 +25,7 @@ CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     skills.check,
     leftovers.check,
     workers.check,
+    journal.check,
     health.check,
     export.check,
     notify.check,

@@ -1,17 +1,21 @@
 """Counting once what was both observed live and read from a transcript.
 
-The live event stays, since records and observers refer to it, and its twin from the transcript is
-deleted. A model call takes its twin's figures, because the transcript has the final count.
+The live event stays, since records and observers refer to it, and its duplicate from the transcript
+is deleted. A model call takes the duplicate's figures, because the transcript has the final count.
 """
 
 import sqlite3
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from observers.journal.additions import PAST
+import msgspec
+from msgspec.structs import replace
+
+from observers.events import AfterModelCall
+from observers.journal import content, usage
+from observers.journal.entries import PAST
 
 #: A hook and a transcript's row do not give one moment quite the same time. In microseconds.
 SLACK = 2 * 10**6
@@ -31,7 +35,7 @@ _ENTRIES = f"""SELECT uid, event, time, stored,
 _CALLS = f"""SELECT uid, '{_CALL}', usage.time, stored, request,
         json_extract(figures, '$.input_tokens')
     FROM usage LEFT JOIN entries USING (uid) WHERE usage.session = ? AND is_call"""
-_OUTPUT = "coalesce(json_extract(figures, '$.output_tokens'), 0)"
+_TURNS = {kind.__name__ for kind in content.TURN_EVENTS}
 
 
 class _Fact(NamedTuple):
@@ -41,7 +45,7 @@ class _Fact(NamedTuple):
     stored: int | None
     #: The host's id of the call, turn or sub-agent, or one that we made up.
     subject: str | None
-    #: What two events must share to be twins when their ids differ.
+    #: What two events must share to be duplicates when their ids differ.
     likeness: Any
 
 
@@ -49,21 +53,27 @@ def are_due(connection: sqlite3.Connection) -> bool:
     return bool(connection.execute("SELECT 1 FROM past WHERE due LIMIT 1").fetchall())
 
 
-@contextmanager
-def erasing(connection: sqlite3.Connection) -> Iterator[None]:
-    """Within a transaction, let entries be deleted without being summarized."""
-    connection.execute("UPDATE additions SET erasing = 1")
-    yield
-    connection.execute("UPDATE additions SET erasing = 0")
+def remove(connection: sqlite3.Connection) -> int:
+    """Within a transaction, delete the duplicates in each session that may have new ones.
 
-
-def settle(connection: sqlite3.Connection) -> None:
-    """Within a transaction, delete the twins in each session that may have new ones."""
-    with erasing(connection):
-        for (session,) in connection.execute("SELECT session FROM past WHERE due").fetchall():
-            if _has_both(connection, session):
-                _settle(connection, session)
+    Return how many texts `restore_texts` restored from them.
+    """
+    due = [session for (session,) in connection.execute("SELECT session FROM past WHERE due")]
+    restored = sum(_remove_in(connection, each) for each in due if _has_both(connection, each))
     connection.execute("UPDATE past SET due = 0 WHERE due")
+    return restored
+
+
+def restore_texts(connection: sqlite3.Connection, uid: str, other_body: str | bytes) -> int:
+    """Replace a stored turn's cut prompt and answer from another body of it. Return how many."""
+    restored, other = 0, msgspec.json.decode(other_body)
+    for name in content.TURN_TEXTS:
+        select = f"SELECT json_extract(body, '$.{name}') FROM entries WHERE uid = ?"
+        for (stored,) in connection.execute(select, (uid,)).fetchall():
+            if content.restores(other.get(name), stored):
+                update = f"UPDATE entries SET body = json_set(body, '$.{name}', ?) WHERE uid = ?"
+                restored += connection.execute(update, (other[name], uid)).rowcount
+    return restored
 
 
 def _has_both(connection: sqlite3.Connection, session: str) -> bool:
@@ -72,21 +82,25 @@ def _has_both(connection: sqlite3.Connection, session: str) -> bool:
     return len(connection.execute(select, (session,)).fetchall()) == 2
 
 
-def _settle(connection: sqlite3.Connection, session: str) -> None:
-    run = connection.execute
+def _remove_in(connection: sqlite3.Connection, session: str) -> int:
+    run, restored = connection.execute, 0
     facts = [_Fact(*row) for select in (_ENTRIES, _CALLS) for row in run(select, (session,))]
     past = [fact for fact in facts if fact.uid.startswith(PAST)]
     if not (live := [fact for fact in facts if not fact.uid.startswith(PAST)]):
-        return
+        return 0
     first, last = min(f.time for f in live) - SLACK, max(f.time for f in live) + SLACK
     gone = {f.uid for f in past if f.event in _IMPLIED and first <= f.time <= last}
     single = [f for f in live if not run("SELECT 1 FROM twins WHERE live = ?", (f.uid,)).fetchall()]
     for old, new in _pairs([f for f in past if f.uid not in gone], single, first, last):
         gone.add(old.uid)
+        if old.event in _TURNS:
+            [(body,)] = run("SELECT body FROM entries WHERE uid = ?", (old.uid,)).fetchall()
+            restored += restore_texts(connection, new.uid, body)
         if old.event != _CALL or _take_figures(connection, old.uid, new.uid):
             run("INSERT OR IGNORE INTO twins VALUES (?, ?)", (old.uid, new.uid))
     for table in ("entries", "usage"):
         connection.executemany(f"DELETE FROM {table} WHERE uid = ?", zip(gone))
+    return restored
 
 
 def _pairs(
@@ -124,15 +138,16 @@ def _pairs(
 
 
 def _take_figures(connection: sqlite3.Connection, past: str, live: str) -> bool:
-    """Correct a live call by its twin, unless that has counted less. Say if the count is final."""
-    select = f"""SELECT json_insert(figures, '$.partial', json('false')),
-            json_extract(figures, '$.partial'),
-            (SELECT json_extract(body, '$.cost_usd') FROM entries WHERE uid = ?1)
-        FROM usage WHERE uid = ?1 AND {_OUTPUT} >= (SELECT {_OUTPUT} FROM usage WHERE uid = ?2)"""
-    for figures, partial, cost in connection.execute(select, (past, live)).fetchall():
-        patch = "UPDATE usage SET figures = json_patch(figures, ?), priced = NULL WHERE uid = ?"
-        connection.execute(patch, (figures, live))
-        patch = "UPDATE entries SET body = json_set(json_patch(body, ?), '$.cost_usd', ?)"
-        connection.execute(f"{patch} WHERE uid = ?", (figures, cost, live))
-        return not partial
-    return True
+    """Correct a live call by its duplicate, unless that has less. Say if the count is final."""
+    theirs, ours = usage.find(connection, past), usage.find(connection, live)
+    assert isinstance(theirs, AfterModelCall)
+    assert isinstance(ours, AfterModelCall)
+    if (theirs.output_tokens or 0) < (ours.output_tokens or 0):
+        return True
+    figures = usage.figures_of(theirs)
+    usage.store(connection, filter(None, [usage.usage_of(replace(ours, **figures))]), renew=True)
+    cost = "SELECT json_extract(body, '$.cost_usd') FROM entries WHERE uid = ?"
+    update = f"UPDATE entries SET body = json_set(json_patch(body, ?), '$.cost_usd', ({cost}))"
+    patch = msgspec.json.encode(figures).decode()
+    connection.execute(f"{update} WHERE uid = ?", (patch, past, live))
+    return not theirs.partial

@@ -1,0 +1,57 @@
+"""Damage to the journal, and what each repair lost."""
+
+import shlex
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding
+from observers.errors import ObserversError
+from observers.journal import database, reader
+from observers.util.text import count
+
+#: What a row of each table is to the user, as one and as many.
+_ROWS = {
+    "entries": ("entry", "entries"),
+    "usage": ("call's usage", "calls' usage"),
+    "summaries": ("summary of a pruned hour", "summaries of pruned hours"),
+    "purged": ("mark of what was purged", "marks of what was purged"),
+}
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    journal = facts.project.folders.journal_file
+    try:
+        database.check(journal)
+        repairs = reader.repairs(journal)
+    except ObserversError:
+        return  # The check of observers' health reports it.
+    for repair in repairs:
+        data, when = repair["data"], datetime.fromisoformat(repair["timestamp"])
+        message = (
+            f"it was damaged, and repaired on {when.astimezone():%Y-%m-%d %H:%M}. "
+            f"Salvaged: {count(data['salvaged'], 'entry', 'entries')}. {_losses(data['lost'])}"
+        )
+        recent = time.time() - when.timestamp() < RECENT_SECONDS
+        yield Finding("problem" if recent else "note", "journal", message, _fix(data))
+
+
+def _losses(lost: dict[str, int | None]) -> str:
+    known = [count(number, *_ROWS[table]) for table, number in lost.items() if number]
+    unknown = [_ROWS[table][1] for table, number in lost.items() if number is None]
+    sentences = [f"Lost: {', '.join(known)}."] if known else []
+    if unknown:
+        sentences.append(f"Perhaps lost, as they cannot be counted: some {', '.join(unknown)}.")
+    return " ".join(sentences) or "Nothing was lost."
+
+
+def _fix(data: reader.Row) -> str:
+    steps = ["Check the disk."]
+    if data["lost"]["entries"] != 0:
+        steps.append("`observers import` brings back what your agents still have.")
+    if data["lost"]["purged"] != 0:
+        steps.append("An import may bring back what you had purged.")
+    if Path(data["copy"]).exists():
+        steps.append(f"You can delete the damaged copy: rm {shlex.quote(data['copy'])}*")
+    return " ".join(steps)

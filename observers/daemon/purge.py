@@ -1,0 +1,73 @@
+"""Erasing from the daemon's files what `observers purge` means. The daemon must be paused."""
+
+import os
+from contextlib import suppress
+
+from observers.daemon import checkpoint, outbox, spool, tally
+from observers.daemon.checkpoint import HostState
+from observers.daemon.layout import Layout
+from observers.daemon.outbox import Arrival
+from observers.journal.reader import Query
+
+
+def purge_files(layout: Layout, query: Query, sessions: set[str], began_ns: int) -> set[str]:
+    """Erase what `query` covers, and return the open sessions that were forgotten.
+
+    `sessions` are those that the journal had of it. A payload from after `began_ns` is new.
+    """
+    # First what needs no room on the disk. These hold text that cannot be told apart by session.
+    spool.prune_aside(layout, keep=0)
+    for path in layout.daemon.glob(f"{layout.log.name}.*"):
+        path.unlink(missing_ok=True)
+    for path in (layout.log, layout.start_log):
+        with suppress(FileNotFoundError):
+            os.truncate(path, 0)  # A daemon that is starting holds it open.
+    if query == Query():
+        for count in (layout.rejected, layout.dropped, layout.unwritten, layout.missed):
+            tally.reset(count)
+    state = checkpoint.load(layout)
+    forgotten = {name for host in state.hosts.values() for name in _forget(host, query, sessions)}
+    _purge_spool(layout, query, sessions | forgotten, began_ns)
+    for batch, arrivals in outbox.undelivered(layout, state.batch):
+        kept = [_without_covered(arrival, query) for arrival in arrivals]
+        if kept != arrivals:
+            batch.write([arrival for arrival in kept if arrival.events])
+    saver = checkpoint.Saver(layout)
+    if layout.checkpoint.exists():
+        saver.save(state)
+    return forgotten
+
+
+def _forget(host: HostState, query: Query, sessions: set[str]) -> list[str]:
+    """Drop whole sessions. One that goes on is then like one whose start we missed."""
+    gone = []
+    for name, session in host.sessions.items():
+        origin = host.origins.get(name)
+        if origin is None:
+            meant = name in sessions or query in (Query(), Query(session=name))
+        else:
+            starts = [each.started for each in (session.turn, *session.agents.values()) if each]
+            meant = query.covers(name, origin.project, min(filter(None, [origin.seen, *starts])))
+        if meant:
+            gone.append(name)
+    for name in gone:
+        del host.sessions[name]
+        host.origins.pop(name, None)
+    return gone
+
+
+def _without_covered(arrival: Arrival, query: Query) -> Arrival:
+    kept = [e for e in arrival.events if not query.covers(e.session_id, e.project, e.timestamp)]
+    return arrival._replace(events=kept)
+
+
+def _purge_spool(layout: Layout, query: Query, sessions: set[str], began_ns: int) -> None:
+    """Erase the payloads that no daemon could take, as on a full disk."""
+    names = [*sessions, query.session, query.project, *query.worktrees]
+    marks = [os.fsencode(name) for name in names if name]
+    for file in spool.pending(layout):
+        if file.mtime_ns < began_ns and (query.before is None or file.at < query.before):
+            content = (layout.spool / file.name).read_bytes()
+            is_narrowed = query.session is not None or query.project is not None
+            if not is_narrowed or any(mark in content for mark in marks):
+                spool.remove(layout, file)

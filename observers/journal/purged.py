@@ -1,0 +1,89 @@
+"""The list of what was purged, which keeps it from coming back. It holds only hashes and times."""
+
+import hashlib
+import math
+import sqlite3
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.json import decode as decode_json
+
+from observers.journal.rows import Row, without_content
+
+_TURN = "BeforeConversationTurn"
+
+
+def key_of(name: str) -> int:
+    """Return a number that stands for a name, and does not give it away."""
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:8], signed=True)
+
+
+def owner_name(session: str | None, project: str | None) -> str:
+    """Return the name that lists an entry: its session's or, if it has none, its project's."""
+    return f"\0project {project}" if session is None else session
+
+
+def open_turn_name(session: str) -> str:
+    """Return the name that lists a session as purged in the middle of a turn."""
+    return f"\0turn {session}"
+
+
+class Purged:
+    """A view of the list that remembers its answers. Make one for each piece of work."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self.is_empty = not connection.execute("SELECT 1 FROM purged LIMIT 1").fetchall()
+        self.until = cache(self._until)
+
+    def covers(self, session: str | None, project: str | None, time: int) -> bool:
+        """Say whether an entry of this origin and time was purged."""
+        return self.has(owner_name(session, project), time)
+
+    def has(self, name: str | None, time: int) -> bool:
+        until = None if self.is_empty or name is None else self.until(name)
+        return until is not None and time < until
+
+    def note(self, key: int, until: int) -> None:
+        """List everything of a name's key from before `until`."""
+        upsert = "ON CONFLICT (key) DO UPDATE SET until = max(until, excluded.until)"
+        self._connection.execute(f"INSERT INTO purged VALUES (?, ?) {upsert}", (key, until))
+
+    def forget(self, *names: str) -> None:
+        keys = [(key_of(name),) for name in names]
+        self._connection.executemany("DELETE FROM purged WHERE key = ?", keys)
+
+    def censor(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """Take the content out of the rest of each turn that was under way at a purge.
+
+        The end of a turn repeats its prompt, and the end of a call its arguments.
+        """
+        if self.is_empty:
+            return rows
+        kept: list[Row] = []
+        #: The sessions that have begun another turn among `rows`, and when.
+        resumed: dict[str, int] = {}
+        for row in rows:
+            until = self.until(open_turn_name(row.session)) if row.session else None
+            if row.session is None or until is None:
+                kept.append(row)
+                continue
+            if row.event == _TURN and row.time >= until and not decode_json(row.body)["inferred"]:
+                resumed.setdefault(row.session, row.time)
+            is_over = resumed.get(row.session, math.inf) <= row.time
+            if is_over or self._has_turn(row.session, until, row.time):
+                kept.append(row)
+            elif row.event or row.record in ("failure", "dropped"):
+                kept.append(without_content(row))
+        return kept
+
+    def _has_turn(self, session: str, since: int, until: int) -> bool:
+        select = f"""SELECT 1 FROM entries WHERE session = ? AND time BETWEEN ? AND ?
+            AND event = '{_TURN}' AND NOT json_extract(body, '$.inferred') LIMIT 1"""
+        return bool(self._connection.execute(select, (session, since, until)).fetchall())
+
+    def _until(self, name: str) -> int | None:
+        select = "SELECT until FROM purged WHERE key = ?"
+        found = self._connection.execute(select, (key_of(name),)).fetchall()
+        return found[0][0] if found else None

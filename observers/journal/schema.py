@@ -1,0 +1,166 @@
+"""The journal's tables, and the ordered migrations that make them.
+
+`PRAGMA user_version` is the number of migrations that are complete.
+"""
+
+import sqlite3
+
+from observers.journal import summaries, usage
+
+#: How many entries one step of a migration reads.
+_STEP_ENTRIES = 20_000
+
+#: The tables beside `entries`, with their columns.
+_TABLES = {
+    # `figures` is the part of the event that its price depends on. The last five columns are a
+    # cache, which holds for the prices whose stamp is in `priced`.
+    "usage": """(
+        uid TEXT NOT NULL UNIQUE, time INTEGER NOT NULL, session TEXT, project TEXT, host TEXT,
+        request TEXT, is_call INTEGER NOT NULL, figures TEXT NOT NULL,
+        pruned INTEGER NOT NULL DEFAULT 0,
+        priced INTEGER, input INTEGER, output INTEGER, cost REAL, whole INTEGER
+    )""",
+    "starts": """(
+        session TEXT, time INTEGER, project TEXT, user TEXT, machine TEXT, branch TEXT,
+        PRIMARY KEY (session, time)
+    ) WITHOUT ROWID""",
+    # What pruning has taken of one hour of one session, from `time` to `last`.
+    "summaries": """(
+        session TEXT, hour INTEGER, time INTEGER, last INTEGER, project TEXT, host TEXT,
+        prompt TEXT, events INTEGER, turns INTEGER, tool_calls INTEGER, tool_errors INTEGER,
+        sub_agents INTEGER, compactions INTEGER,
+        PRIMARY KEY (session, hour)
+    ) WITHOUT ROWID""",
+    # The sessions that were read from transcripts. `due` says that one may have duplicates.
+    "past": "(session TEXT PRIMARY KEY, due INTEGER) WITHOUT ROWID",
+    # Each imported event that was deleted as the duplicate of a live one.
+    "twins": "(past TEXT PRIMARY KEY, live TEXT UNIQUE) WITHOUT ROWID",
+    # These two are keyed by hashes, so that they name nothing that was purged.
+    "sources": """(
+        key INTEGER PRIMARY KEY, size INTEGER, modified REAL, since INTEGER, settled INTEGER,
+        problem TEXT
+    )""",
+    "purged": "(key INTEGER PRIMARY KEY, until INTEGER)",
+    # The reports' cache. `figures` is null while a report is working them out.
+    "tallies": "(id INTEGER PRIMARY KEY AUTOINCREMENT, stamp TEXT, entries INTEGER, figures BLOB)",
+    "tallied": "(session TEXT, tally INTEGER)",
+}
+_INDEXES = {
+    "usage_by_session": "usage (session)",
+    "usage_by_request": "usage (request)",
+    "usage_pruned": "usage (time) WHERE pruned",
+    "past_due": "past (due) WHERE due",
+    "tallied_by_session": "tallied (session)",
+    "tallied_by_tally": "tallied (tally)",
+}
+
+
+def _drop_tallies(change: str, *rows: str) -> str:
+    sessions = " OR ".join(f"session IS {row}.session" for row in rows)
+    return f"""AFTER {change} ON entries WHEN EXISTS (SELECT 1 FROM tallied WHERE {sessions})
+        BEGIN DELETE FROM tallies WHERE id IN (SELECT tally FROM tallied WHERE {sessions}); END"""
+
+
+_TRIGGERS = {
+    "untally": "AFTER DELETE ON tallies BEGIN DELETE FROM tallied WHERE tally = OLD.id; END",
+    "tally_added_to": _drop_tallies("INSERT", "NEW"),
+    "tally_changed": _drop_tallies("UPDATE", "OLD", "NEW"),
+    "tally_taken_from": _drop_tallies("DELETE", "OLD"),
+    # A writer of format 1 that still has the file open would add entries without their usage.
+    # Its connection lacks this function, so it fails, opens the file again and sees the version.
+    "refuse_format_1": "BEFORE INSERT ON entries WHEN 0 BEGIN SELECT knows_format_2(); END",
+}
+
+
+def _create_entries(connection: sqlite3.Connection) -> bool:
+    # `id` is never reused, so that a follower misses nothing after a purge. `uid` is an event's id,
+    # or `record:` and a record's. `time` is the event's and `stored` is ours, both in microseconds.
+    # `skills` holds each `scope:name` between line breaks. `body` is the JSON form.
+    connection.execute("""CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        uid TEXT NOT NULL UNIQUE,
+        time INTEGER NOT NULL,
+        stored INTEGER NOT NULL,
+        event TEXT,
+        record TEXT,
+        project TEXT,
+        session TEXT,
+        skills TEXT NOT NULL,
+        body TEXT NOT NULL
+    )""")
+    connection.execute("CREATE INDEX by_time ON entries (time)")
+    connection.execute("CREATE INDEX by_session ON entries (session, time)")
+    troubles = "entries (time) WHERE record IN ('failure', 'dropped')"
+    connection.execute(f"CREATE INDEX troubles ON {troubles}")
+    return True
+
+
+def _add_usage_and_summaries(connection: sqlite3.Connection) -> bool:
+    """Add the other tables, and copy the entries' usage to them, the latest first."""
+    run = connection.execute
+    if "unread" not in _names(connection, "table"):
+        _add_tables(connection)
+    [(last,)] = run("SELECT id FROM unread").fetchall()
+    below = "SELECT id FROM entries WHERE id <= ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+    [(rest,)] = run(below, (last, _STEP_ENTRIES)).fetchall() or [(0,)]
+    usage.store_from_entries(connection, rest + 1, last)
+    if rest:
+        run("UPDATE unread SET id = ?", (rest,))
+    else:
+        run("DROP TABLE unread")
+    return not rest
+
+
+def _add_tables(connection: sqlite3.Connection) -> None:
+    """The second release kept these tables under format 1, and filled them with triggers."""
+    run = connection.execute
+    has_them = "additions" in _names(connection, "table")
+    unread = "unread FROM additions" if has_them else "coalesce(max(id), 0) FROM entries"
+    run("CREATE TABLE unread (id INTEGER)")
+    run(f"INSERT INTO unread SELECT {unread}")
+    for name in _names(connection, "trigger"):
+        run(f'DROP TRIGGER "{name}"')
+    run("DROP TABLE IF EXISTS additions")
+    for name, columns in _TABLES.items():
+        run(f"CREATE TABLE IF NOT EXISTS {name} {columns}")
+    for name, index in _INDEXES.items():
+        run(f"CREATE INDEX IF NOT EXISTS {name} ON {index}")
+    for name, trigger in _TRIGGERS.items():
+        run(f"CREATE TRIGGER {name} {trigger}")
+    summaries.keep_first_prompts(connection, "1")
+    # It marked a transcript as read even if a disabled `usage` skill made it skip the tokens.
+    run("""DELETE FROM sources WHERE EXISTS (SELECT 1 FROM past
+        WHERE NOT EXISTS (SELECT 1 FROM usage WHERE usage.session = past.session))""")
+
+
+#: Each takes one short step within a transaction, and returns whether it is complete.
+_MIGRATIONS = (_create_entries, _add_usage_and_summaries)
+VERSION = len(_MIGRATIONS)
+
+
+def prepare(connection: sqlite3.Connection) -> None:
+    """Give a new connection what the schema needs."""
+    connection.create_function("knows_format_2", 0, lambda: True)
+
+
+def version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def migrate_one_step(connection: sqlite3.Connection) -> None:
+    """Within a transaction, bring the journal nearer to `VERSION`, if it is behind."""
+    for done, migration in list(enumerate(_MIGRATIONS))[version(connection) :]:
+        if not migration(connection):
+            return
+        connection.execute(f"PRAGMA user_version = {done + 1}")
+
+
+def add_empty_tables(connection: sqlite3.Connection) -> None:
+    """Let this connection read a journal that could not be migrated, as on a full disk."""
+    for name in _TABLES.keys() - _names(connection, "table"):
+        connection.execute(f"CREATE TEMP TABLE {name} {_TABLES[name]}")
+
+
+def _names(connection: sqlite3.Connection, kind: str) -> set[str]:
+    select = "SELECT name FROM sqlite_master WHERE type = ?"
+    return {name for (name,) in connection.execute(select, (kind,))}

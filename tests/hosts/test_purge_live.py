@@ -1,0 +1,92 @@
+"""Purging while an agent is at work, through the installed hook and the daemon."""
+
+import json
+import signal
+
+import pytest
+
+from observers.cli import purge
+from observers.daemon import spool
+from observers.hosts import HOSTS
+from tests.history.test_purge import holding
+from tests.hosts import tool_calls
+from tests.support import cli, wait_until
+
+LARGE = "private " * 3000
+
+
+@pytest.mark.parametrize("flag", ["--session", "--project", "--older-than", "all"])
+def test_an_open_turn_leaves_no_trace_and_the_session_goes_on(live, flag):
+    live.install()
+    call = {"tool_name": "Bash", "tool_use_id": "1", "tool_input": {"command": LARGE}}
+    live.send("SessionStart", source="startup")
+    live.send("UserPromptSubmit", prompt="private password=madeup123")
+    live.send("PreToolUse", **call)
+    live.hook(b'{"prompt": "private and cut sh')
+    wait_until(lambda: live.rows("BeforeToolExecution") and not spool.names(live.layout))
+    assert len(holding("private")) >= 4
+    value = {"--session": "s", "--project": live.project, "--older-than": "0s"}.get(flag)
+    cli("purge", *([flag, value] if value else ["--yes"]))
+    assert holding("private", "madeup123") == []
+
+    live.send("PostToolUse", tool_response={"stdout": "private"}, **call)
+    live.send("Stop", last_assistant_message="You said private.")
+    live.send("UserPromptSubmit", prompt="public")
+    live.send("SessionEnd", reason="exit")
+    live.stop()
+    assert holding("private", "madeup123") == []
+    assert live.rows("AfterConversationTurn")[-1]["prompt"] == "public"
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_another_agents_open_call_ends_as_it_would_have(live, host):
+    other = "codex" if host == "claude-code" else "claude-code"
+    for name, command in ((host, "private"), (other, "public")):
+        live.install(name)
+        tool_calls.start(live, name, command)
+    cli("purge", "--session", f"s-{host}")
+    assert holding("private") == []
+    tool_calls.end(live, other, "public")
+    live.stop()
+    [start], [end] = live.rows("BeforeToolExecution"), live.rows("AfterToolExecution")
+    assert (end["call_id"], end["inferred"]) == (start["call_id"], False)
+
+
+def test_an_agent_that_repeats_the_prompt_at_the_turns_end_does_not_bring_it_back(live):
+    live.install("gemini-cli")
+    live.send("BeforeAgent", "gemini-cli", prompt="private")
+    cli("purge", "--yes")
+    live.send("AfterAgent", "gemini-cli", prompt="private", prompt_response="private")
+    live.send("SessionEnd", "gemini-cli")
+    live.stop()
+    assert holding("private") == []
+
+
+def test_a_daemon_that_does_not_end_is_an_error_and_a_second_run_finishes(live, monkeypatch):
+    monkeypatch.setattr(purge, "_DAEMON_SECONDS", 1)
+    live.install()
+    live.send("UserPromptSubmit", prompt="private")
+    live.freeze_daemon()
+    result = cli("purge", "--session", "s", code=1)
+    assert f"kill -{signal.SIGKILL:d} {live.daemon()}" in result.stderr
+    live.kill_daemon()
+    monkeypatch.setattr(purge, "_DAEMON_SECONDS", 60)
+    cli("purge", "--session", "s")
+    assert holding("private") == []
+
+
+def test_what_no_daemon_can_deliver_is_erased_where_it_waits(live, monkeypatch):
+    def no_daemon_can_start(*_):
+        raise OSError("No space left on device")
+
+    live.install()
+    live.freeze_daemon()
+    for name in ("private", "public"):
+        live.send("UserPromptSubmit", session_id=f"{name}-session", prompt=name)
+    live.kill_daemon()
+    with monkeypatch.context() as patch:
+        patch.setattr(purge.control.launch, "spawn", no_daemon_can_start)
+        cli("purge", "--session", "private-session")
+    assert holding("private") == []
+    live.stop()
+    assert "public" in json.dumps(live.rows("BeforeConversationTurn"))
