@@ -13,8 +13,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 _INDEX_BRANCH, _TABLE_BRANCH, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
 _MAGIC = b"SQLite format 3\0"
-#: The page sizes of the journals that we have written.
-_PAGE_SIZES = (8192, 4096)
+#: The page sizes of the journals that we have written, each with the bytes that are reserved at
+#: a page's end. Apple's build of SQLite reserves 12.
+_LAYOUTS = ((8192, 0), (4096, 0), (8192, 12), (4096, 12))
 _INTEGER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}
 _CONSTANTS = {0: None, 8: 0, 9: 1}
 #: What parsing a damaged page can raise.
@@ -38,13 +39,11 @@ class _Cell(NamedTuple):
 class Pages:
     """A database file, with the committed pages of its write-ahead log laid over it."""
 
-    def __init__(self, file: BinaryIO, size: int | None = None) -> None:
+    def __init__(self, file: BinaryIO, layout: tuple[int, int] | None = None) -> None:
+        """Without a `layout`, the file may be damaged, and one is guessed if its header is."""
         self._file = file
-        file.seek(0)
-        header = file.read(100).ljust(100, b"\0")
-        self.size = size or _number(header, 16, 2)
-        if size is None and not (header.startswith(_MAGIC) and self.size in _PAGE_SIZES):
-            self.size = max(_PAGE_SIZES, key=lambda size: Pages(file, size)._count_rows(50))
+        self.size, reserved = layout or _guess_layout(file)
+        self._usable = self.size - reserved
         self._logged = _logged_pages(Path(f"{file.name}-wal"), self.size)
         self.count = max([os.fstat(file.fileno()).st_size // self.size, *self._logged])
 
@@ -74,16 +73,13 @@ class Pages:
         The file must be sound.
         """
         for number, used in self._free_pages().items():
-            yield (number - 1) * self.size + used, self.read(number)[used:]
+            yield (number - 1) * self.size + used, self.read(number)[used : self._usable]
         for number, page in self._tree_pages():
             for start, end in _gaps(page, number):
                 yield (number - 1) * self.size + start, page[start:end]
             for offset in _cell_offsets(page, number):
                 for other, content, used in self._overflow(self._cell(page, number, offset)):
-                    yield (other - 1) * self.size + 4 + used, content[4 + used :]
-
-    def _count_rows(self, last_page: int) -> int:
-        return sum(1 for _ in self.rows(last_page))
+                    yield (other - 1) * self.size + 4 + used, content[4 + used : self._usable]
 
     def _tree_pages(self, last_page: int | None = None) -> Iterator[tuple[int, bytes]]:
         """Yield the pages of tables and indexes. An overflow page starts with a zero byte."""
@@ -106,7 +102,7 @@ class Pages:
     def _is_pointer_map(self, number: int) -> bool:
         lock_page = (1 << 30) // self.size + 1  # Never used, so a map that falls on it moves on.
         places = (number, lock_page) if number == lock_page + 1 else (number,)
-        return any((place - 2) % (self.size // 5 + 1) == 0 for place in places)
+        return any((place - 2) % (self._usable // 5 + 1) == 0 for place in places)
 
     def _free_pages(self) -> dict[int, int]:
         """Return the pages of the free list, each with the bytes that the list itself takes."""
@@ -124,14 +120,14 @@ class Pages:
     def _cell(self, page: bytes, number: int, offset: int) -> _Cell:
         kind, rowid = page[_header(number)], None
         length, offset = _varint(page, offset + 4 * (kind == _INDEX_BRANCH))
-        most, least = (self.size - 12) * 64 // 255 - 23, (self.size - 12) * 32 // 255 - 23
+        most, least = (self._usable - 12) * 64 // 255 - 23, (self._usable - 12) * 32 // 255 - 23
         if kind == _TABLE_LEAF:
-            (rowid, offset), most = _varint(page, offset), self.size - 35
+            (rowid, offset), most = _varint(page, offset), self._usable - 35
         if not 0 < length <= self.count * self.size:
             raise ValueError("the cell has an impossible length")
         if length <= most:
             return _Cell(rowid, page[offset : offset + length], 0, 0)
-        local = least + (length - least) % (self.size - 4)
+        local = least + (length - least) % (self._usable - 4)
         end = offset + (local if local <= most else least)
         return _Cell(rowid, page[offset:end], length - (end - offset), _number(page, end))
 
@@ -139,9 +135,24 @@ class Pages:
         """Yield the number and content of each page of a chain, and how many bytes are used."""
         number, left = cell.overflow_page, cell.overflow_bytes
         while left:
-            page, used = self.read(number), min(left, self.size - 4)
+            page, used = self.read(number), min(left, self._usable - 4)
             yield number, page, used
             number, left = _number(page, 0), left - used
+
+
+def stated_layout(file: BinaryIO) -> tuple[int, int]:
+    """Return the page size that the file's header gives, and the bytes that each page reserves."""
+    file.seek(0)
+    header = file.read(100)
+    size = _number(header, 16, 2)
+    return 1 << 16 if size == 1 else size, _number(header, 20, 1)
+
+
+def _guess_layout(file: BinaryIO) -> tuple[int, int]:
+    """Return the header's layout if it is one of ours, or else the one that reads the most rows."""
+    if (stated := stated_layout(file)) in _LAYOUTS:
+        return stated
+    return max(_LAYOUTS, key=lambda layout: sum(1 for _ in Pages(file, layout).rows(500)))
 
 
 def _logged_pages(log: Path, size: int) -> dict[int, bytes]:
@@ -178,7 +189,7 @@ def _cell_offsets(page: bytes, number: int) -> list[int]:
 def _gaps(page: bytes, number: int) -> Iterator[tuple[int, int]]:
     """Yield the room between the pointers and the cells, and each free block among the cells."""
     header = _header(number)
-    yield _pointers(page, number).stop, _number(page, header + 5, 2)
+    yield _pointers(page, number).stop, _number(page, header + 5, 2) or 1 << 16
     block = _number(page, header + 1, 2)
     while block:
         yield block + 4, block + _number(page, block + 2, 2)

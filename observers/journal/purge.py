@@ -11,7 +11,7 @@ from typing import BinaryIO
 from observers.errors import ObserversError
 from observers.journal import damage, database, salvage, schema
 from observers.journal.entries import microseconds
-from observers.journal.pages import Pages
+from observers.journal.pages import Pages, stated_layout
 from observers.journal.purged import Purged, key_of, open_turn_name, owner_name
 from observers.journal.reader import Query
 
@@ -192,7 +192,7 @@ def _wipe(connection: sqlite3.Connection, file: BinaryIO, path: Path) -> None:
 
 
 def _overwrite_unused(file: BinaryIO) -> None:
-    for offset, content in Pages(file).unused():
+    for offset, content in Pages(file, stated_layout(file)).unused():
         if content.count(0) != len(content):
             file.seek(offset)
             file.write(bytes(len(content)))

@@ -14,7 +14,7 @@ import pytest
 
 from observers import Runtime
 from observers import events as e
-from observers.journal import database
+from observers.journal import database, salvage
 from observers.paths import Folders
 from tests.history.helpers import START, events, groups, imported, session, usage, usage_of
 from tests.history.test_migration import sql
@@ -60,8 +60,22 @@ def test_an_id_that_is_unclear_or_purged_already_erases_no_other_session():
     assert [row["prompt"] for row in events()] == ["ten"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_byte_stays_however_rows_have_moved_between_pages(home, seed):
+def empty_journal(page_size, reserved):
+    """Make one whose pages end in bytes that SQLite leaves alone, as Apple's build has them."""
+    (file := Folders.find().journal_file).parent.mkdir(parents=True)
+    with closing(sqlite3.connect(file)) as connection:
+        for setting in (f"page_size = {page_size}", "auto_vacuum = 2", "journal_mode = WAL"):
+            connection.execute(f"PRAGMA {setting}")
+    page = bytearray(file.read_bytes())
+    page[20], page[105:107] = reserved, (page_size - reserved).to_bytes(2)
+    file.write_bytes(page)
+
+
+@pytest.mark.parametrize(
+    ("seed", "page_size", "reserved"), [(0, 8192, 0), (1, 4096, 0), (2, 8192, 12), (3, 4096, 12)]
+)
+def test_no_byte_stays_however_rows_have_moved_between_pages(home, seed, page_size, reserved):
+    empty_journal(page_size, reserved)
     write_config(home, 'content = "full"')
     chance, names = random.Random(seed), [f"session{n}x" for n in range(6)]
     sizes = [1, 3, 20, 100, 400, 2500]
@@ -225,3 +239,15 @@ def test_the_ready_made_skills_forget_it_and_other_stores_are_named(home, projec
     assert holding("secret") == []
     assert ("a public prompt" in cli("state", "handoff").stdout) == (flag == "--session")
     assert json_lines("log", "--event", "failure") == []
+
+
+@pytest.mark.parametrize("page_size", [4096, 8192])
+@pytest.mark.parametrize("damaged", [slice(0, 100), slice(20, 21)])
+def test_salvage_finds_out_how_many_bytes_each_page_reserves(page_size, damaged):
+    empty_journal(page_size, 12)
+    merge(*prompts("s", "long " * 4000, 3), *prompts("s", "short"))
+    content = bytearray((file := Folders.find().journal_file).read_bytes())
+    content[damaged] = b"\x50" * len(content[damaged])
+    file.write_bytes(content)
+    found = [row for table, row in salvage.readable_rows(file) if table == "entries"]
+    assert sorted(len(json.loads(row[-1])["prompt"]) for row in found) == [5, *[20_000] * 3]
