@@ -21,7 +21,7 @@ def purge_stores(folders: Folders, names: Collection[str] | None) -> list[str]:
     Only a skill's author knows its store, so that of any other skill is left whole. Return those
     other skills whose stores hold one of the names, or with `None` anything.
     """
-    others = []
+    others, faults = [], []
     for location, is_ready_made, folder in _stores(folders):
         kept = Store(partial(Path, folder), shlex.quote(location))
         if not is_ready_made:
@@ -31,7 +31,12 @@ def purge_stores(folders: Folders, names: Collection[str] | None) -> list[str]:
         elif names is None:
             store.erase(folder)
         else:
-            _erase(kept, names)
+            try:
+                _erase(kept, names)
+            except ObserversError as error:  # A damaged store must not shield the rest.
+                faults.append(str(error))
+    if faults:
+        raise ObserversError(" ".join(faults))
     return others
 
 
@@ -62,3 +67,4 @@ def _erase(kept: Store, names: Collection[str]) -> None:
                 del kept[key]
             elif len(left) < len(items):
                 kept.set(key, left, keep=kept.seconds_left(key))
+    kept.rewrite()

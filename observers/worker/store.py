@@ -85,6 +85,11 @@ class Store(MutableMapping[str, Any]):
         until = self._entries()[key].until
         return None if until is None else max(until - self._now(), 0.001)
 
+    def rewrite(self) -> None:
+        """Write the file anew, without the expired values and the remains of a killed write."""
+        with self._locked() as entries:
+            self._write(entries, entries)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Keep other writers out of a `with` block, and save all of its changes or none."""

@@ -37,6 +37,18 @@ def prompts(session_id, text, number=1, project="/code/app"):
     return [e.AfterConversationTurn(prompt=text, **origin) for _ in range(number)]
 
 
+def stores_with(word, *skills):
+    """Have ready-made skills store a session that is named for `word`, and return their files."""
+    cli("add", *skills)
+    with Runtime.load() as runtime:
+        origin = {"session_id": f"{word}-session", "project": "/code/app"}
+        runtime.emit(e.BeforeConversationTurn(prompt=f"a {word} prompt", **origin))
+        runtime.emit(e.AfterFileEdit(path=f"{word}.py", **origin))
+    files = sorted(Folders.find().state.rglob(".observers-store.json"))
+    assert [word in file.read_text() for file in files] == [True] * len(skills)
+    return files
+
+
 @pytest.mark.parametrize("flag", ["--session", "--project"])
 def test_every_command_selects_the_same_entries(project, flag):
     shutil.rmtree(project / ".git")
@@ -251,3 +263,23 @@ def test_salvage_finds_out_how_many_bytes_each_page_reserves(page_size, damaged)
     file.write_bytes(content)
     found = [row for table, row in salvage.readable_rows(file) if table == "entries"]
     assert sorted(len(json.loads(row[-1])["prompt"]) for row in found) == [5, *[20_000] * 3]
+
+
+@pytest.mark.parametrize("flags", [["--session", "secret"], ["--project", "/code/app"]])
+def test_a_store_loses_what_has_expired_but_is_still_in_its_files(flags):
+    [file] = stores_with("secret", "handoff")
+    stored = json.loads(file.read_text())
+    for entry in stored["entries"].values():
+        entry["until"] = 1
+    file.write_text(json.dumps(stored))
+    shutil.copy(file, f"{file}.new")  # As a write that was killed leaves it.
+    cli("purge", *flags)
+    assert holding("secret") == []
+
+
+@pytest.mark.parametrize("damaged", range(2))
+def test_a_damaged_store_keeps_no_other_from_being_purged(damaged):
+    file = stores_with("secret", "handoff", "untested-edits")[damaged]
+    file.write_text("{")
+    assert "cannot be read" in cli("purge", "--session", "secret", code=1).stderr
+    assert holding("secret") == []
