@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from observers.cli import options
 from observers.cli.output import say, tell
 from observers.cli.selection import select
 from observers.daemon import control
 from observers.daemon.layout import Layout
-from observers.daemon.purge import purge_files
+from observers.daemon.purge import purge_files, session_names
 from observers.errors import ObserversError
-from observers.journal import damage
+from observers.journal import damage, reader
 from observers.journal.purge import Purge
 from observers.journal.reader import Query
 from observers.paths import Project
@@ -50,9 +51,16 @@ def command(
                 is_paused = True
         # The daemon has just delivered what waited, which may be the session that is meant.
         query = _select(here, project, session, older_than)
+        query = _with_unfinished_session(layout, query)
         journal = Purge(here.folders.journal_file, query)
+
+        def purge_stores_early() -> None:
+            # In case this run is cut short. A fault may pass once the journal has made room.
+            with suppress(ObserversError, OSError):
+                purge_stores(here.folders, _names(query, journal.sessions))
+
         with _noting(faults):
-            journal.run()
+            journal.run(purge_stores_early)
         if is_paused:
             with _noting(faults):
                 sessions = purge_files(layout, query, journal.sessions, began_ns)
@@ -74,6 +82,16 @@ def _select(here: Project, project: Path | None, session: str | None, before: st
     return select(here, session=session, project=project, until=before)
 
 
+def _with_unfinished_session(layout: Layout, query: Query) -> Query:
+    """Complete a short id that an earlier run erased from the journal but not the daemon."""
+    journal, start = layout.folders.journal_file, query.session
+    if not start or reader.sessions_from(journal, start, 1) or reader.was_purged(journal, start):
+        return query
+    names = [name for name in session_names(layout) if name.startswith(start)]
+    is_unfinished = len(names) == 1 and reader.was_purged(journal, names[0])
+    return replace(query, session=names[0]) if is_unfinished else query
+
+
 @contextmanager
 def _daemon_paused(layout: Layout) -> Iterator[None]:
     deadline = time.monotonic() + _DAEMON_SECONDS
@@ -84,11 +102,16 @@ def _daemon_paused(layout: Layout) -> Iterator[None]:
         yield
 
 
-def _purge_stores(here: Project, query: Query, sessions: set[str]) -> None:
+def _names(query: Query, sessions: set[str]) -> set[str] | None:
+    """Return the sessions and projects that the stores must forget, or `None` for all."""
     names = {*sessions, *filter(None, [query.session])}
     if query.project is not None and query.session is None and query.before is None:
         names |= {query.project, *query.worktrees}
-    for location in purge_stores(here.folders, None if query == Query() else names):
+    return None if query == Query() else names
+
+
+def _purge_stores(here: Project, query: Query, sessions: set[str]) -> None:
+    for location in purge_stores(here.folders, _names(query, sessions)):
         clear = f"observers state {shlex.quote(location)} --clear"
         tell(f"A skill's own store may hold some of it, and is left. To erase that, run: {clear}")
 

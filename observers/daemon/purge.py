@@ -38,6 +38,11 @@ def purge_files(layout: Layout, query: Query, sessions: set[str], began_ns: int)
     return forgotten
 
 
+def session_names(layout: Layout) -> set[str]:
+    """Return the sessions that the checkpoint has."""
+    return {name for host in checkpoint.load(layout).hosts.values() for name in host.sessions}
+
+
 def _forget(host: HostState, query: Query, sessions: set[str]) -> list[str]:
     """Drop whole sessions. One that goes on is then like one whose start we missed."""
     gone = []

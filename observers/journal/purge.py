@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -31,14 +31,15 @@ class Purge:
         #: The sessions of which anything was erased.
         self.sessions: set[str] = set()
 
-    def run(self) -> None:
+    def run(self, before_deleting: Callable[[], object] = lambda: None) -> None:
         """Erase entries with their usage and summaries, and leave none of their bytes in any file.
 
         Raises `ObserversError` if it cannot. Running it again finishes the work.
+        `before_deleting` is called once `sessions` is known, which a second run may not find out.
         """
         try:
             database.check(self._path)  # A damaged page could hide text, and is not safe to edit.
-            self._erase()
+            self._erase(before_deleting)
         except (database.Unusable, damage.NotSalvaged):
             if self._query != Query():
                 raise
@@ -46,7 +47,7 @@ class Purge:
         for file in damage.salvaged_files(self._path):
             file.unlink(missing_ok=True)
 
-    def _erase(self) -> None:
+    def _erase(self, before_deleting: Callable[[], object]) -> None:
         if not self._path.exists():
             return
         # Closing a file drops the process's locks on it, so ours is open for longer than SQLite's.
@@ -55,6 +56,7 @@ class Purge:
                 return
             with database.transaction(connection):
                 self._remember(connection)
+            before_deleting()
             self._delete(connection)
             _wipe(connection, file, self._path)
 

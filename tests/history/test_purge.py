@@ -14,7 +14,7 @@ import pytest
 
 from observers import Runtime
 from observers import events as e
-from observers.journal import database, salvage
+from observers.journal import database, purge, salvage
 from observers.paths import Folders
 from tests.history.helpers import START, events, groups, imported, session, usage, usage_of
 from tests.history.test_migration import sql
@@ -282,4 +282,17 @@ def test_a_damaged_store_keeps_no_other_from_being_purged(damaged):
     file = stores_with("secret", "handoff", "untested-edits")[damaged]
     file.write_text("{")
     assert "cannot be read" in cli("purge", "--session", "secret", code=1).stderr
+    assert holding("secret") == []
+
+
+@pytest.mark.parametrize("flags", [["--session", "secr"], ["--project", "/code/app"]])
+def test_a_run_that_is_interrupted_after_deleting_leaves_nothing_in_a_store(flags, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    stores_with("secret", "handoff", "untested-edits")
+    with monkeypatch.context() as patch:
+        patch.setattr(purge, "_wipe", interrupt)
+        cli("purge", *flags, code=130)
+    cli("purge", *flags)
     assert holding("secret") == []

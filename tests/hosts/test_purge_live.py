@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from observers.cli import purge
-from observers.daemon import spool
+from observers.daemon import outbox, spool
 from observers.hosts import HOSTS
 from tests.history.test_purge import holding
 from tests.hosts import tool_calls
@@ -62,10 +62,15 @@ def test_an_agent_that_repeats_the_prompt_at_the_turns_end_does_not_bring_it_bac
     assert holding("private") == []
 
 
-def test_a_daemon_that_does_not_end_is_an_error_and_a_second_run_finishes(live, monkeypatch):
+@pytest.mark.parametrize("session", ["s", "s-of-which-the-start-is-given"])
+def test_a_daemon_that_does_not_end_is_an_error_and_a_second_run_finishes(
+    live, monkeypatch, session
+):
     monkeypatch.setattr(purge, "_DAEMON_SECONDS", 1)
     live.install()
-    live.send("UserPromptSubmit", prompt="private")
+    live.send("UserPromptSubmit", session_id=session, prompt="private")
+    wait_until(lambda: live.rows("BeforeConversationTurn"))
+    wait_until(lambda: not spool.names(live.layout) and not outbox.numbers(live.layout))
     live.freeze_daemon()
     result = cli("purge", "--session", "s", code=1)
     assert f"kill -{signal.SIGKILL:d} {live.daemon()}" in result.stderr
