@@ -13,7 +13,7 @@ from observers.config import Content
 from observers.events import Event
 from observers.journal import usage
 from observers.journal.content import trim_record, trimmed_fields
-from observers.journal.entries import PAST, Entry, Seen, decode_event, microseconds
+from observers.journal.entries import PAST, Entry, Record, Seen, decode_event, microseconds
 from observers.prices import Prices
 from observers.util.values import rfc3339
 
@@ -61,8 +61,10 @@ def row_of(entry: Entry, content: Content, now: int, prices: Prices | None = Non
 
 
 def without_content(row: Row) -> Row:
-    """Return an event's row as `content = "off"` would have made it."""
-    event = decode_event(row.event, row.body) if row.event else None
+    """Return a row as `content = "off"` would have made it."""
+    if row.event is None:
+        return row_of(msgspec.json.decode(row.body, type=Record), "off", row.stored)
+    event = decode_event(row.event, row.body)
     return row if event is None else replace(row, body=_body(event, "off"))
 
 

@@ -79,12 +79,20 @@ class Writer:
             purged = Purged(connection)
             if not purged.is_empty:
                 made = [row for row in made if not self._was_purged_on_its_way(row, purged)]
+                made = [self._without_remembered_text(row, purged) for row in made]
             rows.store(connection, purged.censor(made), "add skills")
 
     def _was_purged_on_its_way(self, row: Row, purged: Purged) -> bool:
         """An earlier purge does not count: whoever replays its events wants them back."""
         until = purged.until(owner_name(row.session, row.project))
         return until is not None and max(row.time, self._began) < until
+
+    def _without_remembered_text(self, row: Row, purged: Purged) -> Row:
+        """A system skill that ran before a purge may quote what it saw then, as a chain does."""
+        is_system_record = row.record is not None and row.skills.startswith("\nsystem:")
+        if is_system_record and purged.covers(row.session, row.project, self._began):
+            return rows.without_content(row)
+        return row
 
     def _migrate_one_step(self) -> bool:
         with self._connected() as connection:

@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -296,3 +296,14 @@ def test_a_run_that_is_interrupted_after_deleting_leaves_nothing_in_a_store(flag
         cli("purge", *flags, code=130)
     cli("purge", *flags)
     assert holding("secret") == []
+
+
+def test_an_error_chain_that_a_python_host_has_open_does_not_bring_its_text_back(project):
+    with Runtime.load() as runtime, runtime.session():
+        failing = runtime.tool("Bash", {"command": "echo private"})
+        with runtime.turn("public"), suppress(ValueError), failing:
+            raise ValueError("private")
+        runtime.flush()
+        cli("purge", "--yes", process=True)
+    assert holding("private") == []
+    assert [row["data"]["errors"] for row in json_lines("log", "--event", "chain")] == [1]
