@@ -7,14 +7,14 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from observers import Runtime
 from observers import events as e
-from observers.journal import database
+from observers.journal import database, purge, salvage
 from observers.paths import Folders
 from tests.history.helpers import START, events, groups, imported, session, usage, usage_of
 from tests.history.test_migration import sql
@@ -35,6 +35,18 @@ def merge(*rows):
 def prompts(session_id, text, number=1, project="/code/app"):
     origin = {"session_id": session_id, "project": str(project), "timestamp": START}
     return [e.AfterConversationTurn(prompt=text, **origin) for _ in range(number)]
+
+
+def stores_with(word, *skills):
+    """Have ready-made skills store a session that is named for `word`, and return their files."""
+    cli("add", *skills)
+    with Runtime.load() as runtime:
+        origin = {"session_id": f"{word}-session", "project": "/code/app"}
+        runtime.emit(e.BeforeConversationTurn(prompt=f"a {word} prompt", **origin))
+        runtime.emit(e.AfterFileEdit(path=f"{word}.py", **origin))
+    files = sorted(Folders.find().state.rglob(".observers-store.json"))
+    assert [word in file.read_text() for file in files] == [True] * len(skills)
+    return files
 
 
 @pytest.mark.parametrize("flag", ["--session", "--project"])
@@ -60,8 +72,22 @@ def test_an_id_that_is_unclear_or_purged_already_erases_no_other_session():
     assert [row["prompt"] for row in events()] == ["ten"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_byte_stays_however_rows_have_moved_between_pages(home, seed):
+def empty_journal(page_size, reserved):
+    """Make one whose pages end in bytes that SQLite leaves alone, as Apple's build has them."""
+    (file := Folders.find().journal_file).parent.mkdir(parents=True)
+    with closing(sqlite3.connect(file)) as connection:
+        for setting in (f"page_size = {page_size}", "auto_vacuum = 2", "journal_mode = WAL"):
+            connection.execute(f"PRAGMA {setting}")
+    page = bytearray(file.read_bytes())
+    page[20], page[105:107] = reserved, (page_size - reserved).to_bytes(2)
+    file.write_bytes(page)
+
+
+@pytest.mark.parametrize(
+    ("seed", "page_size", "reserved"), [(0, 8192, 0), (1, 4096, 0), (2, 8192, 12), (3, 4096, 12)]
+)
+def test_no_byte_stays_however_rows_have_moved_between_pages(home, seed, page_size, reserved):
+    empty_journal(page_size, reserved)
     write_config(home, 'content = "full"')
     chance, names = random.Random(seed), [f"session{n}x" for n in range(6)]
     sizes = [1, 3, 20, 100, 400, 2500]
@@ -225,3 +251,59 @@ def test_the_ready_made_skills_forget_it_and_other_stores_are_named(home, projec
     assert holding("secret") == []
     assert ("a public prompt" in cli("state", "handoff").stdout) == (flag == "--session")
     assert json_lines("log", "--event", "failure") == []
+
+
+@pytest.mark.parametrize("page_size", [4096, 8192])
+@pytest.mark.parametrize("damaged", [slice(0, 100), slice(20, 21)])
+def test_salvage_finds_out_how_many_bytes_each_page_reserves(page_size, damaged):
+    empty_journal(page_size, 12)
+    merge(*prompts("s", "long " * 4000, 3), *prompts("s", "short"))
+    content = bytearray((file := Folders.find().journal_file).read_bytes())
+    content[damaged] = b"\x50" * len(content[damaged])
+    file.write_bytes(content)
+    found = [row for table, row in salvage.readable_rows(file) if table == "entries"]
+    assert sorted(len(json.loads(row[-1])["prompt"]) for row in found) == [5, *[20_000] * 3]
+
+
+@pytest.mark.parametrize("flags", [["--session", "secret"], ["--project", "/code/app"]])
+def test_a_store_loses_what_has_expired_but_is_still_in_its_files(flags):
+    [file] = stores_with("secret", "handoff")
+    stored = json.loads(file.read_text())
+    for entry in stored["entries"].values():
+        entry["until"] = 1
+    file.write_text(json.dumps(stored))
+    shutil.copy(file, f"{file}.new")  # As a write that was killed leaves it.
+    cli("purge", *flags)
+    assert holding("secret") == []
+
+
+@pytest.mark.parametrize("damaged", range(2))
+def test_a_damaged_store_keeps_no_other_from_being_purged(damaged):
+    file = stores_with("secret", "handoff", "untested-edits")[damaged]
+    file.write_text("{")
+    assert "cannot be read" in cli("purge", "--session", "secret", code=1).stderr
+    assert holding("secret") == []
+
+
+@pytest.mark.parametrize("flags", [["--session", "secr"], ["--project", "/code/app"]])
+def test_a_run_that_is_interrupted_after_deleting_leaves_nothing_in_a_store(flags, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    stores_with("secret", "handoff", "untested-edits")
+    with monkeypatch.context() as patch:
+        patch.setattr(purge, "_wipe", interrupt)
+        cli("purge", *flags, code=130)
+    cli("purge", *flags)
+    assert holding("secret") == []
+
+
+def test_an_error_chain_that_a_python_host_has_open_does_not_bring_its_text_back(project):
+    with Runtime.load() as runtime, runtime.session():
+        failing = runtime.tool("Bash", {"command": "echo private"})
+        with runtime.turn("public"), suppress(ValueError), failing:
+            raise ValueError("private")
+        runtime.flush()
+        cli("purge", "--yes", process=True)
+    assert holding("private") == []
+    assert [row["data"]["errors"] for row in json_lines("log", "--event", "chain")] == [1]
