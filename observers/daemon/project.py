@@ -59,7 +59,9 @@ class LiveProject(Lane[Share]):
 
     def consume(self, batch: list[Share]) -> None:
         try:
-            loaded = self._loaded = self._loaded or _Loaded(self._project, self._environments)
+            if self._loaded is None:
+                self._loaded = _Loaded(self._project, self._environments, _first_desktop(batch))
+            loaded = self._loaded
             loaded.emit(batch)
             journalled = loaded.runtime.journalled(_JOURNAL_SECONDS)
         except Exception as error:
@@ -101,15 +103,22 @@ class LiveProject(Lane[Share]):
         share.batch.settle(str(self._project.root))
 
 
+def _first_desktop(shares: list[Share]) -> Mapping[str, str]:
+    """Return the desktop for notifications sent while skills load, before any event is emitted."""
+    return shares[0].arrivals[0].desktop
+
+
 class _Loaded(Lane[Batch]):
     """A project's runtime and shell hooks, and the batches that they are still working on."""
 
-    def __init__(self, project: Project, environments: Environments) -> None:
+    def __init__(
+        self, project: Project, environments: Environments, desktop: Mapping[str, str]
+    ) -> None:
         super().__init__("outbox")
         self._root = str(project.root)
         self._project = project
         #: Each session's desktop variables. For what has no session, those that came last.
-        self._desktops: dict[str | None, Mapping[str, str]] = {}
+        self._desktops: dict[str | None, Mapping[str, str]] = {None: desktop}
         self.runtime = Relay(project, desktops=self._desktop_of, environments=environments)
         self._shell = ShellQueue(project, self.runtime)
         self._fresh = True
@@ -118,6 +127,7 @@ class _Loaded(Lane[Batch]):
         """Hand events to observers and shell hooks, and wait for neither."""
         sent = [(e, a, share.batch) for share in shares for a in share.arrivals for e in a.events]
         if not self._fresh:
+            self._desktops[None] = _first_desktop(shares)
             self.runtime.refresh(thorough=any(isinstance(e, _BEGINNINGS) for e, _, _ in sent))
         self._fresh = False
         self._shell.refresh()

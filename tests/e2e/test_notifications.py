@@ -129,3 +129,14 @@ def test_a_python_host_and_doctor_reach_their_own_desktop(home, project, desktop
     said = cli("doctor", "--notify", code=1).stdout
     assert "the desktop failed" in said
     assert "no notification service took it" in said
+
+
+def test_a_skill_that_changed_while_no_daemon_ran_notifies_the_first_session(live, desktop):
+    write_skill(live.home, "parrot", "BeforeConversationTurn", PARROT)
+    cli("allow", "parrot", "--network")
+    write_skill(live.home, "parrot", "BeforeConversationTurn", PARROT + "# Other code.\n")
+    live.install()
+    live.send("SessionStart", env=desktop.env)
+    [(title, text)] = wait_until(desktop.shown)
+    assert title == "observers in project"
+    assert text.endswith("observers allow user:parrot --renew")
