@@ -16,6 +16,7 @@ from observers.manifests.metadata import metadata_of
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.manifests.needs import Needs, is_variable_name
 from observers.manifests.other_files import read_other_files
+from observers.notify.notices import clear_mark
 from observers.paths import Project, is_within
 from observers.runtime.leftovers import Leftover, find_skill_or_leftover
 from observers.runtime.survey import SkillStatus, Survey, survey
@@ -97,7 +98,11 @@ def command(
     layout = Layout(found.project.folders)
     if variables.ask_hooks(layout):
         migrate_hooks(layout)
-    _show(survey(found.project, review=True), status)
+    found = survey(found.project, review=True)
+    status = next((s for s in found.statuses if s.skill.key == status.skill.key), status)
+    if status.state == "active":
+        clear_mark(found.project.folders, status.skill, "changed")
+    _show(found, status)
 
 
 def _grant(
@@ -161,8 +166,7 @@ def _show_needs(skill: Skill, asked: Grants) -> None:
         say(f"  for these packages, and those that they depend on: {listed}")
 
 
-def _show(found: Survey, before: SkillStatus) -> None:
-    status = next((s for s in found.statuses if s.skill.key == before.skill.key), before)
+def _show(found: Survey, status: SkillStatus) -> None:
     skill, grants = status.skill, status.grants
     say(f"{skill.label} ({skill.path}) is allowed: {as_flags(grants) or 'no grant'}")
     if not skill.bundled:

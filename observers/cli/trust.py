@@ -17,6 +17,7 @@ from observers.cli.output import say, say_diff, say_json, table, tell
 from observers.errors import ObserversError
 from observers.manifests.model import Skill
 from observers.manifests.other_files import read_other_files
+from observers.notify.notices import clear_mark
 from observers.runtime.confinement import with_refusals
 from observers.runtime.survey import Survey, survey
 from observers.trust import choices, copies, grant_pins
@@ -92,6 +93,8 @@ def command(
     for status in with_refusals(survey(found.project, ["project"]))[0].statuses:
         if status.state in ("refused", "changed"):
             tell(silence.explain(status))
+        elif status.state == "active":
+            clear_mark(found.project.folders, status.skill, "changed")
 
 
 def _reviewed(found: Survey, follow_edits: bool) -> list[Reviewed]:

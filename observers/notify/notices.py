@@ -15,20 +15,29 @@ class Notices:
     """A mark on disk says that the user has been notified. It goes when the skill runs again."""
 
     def __init__(self, folders: Folders, recorder: Recorder) -> None:
-        self._marks = folders.state / "notify/stopped"
+        self._folders = folders
         self._recorder = recorder
 
     def update(self, skill: Skill, state: str, reason: str | None) -> None:
         """Notify that the skill is in `state` for `reason` or, with `None`, note that it is not."""
         if self._recorder.notify is None:  # These events are not live.
             return
-        name = hashlib.sha256(os.fsencode(f"{state} {skill.location}")).hexdigest()[:32]
         if reason is None:
-            with suppress(OSError):
-                (self._marks / name).unlink()
-        elif _mark(self._marks / name):
+            clear_mark(self._folders, skill, state)
+        elif _mark(_mark_file(self._folders, skill, state)):
             text = f"{skill.label} has stopped observing: {reason}"
             self._recorder.record("host", "observers", "notification", {"text": text}, None)
+
+
+def clear_mark(folders: Folders, skill: Skill, state: str) -> None:
+    """Note that the skill is no longer in `state`, so that the next time notifies again."""
+    with suppress(OSError):
+        _mark_file(folders, skill, state).unlink()
+
+
+def _mark_file(folders: Folders, skill: Skill, state: str) -> Path:
+    name = hashlib.sha256(os.fsencode(f"{state} {skill.location}")).hexdigest()[:32]
+    return folders.state / "notify/stopped" / name
 
 
 def _mark(path: Path) -> bool:

@@ -144,6 +144,17 @@ def test_a_projects_changed_skill_is_notified_once_however_often_it_is_edited(pr
     assert ["observers trust" in text for text in notices()] == [True]
 
 
+@pytest.mark.parametrize("approve", [("trust", "--yes"), ("allow", "x", "--renew", "--yes")])
+def test_a_change_after_a_review_is_notified_though_no_host_ran_between(home, project, approve):
+    base = project if approve[0] == "trust" else home
+    write_skill(base, "x", HOOK, MARKER)
+    cli("allow", "x", "--network")
+    for number in (1, 2):
+        cli(*approve)
+        write_skill(base, "x", HOOK, f"{MARKER}# Edit {number}.\n")
+        assert (runs(), len(notices())) == (False, number)
+
+
 @pytest.mark.parametrize("disabled", [False, True])
 def test_grants_of_format_1_are_pinned_to_the_code_that_is_first_found(home, disabled):
     folder = write_skill(home, "x", HOOK, MARKER)
