@@ -71,11 +71,17 @@ def refusal(skill: Skill, confined: Confined, config: WorkersConfig) -> str | No
     """Return why code that needs confinement is not run, or `None` if there is enough."""
     if is_enough(confined, config):
         return None
-    fix = f"observers allow {shlex.quote(skill.selector)} --unconfined"
-    return (
-        f"its code is not run, because {describe_shortfall(confined, config)}. "
-        f"To run it with your full rights, run: {fix}"
-    )
+    return f"its code is not run, because {describe_shortfall(confined, config)}. {_fix(skill)}"
+
+
+def brief_refusal(skill: Skill, confined: Confined) -> str:
+    """Return the first cause alone. A desktop cuts a long notification, and the command with it."""
+    return f"this system cannot confine it: {confined.gaps[0]}. {_fix(skill)}"
+
+
+def _fix(skill: Skill) -> str:
+    command = f"observers allow {shlex.quote(skill.selector)} --unconfined"
+    return f"To run it with your full rights, run: {command}"
 
 
 @cache

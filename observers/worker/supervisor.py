@@ -272,9 +272,8 @@ class WorkerObserver(FleetMember):
             raise WorkerFault("StartFailed", f"it has no folder to work in: {error}") from None
         policy = make_policy(self.project, skill.path, state, self.access, self._config)
         worker = slot.worker = WorkerProcess(policy, template_environment(self.project))
-        refusal = self._refusal(worker)
-        self.on_refusal(refusal)
-        if refusal := refusal or self.aborted:
+        refusal = self._check_confinement(worker) or self.aborted
+        if refusal:
             slot.faults = max(slot.faults, FAULTS_BEFORE_REST - 1)
             raise WorkerFault("NotConfined", refusal)
         slot.sent_settings = self.settings
@@ -294,13 +293,15 @@ class WorkerObserver(FleetMember):
             raise _LoadFailed(failure)
         return worker
 
-    def _refusal(self, worker: WorkerProcess) -> str | None:
+    def _check_confinement(self, worker: WorkerProcess) -> str | None:
         """Wait for a new worker to confine itself. Return why it must get no code, or `None`."""
         confined = worker.ready()
-        if not proof.needs_confinement(self.skill, self.access.grants):
-            return None
-        confined = proof.weaker(proof.prove(self.project, worker.template), confined)
-        return proof.refusal(self.skill, confined, self._config)
+        refusal = None
+        if proof.needs_confinement(self.skill, self.access.grants):
+            confined = proof.weaker(proof.prove(self.project, worker.template), confined)
+            refusal = proof.refusal(self.skill, confined, self._config)
+        self.on_refusal(proof.brief_refusal(self.skill, confined) if refusal else None)
+        return refusal
 
     def _call(
         self, slot: Slot, worker: WorkerProcess, event: Event | None

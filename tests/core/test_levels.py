@@ -123,7 +123,8 @@ def test_a_refused_skill_is_explained_everywhere_and_notified_once(home, project
     assert markers(tmp_path) == []
     assert fix in noted("x", "failure")[0]["error"]
     [notice] = noted("observers", "notification")
-    assert fix in notice["text"]
+    assert notice["text"].endswith(fix)
+    assert ("no Landlock" in notice["text"], "probes" in notice["text"]) == (True, False)
     assert fix in lacking(NOTHING, "list").stdout
     assert f"problem  user:x: refused: {listed_on(NOTHING, 'x')['reason']}" in (
         lacking(NOTHING, "doctor", code=1).stdout
