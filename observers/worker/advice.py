@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 
-from observers.worker.landlock import PROGRAMS
+from observers.worker.landlock import KERNEL_TREES, PROGRAMS
 from observers.worker.protocol import Policy
 
 #: Where, below the home folder, installers put programs.
@@ -88,8 +88,8 @@ class Advice:
         return meant if exists else None
 
     def _can_be_granted(self, path: str) -> bool:
-        holds_private = any(is_below(each, path) for each in self._policy.hidden)
-        return not holds_private and not is_below(path, *self._policy.ours)
+        holds_private = any(is_below(each, path) for each in (*self._policy.hidden, *KERNEL_TREES))
+        return not holds_private and not is_below(path, *self._policy.ours, "/proc")
 
 
 def _folders_of(program: str) -> list[str]:

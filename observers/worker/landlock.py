@@ -19,7 +19,7 @@ _SYSTEM_FILES = (
     *("/dev/zero", "/dev/random", "/dev/urandom", "/sys/devices/system/cpu"),
     *("/proc/self", "/proc/cpuinfo", "/proc/meminfo"),
 )
-_KERNEL_TREES = ("/proc", "/sys", "/dev")
+KERNEL_TREES = ("/proc", "/sys", "/dev")
 _SOURCE_TREES = ("/usr/src", "/usr/local/src")
 
 
@@ -50,7 +50,7 @@ def restrict_files(policy: Policy) -> int:
     refused.scoped = get_supported_scope(abi)
     if not policy.network:
         refused.handled_access_net = get_supported_net(abi)
-    hidden = [*policy.hidden, *_KERNEL_TREES]
+    hidden = [*policy.hidden, *KERNEL_TREES]
     # In a container, a project often lies below /usr.
     marked = [policy.project] if os.path.lexists(f"{policy.project}/.git") else []
     sources = [*_SOURCE_TREES, *policy.denied, *marked]

@@ -5,10 +5,12 @@ hook notes each attempt that is bound to be refused. Nothing here enforces anyth
 """
 
 import os
+import re
 import shlex
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -25,6 +27,8 @@ _WRITES |= {"os.rename": [0, 1], "os.link": [1], "os.symlink": [1]}
 _METADATA = {"os.chmod", "os.chown", "os.utime", "os.setxattr", "os.removexattr"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _MAX_TOLD = 20
+#: A shell's exit codes for a program that it may not run, and for one that it cannot find.
+_CANNOT_RUN = (126, 127)
 # Libraries try a socket or a program as they are imported, or to learn about the system.
 _PROBING = ("<frozen importlib._bootstrap>", "/platform.py", "/ctypes/util.py", "/uuid.py")
 
@@ -43,6 +47,8 @@ class Refusals:
         self._changed_metadata = False
         #: The last program that it tried to start, and the last file that it opened for writing.
         self._program = self._written = ""
+        #: The folder in which that program was to start.
+        self._program_cwd = ""
         sys.addaudithook(self._audit)
         if in_force.seccomp:
             os.chmod, os.utime = self._excused(os.chmod), self._excused(os.utime)
@@ -109,6 +115,9 @@ class Refusals:
     def _note_start(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("subprocess.Popen", "os.exec", "os.posix_spawn"):
             self._program = "" if isinstance(arguments[0], int) else os.fsdecode(arguments[0])
+        if event == "subprocess.Popen":
+            with suppress(OSError):
+                self._program_cwd = os.path.abspath(os.fsdecode(arguments[2] or "."))
         refused = self._in_force.seccomp or (self._in_force.landlock and event != "os.fork")
         if refused and not self._policy.exec:
             fix = self._advice.to_run(self._program, "--exec") or self._advice.to_allow("--exec")
@@ -165,18 +174,36 @@ class Refusals:
             return f"It has a clean environment. {advice.to_allow('--env', name)}"
         if self._in_force.level == "process":
             return None
-        if type(error).__name__ == "CalledProcessError":
-            return self._from_failed_program()
+        if (type(error).__module__, type(error).__name__) == ("subprocess", "CalledProcessError"):
+            return self._from_failed_program(error)
         if isinstance(error, PermissionError | FileNotFoundError):
             return self._from_file_error(error)
         return None
 
-    def _from_failed_program(self) -> str:
-        advice, project = self._advice, self._policy.project
-        fix = advice.to_run(self._program)
-        if fix is None and advice.is_in_closed_project(project):
-            fix = f"They may not read the project. {advice.to_read(project)}"
+    def _from_failed_program(self, error: Any) -> str:
+        fix = self._advice.to_run(self._program) or self._fix_for_command(error)
         return f"Its programs are confined as it is. {fix or ''}".rstrip()
+
+    def _fix_for_command(self, error: Any) -> str | None:
+        """Advise a grant only on a sign that it is missing. Programs fail for other reasons too."""
+        advice, policy = self._advice, self._policy
+        words = error.cmd if isinstance(error.cmd, list | tuple) else [error.cmd]
+        command = " ".join(map(_as_text, words))
+        if error.returncode in _CANNOT_RUN:
+            programs = re.findall(r"(?:^|[;&|(]| -c )\s*([\w./~+-]+)", command)
+            fixes = (advice.to_run(os.path.expanduser(program)) for program in programs)
+            return next(filter(None, fixes), None) or self._to_find_program()
+        said = f"{command} {_as_text(error.stderr)} {_as_text(error.output)}"
+        uses_project = policy.project in said or is_below(self._program_cwd, policy.project)
+        if uses_project and advice.is_in_closed_project(policy.project):
+            return f"They may not read the project. {advice.to_read(policy.project)}"
+        if re.search(r"\bhttps?://", command) and not policy.network:
+            return f"They may not connect, even under `--connect`. {advice.to_allow('--network')}"
+        return None
+
+    def _to_find_program(self) -> str:
+        command = self._advice.command("--read", "ITS-FOLDER")
+        return f"The program is not on its PATH. If it is installed, run: {command}"
 
     def _from_file_error(self, error: OSError) -> str | None:
         advice = self._advice
@@ -191,14 +218,17 @@ class Refusals:
         if path == self._program:
             if fix := advice.to_run(path):
                 return f"It may run only the system's programs and those that it may read. {fix}"
-            elsewhere = f"If it is installed, run: {advice.command('--read', 'ITS-FOLDER')}"
-            return None if refused else f"That program is not on its PATH. {elsewhere}"
+            return None if refused else self._to_find_program()
         fix_for = advice.to_write if path == self._written else advice.to_read
         if refused:
             return f"It may not read that. {advice.to_read(os.path.realpath(path))}"
         if meant := advice.in_real_home(path):
             return f"Its `~` is its state folder, and does not lead to {meant}. {fix_for(meant)}"
         return None
+
+
+def _as_text(value: object) -> str:
+    return os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
 
 
 def _raised_by_environ(error: BaseException) -> bool:

@@ -149,6 +149,40 @@ def test_git_works_in_a_project_with_the_two_grants_that_it_is_advised(actor, pr
     assert follow_advice(action) == [["--exec"], ["--read-project"]]
 
 
+def test_a_program_that_starts_in_the_project_is_advised_to_read_it(actor, project):
+    action = f"subprocess.run(['ls'], cwd='{project}', check=True)"
+    assert follow_advice(action) == [["--exec"], ["--read-project"]]
+
+
+@pytest.mark.parametrize("command", ["tool", "true && tool a", "~/.local/bin/tool", "{path}"])
+def test_the_advice_for_a_program_that_a_shell_runs_works(actor, home, command):
+    path = write(home / ".local/bin/tool", "#!/bin/sh\n")
+    path.chmod(0o755)
+    action = f"subprocess.run('{command.format(path=path)}', shell=True, check=True)"
+    assert follow_advice(action) == [["--exec"], ["--read", str(path.parent)]]
+
+
+def test_a_program_that_connects_is_advised_the_grant_that_covers_programs(actor, world):
+    code = f"import socket; socket.create_connection({world.tcp})"
+    cli("allow", "actor", "--exec", "--connect", "{}:{}".format(*world.tcp))
+    action = f"subprocess.run([sys.executable, '-c', {code!r}, 'http://127.0.0.1'], check=True)"
+    assert follow_advice(action) == [["--network"]]
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "subprocess.run(['false'], check=True)",
+        "open('/proc/loadavg')",
+        "os.listdir('/sys')",
+    ],
+)
+def test_no_grant_is_advised_where_none_would_help(actor, action):
+    cli("allow", "actor", "--exec")
+    [failure] = attempt(action)[1]
+    assert "observers allow" not in failure["error"]
+
+
 @pytest.mark.parametrize(
     "fill",
     [
