@@ -5,7 +5,7 @@ import typer
 from msgspec.structs import replace
 
 from observers.cli import needs, silence
-from observers.cli.grants import as_flags, in_plain_words
+from observers.cli.grants import as_flags, in_plain_words, unenforced_warning
 from observers.cli.options import ProjectOption, SkillArgument, confirm, find_project
 from observers.cli.output import say, say_diff
 from observers.daemon import variables
@@ -18,11 +18,12 @@ from observers.manifests.needs import Needs, is_variable_name
 from observers.manifests.other_files import read_other_files
 from observers.notify.notices import clear_mark
 from observers.paths import Project, is_within
+from observers.runtime.confinement import with_refusals
 from observers.runtime.leftovers import Leftover, find_skill_or_leftover
 from observers.runtime.survey import SkillStatus, Survey, survey
 from observers.trust import choices, copies, grant_pins
 from observers.trust.store import Grants
-from observers.worker import packages
+from observers.worker import packages, proof
 from observers.worker.policy import private_folders
 
 
@@ -98,9 +99,9 @@ def command(
     layout = Layout(found.project.folders)
     if variables.ask_hooks(layout):
         migrate_hooks(layout)
-    found = survey(found.project, review=True)
+    found, _ = with_refusals(survey(found.project, review=True))
     status = next((s for s in found.statuses if s.skill.key == status.skill.key), status)
-    if status.state == "active":
+    if status.state in ("active", "refused"):
         clear_mark(found.project.folders, status.skill, "changed")
     _show(found, status)
 
@@ -172,6 +173,8 @@ def _show(found: Survey, status: SkillStatus) -> None:
     if not skill.bundled:
         for sentence in in_plain_words(skill, grants):
             say(f"  {sentence}")
+    if proof.needs_confinement(skill, grants) and (warning := unenforced_warning(found)):
+        say(f"  {warning}", "yellow")
     if grant_pins.follows_edits(found.store, status.identity):
         say("  Its grants follow future edits. To end that, use --renew.")
     elif grants.has_any and status.state == "active" and skill.scope != "project":

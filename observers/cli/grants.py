@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from observers.manifests.model import Skill
+from observers.runtime.survey import Survey
 from observers.trust.store import LISTS, SWITCHES, Grants
+from observers.worker import proof
 
 UNCONFINED_WARNING = (
     "Unconfined code has your full rights. It can read your keys and every project, change or "
@@ -40,3 +42,17 @@ def in_plain_words(skill: Skill, grants: Grants) -> Iterator[str]:
         yield f"It could send all that it can read to {', '.join(grants.connect)}."
     else:
         yield "It cannot connect to anything. It can notify you."
+
+
+def unenforced_warning(found: Survey) -> str | None:
+    """Return a warning if the user's setting lets code run where those sentences do not hold."""
+    workers = found.config.workers
+    if workers.min_confinement == "kernel":
+        return None
+    confined = proof.probe(found.project)
+    if not (confined.gaps and proof.is_enough(confined, workers)):
+        return None
+    return (
+        "This system does not enforce those limits, and `workers.min_confinement` lets code run "
+        f"anyway: {confined.gaps[0]}."
+    )

@@ -4,7 +4,7 @@ import typer
 from msgspec.structs import replace
 
 from observers.cli import needs, silence
-from observers.cli.grants import UNCONFINED_WARNING, as_flags, in_plain_words
+from observers.cli.grants import UNCONFINED_WARNING, as_flags, in_plain_words, unenforced_warning
 from observers.cli.options import (
     DirArgument,
     JsonOption,
@@ -93,7 +93,7 @@ def command(
     for status in with_refusals(survey(found.project, ["project"]))[0].statuses:
         if status.state in ("refused", "changed"):
             tell(silence.explain(status))
-        elif status.state == "active":
+        if status.state in ("active", "refused"):
             clear_mark(found.project.folders, status.skill, "changed")
 
 
@@ -147,6 +147,9 @@ def _review(found: Survey, reviewed: list[Reviewed], to_unconfine: list[Reviewed
             say(f"    {sentence}")
         if unmet := needs.describe_unmet(skill, grants):
             say(f"    {unmet}", "yellow")
+    has_limits = any(proof.needs_confinement(each.skill, each.grants) for each in reviewed)
+    if has_limits and (warning := unenforced_warning(found)):
+        say(warning, "yellow")
     for each in (each for each in reviewed if each.skill.sources):
         changes = list(diff(project, store, each.skill))
         # Code that is trusted already may still be new to the grant.

@@ -126,6 +126,7 @@ def test_a_refused_skill_is_explained_everywhere_and_notified_once(home, project
     assert notice["text"].endswith(fix)
     assert ("no Landlock" in notice["text"], "probes" in notice["text"]) == (True, False)
     assert fix in lacking(NOTHING, "list").stdout
+    assert fix in lacking(NOTHING, "allow", "x", "--env", "A").stdout
     assert f"problem  user:x: refused: {listed_on(NOTHING, 'x')['reason']}" in (
         lacking(NOTHING, "doctor", code=1).stdout
     )
@@ -136,6 +137,16 @@ def test_a_refused_skill_is_explained_everywhere_and_notified_once(home, project
     lacking(NOTHING, "allow", "x", "--unconfined", typed="y\n")
     lacking(NOTHING, *EMIT)
     assert len(markers(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("command", [("allow", "x"), ("trust", "--yes")])
+def test_limits_that_nothing_enforces_are_not_promised(home, project, command):
+    write_skill(project, "x", HOOK, MARKER)
+    warning = "does not enforce those limits"
+    assert warning not in lacking(NOTHING, *command).stdout
+    write_config(home, '[workers]\nmin_confinement = "process"')
+    assert warning in lacking(NOTHING, *command).stdout
+    assert warning not in cli(*command).stdout
 
 
 def test_unconfined_code_has_the_users_rights_on_any_system(world):
