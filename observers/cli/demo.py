@@ -58,7 +58,9 @@ def _run_at_any_level(project: Project) -> None:
     write_workers_config(project, min_confinement="process")
     confined = proof.probe(project)
     if not proof.is_enough(confined, WorkersConfig()):
-        say(f"This system cannot confine skills' code: {'; '.join(confined.gaps)}.", "yellow")
+        cause = f"This system cannot confine skills' code: {confined.gaps[0]}."
+        for line in textwrap.wrap(cause, 80):
+            say(line, "yellow")
         say("The demo's skills are ours, and run anyway. Any other would need", "yellow")
         say("`observers allow SKILL --unconfined`.\n", "yellow")
 

@@ -1,6 +1,6 @@
 import os
 
-from tests.support import cli, write_config, write_skill
+from tests.support import cli, confinement_gaps, write_config, write_skill
 
 
 def test_it_shows_untrusted_then_trusted_with_a_failure_that_harms_nothing():
@@ -13,6 +13,7 @@ def test_it_shows_untrusted_then_trusted_with_a_failure_that_harms_nothing():
     assert 'slow-tools: slow tool="Bash" ms=59.0' in trusted
     assert "3 events, 3 failure records" in trusted
     assert (done.stderr, "\x1b" in done.stdout) == ("", False)
+    assert ("This system cannot confine" in done.stdout) == bool(confinement_gaps())
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 
