@@ -62,7 +62,14 @@ def confinement(request, home):
         return
     if request.node.get_closest_marker("kernel"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("; ".join(confinement_gaps()))
-    write_config(home, "")
+    if "empty_home" not in request.fixturenames:
+        write_config(home, "")
+
+
+@pytest.fixture
+def empty_home(home):
+    """A home folder with no settings on any machine, for a test that runs no skill's code."""
+    return home
 
 
 @pytest.fixture

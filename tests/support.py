@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -48,11 +49,24 @@ def confinement_gaps():
 
 def write_config(home, text):
     """Write the user's settings. Where nothing can be confined, they let skills run anyway."""
-    text = textwrap.dedent(text)
-    if confinement_gaps() and "min_confinement" not in text:
-        text = text if "[workers]\n" in text else f"{text}\n[workers]\n"
-        text = text.replace("[workers]\n", '[workers]\nmin_confinement = "process"\n')
-    return write(home / ".config/observers/config.toml", text)
+    file = write(home / ".config/observers/config.toml", text)
+    lower_min_confinement(file)
+    return file
+
+
+def lower_min_confinement(file):
+    """Where nothing can be confined, have the settings in `file` let skills run anyway."""
+    text = file.read_text() if file.exists() else ""
+    if not confinement_gaps() or "min_confinement" in text:
+        return
+    setting = 'min_confinement = "process"\n'
+    if "[workers]\n" in text:
+        text = text.replace("[workers]\n", f"[workers]\n{setting}")
+    elif re.search(r"(?m)^workers\.", text):
+        text = f"workers.{setting}{text}"
+    else:
+        text += f"\n[workers]\n{setting}"
+    write(file, text)
 
 
 def cli(*arguments, code=0, input=None, process=False, **options):

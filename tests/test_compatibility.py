@@ -106,7 +106,7 @@ def test_the_events_and_their_fields():
 def stored(home, project):
     folders = Folders.find()
     shutil.copytree(STORED / "state", folders.state)
-    shutil.copytree(STORED / "config", folders.config)
+    shutil.copytree(STORED / "config", folders.config, dirs_exist_ok=True)
     shutil.copytree(STORED / "skills", project / ".agents/skills")
     trusted = folders.trust_file.read_text().replace("/home/user/project", str(project))
     folders.trust_file.write_text(trusted)

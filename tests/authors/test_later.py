@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from observers import events
 from tests.core.helpers import journal, load, noted, run, tool
 from tests.support import cli, wait_until, write_config, write_skill
@@ -104,6 +106,7 @@ def test_try_runs_a_skill_over_the_past_with_timers_on_the_events_times(project,
     assert (journal(), cli("state", "slow").stdout) == (rows, "{}\n")
 
 
+@pytest.mark.kernel
 def test_over_the_past_a_skill_changes_nothing_outside(project, home):
     write_skill(home, "audit", "BeforeToolExecution")
     run()

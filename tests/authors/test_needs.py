@@ -93,6 +93,7 @@ def test_dependencies_are_installed_when_allowed_and_a_failed_update_keeps_them(
     assert not list(home.rglob("tinydep.py"))
 
 
+@pytest.mark.kernel
 def test_the_harness_installs_dependencies_where_the_skill_cannot_change_them(
     project, wheels, skill_harness
 ):

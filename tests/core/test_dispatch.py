@@ -36,6 +36,7 @@ def deliver(runtime, event):
     return copy
 
 
+@pytest.mark.usefixtures("empty_home")
 def test_a_bare_runtime_touches_no_disk(runtime, tmp_path, home):
     event = tool(arguments={"a": [1, {"b": None}]})
     assert deliver(runtime, event) == event

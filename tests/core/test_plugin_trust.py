@@ -105,6 +105,7 @@ def test_an_agents_folder_that_is_moved_into_the_project_is_the_projects(
 
 
 @pytest.mark.parametrize("pins_keep_targets", [True, False], ids=["today's store", "version 0.1.0"])
+@pytest.mark.kernel
 def test_a_changed_link_lends_approved_code_no_other_skills_grants(project, pins_keep_targets):
     code = "def observe(event, skill):\n    open({!r}, 'w').close()"
     (granted := project.with_name("granted")).mkdir()

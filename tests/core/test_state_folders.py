@@ -7,7 +7,7 @@ import pytest
 
 from observers.paths import Folders
 from tests.core.helpers import noted, run
-from tests.support import cli, trust, write, write_skill
+from tests.support import cli, lower_min_confinement, trust, write, write_skill
 
 HOOK = "BeforeToolExecution"
 MANIFEST = f"---\nname: planted\ndescription: A test.\nruntime_hooks: {HOOK}\n---\n"
@@ -28,8 +28,9 @@ def one_folder(request, home, monkeypatch):
     (support / "observers/skills").mkdir(parents=True)
     if request.param == "same":
         monkeypatch.setenv("XDG_CONFIG_HOME", str(support))
+        lower_min_confinement(support / "observers/config.toml")
     else:
-        (home / ".config/observers").mkdir(parents=True)
+        (home / ".config/observers").mkdir(parents=True, exist_ok=True)
         (home / ".config/observers/skills").symlink_to(support / "observers/skills")
     return support / "observers"
 

@@ -134,6 +134,7 @@ def test_an_unusable_home_folder_never_reaches_the_host(folders, home, tmp_path,
     write_skill(tmp_path, "coded", HOOK, code, under="site/observers/skills")
     home.chmod(0o500)
     env = {**os.environ, "HOME": str(home if state == "read-only" else home / "missing")}
+    env["XDG_CONFIG_HOME"] = str(home / ".config")
     script = HOST.replace('"project"]', '"system"]')
     result = python(script, env=env, preexec_fn=without_privileges)
     assert (result.returncode, result.stdout) == (0, "5\n")

@@ -33,6 +33,7 @@ def test_the_starter_works_from_a_folder_with_an_awkward_name(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("name", ["hooks.yml", "hooks/guard.sh"])
+@pytest.mark.usefixtures("empty_home")
 def test_new_never_overwrites(home, name):
     mine = write(home / ".config/observers" / name, "mine")
     assert f"{mine} already exists" in cli("hooks", "new", code=1).stderr

@@ -12,7 +12,7 @@ import observers
 from observers.daemon import processes
 from observers.util import python
 from tests.hosts.live import Live
-from tests.support import FIXTURES
+from tests.support import FIXTURES, lower_min_confinement
 
 #: The options of `install` with which each folder of `settings` was written.
 MODES = {
@@ -94,6 +94,7 @@ def restore_second_release(home, mode):
     (project / ".git").mkdir(parents=True)
     for name, place in _PLACES.items():
         restore(SECOND_RELEASE / name, home / place, home)
+    lower_min_confinement(home / _PLACES["config"] / "config.toml")
     restore_settings(SECOND_RELEASE / "settings" / mode, home)
     os.mkfifo(state / "daemon/wake", 0o600)
     for name in ("personal", "handoff"):

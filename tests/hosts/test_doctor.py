@@ -15,6 +15,7 @@ def problems(live):
     return "\n".join(f"{f['subject']}: {f['message']} {f['fix']}" for f in found)
 
 
+@pytest.mark.usefixtures("empty_home")
 def test_with_no_host_it_says_to_install_one_and_writes_nothing(live):
     assert "observers install claude-code" in cli("doctor", code=1).stdout
     assert list(live.home.iterdir()) == []

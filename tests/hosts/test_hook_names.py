@@ -108,6 +108,7 @@ def test_with_no_version_no_doubtful_name_is_added_and_none_is_removed(live, use
     assert "PostModelSwitch need Claude Code 2.1.251: an older one stops" in notes(live)
 
 
+@pytest.mark.usefixtures("empty_home")
 def test_a_stated_version_wins_over_that_on_the_path_and_is_checked(live, use):
     use("2.1.358")
     for wrong in ("latest", "2.1", ""):

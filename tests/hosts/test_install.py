@@ -108,6 +108,7 @@ def test_comments_line_ends_and_odd_bytes_survive(live, data):
         ("{}".encode("utf-16"), "Save it as UTF-8"),
     ],
 )
+@pytest.mark.usefixtures("empty_home")
 def test_a_file_that_cannot_be_parsed_is_left_alone(live, data, cause):
     path = write(live.settings("claude-code"), "")
     path.write_bytes(data)
@@ -118,6 +119,7 @@ def test_a_file_that_cannot_be_parsed_is_left_alone(live, data, cause):
     assert installed_hosts(live.layout.folders) == []
 
 
+@pytest.mark.usefixtures("empty_home")
 def test_a_dry_run_shows_the_change_and_writes_nothing(live):
     assert '+    "PreToolUse": [' in live.install("codex", "--dry-run").stdout
     assert list(live.home.iterdir()) == []

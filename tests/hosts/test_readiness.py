@@ -73,6 +73,7 @@ def trust_folder(live):
         ("pi", "0.80.10", "1.10.0"),
     ],
 )
+@pytest.mark.usefixtures("empty_home")
 def test_an_agent_that_is_too_old_is_refused_and_later_found_by_doctor(
     live, machine, host, old, new
 ):

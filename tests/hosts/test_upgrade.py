@@ -18,7 +18,7 @@ import pytest
 
 from tests.hosts.live import Live, end_daemons
 from tests.hosts.stored import MODES, rename_state_folder, restore, restore_settings
-from tests.support import FIXTURES, cli, json_lines, listed, wait_until
+from tests.support import FIXTURES, cli, json_lines, listed, lower_min_confinement, wait_until
 
 STORED = FIXTURES / "format-1/at-work"
 #: Each host's settings file, and its hooks for the start of a tool call and the end of a turn.
@@ -43,6 +43,7 @@ def upgraded(home, monkeypatch, mode):
     monkeypatch.setenv("NOTES", str(home / "notes"))
     restore(STORED / "state", state, home)
     restore(STORED / "config", home / ".config/observers", home)
+    lower_min_confinement(home / ".config/observers/config.toml")
     restore(STORED / "skills", project / ".agents/skills", home)
     restore_settings(STORED / "settings" / mode, home)
     os.mkfifo(state / "daemon/wake", 0o600)

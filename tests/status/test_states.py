@@ -202,6 +202,7 @@ def test_imported_sessions_are_not_live(host, tmp_path):
     assert [each["session_id"] for each in host.sessions()] == ["s"]
 
 
+@pytest.mark.usefixtures("empty_home")
 def test_with_no_journal_it_says_so_and_creates_nothing(home):
     assert "No session is live" in cli("status").stderr
     assert json.loads(cli("status", "--json").stdout) == {"sessions": [], "warnings": []}
