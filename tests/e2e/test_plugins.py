@@ -75,9 +75,10 @@ def manage(agent, commands, market):
     assert run.code == 0, run.output
 
 
+@pytest.mark.parametrize("pinned", [True, False], ids=["pinned", "follow-edits"])
 @pytest.mark.parametrize("host", INSTALL)
 def test_a_plugin_observes_keeps_its_state_and_grants_and_stops(
-    host, installed_agents, live, tmp_path
+    host, pinned, installed_agents, live, tmp_path
 ):
     agent = Agent(host, live.home, live.project)
     market, granted = tmp_path / "market", write(tmp_path / "granted", "")
@@ -99,7 +100,7 @@ def test_a_plugin_observes_keeps_its_state_and_grants_and_stops(
 
     publish(market, "1.0.0", granted)
     manage(agent, INSTALL, market)
-    cli("allow", "demo/counter", "--write", granted)
+    cli("allow", "demo/counter", "--write", granted, *([] if pinned else ["--follow-edits"]))
     run = prompt(*USE[host])
     assert "A test." in json.dumps(run.requests)
     assert "Notes slow tool calls" not in json.dumps(run.requests)
@@ -110,6 +111,12 @@ def test_a_plugin_observes_keeps_its_state_and_grants_and_stops(
 
     publish(market, "1.1.0", granted)
     manage(agent, UPGRADE, market)
+    if pinned:
+        prompt("before the review")
+        [(notice,)] = wait_until(lambda: recorded("notification"))
+        assert notice.endswith("--renew")
+        review = cli("allow", "demo/counter", "--renew", "--yes").stdout
+        assert "+VERSION, GRANTED = '1.1.0'" in review
     prompt("again")
     wait_until(lambda: granted.read_text() == "1.0.0 1.1.0 ")
 
@@ -120,7 +127,11 @@ def test_a_plugin_observes_keeps_its_state_and_grants_and_stops(
     assert live.daemon() == daemon
     live.stop()
     assert recorded("turn") == [("1.0.0", "x"), ("1.1.0", "xx")]
-    assert {*recorded("plugin")} == {
-        (did, version) for did in ("connect", "disconnect") for version in ("1.0.0", "1.1.0")
-    }
+    expected = {(did, each) for did in ("connect", "disconnect") for each in ("1.0.0", "1.1.0")}
+    if pinned:
+        # It was stopped while the plugin connected again. Changed in place, it stops at once.
+        expected.remove(("connect", "1.1.0"))
+        assert {*recorded("plugin"), ("disconnect", "1.0.0")} == expected
+    else:
+        assert {*recorded("plugin")} == expected
     assert live.rows("failure") == []
