@@ -4,7 +4,7 @@ import typer
 from msgspec.structs import replace
 
 from observers.cli import needs, silence
-from observers.cli.grants import UNCONFINED_WARNING, as_flags, in_plain_words
+from observers.cli.grants import UNCONFINED_WARNING, as_flags, in_plain_words, unenforced_warning
 from observers.cli.options import (
     DirArgument,
     JsonOption,
@@ -17,6 +17,7 @@ from observers.cli.output import say, say_diff, say_json, table, tell
 from observers.errors import ObserversError
 from observers.manifests.model import Skill
 from observers.manifests.other_files import read_other_files
+from observers.notify.notices import clear_mark
 from observers.runtime.confinement import with_refusals
 from observers.runtime.survey import Survey, survey
 from observers.trust import choices, copies, grant_pins
@@ -94,6 +95,8 @@ def command(
     for status in with_refusals(survey(found.project, ["project"]))[0].statuses:
         if status.state in ("refused", "changed"):
             tell(silence.explain(status))
+        if status.state in ("active", "refused"):
+            clear_mark(found.project.folders, status.skill, "changed")
 
 
 def _reviewed(found: Survey, follow_edits: bool) -> list[Reviewed]:
@@ -146,6 +149,9 @@ def _review(found: Survey, reviewed: list[Reviewed], to_unconfine: list[Reviewed
             say(f"    {sentence}")
         if unmet := needs.describe_unmet(skill, grants):
             say(f"    {unmet}", "yellow")
+    has_limits = any(proof.needs_confinement(each.skill, each.grants) for each in reviewed)
+    if has_limits and (warning := unenforced_warning(found)):
+        say(warning, "yellow")
     for each in (each for each in reviewed if each.skill.sources):
         changes = list(diff(project, store, each.skill))
         # Code that is trusted already may still be new to the grant.
