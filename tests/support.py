@@ -18,7 +18,7 @@ from unittest import mock
 
 from observers.cli import main
 from observers.paths import Folders, Project
-from observers.worker.proof import probe
+from observers.worker.in_host.proof import probe
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"

@@ -23,8 +23,8 @@ from observers.runtime.leftovers import Leftover, find_skill_or_leftover
 from observers.runtime.survey import SkillStatus, Survey, survey
 from observers.trust import choices, copies, grant_pins
 from observers.trust.store import Grants
-from observers.worker import packages, proof
-from observers.worker.policy import private_folders
+from observers.worker.in_host import packages, proof
+from observers.worker.in_host.policy import private_folders
 
 
 def _flag(name: str, help: str) -> object:

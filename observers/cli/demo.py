@@ -17,7 +17,7 @@ from observers.runtime.survey import survey
 from observers.testing.harness import scratch_project, write_workers_config
 from observers.trust.approve import approve
 from observers.util.text import count
-from observers.worker import proof
+from observers.worker.in_host import proof
 
 # Lines of what Claude Code wrote to a hook, less the path of a transcript, which would be read.
 _RECORDING = Path(__file__).with_name("demo.jsonl")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from observers.manifests.model import Skill
 from observers.runtime.survey import Survey
 from observers.trust.store import LISTS, SWITCHES, Grants
-from observers.worker import proof
+from observers.worker.in_host import proof
 
 UNCONFINED_WARNING = (
     "Unconfined code has your full rights. It can read your keys and every project, change or "

@@ -24,7 +24,7 @@ from observers.trust import choices, copies, grant_pins
 from observers.trust.approve import approve, diff, project_digest
 from observers.trust.store import Grants
 from observers.util.text import count, printable
-from observers.worker import proof
+from observers.worker.in_host import proof
 
 
 class Reviewed(NamedTuple):

@@ -16,8 +16,8 @@ from observers.runtime.survey import SkillStatus, Survey
 from observers.testing.trial import TROUBLE, Trial, past, run_trial, samples
 from observers.trust import choices, settings
 from observers.util.text import count, printable
-from observers.worker import proof
 from observers.worker.context import NOTIFICATION
+from observers.worker.in_host import proof
 
 _KEYS_SHOWN, _WIDTH = 10, 200
 

@@ -19,7 +19,7 @@ from observers.paths import Project
 from observers.runtime.relay import Relay
 from observers.util import log
 from observers.worker.context import MAX_LATER_SECONDS
-from observers.worker.supervisor import Environments
+from observers.worker.in_host.supervisor import Environments
 
 # Longer than the journal waits for a lock.
 _JOURNAL_SECONDS = 40

@@ -24,7 +24,7 @@ from observers.runtime.loaded import Key, LoadedSkills
 from observers.runtime.survey import Survey, select, survey
 from observers.runtime.watch import Watcher
 from observers.util import forks, log
-from observers.worker.supervisor import Environments
+from observers.worker.in_host.supervisor import Environments
 
 if TYPE_CHECKING:
     from observers.hooks.manager import HooksManager

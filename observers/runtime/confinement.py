@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from observers.runtime.survey import SkillStatus, Survey
-from observers.worker import proof
+from observers.worker.in_host import proof
 from observers.worker.protocol import Confined
 
 

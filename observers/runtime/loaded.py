@@ -21,8 +21,8 @@ from observers.trust.access import access_of, denied_roots
 from observers.trust.choices import identity, is_disabled, settings_of
 from observers.trust.decide import Verdict
 from observers.util import log
-from observers.worker.skills import SkillObserver
-from observers.worker.supervisor import Environments, WorkerObserver, make_observer
+from observers.worker.in_host.skills import SkillObserver
+from observers.worker.in_host.supervisor import Environments, WorkerObserver, make_observer
 
 _Pairs = dict[Kind, tuple[type, type]]
 _LOAD: _Pairs = {

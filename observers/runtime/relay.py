@@ -11,7 +11,7 @@ from observers.runtime.api import Runtime, deadline_in
 from observers.runtime.assembly import Assembly
 from observers.runtime.invoked import located
 from observers.runtime.survey import Survey
-from observers.worker.supervisor import Environments
+from observers.worker.in_host.supervisor import Environments
 
 
 class Relay(Runtime):

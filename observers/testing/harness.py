@@ -34,9 +34,9 @@ from observers.trust.store import GrantPin, Grants, update_store
 from observers.util import files
 from observers.util.text import printable
 from observers.util.values import thaw
-from observers.worker import packages
 from observers.worker.context import NOTIFICATION
-from observers.worker.rehearsal import rehearse
+from observers.worker.in_host import packages
+from observers.worker.in_host.rehearsal import rehearse
 from observers.worker.store import Store
 
 _MOST_SHOWN = 3

@@ -23,10 +23,10 @@ from observers.runtime.survey import Survey
 from observers.testing.samples import STORY, sample
 from observers.trust.access import Access
 from observers.worker.context import MAX_LATER_SECONDS
-from observers.worker.rehearsal import rehearse
-from observers.worker.skills import CodeObserver
+from observers.worker.in_host.rehearsal import rehearse
+from observers.worker.in_host.skills import CodeObserver
+from observers.worker.in_host.supervisor import make_observer
 from observers.worker.store import Store
-from observers.worker.supervisor import make_observer
 
 #: The kinds of record that mean that a skill did not handle all that it was sent.
 TROUBLE = ("failure", "dropped")

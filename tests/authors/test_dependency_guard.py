@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from observers.worker import guarded_pip
+from observers.worker.in_host import guarded_pip
 from tests.authors.test_needs import build_wheel
 from tests.authors.test_skill_api import block
 from tests.support import cli, listed, write, write_skill

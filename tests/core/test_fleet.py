@@ -4,7 +4,7 @@ import resource
 import threading
 
 from observers import events
-from observers.worker.fleet import TURNS
+from observers.worker.in_host.fleet import TURNS
 from tests.core.helpers import journal, load, noted, tool
 from tests.support import cli, is_running, python, wait_until, write_config, write_skill
 

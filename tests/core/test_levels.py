@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from observers.worker import proof
+from observers.worker.in_host import proof
 from tests.core.actor import ACTOR, HOOK
 from tests.core.helpers import MARKER, journal, markers, noted, run
 from tests.core.test_confinement import FORBIDDEN

@@ -21,9 +21,9 @@ from observers.manifests.model import Skill
 from observers.manifests.state import remember_owner, state_dir
 from observers.paths import Project, real, same_path
 from observers.util import files, log
-from observers.worker import notifications
 from observers.worker.context import NOTIFICATION, SkillContext
-from observers.worker.rehearsal import rehearsal_of
+from observers.worker.in_host import notifications
+from observers.worker.in_host.rehearsal import rehearsal_of
 from observers.worker.runner import Failure, Runner
 
 #: How many bytes of records a skill may add to a journal that is behind, and what one counts for.

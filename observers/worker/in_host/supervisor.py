@@ -21,13 +21,14 @@ from observers.manifests.model import Skill
 from observers.paths import Project
 from observers.trust.access import Access
 from observers.util import descriptors
-from observers.worker import proof, protocol
-from observers.worker.forker import TEMPLATES
-from observers.worker.member import FleetMember
-from observers.worker.policy import make_policy, own_environment, template_environment
-from observers.worker.process import DESCRIPTORS, WorkerFault, WorkerProcess
+from observers.worker import protocol
+from observers.worker.in_host import proof
+from observers.worker.in_host.forker import TEMPLATES
+from observers.worker.in_host.member import FleetMember
+from observers.worker.in_host.policy import make_policy, own_environment, template_environment
+from observers.worker.in_host.process import DESCRIPTORS, WorkerFault, WorkerProcess
+from observers.worker.in_host.skills import BundledObserver, SkillObserver
 from observers.worker.protocol import Cancel, Confined, Done, Later, Load, Note
-from observers.worker.skills import BundledObserver, SkillObserver
 from observers.worker.timers import Schedule
 
 FAULTS_BEFORE_REST = 5

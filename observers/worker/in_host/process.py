@@ -4,15 +4,17 @@ import os
 import select
 import signal
 import socket
+import stat
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 import msgspec
 
-from observers.worker import disk, protocol
-from observers.worker.connector import Connector
-from observers.worker.forker import (
+from observers.worker import protocol
+from observers.worker.in_host.connector import Connector
+from observers.worker.in_host.forker import (
     NO_SIGPIPE,
     STARTUP_SECONDS,
     TEMPLATES,
@@ -218,7 +220,7 @@ class WorkerProcess:
         began = time.thread_time()
         folder, limit = self._policy.state_dir, self._policy.state_mb
         try:
-            if disk.exceeds(folder, self._pid, limit * 2**20):
+            if exceeds(folder, self._pid, limit * 2**20):
                 fix = f"Delete files in {folder}, or raise `workers.state_mb`"
                 raise WorkerFault("StateTooLarge", f"its state takes over {limit:g} MiB. {fix}")
         except OSError as error:
@@ -253,3 +255,42 @@ def _count_threads(worker: int, with_programs: bool) -> int:
                 if os.getpgid(int(pid)) == worker:
                     total += len(os.listdir(f"/proc/{pid}/task"))
     return total
+
+
+# Even an empty file takes an inode, and time to count.
+_LEAST_BYTES = 4096
+
+
+def exceeds(folder: str, pid: int, limit: float) -> bool:
+    """Say whether `folder` and the deleted files that `pid` holds open take over `limit` bytes.
+
+    Raises `OSError` if a part of the folder cannot be read.
+    """
+    total = 0
+    for statuses in (_below(folder), _deleted(pid)):
+        for status in statuses:
+            total += max(status.st_blocks * 512, _LEAST_BYTES)
+            if total > limit:
+                return True
+    return False
+
+
+def _below(top: str) -> Iterator[os.stat_result]:
+    pending = [top]
+    while pending:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    status = entry.stat(follow_symlinks=False)
+                    if stat.S_ISDIR(status.st_mode):
+                        pending.append(entry.path)
+                    yield status
+
+
+def _deleted(pid: int) -> Iterator[os.stat_result]:
+    with suppress(OSError):  # It has ended, or this system has no `/proc`.
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(FileNotFoundError):
+                status = os.stat(f"/proc/{pid}/fd/{name}")
+                if stat.S_ISREG(status.st_mode) and not status.st_nlink:
+                    yield status

@@ -13,7 +13,7 @@ import msgspec
 from observers.dispatch.lane import start_thread
 from observers.util.endpoints import Endpoint, is_address
 from observers.worker import protocol
-from observers.worker.forker import NO_SIGPIPE
+from observers.worker.in_host.forker import NO_SIGPIPE
 from observers.worker.protocol import Answer, Connect, Lookup
 
 _MAX_REQUEST_BYTES = 1024

@@ -12,7 +12,7 @@ import socket
 from contextlib import suppress
 from typing import NoReturn
 
-from observers.worker import child, confine
+from observers.worker.confined import child, confine
 from observers.worker.protocol import CONNECTOR_DESCRIPTOR, FORK, NUMBER
 
 # A forked copy of the host can keep the socket open after the host has gone.

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from observers.errors import format_traceback
 from observers.util import log
-from observers.worker.fleet import FLEET
-from observers.worker.skills import CodeObserver
+from observers.worker.in_host.fleet import FLEET
+from observers.worker.in_host.skills import CodeObserver
 
 _once = log.Once()
 

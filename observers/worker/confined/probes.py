@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 
 from observers.errors import describe
-from observers.worker.confine import InForce
+from observers.worker.confined.confine import InForce
 from observers.worker.protocol import Confined, Targets
 
 

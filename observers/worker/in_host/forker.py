@@ -36,7 +36,7 @@ class TemplateProcess:
         self.proving = threading.Lock()
         try:
             self._process = subprocess.Popen(
-                python.command("observers.worker.template", options=("-X", "utf8")),
+                python.command("observers.worker.confined.template", options=("-X", "utf8")),
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=theirs.fileno(),

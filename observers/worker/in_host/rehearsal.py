@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from observers.paths import Project
 
 if TYPE_CHECKING:
-    from observers.worker.skills import CodeObserver
+    from observers.worker.in_host.skills import CodeObserver
 
 
 class Rehearsal:

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 
-from observers.worker.landlock import KERNEL_TREES, PROGRAMS
+from observers.worker.confined.landlock import KERNEL_TREES, PROGRAMS
 from observers.worker.protocol import Policy
 
 #: Where, below the home folder, installers put programs.

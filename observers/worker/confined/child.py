@@ -19,15 +19,15 @@ from observers.events import codec
 from observers.events.taxonomy import BY_NAME
 from observers.util import python
 from observers.util.values import as_text, cut, fit, freeze
-from observers.worker import importer, protocol
-from observers.worker.confine import confine
+from observers.worker import protocol
+from observers.worker.confined import importer
+from observers.worker.confined.confine import confine, link_granted_paths
+from observers.worker.confined.probes import run_probes
+from observers.worker.confined.refusals import Refusals
+from observers.worker.confined.sockets import Sockets
 from observers.worker.context import MAX_KIND_CHARS, SkillContext
-from observers.worker.home import link_granted_paths
-from observers.worker.probes import run_probes
 from observers.worker.protocol import Confined, Done, Load, Note, Policy, TooManyThreads
-from observers.worker.refusals import Refusals
 from observers.worker.runner import Failure, Runner
-from observers.worker.sockets import Sockets
 from observers.worker.sources import Sources
 from observers.worker.store import Store
 from observers.worker.timers import Functions

@@ -6,13 +6,15 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from observers.errors import describe
-from observers.worker.landlock import restrict_files
+from observers.worker.confined.landlock import restrict_files
+from observers.worker.confined.syscalls import common_rules, install_filter
 from observers.worker.protocol import Policy
-from observers.worker.syscalls import common_rules, install_filter
 
 MAX_FILE_BYTES = 1 << 30
 MAX_OPEN_FILES = 256
@@ -107,3 +109,20 @@ def _follow_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)
+
+
+def link_granted_paths(policy: Policy) -> Iterator[str]:
+    """Make the links, once confined. Yield a message for each file that was in the way."""
+    for name, target in sorted(policy.links.items()):
+        link = Path(policy.state_dir, name)
+        if os.path.realpath(link) == target:
+            continue
+        # Another of the skill's workers may be doing the same.
+        with suppress(FileExistsError, FileNotFoundError):
+            if link.is_symlink():
+                link.unlink()
+            elif link.exists():
+                kept = link.rename(f"{link}.before-grant-{os.urandom(3).hex()}")
+                yield f"~/{name} now leads to {target}. What it had stored there is in {kept}."
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)

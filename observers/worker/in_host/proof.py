@@ -15,9 +15,9 @@ from observers.manifests.model import ENTRY_POINT, Skill
 from observers.paths import Project, ready_made_skills, real
 from observers.trust.access import Access
 from observers.trust.store import Grants
-from observers.worker.forker import TEMPLATES, TemplateProcess
-from observers.worker.policy import make_policy, template_environment
-from observers.worker.process import WorkerFault, WorkerProcess
+from observers.worker.in_host.forker import TEMPLATES, TemplateProcess
+from observers.worker.in_host.policy import make_policy, template_environment
+from observers.worker.in_host.process import WorkerFault, WorkerProcess
 from observers.worker.protocol import Confined, Targets
 
 _LEVELS = get_args(Confinement)

@@ -9,7 +9,7 @@ from observers.config import WorkersConfig
 from observers.paths import Folders, Project, account_home, bundled_skills, is_within, real
 from observers.trust.access import Access
 from observers.util.endpoints import Endpoint
-from observers.worker.packages import folder_of
+from observers.worker.in_host.packages import folder_of
 from observers.worker.protocol import Policy
 
 _PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -43,7 +43,7 @@ def make_policy(
         state_dir=str(state),
         home=str(home),
         project=str(project.root),
-        own=[str(own), str(real(__file__).parent.parent), str(bundled_skills())],
+        own=[str(own), str(real(__file__).parents[2]), str(bundled_skills())],
         projects=[str(root) for root in access.projects],
         denied=[str(root) for root in access.denied],
         hidden=[str(folder) for folder in private_folders(project.folders)],

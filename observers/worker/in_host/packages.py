@@ -14,7 +14,7 @@ from observers.errors import ObserversError
 from observers.paths import Project
 from observers.trust.store import Grants, Packages, read_store
 from observers.util import files
-from observers.worker import guarded_pip
+from observers.worker.in_host import guarded_pip
 
 _OPTIONS = (
     *("--only-binary=:all:", "--no-user", "--no-input", "--quiet"),

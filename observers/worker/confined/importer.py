@@ -13,8 +13,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoad
 from types import CodeType, ModuleType
 from typing import IO, Any
 
-from observers.worker.advice import is_below
-from observers.worker.landlock import PROGRAMS
+from observers.worker.confined.advice import is_below
+from observers.worker.confined.landlock import PROGRAMS
 from observers.worker.sources import Sources, not_approved
 
 #: For each audit event that loads machine code, the position of its path.
@@ -58,7 +58,7 @@ class _TopLevel:
 
 def install(sources: dict[str, bytes], root: str, project: str) -> None:
     """Make `sources`, whose keys are paths below `root`, loadable, and the project's code not."""
-    installed = [*sys.path, f"{sys.base_prefix}/lib", f"{__file__}/../..", *PROGRAMS]
+    installed = [*sys.path, f"{sys.base_prefix}/lib", f"{__file__}/../../..", *PROGRAMS]
     libraries = [each for path in installed for each in _spellings(path)]
     libraries = [folder for folder in libraries if not is_below(project, folder)]
     top = Sources(sources, root, root)

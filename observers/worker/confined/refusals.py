@@ -15,8 +15,8 @@ from types import FrameType
 from typing import Any
 
 from observers.util.endpoints import Endpoint
-from observers.worker.advice import Advice, is_below
-from observers.worker.confine import InForce
+from observers.worker.confined.advice import Advice, is_below
+from observers.worker.confined.confine import InForce
 from observers.worker.protocol import Load, Policy
 
 _STARTS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.spawn"}
