@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from observers import events, hosts
 from observers.events import Event
-from observers.hosts.payload import Payload
+from observers.hosts.engine.payload import Payload
 from observers.journal.withdrawal import ENDING
 from observers.runtime import Runtime
 from observers.runtime.relay import Relay

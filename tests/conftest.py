@@ -5,7 +5,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from observers.hosts import HOSTS, setup
+from observers.hosts import HOSTS
+from observers.hosts.engine import setup
 from tests.support import confinement_gaps, write_config
 
 settings.register_profile(

@@ -16,7 +16,7 @@ from msgspec import Raw, Struct, msgpack
 
 from observers.daemon import outbox
 from observers.daemon.layout import Layout
-from observers.hosts.state import Session
+from observers.hosts.engine.state import Session
 from observers.util import files, log
 
 #: Version 1 is the same, with no value in a file of its own.

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 from observers.daemon import signs
 from observers.daemon.checkpoint import Origin
 from observers.events import Event
-from observers.hosts import Translator, cancelling
-from observers.hosts.envelope import Envelope
-from observers.hosts.state import Session, Stop
-from observers.hosts.step import Step
+from observers.hosts import Translator
+from observers.hosts.engine import turn_end
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.state import Session, Stop
+from observers.hosts.engine.step import Step
 
 
 class Following:
@@ -62,7 +63,7 @@ class Following:
         session, key = translator.sessions[session_id], f"seen-{os.urandom(8).hex()}"
         give_up = not (self.hook_runs(session, origin) or self.is_recent(session, at))
         events = translator.follow(session_id, key=key, at=at, give_up=give_up)
-        events += cancelling.end(translator.host, session, key=f"{key}-cancelled", at=at)
+        events += turn_end.end_cancelled(translator.host, session, key=f"{key}-cancelled", at=at)
         for number, call in enumerate(session.calls.values()):
             if not (call.asked and call.started and origin.pid and origin.certain):
                 continue

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from observers import events
 from observers.daemon.environment import for_shell_hooks
 from observers.hosts import Host, Translator, sender
-from observers.hosts.payload import parse
+from observers.hosts.engine.payload import parse
 from observers.paths import Folders, Project
 
 

@@ -19,9 +19,10 @@ from observers.daemon.variables import AgentVariables
 from observers.daemon.waits import Waits
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
-from observers.hosts import DIALECTS, Translator, find_host, sender, whereabouts
-from observers.hosts.payload import parse
-from observers.hosts.state import Session
+from observers.hosts import DIALECTS, Translator, find_host, sender
+from observers.hosts.engine import whereabouts
+from observers.hosts.engine.payload import parse
+from observers.hosts.engine.state import Session
 from observers.paths import Project, marked_root
 from observers.util import log
 from observers.util.values import as_text

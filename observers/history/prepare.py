@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from observers import events
 from observers.config import Config
 from observers.events import Event, codec
-from observers.hosts import whereabouts
+from observers.hosts.engine import whereabouts
 from observers.journal.entries import IMPORTED, PAST, Seen
 from observers.journal.imports import Mark, Part
 from observers.journal.rows import Row, row_of

@@ -11,7 +11,8 @@ from msgspec import msgpack
 from observers.config import Config
 from observers.errors import describe
 from observers.history.outcome import Outcome, Problem, Progress
-from observers.hosts import HOSTS, Host, past
+from observers.hosts import HOSTS, Host
+from observers.hosts.engine import past
 from observers.journal import imports
 from observers.journal.entries import microseconds
 from observers.journal.imports import Mark, Part

@@ -10,9 +10,9 @@ from observers.hosts import (
     pi,
     qwen_code,
 )
-from observers.hosts.host import Dialect, Guest, Host
-from observers.hosts.payload import Payload
-from observers.hosts.translate import Translator
+from observers.hosts.engine.host import Dialect, Guest, Host
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.translate import Translator
 
 #: The registry. Its order is that in which their skills take precedence.
 HOSTS: dict[str, Host] = {

@@ -6,11 +6,11 @@ This follows its documentation. It has not been run.
 from contextlib import suppress
 
 from observers.events import Status
-from observers.hosts import claude_dialect, common
-from observers.hosts.envelope import Envelope, ToolUse
-from observers.hosts.host import Guest, SkillFolders, kinds, names
-from observers.hosts.payload import Payload, parse
-from observers.hosts.step import Step
+from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine.envelope import Envelope, ToolUse
+from observers.hosts.engine.host import Guest, SkillFolders, kinds, names
+from observers.hosts.engine.payload import Payload, parse
+from observers.hosts.engine.step import Step
 
 _ENDINGS: dict[str | None, Status] = {"completed": "ok", "aborted": "interrupted", "error": "error"}
 

@@ -19,7 +19,7 @@ from observers.daemon.installs import VERSION, Installed, read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.hosts.setup import Hook
+from observers.hosts.engine.setup import Hook
 from observers.install import hook_names, scripts, settings
 from observers.install.settings import SettingsFile
 from observers.paths import Folders, Project, real

@@ -12,7 +12,7 @@ from pathlib import Path
 from observers.daemon import spool, variables
 from observers.daemon.environment import DESKTOP, SYSTEM_PATH
 from observers.daemon.layout import Layout
-from observers.hosts.host import Host
+from observers.hosts.engine.host import Host
 from observers.util import python
 
 SHELL = "/bin/sh"

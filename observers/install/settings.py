@@ -7,7 +7,7 @@ from pathlib import Path
 
 from observers.errors import ObserversError
 from observers.hosts import Host
-from observers.hosts.setup import Hook, Unusable
+from observers.hosts.engine.setup import Hook, Unusable
 from observers.install import scripts
 from observers.paths import Folders, moved_folder
 from observers.util import files

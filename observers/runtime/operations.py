@@ -219,7 +219,7 @@ class Session(_Operation):
     def __init__(
         self, runtime: Checker, session_id: str | None, fields: dict[str, Any], root: str | None
     ) -> None:
-        from observers.hosts import whereabouts
+        from observers.hosts.engine import whereabouts
 
         self.id = session_id or _new_id("session")
         branch = whereabouts.branch(root) if root else None

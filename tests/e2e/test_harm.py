@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from observers.hosts import HOSTS, setup
+from observers.hosts import HOSTS
+from observers.hosts.engine import setup
 from tests.e2e import agents
 from tests.hosts.test_doctor import problems
 from tests.hosts.test_readiness import SWITCHES, program, put

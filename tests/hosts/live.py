@@ -10,7 +10,7 @@ from pathlib import Path
 from observers.daemon import control, spool
 from observers.daemon.layout import Layout
 from observers.hosts import HOSTS
-from observers.hosts.merged import Merged
+from observers.hosts.engine.merged import Merged
 from observers.journal import reader
 from observers.paths import Folders
 from tests.support import FIXTURES, cli, is_running, wait_until

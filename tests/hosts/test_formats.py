@@ -8,7 +8,8 @@ import pytest
 import zstandard
 
 from observers.daemon import checkpoint
-from observers.hosts import HOSTS, Translator, past, translator
+from observers.hosts import HOSTS, Translator, translator
+from observers.hosts.engine import past
 from tests.hosts.test_counting import (
     RECORD,
     REVIEW,

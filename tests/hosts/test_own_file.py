@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from observers.daemon import spool
 from observers.hosts import HOSTS
-from observers.hosts.setup import OwnFile, Settings
+from observers.hosts.engine.setup import OwnFile, Settings
 from tests.hosts.test_doctor import problems
 from tests.support import cli, write
 

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from observers.hosts import HOSTS, setup
+from observers.hosts import HOSTS
+from observers.hosts.engine import setup
 from tests.hosts.test_doctor import problems
 from tests.support import ROOT, cli, write
 

@@ -9,8 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from observers import events
-from observers.hosts import HOSTS, transcript, translator
-from observers.hosts.state import Cursor
+from observers.hosts import HOSTS, translator
+from observers.hosts.engine import transcript
+from observers.hosts.engine.state import Cursor
 from tests.hosts.live import SHELL_HOSTS, recording
 from tests.hosts.test_translation import pick, translate
 from tests.support import write

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from observers import events
 from observers.events.taxonomy import COMPLETION
 from observers.hosts import DIALECTS, HOSTS, Translator, translator
-from observers.hosts.state import Session
+from observers.hosts.engine.state import Session
 from tests.hosts.live import recording
 from tests.support import FIXTURES, json_lines, write_skill
 

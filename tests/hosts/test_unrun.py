@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from observers import events
-from observers.hosts.state import Session
+from observers.hosts.engine.state import Session
 from tests.hosts.test_transcripts import NOON, Conversation
 
 CALL = {"tool_use_id": "c", "tool_name": "Edit", "tool_input": {"file_path": "/a"}}

@@ -13,7 +13,7 @@ from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.hosts.setup import OwnFile, Situation
+from observers.hosts.engine.setup import OwnFile, Situation
 from observers.install import hook_names, programs, scripts, settings
 from observers.install.connect import installed_file, wanted_hooks
 from observers.install.settings import SettingsFile

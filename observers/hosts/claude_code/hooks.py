@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts import claude_dialect, common, unrun
-from observers.hosts.envelope import Envelope
-from observers.hosts.payload import Payload
-from observers.hosts.step import Step
+from observers.hosts.engine import claude_dialect, common, unrun
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.step import Step
 from observers.util.values import as_text
 
 _SCOPES = {"userSettings": "user", "projectSettings": "project", "policySettings": "system"}

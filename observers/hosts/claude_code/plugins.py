@@ -4,8 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from observers.hosts.payload import Payload
-from observers.hosts.plugins import Damaged, Plugin, Plugins, Search, inner_paths, is_id, path_in
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.plugins import (
+    Damaged,
+    Plugin,
+    Plugins,
+    Search,
+    inner_paths,
+    is_id,
+    path_in,
+)
 
 _INSTALLED, _FORMAT = "plugins/installed_plugins.json", 2
 _KNOWN = "plugins/known_marketplaces.json"

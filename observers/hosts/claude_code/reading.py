@@ -8,13 +8,13 @@ from datetime import datetime
 from pathlib import Path
 
 from observers.events import Status
-from observers.hosts import facts as f
-from observers.hosts import lines
 from observers.hosts.claude_code.hooks import error_in
 from observers.hosts.claude_code.rows import MESSAGE, ROW, Block, Message, Row
-from observers.hosts.facts import Cursor, Fact
-from observers.hosts.payload import Payload, parse
-from observers.hosts.transcript import elapsed
+from observers.hosts.engine import facts as f
+from observers.hosts.engine import lines
+from observers.hosts.engine.facts import Cursor, Fact
+from observers.hosts.engine.payload import Payload, parse
+from observers.hosts.engine.transcript import elapsed
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _NOT_TYPED = ("<local-command-", "<bash-", "<task-notification>", "<user-memory-input>")

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Raw, Struct, field, json
 
-from observers.hosts.facts import Total, Usage
-from observers.hosts.lines import Count, Time
+from observers.hosts.engine.facts import Total, Usage
+from observers.hosts.engine.lines import Count, Time
 
 
 class _Written(Struct):

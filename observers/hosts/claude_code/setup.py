@@ -2,9 +2,9 @@
 
 import os
 
-from observers.hosts import setup
-from observers.hosts.merged import Merged
-from observers.hosts.setup import LaterHook, Obstacle, Settings, Situation
+from observers.hosts.engine import setup
+from observers.hosts.engine.merged import Merged
+from observers.hosts.engine.setup import LaterHook, Obstacle, Settings, Situation
 
 
 def _obstacle(at: Situation) -> Obstacle | None:

@@ -1,8 +1,8 @@
 """Codex."""
 
-from observers.hosts import claude_dialect
 from observers.hosts.codex import hooks, plugins, setup, transcript
-from observers.hosts.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine import claude_dialect
+from observers.hosts.engine.host import Host, SkillFolders, kinds, names
 
 HOST = Host(
     name="codex",

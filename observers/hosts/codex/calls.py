@@ -10,8 +10,8 @@ from typing import Any
 from observers.events import Status
 from observers.hosts.codex import tools
 from observers.hosts.codex.rows import Body, Item, Part
-from observers.hosts.facts import Called, Cursor, Fact, Outcome, Returned
-from observers.hosts.payload import Payload, parse
+from observers.hosts.engine.facts import Called, Cursor, Fact, Outcome, Returned
+from observers.hosts.engine.payload import Payload, parse
 
 _SHELLS = ("shell", "shell_command", "exec_command", "container.exec", "local_shell_call")
 _STATUS: dict[str, Status] = {"completed": "ok", "failed": "error", "declined": "denied"}

@@ -4,12 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from observers.hosts import claude_dialect, common
 from observers.hosts.codex import tools
-from observers.hosts.facts import Outcome
-from observers.hosts.payload import Payload
-from observers.hosts.state import Call
-from observers.hosts.step import Step
+from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine.facts import Outcome
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.state import Call
+from observers.hosts.engine.step import Step
 
 # Patterns are compiled at first use, since every program that looks for skills imports this.
 _EXIT_CODE = r"Exit code: (-?\d{1,9})\n"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from observers.hosts.payload import Payload
-from observers.hosts.plugins import Plugin, Plugins, Search, inner_paths, is_id
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.plugins import Plugin, Plugins, Search, inner_paths, is_id
 
 _CONFIG = "config.toml"
 

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from observers.hosts import facts as f
-from observers.hosts import lines
 from observers.hosts.codex import calls
 from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, Row, Tokens
-from observers.hosts.facts import Cursor, Fact
-from observers.hosts.payload import Payload
-from observers.hosts.transcript import elapsed
-from observers.hosts.unhooked import Unhooked
+from observers.hosts.engine import facts as f
+from observers.hosts.engine import lines
+from observers.hosts.engine.facts import Cursor, Fact, Unhooked
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.transcript import elapsed
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
 _UNREAD = ("world_state", "compacted")

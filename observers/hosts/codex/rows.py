@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, json
 
-from observers.hosts.lines import Count, Time
+from observers.hosts.engine.lines import Count, Time
 
 
 class Tokens(Struct):

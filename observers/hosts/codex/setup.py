@@ -3,10 +3,10 @@
 import json
 import os
 
-from observers.hosts import setup
-from observers.hosts.merged import Entry, Merged
-from observers.hosts.payload import Payload
-from observers.hosts.setup import Obstacle, Settings, Situation
+from observers.hosts.engine import setup
+from observers.hosts.engine.merged import Entry, Merged
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.setup import Obstacle, Settings, Situation
 
 _WAY = Merged("Codex")
 

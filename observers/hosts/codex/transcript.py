@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from observers.hosts.facts import Cursor, Fact
-from observers.hosts.transcript import Reader, files_below
+from observers.hosts.engine.facts import Cursor, Fact
+from observers.hosts.engine.transcript import Reader, files_below
 
 
 def _facts(cursor: Cursor) -> Iterator[Fact]:

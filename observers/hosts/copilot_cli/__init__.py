@@ -1,9 +1,9 @@
 """GitHub Copilot CLI."""
 
-from observers.hosts import claude_dialect
 from observers.hosts.copilot_cli import hooks, setup, transcript
-from observers.hosts.host import Host, SkillFolders, kinds, names
-from observers.hosts.transcript import Reader
+from observers.hosts.engine import claude_dialect
+from observers.hosts.engine.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine.transcript import Reader
 
 HOST = Host(
     name="copilot-cli",

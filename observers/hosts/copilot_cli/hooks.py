@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from observers import events as e
-from observers.hosts import claude_dialect, common
 from observers.hosts.copilot_cli.transcript import fingerprint, usual_path
-from observers.hosts.envelope import Envelope
-from observers.hosts.facts import Outcome
-from observers.hosts.host import Handler
-from observers.hosts.payload import Payload
-from observers.hosts.state import Call
-from observers.hosts.step import Step
-from observers.hosts.transcript import follow
+from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.facts import Outcome
+from observers.hosts.engine.host import Handler
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.state import Call
+from observers.hosts.engine.step import Step
+from observers.hosts.engine.transcript import follow
 
 _FAILED = r"<[^<>\n]* with (exit code -?[1-9]\d*)>\s*$"
 _TYPED_SKILL = r'The user explicitly invoked the "/([^"\n]+)" skill'

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from observers.hosts import setup
-from observers.hosts.setup import Hook, Obstacle, OwnFile, Settings, Situation
+from observers.hosts.engine import setup
+from observers.hosts.engine.setup import Hook, Obstacle, OwnFile, Settings, Situation
 
 _IN_A_PROJECT = (
     ".github/copilot/settings.local.json",

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from observers.hosts import lines
-from observers.hosts.facts import Cursor, Fact, Usage, Verdict
-from observers.hosts.payload import Payload
-from observers.hosts.unhooked import Unhooked
+from observers.hosts.engine import lines
+from observers.hosts.engine.facts import Cursor, Fact, Unhooked, Usage, Verdict
+from observers.hosts.engine.payload import Payload
 
 _ROW = msgspec.json.Decoder()
 #: The rows that are handed on, each with the fields that matter.

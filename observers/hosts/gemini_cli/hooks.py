@@ -5,12 +5,12 @@ import zlib
 from msgspec.structs import replace
 
 from observers import events as e
-from observers.hosts import claude_dialect, common
-from observers.hosts.envelope import Envelope
-from observers.hosts.facts import Usage
+from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.facts import Usage
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.step import Step
 from observers.hosts.gemini_cli import tools, unreported
-from observers.hosts.payload import Payload
-from observers.hosts.step import Step
 from observers.util.values import as_text
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from observers.hosts.plugins import Damaged, Plugin, Plugins, Search, path_in
+from observers.hosts.engine.plugins import Damaged, Plugin, Plugins, Search, path_in
 
 _MANIFEST = "gemini-extension.json"
 _ENABLEMENT = "extension-enablement.json"

@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec import Struct, field, json
 
-from observers.hosts import facts as f
-from observers.hosts import lines
-from observers.hosts.facts import Cursor, Fact
+from observers.hosts.engine import facts as f
+from observers.hosts.engine import lines
+from observers.hosts.engine.facts import Cursor, Fact
+from observers.hosts.engine.lines import Count, Time
+from observers.hosts.engine.payload import Payload
 from observers.hosts.gemini_cli import HOST, tools
-from observers.hosts.lines import Count, Time
-from observers.hosts.payload import Payload
 
 _CWD = re.compile(r"(?:working in the directory: |Workspace Directories:\W*- )(.+)")
 _SUMMARY = ("<state_snapshot>", "<scratchpad>")

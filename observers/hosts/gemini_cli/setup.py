@@ -4,9 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from observers.hosts import setup
-from observers.hosts.merged import Merged
-from observers.hosts.setup import Obstacle, Settings, Situation
+from observers.hosts.engine import setup
+from observers.hosts.engine.merged import Merged
+from observers.hosts.engine.setup import Obstacle, Settings, Situation
 
 
 def _obstacle(at: Situation) -> Obstacle | None:

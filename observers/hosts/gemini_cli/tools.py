@@ -3,7 +3,7 @@
 import re
 
 from observers.events import Status
-from observers.hosts.payload import Payload
+from observers.hosts.engine.payload import Payload
 from observers.util.values import as_text
 
 # What follows a command's output. It has one of the first two lines only if it failed.

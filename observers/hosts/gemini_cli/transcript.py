@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from observers.hosts.facts import Cursor, Fact
-from observers.hosts.transcript import Reader, files_below
+from observers.hosts.engine.facts import Cursor, Fact
+from observers.hosts.engine.transcript import Reader, files_below
 from observers.util import files
 
 

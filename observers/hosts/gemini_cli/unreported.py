@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from observers.hosts.envelope import Envelope
-from observers.hosts.payload import Payload
-from observers.hosts.setup import read_settings
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.setup import read_settings
 
 
 def is_routed(said: Envelope, options: list[str] | None) -> bool:

@@ -1,7 +1,7 @@
 """OpenCode."""
 
-from observers.hosts import shim
-from observers.hosts.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine import shim
+from observers.hosts.engine.host import Host, SkillFolders, kinds, names
 from observers.hosts.opencode import hooks, setup
 
 HOST = Host(

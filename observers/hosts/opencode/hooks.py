@@ -9,14 +9,14 @@ import re
 
 from observers import events as e
 from observers.events import Status
-from observers.hosts import common
-from observers.hosts.envelope import Envelope
-from observers.hosts.facts import Outcome, Usage
-from observers.hosts.host import Handler
+from observers.hosts.engine import common
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.facts import Outcome, Usage
+from observers.hosts.engine.host import Handler
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.state import SubAgent, Turn
+from observers.hosts.engine.step import Step
 from observers.hosts.opencode import tools
-from observers.hosts.payload import Payload
-from observers.hosts.state import SubAgent, Turn
-from observers.hosts.step import Step
 
 #: What stands for every event that we do not translate. Each release of OpenCode adds some.
 OTHER = "other"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from observers.hosts import setup, shim
-from observers.hosts.setup import Settings
+from observers.hosts.engine import setup, shim
+from observers.hosts.engine.setup import Settings
 
 SETTINGS = Settings(
     folder=".config/opencode",

@@ -3,10 +3,10 @@
 from typing import Any
 
 from observers.events import Status
-from observers.hosts import common
-from observers.hosts.envelope import ToolUse
-from observers.hosts.payload import Payload
-from observers.hosts.step import Step
+from observers.hosts.engine import common
+from observers.hosts.engine.envelope import ToolUse
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.step import Step
 
 _REFUSED = ("The user rejected permission", "The user has specified a rule")
 _CANCELLED = ("Tool execution aborted", "Task cancelled", "Cancelled")

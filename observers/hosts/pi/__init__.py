@@ -1,7 +1,7 @@
 """pi."""
 
-from observers.hosts import shim
-from observers.hosts.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine import shim
+from observers.hosts.engine.host import Host, SkillFolders, kinds, names
 from observers.hosts.pi import hooks, setup
 
 HOST = Host(

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from observers.hosts import setup, shim
-from observers.hosts.setup import LaterHook, Obstacle, Settings, Situation
+from observers.hosts.engine import setup, shim
+from observers.hosts.engine.setup import LaterHook, Obstacle, Settings, Situation
 
 _FILE = "extensions/observers.js"
 

@@ -1,9 +1,9 @@
 """Qwen Code."""
 
-from observers.hosts import claude_dialect, common
-from observers.hosts.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine.transcript import Reader
 from observers.hosts.qwen_code import hooks, setup, transcript
-from observers.hosts.transcript import Reader
 
 HOST = Host(
     name="qwen-code",

@@ -5,13 +5,13 @@ import re
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts import claude_dialect, common
-from observers.hosts.envelope import Envelope, ToolUse
-from observers.hosts.facts import Outcome
-from observers.hosts.host import Handler
-from observers.hosts.payload import Payload
-from observers.hosts.state import Call
-from observers.hosts.step import Step
+from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine.envelope import Envelope, ToolUse
+from observers.hosts.engine.facts import Outcome
+from observers.hosts.engine.host import Handler
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.state import Call
+from observers.hosts.engine.step import Step
 
 _SKILL_TEXT = r"Base directory for this skill: (.+)"
 

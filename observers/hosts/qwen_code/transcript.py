@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from observers.hosts import lines
-from observers.hosts.facts import Cursor, Fact, Outcome, Usage
-from observers.hosts.payload import Payload
-from observers.hosts.unhooked import Unhooked
+from observers.hosts.engine import lines
+from observers.hosts.engine.facts import Cursor, Fact, Outcome, Unhooked, Usage
+from observers.hosts.engine.payload import Payload
 
 _ROW = msgspec.json.Decoder()
 

@@ -1,6 +1,6 @@
 """What a host's own total has beyond the requests that its transcripts show."""
 
-from observers.hosts.facts import Inherited, Ledger, Total, Usage
+from observers.hosts.engine.facts import Inherited, Ledger, Total, Usage
 
 COUNTS = (
     "input_tokens",

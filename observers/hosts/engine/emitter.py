@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from observers.events import Event
-from observers.hosts.envelope import Envelope
-from observers.hosts.labels import Labels
-from observers.hosts.state import Session
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.state import Session
 
 _NO_PAYLOAD = Envelope(event="")
 _MILLISECOND = timedelta(milliseconds=1)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from observers.hosts.setup import Hook, OwnFile
+from observers.hosts.engine.setup import Hook, OwnFile
 
 #: The variable in which the shim gives the agent's process id to a command that it runs.
 PID_VARIABLE = "OBSERVERS_AGENT_PID"

@@ -5,9 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from observers.hosts.envelope import ToolUse
-from observers.hosts.facts import Cause, Cursor, Outcome, Usage
-from observers.hosts.unhooked import Unhooked
+from observers.hosts.engine.envelope import ToolUse
+from observers.hosts.engine.facts import Cause, Cursor, Outcome, Unhooked, Usage
 
 
 class Call(Struct, kw_only=True):

@@ -7,9 +7,9 @@ from msgspec.structs import asdict
 
 from observers import events as e
 from observers.events import Event, Status, build
-from observers.hosts.counting import Counting
-from observers.hosts.envelope import ToolUse
-from observers.hosts.state import Call, Compaction, Stop, SubAgent, Turn
+from observers.hosts.engine.counting import Counting
+from observers.hosts.engine.envelope import ToolUse
+from observers.hosts.engine.state import Call, Compaction, Stop, SubAgent, Turn
 
 
 class Step(Counting):

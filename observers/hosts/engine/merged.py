@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from observers.hosts.setup import Hook, Unusable
+from observers.hosts.engine.setup import Hook, Unusable
 from observers.util.jsonc import Document
 
 _EMPTY = "{}\n"

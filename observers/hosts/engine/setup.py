@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from observers.hosts.payload import Payload
+from observers.hosts.engine.payload import Payload
 from observers.util import jsonc, limits, log
 
 #: Where `/etc` and `/Library` are looked for. Tests point it at a folder of their own.

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from observers import events as e
-from observers.hosts.emitter import Emitter
-from observers.hosts.facts import Usage
+from observers.hosts.engine.emitter import Emitter
+from observers.hosts.engine.facts import Usage
 
 #: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
 TICK = timedelta(milliseconds=10)

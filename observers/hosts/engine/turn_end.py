@@ -1,13 +1,15 @@
-"""When a turn is over. The hook that says so comes before the last tokens, and can be overruled."""
+"""When a turn ends: after its last tokens and the user's hooks, or when the user cancels it."""
 
 from datetime import datetime, timedelta
 
 from observers.events import Event
-from observers.hosts.counting import TICK
-from observers.hosts.envelope import Envelope
-from observers.hosts.labels import Labels
-from observers.hosts.state import Session
-from observers.hosts.step import Step
+from observers.hosts.engine.counting import TICK
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.facts import Ended
+from observers.hosts.engine.host import Dialect
+from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.state import Session
+from observers.hosts.engine.step import Step
 
 #: No person reads an answer and writes the next prompt in this time.
 _AT_ONCE = timedelta(seconds=1)
@@ -59,4 +61,30 @@ def end(host: Labels, session: Session) -> list[Event]:
     step.count_usage(turn_over=True)
     # Where the hook does not bear the answer, the last request does.
     step.end_turn("ok", response=turn.response if stop.response is None else stop.response)
+    return step.events
+
+
+# The seconds that a hook has to tell us better. A tool that is cancelled must first be killed.
+_PATIENCE, _PATIENCE_FOR_TOOL = 0.3, 2.0
+_WHEN = "cancelled at"
+
+
+def end_cancelled(host: Dialect, session: Session, *, key: str, at: datetime) -> list[Event]:
+    """End the open turn, if it was cancelled and no hook has said so."""
+    turn, cursor = session.turn, session.cursors.get("")
+    reader = host.reader
+    # The agents whose transcripts we follow for their tokens have a hook for this.
+    if not (turn and turn.started and cursor and reader) or turn.stop or reader.followed:
+        return []
+    for fact in reader.facts(cursor):
+        if isinstance(fact, Ended) and fact.status == "interrupted" and cursor.at:
+            cursor.memory[_WHEN] = cursor.at.timestamp()
+    cancelled, calls = cursor.memory.get(_WHEN, 0), session.calls.values()
+    patience = _PATIENCE if all(call.asked for call in calls) else _PATIENCE_FOR_TOOL
+    if not turn.started.timestamp() < cancelled <= at.timestamp() - patience:
+        return []
+    step = Step(host, session, key, at)
+    step.abandon([call for call in calls if call.asked], "interrupted", refused=True)
+    step.end_compaction("interrupted", inferred=True)
+    step.end_turn("interrupted", inferred=True)
     return step.events

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from observers.hosts.payload import Payload, parse
+from observers.hosts.engine.payload import Payload, parse
 from observers.util import files, limits, text
 
 # Many plugins can share one marketplace and one manifest, so a project's few bytes can multiply.

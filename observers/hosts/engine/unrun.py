@@ -7,12 +7,12 @@ transcript, and is not complete after every earlier payload, never ran.
 from datetime import datetime, timedelta
 
 from observers.events import Event
-from observers.hosts import common
-from observers.hosts.envelope import Envelope, ToolUse
-from observers.hosts.facts import Called, Returned
-from observers.hosts.labels import Labels
-from observers.hosts.state import Failure, Session
-from observers.hosts.step import Step, ended_agent
+from observers.hosts.engine import common
+from observers.hosts.engine.envelope import Envelope, ToolUse
+from observers.hosts.engine.facts import Called, Returned
+from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.state import Failure, Session
+from observers.hosts.engine.step import Step, ended_agent
 from observers.util.values import freeze
 
 #: A row's time is cut to whole milliseconds.

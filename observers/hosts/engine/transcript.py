@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from observers.hosts import ledger, unrun
-from observers.hosts.facts import (
+from observers.hosts.engine import ledger, unrun
+from observers.hosts.engine.facts import (
     Called,
     Compacted,
     Cursor,
@@ -20,11 +20,11 @@ from observers.hosts.facts import (
     Outcome,
     Returned,
     Total,
+    Unhooked,
     Usage,
     Verdict,
 )
-from observers.hosts.state import Session
-from observers.hosts.unhooked import Unhooked
+from observers.hosts.engine.state import Session
 
 #: A fact, after the time at which it was written and the sub-agent that it is about.
 Dated = tuple[datetime | None, str | None, Fact]

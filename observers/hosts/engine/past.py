@@ -9,11 +9,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from observers.events import Event
-from observers.hosts import transcript
-from observers.hosts.facts import Cursor
-from observers.hosts.host import Host
-from observers.hosts.retelling import Retelling
-from observers.hosts.transcript import Dated
+from observers.hosts.engine import transcript
+from observers.hosts.engine.facts import Cursor
+from observers.hosts.engine.host import Host
+from observers.hosts.engine.import_events import Retelling
+from observers.hosts.engine.transcript import Dated
 
 #: A session that has written nothing for this long is taken to be over.
 IDLE = timedelta(hours=1)

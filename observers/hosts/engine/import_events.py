@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Event, Status
-from observers.hosts import facts as f
-from observers.hosts.envelope import ToolUse
-from observers.hosts.labels import Labels
-from observers.hosts.state import Session
-from observers.hosts.step import Step
+from observers.hosts.engine import facts as f
+from observers.hosts.engine.envelope import ToolUse
+from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.state import Session
+from observers.hosts.engine.step import Step
 
 
 class _Work(Struct, kw_only=True):

@@ -5,10 +5,10 @@ import os
 from msgspec.structs import replace
 
 from observers import events as e
-from observers.hosts.envelope import ToolUse
-from observers.hosts.payload import Payload
-from observers.hosts.state import Call
-from observers.hosts.step import Step
+from observers.hosts.engine.envelope import ToolUse
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.state import Call
+from observers.hosts.engine.step import Step
 
 
 def prompt(step: Step, text: str | None) -> None:

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Event
-from observers.hosts import stopping, transcript, unrun
-from observers.hosts.counting import TICK
-from observers.hosts.envelope import Envelope
-from observers.hosts.host import Dialect
-from observers.hosts.payload import Payload
-from observers.hosts.state import Session
-from observers.hosts.step import Step, ended_agent
+from observers.hosts.engine import transcript, turn_end, unrun
+from observers.hosts.engine.counting import TICK
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.host import Dialect
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.state import Session
+from observers.hosts.engine.step import Step, ended_agent
 from observers.util.values import freeze
 
 
@@ -106,7 +106,7 @@ class Translator:
         if session.started or not said.starts:
             self._catch_up(session)
         ended = unrun.tell(self.host, session, at)
-        ended += stopping.before_payload(self.host, session, said, at, undecided=undecided)
+        ended += turn_end.before_payload(self.host, session, said, at, undecided=undecided)
         if at:
             ended += self._tell_rows(session, key, at)
         step = Step(self.host, session, key, at, said)
@@ -121,7 +121,7 @@ class Translator:
                 if isinstance(event, e.BeforeToolExecution) and event.call_id in session.calls:
                     step.end_call(session.calls[event.call_id], "denied", error=denial)
         if not self._patient:
-            return ended + step.events + stopping.end(self.host, session)
+            return ended + step.events + turn_end.end(self.host, session)
         return ended + step.events
 
     def follow(self, session_id: str, *, key: str, at: datetime, give_up: bool) -> list[Event]:
@@ -133,8 +133,8 @@ class Translator:
         session = self.sessions[session_id]
         self._catch_up(session)
         told = unrun.tell(self.host, session, at)
-        if stopping.is_over(session) or (give_up and session.turn and session.turn.stop):
-            return told + stopping.end(self.host, session)
+        if turn_end.is_over(session) or (give_up and session.turn and session.turn.stop):
+            return told + turn_end.end(self.host, session)
         if session.turn and session.turn.stop:
             return told
         told += self._tell_rows(session, key, at)
@@ -146,7 +146,7 @@ class Translator:
         """Say whether the agent has stopped, and its transcript has yet to say what came of it."""
         session = self.sessions[session_id]
         self._catch_up(session)
-        return not stopping.is_over(session) and bool(session.turn and session.turn.stop)
+        return not turn_end.is_over(session) and bool(session.turn and session.turn.stop)
 
     def announced(self, said: Envelope, *, key: str) -> e.BeforeToolExecution | None:
         """Return the tool call that a payload announces, if it does.
@@ -169,7 +169,7 @@ class Translator:
         for number, session in enumerate(self.sessions.values()):
             if not session.ended:
                 self._catch_up(session)
-                events += stopping.end(self.host, session)
+                events += turn_end.end(self.host, session)
                 events += self._tell_rows(session, f"{key}-{number}", None)
                 step = Step(self.host, session, f"{key}-{number}", None)
                 broke_off = session.started and session.turn and not _may_have_exited(session)
@@ -186,7 +186,7 @@ class Translator:
         session = self.sessions[session_id]
         self._catch_up(session)
         ended = unrun.tell(self.host, session, at)
-        ended += stopping.end(self.host, session) + self._tell_rows(session, key, at)
+        ended += turn_end.end(self.host, session) + self._tell_rows(session, key, at)
         step = Step(self.host, session, key, at)
         if _may_have_exited(session):
             step.end_session("exit", "interrupted", inferred=True)

@@ -6,7 +6,16 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from observers.events import Status
-from observers.hosts.unhooked import Unhooked
+
+
+class Unhooked(Struct):
+    """Something of which no hook tells. One of the host's `row_handlers` translates it."""
+
+    event: str
+    fields: dict[str, Any] = {}
+    at: datetime | None = None
+    agent_id: str | None = None
+
 
 #: Why a call failed, where that is known: the host found it invalid, or the user stopped it.
 Cause = Literal["invalid", "user"]

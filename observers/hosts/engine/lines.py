@@ -10,8 +10,8 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from observers.hosts.facts import Cursor
-from observers.hosts.payload import parse
+from observers.hosts.engine.facts import Cursor
+from observers.hosts.engine.payload import parse
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]

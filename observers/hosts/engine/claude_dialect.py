@@ -1,11 +1,11 @@
 """The hook protocol that Claude Code defined, as far as other agents have adopted it."""
 
 from observers import events as e
-from observers.hosts import common
-from observers.hosts.envelope import Envelope, ToolUse
-from observers.hosts.host import Handler, names
-from observers.hosts.payload import Payload
-from observers.hosts.step import Step
+from observers.hosts.engine import common
+from observers.hosts.engine.envelope import Envelope, ToolUse
+from observers.hosts.engine.host import Handler, names
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.step import Step
 
 #: The events that every agent which speaks it gives.
 DIRECT = names(

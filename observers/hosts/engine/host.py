@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from observers.hosts.envelope import Envelope
-from observers.hosts.labels import Labels
-from observers.hosts.payload import Payload
-from observers.hosts.plugins import Plugins
-from observers.hosts.setup import Settings
-from observers.hosts.step import Step
-from observers.hosts.transcript import Reader
+from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.plugins import Plugins
+from observers.hosts.engine.setup import Settings
+from observers.hosts.engine.step import Step
+from observers.hosts.engine.transcript import Reader
 
 Handler = Callable[[Step, Payload], None]
 

@@ -1,0 +1,1 @@
+"""What all agents share: translating payloads and transcripts, and installing hooks."""
