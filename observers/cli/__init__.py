@@ -63,7 +63,7 @@ def build(wanted: str | None = None) -> "typer.Typer":
     app.callback()(root)
     panels = {name: panel for panel, names in COMMANDS.items() for name in names}
     for name in [wanted] if wanted in panels else [] if wanted == "--version" else panels:
-        command = importlib.import_module(f"{__name__}.{_MODULES.get(name, name)}").command
+        command = importlib.import_module(f"{__name__}.commands.{_MODULES.get(name, name)}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panels[name])
         else:

@@ -15,15 +15,15 @@ def run(arguments: list[str]) -> bool:
     flags = {word for word in arguments if word.startswith("-")}
     if arguments[:1] == ["status"] and len(words) == 1 and flags <= {"--json", "--all"}:
         with _no_collections():
-            from observers.cli import sessions
+            from observers.cli import status_table
 
-            sessions.show(sessions.board(ended="--all" in flags), as_json="--json" in flags)
+            status_table.show(status_table.board(ended="--all" in flags), as_json="--json" in flags)
     elif arguments[:1] == ["state"] and len(words) in (2, 3) and flags <= {"--json"}:
         with _no_collections():
-            from observers.cli import stores
+            from observers.cli import state_view
             from observers.paths import Folders, Project
 
-            stores.show(Project.find(".", Folders.find()), *words[1:])
+            state_view.show(Project.find(".", Folders.find()), *words[1:])
     else:
         return False
     return True

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from observers.cli import purge
+from observers.cli.commands import purge
 from observers.daemon import outbox, spool
 from observers.hosts import HOSTS
 from tests.history.test_purge import holding

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from observers.cli import stores
+from observers.cli import state_view
 from observers.cli.options import ProjectOption, SkillArgument, find_project
 
 
@@ -17,4 +17,4 @@ def command(
     """Print, as JSON, what a skill has kept in its store."""
     if clear and key is not None:
         raise typer.BadParameter("--clear erases the whole store. Leave out KEY.")
-    stores.show(find_project(project), skill, key, clear=clear)
+    state_view.show(find_project(project), skill, key, clear=clear)

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 import typer
 
 from observers.cli import columns, options
-from observers.cli.groups import show_groups
 from observers.cli.output import say, say_json, tell
+from observers.cli.report_groups import show_groups
 from observers.cli.selection import select
 from observers.errors import ObserversError
 from observers.hosts import HOSTS

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.cli import options
-from observers.cli.log import skill_label
+from observers.cli.commands.log import skill_label
 from observers.cli.output import say, say_json, tell
 from observers.cli.selection import select
 from observers.config import load_config

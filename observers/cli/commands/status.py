@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from observers.cli import options, sessions, watching
+from observers.cli import options, status_table, status_watch
 from observers.cli.selection import select
 
 
@@ -21,5 +21,5 @@ def command(
     if project is not None:
         query = select(options.find_project(project), project=project)
         roots = {str(query.project), *query.worktrees}
-    board = sessions.board(ended=everything, projects=roots)
-    (watching.watch if watch else sessions.show)(board, as_json=as_json)
+    board = status_table.board(ended=everything, projects=roots)
+    (status_watch.watch if watch else status_table.show)(board, as_json=as_json)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
-from observers.cli import columns, sessions
+from observers.cli import columns, status_table
 from observers.cli.output import say_json, styled, tell
 from observers.errors import ObserversError
 from observers.status.board import Board, Session
@@ -44,10 +44,10 @@ def _print_changes(board: Board, as_json: bool) -> None:
         if shown != (found, board.warnings):
             shown = found, board.warnings
             if as_json:
-                say_json(sessions.as_dict(found, board))
+                say_json(status_table.as_dict(found, board))
             else:
-                table = "\n".join(sessions.lines(found, columns.screen_width()))
-                print(f"== {datetime.now():%H:%M:%S}\n{table or sessions.NONE_LIVE}")
+                table = "\n".join(status_table.lines(found, columns.screen_width()))
+                print(f"== {datetime.now():%H:%M:%S}\n{table or status_table.NONE_LIVE}")
                 for warning in board.warnings:
                     tell(warning)
             sys.stdout.flush()
@@ -76,8 +76,8 @@ def _frame(board: Board, width: int, height: int) -> list[str]:
     found = _look(board)
     warned = (line for warning in board.warnings for line in columns.wrapped(warning, width))
     notes = [styled(line, "yellow") for line in warned]
-    table = [*sessions.lines(found, width, height - len(notes))]
-    return [*(table or [f"{sessions.NONE_LIVE} Press q to leave."]), *notes][:height]
+    table = [*status_table.lines(found, width, height - len(notes))]
+    return [*(table or [f"{status_table.NONE_LIVE} Press q to leave."]), *notes][:height]
 
 
 @contextmanager
