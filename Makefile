@@ -14,9 +14,9 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy observers
-	for file in skills/*/observer.py optional-skills/*/observer.py; do $(BIN)/mypy $$file || exit 1; done
+	for file in skills/*/observer.py observers/optional_skills/*/observer.py; do $(BIN)/mypy $$file || exit 1; done
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/deptry observers skills optional-skills
+	$(BIN)/deptry observers skills
 
 # Needs Linux, Node with npm, Chromium, unshare, ip, tmux, dbus-daemon, dunst and Xvfb.
 e2e: $(VENV)/.installed

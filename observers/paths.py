@@ -115,7 +115,7 @@ def bundled_skills() -> Path:
 
 def ready_made_skills() -> dict[str, Path]:
     """Return the folder of each skill that `observers add` offers, by its name."""
-    manifests = sorted(bundled_skills().with_name("optional-skills").glob("*/SKILL.md"))
+    manifests = sorted(real(__file__).with_name("optional_skills").glob("*/SKILL.md"))
     return {manifest.parent.name: manifest.parent for manifest in manifests}
 
 

@@ -18,7 +18,7 @@ ASKED = "The agent asked for permission, and has not moved on since: Bash rm -r 
 @pytest.fixture
 def load(skill_harness):
     return lambda name, **settings: skill_harness(
-        ROOT / "optional-skills" / name, settings=settings
+        ROOT / "observers/optional_skills" / name, settings=settings
     )
 
 
