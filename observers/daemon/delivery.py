@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from observers.config import DaemonConfig
-from observers.daemon import checkpoint, outbox, spool, tally
+from observers.daemon import checkpoint, counters, outbox, spool
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.project import LiveProject, Share
@@ -48,8 +48,8 @@ class Delivery:
 
     def recover(self) -> None:
         """Finish what an earlier daemon left undone."""
-        tally.add(self._layout.missed, tally.read(self._layout.unconfirmed))
-        tally.reset(self._layout.unconfirmed)
+        counters.add(self._layout.missed, counters.read(self._layout.unconfirmed))
+        counters.reset(self._layout.unconfirmed)
         done = set(self._state.done)
         for file in spool.pending(self._layout):
             if file.key in done:
@@ -110,7 +110,7 @@ class Delivery:
         for root, shares in self._unopened.items():
             self._closing.submit(self._open_and_finish, root, shares)
         self._closing.shutdown()
-        tally.reset(self._layout.unconfirmed)
+        counters.reset(self._layout.unconfirmed)
 
     def _commit(self, used: list[SpoolFile], arrivals: list[Arrival]) -> None:
         state = self._state

@@ -3,7 +3,7 @@
 import os
 from datetime import UTC, datetime, timedelta
 
-from observers.daemon import signs
+from observers.daemon import processes
 from observers.daemon.checkpoint import Origin
 from observers.events import Event
 from observers.hosts import Translator
@@ -52,7 +52,7 @@ class Following:
         """Say whether a user's hook for the turn's stop still runs, or did a moment ago."""
         if not ((stop := _stop(session)) and stop.at and origin.pid and origin.certain):
             return False
-        if signs.runs_hook(origin.pid, stop.at):
+        if processes.runs_hook(origin.pid, stop.at):
             self._hook_seen[stop.key] = datetime.now(UTC)
         return stop.key in self._hook_seen
 
@@ -67,7 +67,7 @@ class Following:
         for number, call in enumerate(session.calls.values()):
             if not (call.asked and call.started and origin.pid and origin.certain):
                 continue
-            if began := signs.command_start(
+            if began := processes.command_start(
                 origin.pid, call.arguments.get("command"), call.started
             ):
                 step = Step(translator.host, session, f"{key}-allowed-{number}", min(began, at))

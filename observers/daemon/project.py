@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from observers import events
-from observers.daemon import tally
+from observers.daemon import counters
 from observers.daemon.environment import for_shell_hooks
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
@@ -99,7 +99,7 @@ class LiveProject(Lane[Share]):
             self._give_up(self._unjournalled.popleft(), self._layout.unwritten)
 
     def _give_up(self, share: Share, count: Path) -> None:
-        tally.add(count, len(share.arrivals))
+        counters.add(count, len(share.arrivals))
         share.batch.settle(str(self._project.root))
 
 

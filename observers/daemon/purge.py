@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from observers.daemon import checkpoint, outbox, spool, tally
+from observers.daemon import checkpoint, counters, outbox, spool
 from observers.daemon.checkpoint import HostState
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival
@@ -24,7 +24,7 @@ def purge_files(layout: Layout, query: Query, sessions: set[str], began_ns: int)
             os.truncate(path, 0)  # A daemon that is starting holds it open.
     if query == Query():
         for count in (layout.rejected, layout.dropped, layout.unwritten, layout.missed):
-            tally.reset(count)
+            counters.reset(count)
     state = checkpoint.load(layout)
     forgotten = {name for host in state.hosts.values() for name in _forget(host, query, sessions)}
     _purge_spool(layout, query, sessions | forgotten, began_ns)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from observers.daemon import processes, tally, variables
+from observers.daemon import counters, processes, variables
 from observers.daemon.layout import Layout
 from observers.util import files, log
 
@@ -57,14 +57,14 @@ def write(layout: Layout, host: str, fields: Mapping[str, str], payload: bytes) 
     try:
         waiting = list(os.scandir(files.make_private_dir(layout.spool)))
         if len(waiting) >= MAX_FILES or sum(map(_size, waiting)) > _limit(layout):
-            tally.add(layout.dropped)
+            counters.add(layout.dropped)
             return
         variables.send(layout, path.name, len(waiting))
         with open(path, "xb", opener=files.private) as file:
             file.write(os.fsencode(header) + payload + TRAILER)
     except OSError:
         if not os.path.lexists(path):  # The daemon counts a file that is cut short.
-            tally.add(layout.unwritten)
+            counters.add(layout.unwritten)
 
 
 def pending(layout: Layout, reached_ns: int = 0) -> list[SpoolFile]:
@@ -130,11 +130,11 @@ def remove(layout: Layout, file: SpoolFile) -> None:
 def set_aside(layout: Layout, file: SpoolFile, cause: str) -> None:
     """Count an unusable file, and keep its start for whoever asks why."""
     if not file.size:  # Its hook could write nothing, as on a full disk.
-        tally.add(layout.unwritten)
+        counters.add(layout.unwritten)
         with suppress(OSError):
             remove(layout, file)
         return
-    tally.add(layout.rejected)
+    counters.add(layout.rejected)
     kept = layout.aside / f"{file.mtime_ns}.{file.name}"[:200]
     log.warn(f"A payload is set aside as {kept}: {cause}")
     with suppress(OSError):

@@ -10,13 +10,13 @@ from msgspec import DecodeError, msgpack
 import observers
 from observers.config import Config
 from observers.history import pool
-from observers.journal import tallies
+from observers.journal import report_cache
 from observers.journal.reader import Query, read_entries
-from observers.journal.tallies import Part
+from observers.journal.report_cache import Part
 from observers.paths import bundled_skills
 from observers.prices import Prices
+from observers.report.aggregate import tally
 from observers.report.figures import Figures
-from observers.report.tally import tally
 from observers.util import files
 
 
@@ -24,18 +24,18 @@ def read_figures(journal: Path, query: Query, config: Config, *, fork: bool) -> 
     """Return what `tally` gives for the entries of `query`."""
     prices = Prices(config.prices)
     stamp = _stamp(prices)
-    parts = [] if query.session else tallies.divide(journal, query, stamp)
-    if sum(part.entries for part in parts) <= tallies.PART_ENTRIES:
+    parts = [] if query.session else report_cache.divide(journal, query, stamp)
+    if sum(part.entries for part in parts) <= report_cache.PART_ENTRIES:
         return tally(read_entries(journal, query), prices)
     if whole := query == Query():
-        parts = tallies.reserve(journal, parts, stamp)
+        parts = report_cache.reserve(journal, parts, stamp)
 
     def work(part: Part) -> Figures:
         return tally(read_entries(journal, query, part.sessions), prices)
 
     known = [_decode(part) for part in parts]
     jobs = [part for part, figures in zip(parts, known, strict=True) if figures is None]
-    several = sum(part.entries for part in jobs) > 2 * tallies.PART_ENTRIES
+    several = sum(part.entries for part in jobs) > 2 * report_cache.PART_ENTRIES
     total = Figures()
     done: list[Part] = []
     with pool.results(work, jobs, parallel=fork and several, command="report") as results:
@@ -45,7 +45,7 @@ def read_figures(journal: Path, query: Query, config: Config, *, fork: bool) -> 
                 if whole and part.tally:
                     done += _filled(part, figures)
             total.merge(figures)
-    tallies.keep(journal, done)
+    report_cache.keep(journal, done)
     return total
 
 

@@ -6,13 +6,13 @@ from observers.config import load_config
 from observers.journal.reader import Query, read_entries
 from observers.paths import Project
 from observers.prices import Prices
+from observers.report.aggregate import tally
 from observers.report.figures import Figures
 from observers.report.formats import iso
 from observers.report.parts import read_figures
 from observers.report.pruned import add_pruned
 from observers.report.sessions import totals_of
 from observers.report.skills import observers_of
-from observers.report.tally import tally
 from observers.report.usage import by_model, total_of
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, msgpack
 
-from observers.daemon import processes, signs
+from observers.daemon import processes
 from observers.util import files
 
 
@@ -50,7 +50,7 @@ class Agent(Struct):
         call = self.calls.get(call_id or "")
         if call is None or call.started is None or self.pid is None:
             return None
-        return signs.command_start(self.pid, call.command, call.started)
+        return processes.command_start(self.pid, call.command, call.started)
 
 
 class _Session(Struct):

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from observers.config import read_config
 from observers.daemon.layout import Layout
-from observers.journal import database, present, schema
+from observers.journal import database, schema, status_queries
 from observers.journal.reader import Query
 from observers.journal.spending import spending
 from observers.prices import Prices, Spending
@@ -111,10 +111,10 @@ class Board:
             else:
                 connection.execute("BEGIN")
                 since = now - (timedelta(days=1) if self._programs else FORGOTTEN_AFTER)
-                names |= present.heard_since(connection, since)
+                names |= status_queries.heard_since(connection, since)
                 names |= {name for name, read in self._read.items() if self._lasts(read.doing, now)}
                 if self._ended:
-                    names |= present.ended_since(connection, midnight)
+                    names |= status_queries.ended_since(connection, midnight)
                 found = {name: self._read_one(connection, name) for name in names}
                 self._read = {name: read for name, read in found.items() if read}
                 connection.execute("COMMIT")
@@ -130,10 +130,10 @@ class Board:
         return _is_live(said.state) and (_is_recent(said, now) or said.sender in self._programs)
 
     def _read_one(self, connection: sqlite3.Connection, name: str) -> _Read | None:
-        mark = present.mark(connection, name)
+        mark = status_queries.mark(connection, name)
         if (known := self._read.get(name)) and known.mark == mark:
             return known
-        if not (events := list(present.tail(connection, name))):
+        if not (events := list(status_queries.tail(connection, name))):
             return None
         return _Read(mark, doing(events))
 

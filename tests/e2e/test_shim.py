@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from observers.daemon import spool, tally
+from observers.daemon import counters, spool
 from tests.e2e.agents import npm
 from tests.hosts import test_variables
 from tests.support import cli, write, write_skill
@@ -136,7 +136,7 @@ def test_no_argument_makes_a_handler_throw_print_or_answer(live, run):
     with stalled_daemon(live):
         assert run(script) == ""
     assert [call_id for call_id, _ in calls(live)] == ["b"]
-    assert tally.read(live.layout.unwritten) == 1
+    assert counters.read(live.layout.unwritten) == 1
 
 
 def test_a_full_spool_counts_what_it_drops(live, run):
@@ -145,7 +145,7 @@ def test_a_full_spool_counts_what_it_drops(live, run):
     with stalled_daemon(live):
         run("await call('a');")
     assert calls(live) == []
-    assert tally.read(live.layout.dropped) > 0
+    assert counters.read(live.layout.dropped) > 0
 
 
 @pytest.mark.parametrize("options", [(), ("--gate",), ("--gate", "--no-shell")])

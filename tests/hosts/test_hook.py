@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from observers.daemon import spool, tally
+from observers.daemon import counters, spool
 from observers.hosts import HOSTS
 from observers.install import scripts
 from tests.hosts.live import daemons
@@ -117,7 +117,7 @@ def test_the_spool_is_bounded_and_what_is_dropped_is_counted(live, options):
     def overflow():
         sent.append(str(len(sent)))
         live.send("PreToolUse", tool_name="Bash", tool_use_id=sent[-1], tool_input="x" * 50_000)
-        return tally.read(live.layout.dropped)
+        return counters.read(live.layout.dropped)
 
     wait_until(overflow)
     kept = len(spool.names(live.layout))

@@ -9,7 +9,7 @@ import pytest
 
 from observers import events as e
 from observers.daemon import spool
-from observers.journal import schema, tallies
+from observers.journal import report_cache, schema
 from observers.paths import Folders
 from observers.report import summarize
 from tests.hosts.conftest import live
@@ -27,7 +27,7 @@ def large(project, monkeypatch):
     overlapping = [event for n in range(3) for event in working_session(f"beside-{n}", n * 7.3)]
     events = [*week(), *overlapping, *call("Bash", 5, error="no", session=None)]
     journal(project, sorted(events, key=lambda event: event.timestamp))
-    monkeypatch.setattr(tallies, "PART_ENTRIES", 200)
+    monkeypatch.setattr(report_cache, "PART_ENTRIES", 200)
 
 
 def rounded(text):
@@ -40,8 +40,8 @@ def in_parts(**query):
 
 def in_one_pass(**query):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tallies, "PART_ENTRIES", 10**9)
-        patch.setattr(tallies, "divide", lambda *_: [])
+        patch.setattr(report_cache, "PART_ENTRIES", 10**9)
+        patch.setattr(report_cache, "divide", lambda *_: [])
         return in_parts(**query)
 
 
@@ -96,24 +96,24 @@ def test_a_change_by_any_writer_erases_only_its_own_part(large, change):
 
 
 def test_a_change_while_a_report_works_is_in_the_next_one(large, monkeypatch):
-    keep = tallies.keep
+    keep = report_cache.keep
 
     def keep_late(*arguments):
         sql("UPDATE entries SET body = json_set(body, '$.status', 'error') WHERE event NOTNULL")
         keep(*arguments)
 
-    monkeypatch.setattr(tallies, "keep", keep_late)
+    monkeypatch.setattr(report_cache, "keep", keep_late)
     assert in_parts() != in_parts() == in_one_pass()
 
 
 def test_a_session_erased_as_a_report_begins_spoils_no_later_one(large, monkeypatch):
-    reserve = tallies.reserve
+    reserve = report_cache.reserve
 
     def reserve_late(*arguments):
         sql(f"DELETE FROM entries WHERE session = '{week()[0].session_id}'")
         return reserve(*arguments)
 
-    monkeypatch.setattr(tallies, "reserve", reserve_late)
+    monkeypatch.setattr(report_cache, "reserve", reserve_late)
     assert in_parts() == in_parts() == in_one_pass()
 
 
@@ -167,7 +167,7 @@ def test_a_daemon_that_leaves_idle_has_the_parts_ready_for_the_first_report(live
     def idle():
         write_config(live.home, "[daemon]\nidle_seconds = 0.2\n")
 
-    edits = range(2 * tallies.PART_ENTRIES)
+    edits = range(2 * report_cache.PART_ENTRIES)
     journal(live.project, [e.AfterFileEdit(session_id=f"s{n % 4}", path="a") for n in edits])
     live.install()
     leave(live.stop)
@@ -181,7 +181,7 @@ def test_a_daemon_that_leaves_idle_has_the_parts_ready_for_the_first_report(live
 def test_a_journal_with_the_first_tallies_opens(monkeypatch):
     Folders.find().state.mkdir(parents=True)
     shutil.copy(FIXTURES / "tallies-1/journal.db", Folders.find().journal_file)
-    monkeypatch.setattr(tallies, "PART_ENTRIES", 2)
+    monkeypatch.setattr(report_cache, "PART_ENTRIES", 2)
     assert kept()
     assert in_parts() == in_one_pass()
     cli("purge", "--yes")

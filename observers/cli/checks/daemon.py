@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding
-from observers.daemon import control, spool, tally
+from observers.daemon import control, counters, spool
 from observers.daemon.layout import Layout
 from observers.daemon.variables import granted_names
 from observers.util import files
@@ -38,8 +38,8 @@ def report(layout: Layout) -> dict[str, object]:
         "spool": {
             "waiting": len(waiting),
             "bytes": sum(file.size for file in waiting),
-            "set_aside": tally.read(layout.rejected),
-            "dropped": tally.read(layout.dropped) + tally.read(layout.unwritten),
+            "set_aside": counters.read(layout.rejected),
+            "dropped": counters.read(layout.dropped) + counters.read(layout.unwritten),
         },
     }
 
@@ -86,7 +86,7 @@ def _losses(layout: Layout) -> Iterator[Finding]:
     if not control.running(layout):
         losses.append((layout.unconfirmed, *losses[-1][1:]))
     for path, what, fix in losses:
-        if number := tally.read(path):
+        if number := counters.read(path):
             recent = time.time() - path.stat().st_mtime < RECENT_SECONDS
             message = f"{count(number, 'payload')} {what}"
             yield Finding("problem" if recent else "note", "spool", message, fix)
