@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from observers.cli import columns
 from observers.cli.output import say_json, styled, tell
-from observers.status.board import Board, Session
+from observers.status.board import Board, SessionStatus
 from observers.util.folders import Folders
 from observers.util.text import printable
 
@@ -33,11 +33,13 @@ def show(board: Board, *, as_json: bool) -> None:
         tell(warning)
 
 
-def as_dict(sessions: Sequence[Session], board: Board) -> dict[str, object]:
+def as_dict(sessions: Sequence[SessionStatus], board: Board) -> dict[str, object]:
     return {"sessions": [session.to_dict() for session in sessions], "warnings": board.warnings}
 
 
-def lines(sessions: Sequence[Session], width: int, height: int | None = None) -> Iterator[str]:
+def lines(
+    sessions: Sequence[SessionStatus], width: int, height: int | None = None
+) -> Iterator[str]:
     """Yield the table. To fit a `height`, the last sessions lose their details, and then go."""
     if not sessions:
         return
@@ -60,7 +62,7 @@ def lines(sessions: Sequence[Session], width: int, height: int | None = None) ->
     yield from notes
 
 
-def _row(session: Session, now: datetime, ids: Sequence[str]) -> list[str]:
+def _row(session: SessionStatus, now: datetime, ids: Sequence[str]) -> list[str]:
     project = os.path.basename(session.project or "") or session.project or "-"
     return [
         f"{session.state}?" if session.doubt else session.state,
@@ -81,7 +83,7 @@ def _short_id(whole: str, ids: Sequence[str]) -> str:
     return whole[:size]
 
 
-def _details(session: Session, width: int) -> list[str]:
+def _details(session: SessionStatus, width: int) -> list[str]:
     def line(text: str) -> str:
         return columns.clip(printable(" ".join(text[: width * 10].split())), width - 2)
 
@@ -100,7 +102,7 @@ def _age(seconds: float) -> str:
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
-def _cost(session: Session) -> str:
+def _cost(session: SessionStatus) -> str:
     if (known := session.known_cost_usd) is None:
         return "-"
     amount = f"${known:,.{4 if 0 < known < 0.01 else 2}f}"

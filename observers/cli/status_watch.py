@@ -13,7 +13,7 @@ from datetime import datetime
 from observers.cli import columns, status_table
 from observers.cli.output import say_json, styled, tell
 from observers.errors import ObserversError
-from observers.status.board import Board, Session
+from observers.status.board import Board, SessionStatus
 
 _PAUSE = 0.33
 # The terminal's second screen, with no cursor and no wrapping of lines, and back.
@@ -29,7 +29,7 @@ def watch(board: Board, *, as_json: bool) -> None:
             _print_changes(board, as_json)
 
 
-def _look(board: Board) -> list[Session]:
+def _look(board: Board) -> list[SessionStatus]:
     try:
         return board.look()
     except ObserversError as error:  # A journal that is locked or corrupt now may not be later.

@@ -18,7 +18,7 @@ from observers.util import files
 _REQUEST_SECONDS = 3
 
 
-class Identity(msgspec.Struct, frozen=True):
+class DaemonIdentity(msgspec.Struct, frozen=True):
     """Who the daemon is."""
 
     pid: int
@@ -28,7 +28,7 @@ class Identity(msgspec.Struct, frozen=True):
     #: The granted variables that no agent has given it, though payloads have come.
     lacks: frozenset[str] = frozenset()
 
-    def yields_to(self, other: "Identity") -> bool:
+    def yields_to(self, other: "DaemonIdentity") -> bool:
         """Say whether `other` is of a later release."""
         ours, theirs = ([*map(int, re.findall(r"\d+", each.release))] for each in (self, other))
         return ours < theirs
@@ -51,20 +51,20 @@ def prepare(layout: Layout) -> None:
     variables.ask_hooks(layout)
 
 
-def announce(layout: Layout, daemon: Identity) -> None:
+def announce(layout: Layout, daemon: DaemonIdentity) -> None:
     """Say who the daemon is."""
     files.write_atomic(layout.identity, msgspec.json.encode(daemon), sync=False)
 
 
-def latest(layout: Layout) -> Identity | None:
+def latest(layout: Layout) -> DaemonIdentity | None:
     """Return the daemon that is at work, or else the last that was."""
     try:
-        return msgspec.json.decode(files.read_regular(layout.identity), type=Identity)
+        return msgspec.json.decode(files.read_regular(layout.identity), type=DaemonIdentity)
     except (OSError, ValueError):
         return None
 
 
-def running(layout: Layout) -> Identity | None:
+def running(layout: Layout) -> DaemonIdentity | None:
     """Return the daemon that is at work, if one is."""
     if (found := latest(layout)) is None:
         return None

@@ -11,7 +11,7 @@ from observers.config import DaemonConfig
 from observers.daemon import checkpoint, counters, outbox, spool
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
-from observers.daemon.project import LiveProject, Share
+from observers.daemon.project import LiveProject, ProjectBatch
 from observers.daemon.sessions import LiveSessions, NotYet
 from observers.daemon.spool import SpoolFile
 from observers.daemon.waits import Waits
@@ -34,7 +34,7 @@ class Delivery:
         self.sessions = LiveSessions(self._state.hosts, layout, waits)
         self._projects: dict[str, LiveProject] = {}
         #: What has come for projects that wait for a place, in the order that they came.
-        self._unopened: dict[str, list[Share]] = {}
+        self._unopened: dict[str, list[ProjectBatch]] = {}
         #: When the first of those is opened even without a place.
         self._open_at = 0.0
         #: The projects that are being closed to make room, and still hold their places.
@@ -138,7 +138,7 @@ class Delivery:
             by_project[arrival.project].append(arrival)
         batch.owed_to = set(by_project)
         for root, theirs in by_project.items():
-            share = Share(batch, theirs, batch.size * len(theirs) // len(arrivals))
+            share = ProjectBatch(batch, theirs, batch.size * len(theirs) // len(arrivals))
             if root in self._projects:
                 self._projects[root].add(share)
                 continue
@@ -167,14 +167,14 @@ class Delivery:
             self._projects[root] = self._open(root, self._unopened.pop(root))
             self._open_at = time.monotonic() + _ROOM_SECONDS
 
-    def _open(self, root: str, shares: list[Share]) -> LiveProject:
+    def _open(self, root: str, shares: list[ProjectBatch]) -> LiveProject:
         found = Project(Path(root), self._layout.folders)
         project = LiveProject(found, self._layout, self._waits, self.sessions.variables.of)
         for share in shares:
             project.add(share)
         return project
 
-    def _open_and_finish(self, root: str, shares: list[Share]) -> None:
+    def _open_and_finish(self, root: str, shares: list[ProjectBatch]) -> None:
         self._open(root, shares).finish()
 
 

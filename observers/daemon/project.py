@@ -29,7 +29,7 @@ _DESKTOPS_KEPT = 1000
 _BEGINNINGS = (events.SessionStart, events.SessionRestore, events.BeforeConversationTurn)
 
 
-class Share(NamedTuple):
+class ProjectBatch(NamedTuple):
     """The part of a batch that belongs to one project, and about how many bytes it has."""
 
     batch: Batch
@@ -37,7 +37,7 @@ class Share(NamedTuple):
     size: int
 
 
-class LiveProject(Lane[Share]):
+class LiveProject(Lane[ProjectBatch]):
     """Gives a project's events to its runtime and to the user's shell hooks."""
 
     def __init__(
@@ -47,20 +47,22 @@ class LiveProject(Lane[Share]):
         self.used = time.monotonic()
         self._project, self._layout, self._waits = project, layout, waits
         self._environments = environments
-        self._loaded: _Loaded | None = None
-        self._unjournalled: deque[Share] = deque()
+        self._loaded: _ProjectRuntime | None = None
+        self._unjournalled: deque[ProjectBatch] = deque()
 
-    def add(self, share: Share) -> None:
+    def add(self, share: ProjectBatch) -> None:
         if self.crowded:
             # Payloads are better off waiting in the spool, which has a bound.
             self.wait(time.monotonic() + _JOURNAL_SECONDS)
         self.put(share, share.size, force=True)
         self.used = time.monotonic()
 
-    def consume(self, batch: list[Share]) -> None:
+    def consume(self, batch: list[ProjectBatch]) -> None:
         try:
             if self._loaded is None:
-                self._loaded = _Loaded(self._project, self._environments, _first_desktop(batch))
+                self._loaded = _ProjectRuntime(
+                    self._project, self._environments, _first_desktop(batch)
+                )
             loaded = self._loaded
             loaded.emit(batch)
             journalled = loaded.runtime.journalled(_JOURNAL_SECONDS)
@@ -90,7 +92,7 @@ class LiveProject(Lane[Share]):
         if self._loaded:
             self._loaded.finish(time.monotonic() + self._waits.close)
 
-    def _keep_for_next_daemon(self, share: Share) -> None:
+    def _keep_for_next_daemon(self, share: ProjectBatch) -> None:
         if not share.batch.committed:
             self._give_up(share, self._layout.unwritten)
             return
@@ -98,17 +100,17 @@ class LiveProject(Lane[Share]):
         if len(self._unjournalled) > _UNJOURNALLED_KEPT:
             self._give_up(self._unjournalled.popleft(), self._layout.unwritten)
 
-    def _give_up(self, share: Share, count: Path) -> None:
+    def _give_up(self, share: ProjectBatch, count: Path) -> None:
         counters.add(count, len(share.arrivals))
         share.batch.settle(str(self._project.root))
 
 
-def _first_desktop(shares: list[Share]) -> Mapping[str, str]:
+def _first_desktop(shares: list[ProjectBatch]) -> Mapping[str, str]:
     """Return the desktop for notifications sent while skills load, before any event is emitted."""
     return shares[0].arrivals[0].desktop
 
 
-class _Loaded(Lane[Batch]):
+class _ProjectRuntime(Lane[Batch]):
     """A project's runtime and shell hooks, and the batches that they are still working on."""
 
     def __init__(
@@ -123,7 +125,7 @@ class _Loaded(Lane[Batch]):
         self._shell = ShellQueue(project, self.runtime)
         self._fresh = True
 
-    def emit(self, shares: list[Share]) -> None:
+    def emit(self, shares: list[ProjectBatch]) -> None:
         """Hand events to observers and shell hooks, and wait for neither."""
         sent = [(e, a, share.batch) for share in shares for a in share.arrivals for e in a.events]
         if not self._fresh:

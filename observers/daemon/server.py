@@ -69,7 +69,7 @@ class WakePipe:
 
 
 class Daemon:
-    def __init__(self, layout: Layout, identity: control.Identity) -> None:
+    def __init__(self, layout: Layout, identity: control.DaemonIdentity) -> None:
         self._layout, self._waits = layout, read_waits(layout)
         self._delivery = Delivery(layout, self._waits)
         self._read_config()
@@ -186,7 +186,7 @@ def main() -> None:
     # A thread that loads a project then holds up the others for less at each system call.
     sys.setswitchinterval(0.001)
     pipe, pid = WakePipe(layout), os.getpid()
-    me = control.Identity(pid, processes.birth(pid), observers.__version__, sys.executable)
+    me = control.DaemonIdentity(pid, processes.birth(pid), observers.__version__, sys.executable)
     serving, working = (filelock.FileLock(p, mode=0o600) for p in (layout.serving, layout.working))
     if not _take_over(layout, me, serving, pipe):
         return
@@ -208,7 +208,7 @@ def main() -> None:
 
 
 def _take_over(
-    layout: Layout, me: control.Identity, serving: filelock.BaseFileLock, pipe: WakePipe
+    layout: Layout, me: control.DaemonIdentity, serving: filelock.BaseFileLock, pipe: WakePipe
 ) -> bool:
     """Become the daemon that serves, unless there is one that is as good as we are."""
     if _acquire(serving):

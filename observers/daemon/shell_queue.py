@@ -17,7 +17,7 @@ from observers.runtime.relay import Relay
 from observers.util import files, log
 
 
-class _Job(NamedTuple):
+class _HookRun(NamedTuple):
     hook: ShellHook
     #: Among the hooks of its event.
     position: int
@@ -26,7 +26,7 @@ class _Job(NamedTuple):
     batch: Batch
 
 
-class ShellQueue(Lane[_Job]):
+class ShellQueue(Lane[_HookRun]):
     """Runs shell hooks one at a time, in the order of their events and of the file."""
 
     batch_size = 1
@@ -58,10 +58,12 @@ class ShellQueue(Lane[_Job]):
                     self._failed(name, event, error)
             return
         for position, hook in enumerate(each for each in self._hooks if each.kind is type(event)):
-            if not self.put(_Job(hook, position, event, arrival.desktop, batch), len(repr(event))):
+            if not self.put(
+                _HookRun(hook, position, event, arrival.desktop, batch), len(repr(event))
+            ):
                 self._failed(hook.name, event, "not run: too many wait")
 
-    def consume(self, batch: list[_Job]) -> None:
+    def consume(self, batch: list[_HookRun]) -> None:
         [(hook, position, event, desktop, origin)] = batch
         if not origin.begin(event, position):
             return

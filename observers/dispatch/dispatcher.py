@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from blinker import ANY
 
 from observers import events
-from observers.dispatch.emit import Emitter, Turns
+from observers.dispatch.emit import Emitter, InlineTurns
 from observers.dispatch.intake import Intake, Route
 from observers.dispatch.observer import CALLER, FunctionObserver, Observer
 from observers.dispatch.signals import Signal
@@ -32,7 +32,7 @@ class Dispatcher(Emitter):
     """One signal for each event, and a route that is rebuilt whenever its receivers change."""
 
     def __init__(self, inline: bool) -> None:
-        super().__init__(dict.fromkeys(events.ALL), Intake(self.report_drops), Turns())
+        super().__init__(dict.fromkeys(events.ALL), Intake(self.report_drops), InlineTurns())
         self._signals = {kind: Signal(kind, self) for kind in events.ALL}
         self._inline = inline
         #: Those that are connected, and those that were and may still be at work.

@@ -17,7 +17,7 @@ MAX_NESTED = 10_000
 _SMALL = 768
 
 
-class _Turn:
+class _InlineTurn:
     """Whether a thread is inside an inline observer, and what was emitted from there."""
 
     __slots__ = ("busy", "waiting")
@@ -27,16 +27,16 @@ class _Turn:
         self.waiting: deque[tuple[Route, Event]] = deque()
 
 
-class Turns(threading.local):
+class InlineTurns(threading.local):
     def __init__(self) -> None:
-        self.turn = _Turn()
+        self.turn = _InlineTurn()
 
 
 class Emitter:
     """`routes` says who listens to each event. `None` is nobody."""
 
     def __init__(
-        self, routes: dict[type[Event], Route | None], intake: Intake, turns: Turns
+        self, routes: dict[type[Event], Route | None], intake: Intake, turns: InlineTurns
     ) -> None:
         self._routes = routes
         self._intake = intake
@@ -92,7 +92,7 @@ class Emitter:
                 turn.busy = False
 
 
-def _send_waiting(turn: _Turn) -> None:
+def _send_waiting(turn: _InlineTurn) -> None:
     room = MAX_NESTED
     while turn.waiting:
         route, event = turn.waiting.popleft()

@@ -12,7 +12,7 @@ from observers.frameworks import shapes
 from observers.frameworks.extra import needs
 from observers.frameworks.run import Run, caller
 from observers.frameworks.session import find_session
-from observers.frameworks.shapes import OK, Message, Outcome, ToolRequest
+from observers.frameworks.shapes import OK, CallResult, Message, ToolRequest
 from observers.frameworks.steps import Abandoned, Refused, Steps, adrive, drive
 
 with needs("langchain"):
@@ -43,7 +43,7 @@ def callback(runtime: "Runtime", *, session_id: str | None = None) -> BaseCallba
     return _Handler(_RunTree(runtime, session_id))
 
 
-class _Denial(Refused, ToolInvocationError):
+class _LangChainDenial(Refused, ToolInvocationError):
     """The one kind of exception that every `ToolNode` hands to the model by default."""
 
     def __init__(self, reason: str) -> None:
@@ -55,7 +55,7 @@ class _Denial(Refused, ToolInvocationError):
 
 
 @dataclass
-class _Node:
+class _GraphNode:
     """A chain, model call or tool that is running, and the agent that it is part of."""
 
     run: Run
@@ -72,7 +72,7 @@ class _RunTree:
 
     def __init__(self, runtime: "Runtime", session_id: str | None) -> None:
         self.runtime, self._session_id = runtime, session_id
-        self._nodes: dict[UUID, _Node] = {}
+        self._nodes: dict[UUID, _GraphNode] = {}
 
     def chain_start(self, serialized: object, inputs: Any, **details: Any) -> Steps:
         node = self._enter(details, may_be_agent=True)
@@ -84,7 +84,7 @@ class _RunTree:
     def chain_end(self, outputs: object, *, run_id: UUID, **details: Any) -> Steps:
         if node := self._nodes.pop(run_id, None):
             if node.paused:
-                yield from self._leave(node, Outcome("interrupted"))
+                yield from self._leave(node, CallResult("interrupted"))
             elif node.owns:
                 yield from self._leave(node, OK, data.gist(outputs))
 
@@ -127,7 +127,7 @@ class _RunTree:
         if node := self._nodes.pop(run_id, None):
             # A hand-off and a question for a person both travel up the graph as exceptions.
             outcome = (
-                OK if isinstance(error, ParentCommand) else Outcome.of(error, (GraphBubbleUp,))
+                OK if isinstance(error, ParentCommand) else CallResult.of(error, (GraphBubbleUp,))
             )
             yield from node.run.end_tool(run_id, outcome)
             yield from self._leave(node, outcome)
@@ -155,7 +155,7 @@ class _RunTree:
             for call, (decision, reason) in zip(calls, data.decisions(answer), strict=False):
                 yield from run.resolve(call, decision, reason)
 
-    def _enter(self, details: Mapping[str, Any], may_be_agent: bool = False) -> _Node:
+    def _enter(self, details: Mapping[str, Any], may_be_agent: bool = False) -> _GraphNode:
         run_id, metadata = details["run_id"], details.get("metadata") or {}
         parent = self._nodes.get(details.get("parent_run_id"))  # type: ignore[arg-type]
         name = metadata.get("lc_agent_name")
@@ -165,16 +165,16 @@ class _RunTree:
             else:
                 session_id = self._session_id or metadata.get("thread_id")
                 run = Run(self.runtime, find_session(self.runtime, HOST, session_id), str(run_id))
-            node = _Node(run, run_id, name, owns=True)
+            node = _GraphNode(run, run_id, name, owns=True)
         elif may_be_agent and (parent.in_tool or name not in (None, parent.agent_name)):
             run = parent.run.child(str(run_id), takes_over=not parent.in_tool)
-            node = _Node(run, parent.root, name, owns=True)
+            node = _GraphNode(run, parent.root, name, owns=True)
         else:
-            node = _Node(parent.run, parent.root, parent.agent_name, in_tool=parent.in_tool)
+            node = _GraphNode(parent.run, parent.root, parent.agent_name, in_tool=parent.in_tool)
         self._nodes[run_id] = node
         return node
 
-    def _leave(self, node: _Node, outcome: Outcome, response: object = None) -> Steps:
+    def _leave(self, node: _GraphNode, outcome: CallResult, response: object = None) -> Steps:
         if node.owns:
             if node.run.id == str(node.root):
                 for run_id, other in self._nodes.copy().items():
@@ -182,7 +182,7 @@ class _RunTree:
                         self._nodes.pop(run_id, None)
             yield from node.run.end(outcome, response)
 
-    def _begin(self, node: _Node, details: Mapping[str, Any], prompt: str | None) -> Steps:
+    def _begin(self, node: _GraphNode, details: Mapping[str, Any], prompt: str | None) -> Steps:
         name = details.get("name") or node.agent_name
         yield from self._guarded(node, details, node.run.begin(name, prompt))
 
@@ -210,13 +210,13 @@ class _RunTree:
         )
         yield from self._guarded(node, details, steps)
 
-    def _guarded(self, node: _Node, details: Mapping[str, Any], steps: Steps) -> Steps:
+    def _guarded(self, node: _GraphNode, details: Mapping[str, Any], steps: Steps) -> Steps:
         """Begin something. LangChain reports no end for a start that a callback stopped."""
         try:
             yield from steps
         except (Refused, Abandoned) as stop:
             self._nodes.pop(details["run_id"], None)
-            yield from self._leave(node, Outcome.of(stop, (Abandoned,)))
+            yield from self._leave(node, CallResult.of(stop, (Abandoned,)))
             raise
 
 
@@ -234,13 +234,13 @@ def _callback(step: Callable[..., Steps]) -> Any:
             try:
                 drive(hooks, step(handler.tree, *args, **kwargs))
             except Refused as refusal:
-                raise _Denial(refusal.reason) from None
+                raise _LangChainDenial(refusal.reason) from None
 
         async def acall(*args: Any, **kwargs: Any) -> None:
             try:
                 await adrive(hooks, step(handler.tree, *args, **kwargs))
             except Refused as refusal:
-                raise _Denial(refusal.reason) from None
+                raise _LangChainDenial(refusal.reason) from None
 
         # A running loop would not tell them apart: notebooks call `invoke` inside one.
         return acall if sys._getframe(1).f_code.co_flags & inspect.CO_COROUTINE else call

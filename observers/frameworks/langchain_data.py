@@ -8,7 +8,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.types import Command
 
 from observers.frameworks import shapes
-from observers.frameworks.shapes import OK, Message, Outcome, Reply, Terms, ToolRequest
+from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, ToolRequest
 from observers.util.values import as_text
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
@@ -129,12 +129,12 @@ def _is_standard_search(block: Mapping[str, Any]) -> bool:
     return called and (block.get("args") or {}).get("type") == "search"  # OpenAI's
 
 
-def tool_result(output: object) -> tuple[Outcome, Any]:
+def tool_result(output: object) -> tuple[CallResult, Any]:
     """Return how a tool went and what it gave. A failure that it handled comes as a message."""
     if not isinstance(output, ToolMessage):
         return OK, gist(output) if isinstance(output, Command) else output
     failed = output.status == "error"
-    return Outcome("error", shapes.text_of(output.content)) if failed else OK, output.content
+    return CallResult("error", shapes.text_of(output.content)) if failed else OK, output.content
 
 
 def questions(

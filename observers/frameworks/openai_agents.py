@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from observers.frameworks.extra import needs
 from observers.frameworks.run import CALLER, Run, caller
 from observers.frameworks.session import find_session
-from observers.frameworks.shapes import OK, Outcome
+from observers.frameworks.shapes import OK, CallResult
 from observers.frameworks.steps import Refused, Steps, adrive, drive
 from observers.util import log
 
@@ -62,7 +62,7 @@ def guard(agent: A) -> A:
     return agent
 
 
-class _Denial(Refused, agents.AgentsException):
+class _OpenAIDenial(Refused, agents.AgentsException):
     """The SDK passes its own exceptions on as they are, and wraps any other."""
 
 
@@ -157,8 +157,8 @@ class Hooks(agents.RunHooks[Any]):
             await adrive(self._runtime.hooks, steps())
         except Refused as refusal:
             if run := find(context):
-                await adrive(self._runtime.hooks, run.end(Outcome.of(refusal)))
-            raise _Denial(refusal.reason) from None
+                await adrive(self._runtime.hooks, run.end(CallResult.of(refusal)))
+            raise _OpenAIDenial(refusal.reason) from None
 
     def _track(self, context: Context, agent: Agent[Any]) -> Steps:
         if find(context):
@@ -190,7 +190,7 @@ def _leave_block(error: BaseException | None) -> Steps:
         if block.runs and isinstance(error, agents.OutputGuardrailTripwireTriggered):
             last = block.runs[-1]
             if last.ended:  # The SDK reports the agent's end before it checks the output.
-                yield from last.run.fail(Outcome.of(error))
+                yield from last.run.fail(CallResult.of(error))
         for run in reversed(block.runs):
             yield from run.close(error)
 

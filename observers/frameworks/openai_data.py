@@ -14,7 +14,7 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from observers.frameworks import shapes
-from observers.frameworks.shapes import OK, Message, Outcome, Reply, Terms, ToolRequest
+from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, ToolRequest
 
 #: The SDK's own local tools: the item that calls each, and our kind for it.
 _BUILT_IN: dict[type, tuple[str, str]] = {
@@ -90,7 +90,7 @@ def model(agent: Agent[Any], run_config: RunConfig | None) -> tuple[str, str | N
     return name, "openai" if isinstance(chosen, str) else None
 
 
-def outcome(context: RunContextWrapper[Any], tool: Tool, result: object) -> Outcome:
+def outcome(context: RunContextWrapper[Any], tool: Tool, result: object) -> CallResult:
     """Return how a tool went. The SDK hands a failure to the model as if it were a result."""
     if not isinstance(result, str) or not isinstance(tool, FunctionTool):
         return OK
@@ -101,7 +101,7 @@ def outcome(context: RunContextWrapper[Any], tool: Tool, result: object) -> Outc
         )
     span = agents.get_current_span()
     flagged = span is not None and span.span_data.type == "function" and span.error
-    return Outcome("error", result) if flagged or result in failures else OK
+    return CallResult("error", result) if flagged or result in failures else OK
 
 
 def key(context: RunContextWrapper[Any], tool: Tool | None) -> object:

@@ -10,7 +10,7 @@ from observers import events
 from observers.frameworks import openai_data as data
 from observers.frameworks import shapes
 from observers.frameworks.run import Run
-from observers.frameworks.shapes import OK, Outcome, ToolRequest
+from observers.frameworks.shapes import OK, CallResult, ToolRequest
 from observers.frameworks.steps import Refused, Steps
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Tracked:
     ) -> Steps:
         self._agent = agent
         # A tool that is still open was stopped by a guardrail that ran after ours.
-        yield from self.current.abandon(Outcome("unknown"))
+        yield from self.current.abandon(CallResult("unknown"))
         messages = shapes.messages(data.message, items)
         for call, answer in shapes.just_answered(messages):
             if call.id and context.is_tool_approved(call.name, call.id) is False:
@@ -123,19 +123,19 @@ class Tracked:
             try:
                 yield from delegate.run.begin(delegate.name, prompt)
             except Refused as refusal:
-                yield from run.end_tool(key, Outcome.of(refusal))
+                yield from run.end_tool(key, CallResult.of(refusal))
                 raise
             self.delegates[key] = delegate
 
     def end_tool(self, context: Context, tool: Tool, result: object) -> Steps:
         key = data.key(context, tool)
         raised = self.raised.pop(key, None)
-        outcome = Outcome.of(raised) if raised else data.outcome(context, tool, result)
+        outcome = CallResult.of(raised) if raised else data.outcome(context, tool, result)
         if delegate := self.delegates.pop(key, None):
             yield from delegate.end(outcome, result if outcome is OK else None)
         yield from self.current.end_tool(key, outcome, result)
 
-    def end(self, outcome: Outcome, output: object = None) -> Steps:
+    def end(self, outcome: CallResult, output: object = None) -> Steps:
         self._forget()
         error = outcome.exception
         # An input guardrail trips beside the model call, which is cut short and has not failed.
@@ -146,7 +146,7 @@ class Tracked:
             if len(culprits := named or list(tools)) == 1:
                 cause = error.__cause__ if named and error else None
                 yield from self.current.end_tool(
-                    culprits[0], Outcome.of(cause) if cause else outcome
+                    culprits[0], CallResult.of(cause) if cause else outcome
                 )
         yield from self.run.end(outcome, output)
 
@@ -155,12 +155,12 @@ class Tracked:
         if self.ended:
             return
         if error is not None:
-            yield from self.end(Outcome.of(error))
+            yield from self.end(CallResult.of(error))
             return
         waiting = self._waiting()
         for run, call in waiting:
             yield from run.ask(call, inferred=True)
-        yield from self.end(Outcome("interrupted" if waiting else "unknown", inferred=True))
+        yield from self.end(CallResult("interrupted" if waiting else "unknown", inferred=True))
 
     def _waiting(self) -> list[tuple[Run, ToolRequest]]:
         if self._agent is None or _MODEL in self.current.starts or not self.run.is_open:

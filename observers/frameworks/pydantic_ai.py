@@ -9,7 +9,7 @@ from observers.frameworks import shapes
 from observers.frameworks.extra import needs
 from observers.frameworks.run import CALLER, Run, caller
 from observers.frameworks.session import find_session
-from observers.frameworks.shapes import OK, Outcome, ToolRequest
+from observers.frameworks.shapes import OK, CallResult, ToolRequest
 from observers.frameworks.steps import Refused, Steps, adrive
 from observers.util.values import as_text
 
@@ -82,7 +82,7 @@ class _Observing(AbstractCapability[Any]):
             await self._drive(self._begin(ctx))
             result = await handler()
         except BaseException as error:
-            await self._drive(self.run.end(Outcome.of(error, _PAUSES)))
+            await self._drive(self.run.end(CallResult.of(error, _PAUSES)))
             raise
         await self._drive(self._end(result))
         return result
@@ -97,7 +97,7 @@ class _Observing(AbstractCapability[Any]):
         try:
             response = await handler(request_context)
         except BaseException as error:
-            await self._drive(self.run.starts.close(_MODEL, Outcome.of(error, _PAUSES)))
+            await self._drive(self.run.starts.close(_MODEL, CallResult.of(error, _PAUSES)))
             raise
         await self._drive(self._end_model(response))
         return response
@@ -122,7 +122,7 @@ class _Observing(AbstractCapability[Any]):
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> m.ModelResponse:
-        await self._drive(self.run.starts.close(_MODEL, Outcome.of(error, _PAUSES)))
+        await self._drive(self.run.starts.close(_MODEL, CallResult.of(error, _PAUSES)))
         raise error
 
     async def wrap_tool_execute(
@@ -142,7 +142,7 @@ class _Observing(AbstractCapability[Any]):
             await self._drive(self.run.end_tool(key, OK, skipped.result))
             raise
         except BaseException as error:
-            await self._drive(self.run.end_tool(key, Outcome.of(data.cause(error), _PAUSES)))
+            await self._drive(self.run.end_tool(key, CallResult.of(data.cause(error), _PAUSES)))
             if isinstance(error, Refused):
                 raise exceptions.ToolFailed(error.reason) from None
             raise
@@ -192,7 +192,7 @@ class _Observing(AbstractCapability[Any]):
     def _end(self, result: AgentRunResult[Any]) -> Steps:
         if isinstance(result.output, DeferredToolRequests):
             yield from self._ask(result.output)
-            yield from self.run.end(Outcome("interrupted"))
+            yield from self.run.end(CallResult("interrupted"))
         else:
             yield from self.run.end(OK, result.output)
 
@@ -204,8 +204,8 @@ class _Observing(AbstractCapability[Any]):
 
     def _begin_model(self, request: ModelRequestContext) -> Steps:
         # An attempt that is still open was failed or rejected by a capability ahead of us.
-        yield from self.run.starts.close(_MODEL, Outcome("error", inferred=True))
-        yield from self.run.abandon(Outcome("unknown"))
+        yield from self.run.starts.close(_MODEL, CallResult("error", inferred=True))
+        yield from self.run.abandon(CallResult("unknown"))
         for part in request.messages[-1].parts if request.messages else ():
             if isinstance(part, m.ToolReturnPart | m.RetryPromptPart):
                 yield from self._account_for(part)
@@ -233,7 +233,7 @@ class _Observing(AbstractCapability[Any]):
     def _end_model(self, response: m.ModelResponse) -> Steps:
         cut_short = response.state == "interrupted"
         yield from self.run.end_model(
-            _MODEL, data.reply(response), Outcome("interrupted") if cut_short else OK
+            _MODEL, data.reply(response), CallResult("interrupted") if cut_short else OK
         )
 
     def _begin_tool(

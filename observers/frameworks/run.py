@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from observers import events
 from observers.events import Event
 from observers.frameworks.session import Models, SessionMemory, new_id
-from observers.frameworks.shapes import OK, Message, Outcome, Reply, Terms, ToolRequest, plain
+from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, ToolRequest, plain
 from observers.frameworks.starts import Starts, failure
 from observers.frameworks.steps import Steps
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 CALLER: ContextVar["Run | None"] = ContextVar("observers_caller", default=None)
 
 _RUN, _ITERATION = object(), object()
-_NEVER_TOLD = Outcome("unknown", inferred=True)
+_NEVER_TOLD = CallResult("unknown", inferred=True)
 _CALLS = (events.BeforeModelCall, events.BeforeToolExecution, events.BeforeCompaction)
 
 
@@ -101,11 +101,11 @@ class Run:
                 self.session.turns.pop(self, None)
                 self._release(())
 
-    def end(self, outcome: Outcome, response: object = None) -> Steps:
+    def end(self, outcome: CallResult, response: object = None) -> Steps:
         """Complete the run, and before it whatever the framework has left open."""
         self.session.turns.pop(self, None)
         yield from self._announce(())
-        left = Outcome("unknown" if outcome.status in ("ok", "unknown") else "interrupted")
+        left = CallResult("unknown" if outcome.status in ("ok", "unknown") else "interrupted")
         for child in self._children:
             if child._line is self._line:
                 yield from child.end(outcome, response)
@@ -122,11 +122,11 @@ class Run:
             )
         yield from self.starts.close(_RUN, outcome, response=plain(response), **totals)
 
-    def fail(self, outcome: Outcome) -> Steps:
+    def fail(self, outcome: CallResult) -> Steps:
         about: dict[str, Any] = failure(outcome) | self.ids
         yield from self.starts.tell(events.AgentError(iteration=self._iteration or None, **about))
 
-    def abandon(self, outcome: Outcome) -> Steps:
+    def abandon(self, outcome: CallResult) -> Steps:
         """Complete the calls whose end the framework will never report."""
         for key in self.starts.of(*_CALLS):
             yield from self.starts.close(key, outcome._replace(inferred=True))
@@ -163,7 +163,7 @@ class Run:
         yield from self.starts.open(key, start)
 
     def end_model(
-        self, key: Hashable, reply: Reply, outcome: Outcome = OK, step: bool = True
+        self, key: Hashable, reply: Reply, outcome: CallResult = OK, step: bool = True
     ) -> Steps:
         if key not in self.starts:
             return
@@ -185,7 +185,7 @@ class Run:
         self.pending.pop(call.id, None)
         yield from self.starts.open(key, self._tool_start(call, kind))
 
-    def end_tool(self, key: Hashable, outcome: Outcome, result: object = None) -> Steps:
+    def end_tool(self, key: Hashable, outcome: CallResult, result: object = None) -> Steps:
         iteration = self._iteration or None
         yield from self.starts.close(key, outcome, result=plain(result), iteration=iteration)
 
@@ -194,7 +194,7 @@ class Run:
         if call := self.pending.pop(call_id, None):
             start = self._tool_start(call, "other", inferred=True)
             self._emit(start)
-            failed = Outcome("error", error)
+            failed = CallResult("error", error)
             yield from self.starts.complete(start, failed, iteration=self._iteration)
 
     def ask(
@@ -223,7 +223,7 @@ class Run:
         about = {**_about(call), "call_id": call.id or new_id(), **self.ids}
         return events.BeforeToolExecution(tool_kind=kind, inferred=inferred, **about)
 
-    def end_iteration(self, outcome: Outcome) -> Steps:
+    def end_iteration(self, outcome: CallResult) -> Steps:
         reply, self._reply = self._reply or Reply(), None
         calls = [asdict(call) for call in reply.calls]
         yield from self.starts.close(_ITERATION, outcome, response=reply.text, tool_calls=calls)

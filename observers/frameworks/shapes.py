@@ -14,7 +14,7 @@ T = TypeVar("T")
 Message = dict[str, Any]
 
 
-class Outcome(NamedTuple):
+class CallResult(NamedTuple):
     """How something ended. `inferred` is true when the framework did not say so itself."""
 
     status: Status = "ok"
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
         return cls("error", describe(error), error)
 
 
-OK = Outcome()
+OK = CallResult()
 
 
 class ToolRequest(msgspec.Struct, frozen=True):

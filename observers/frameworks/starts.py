@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from observers.errors import error_fields
 from observers.events import BeforeToolExecution, Event, build
-from observers.frameworks.shapes import Outcome
+from observers.frameworks.shapes import CallResult
 from observers.frameworks.steps import Abandoned, Refused, Steps
 from observers.util import log
 
@@ -56,10 +56,10 @@ class Starts:
             self._emit(start)
         if decision.reason is not None:
             yield from self.tell(build.resolution(start, "denied", decision.reason))
-            yield from self.close(key, Outcome("denied", decision.reason))
+            yield from self.close(key, CallResult("denied", decision.reason))
             raise Refused(decision.reason)
 
-    def close(self, key: Hashable, outcome: Outcome, **fields: Any) -> Steps:
+    def close(self, key: Hashable, outcome: CallResult, **fields: Any) -> Steps:
         """Complete the start under `key`, if it is still open."""
         if opened := self._open.pop(key, None):
             start, began = opened
@@ -68,7 +68,7 @@ class Starts:
             milliseconds = (time.perf_counter() - began) * 1000 if known else None
             yield from self.complete(start, outcome, **{"duration_ms": milliseconds} | fields)
 
-    def complete(self, start: Event, outcome: Outcome, **fields: Any) -> Steps:
+    def complete(self, start: Event, outcome: CallResult, **fields: Any) -> Steps:
         """Emit the completion of `start` with those `fields` that it has, and any `ToolError`."""
         fields |= {"error": outcome.error, "inferred": outcome.inferred or start.inferred}
         if outcome.status == "error" and type(start) is BeforeToolExecution:
@@ -77,6 +77,6 @@ class Starts:
             yield from self.tell(event)
 
 
-def failure(outcome: Outcome) -> dict[str, Any]:
+def failure(outcome: CallResult) -> dict[str, Any]:
     """Return the fields with which the error events describe `outcome`."""
     return error_fields(outcome.exception) if outcome.exception else {"error": outcome.error}

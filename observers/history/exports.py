@@ -6,10 +6,10 @@ from typing import Any
 
 from observers import events
 from observers.config import Config
-from observers.history.outcome import Outcome, Problem
+from observers.history.outcome import ImportProblem, ImportResult
 from observers.history.prepare import Preparer
 from observers.journal import imports
-from observers.journal.rows import Row
+from observers.journal.rows import EntryRow
 from observers.paths import Project
 
 _BATCH_ROWS = 2000
@@ -22,7 +22,7 @@ def merge(
     name: str,
     lines: Iterable[str],
     parse: Callable[[str], Mapping[str, Any]],
-    outcome: Outcome,
+    outcome: ImportResult,
     *,
     again: bool,
 ) -> None:
@@ -32,7 +32,7 @@ def merge(
     """
     outcome.found[name] = outcome.read[name] = 1
     preparer = Preparer(here, config)
-    rows: list[Row] = []
+    rows: list[EntryRow] = []
     size = 0
     with imports.importer(here.folders.journal_file, config, again=again) as importer:
         for number, line in enumerate(lines, 1):
@@ -40,7 +40,7 @@ def merge(
                 try:
                     rows += preparer.rows(_events(parse(line), line))
                 except ValueError as error:
-                    outcome.problems.append(Problem(name, str(error), number))
+                    outcome.problems.append(ImportProblem(name, str(error), number))
             if (size := size + len(line)) > _BATCH_CHARACTERS or len(rows) == _BATCH_ROWS:
                 importer.merge(rows, outcome.added[name])
                 rows, size = [], 0

@@ -18,7 +18,7 @@ _COUNTED = {
 }
 
 
-class Problem(msgspec.Struct):
+class ImportProblem(msgspec.Struct):
     """A file, or a line of one, that could not be read whole."""
 
     path: str
@@ -26,12 +26,12 @@ class Problem(msgspec.Struct):
     line: int | None = None
 
 
-class Outcome(msgspec.Struct):
+class ImportResult(msgspec.Struct):
     #: How many files each origin has: a host, or an exported file. And how many were read.
     found: dict[str, int] = {}
     read: dict[str, int] = {}
     added: defaultdict[str, Added] = msgspec.field(default_factory=lambda: defaultdict(Added))
-    problems: list[Problem] = []
+    problems: list[ImportProblem] = []
     crowded_out: int = 0
     #: The system skills that are disabled, so that their events are not imported.
     disabled: list[str] = []

@@ -13,8 +13,8 @@ from observers.config import Config
 from observers.events import Event, codec
 from observers.hosts.engine import whereabouts
 from observers.journal.entries import IMPORTED, PAST, Seen
-from observers.journal.imports import Mark, Part
-from observers.journal.rows import Row, row_of
+from observers.journal.imports import Mark, TranscriptRows
+from observers.journal.rows import EntryRow, row_of
 from observers.paths import Project
 from observers.prices import Meter
 from observers.redact import redact_event
@@ -41,13 +41,15 @@ class Preparer:
             for kind in events.ALL
         }
 
-    def parts(self, read: list[tuple[Mark, list[Event]]], since: datetime | None) -> list[Part]:
+    def parts(
+        self, read: list[tuple[Mark, list[Event]]], since: datetime | None
+    ) -> list[TranscriptRows]:
         """Prepare some of this user's transcripts, in whose events `project` is any folder."""
         self._meter.forget()
         wanted = [self._placed(found, since) for _, found in read]
         rows = iter(self.rows([*chain(*wanted)]))
         return [
-            Part(mark, [*islice(rows, len(found))], [event.turn_id for event in found])
+            TranscriptRows(mark, [*islice(rows, len(found))], [event.turn_id for event in found])
             for (mark, _), found in zip(read, wanted, strict=True)
         ]
 
@@ -59,14 +61,14 @@ class Preparer:
         ]
         return [replace(e, **self._origin) if type(e) in _STARTS else e for e in placed]
 
-    def rows(self, found: list[Event]) -> list[Row]:
+    def rows(self, found: list[Event]) -> list[EntryRow]:
         """Return the row of each event, priced and redacted."""
         priced = [self._meter.price(event) for event in found]
         done, now = _Redacted(), time.time_ns() // 1000
         redacted = [_redact(event, done) for event in priced]
         return [self._row(event, now) for event in redacted]
 
-    def _row(self, event: Event, now: int) -> Row:
+    def _row(self, event: Event, now: int) -> EntryRow:
         labels, prices = self._labels[type(event)], self._meter.prices
         try:
             return row_of(Seen(event, labels), self._content, now, prices)

@@ -10,12 +10,12 @@ from msgspec import msgpack
 
 from observers.config import Config
 from observers.errors import describe
-from observers.history.outcome import Outcome, Problem, Progress
+from observers.history.outcome import ImportProblem, ImportResult, Progress
 from observers.hosts import HOSTS, Host
 from observers.hosts.engine import past
 from observers.journal import imports
 from observers.journal.entries import microseconds
-from observers.journal.imports import Mark, Part
+from observers.journal.imports import Mark, TranscriptRows
 from observers.journal.purged import key_of
 from observers.manifests.model import BUNDLED
 from observers.paths import Project
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _JOB_BYTES, _BATCH_BYTES = 12 << 20, 3 << 20
 
 
-class _Job(NamedTuple):
+class _ImportJob(NamedTuple):
     host: str
     sources: list[past.Source]
     #: The disabled system skills. What was read without their events is read again with them.
@@ -43,7 +43,7 @@ def import_transcripts(
     here: Project,
     config: Config,
     hosts: Iterable[Host],
-    outcome: Outcome,
+    outcome: ImportResult,
     progress: Progress,
     *,
     since: datetime | None,
@@ -56,11 +56,11 @@ def import_transcripts(
     journal = here.folders.journal_file
     marks = {} if again else imports.marks(journal)
     outcome.disabled = _disabled_system_skills(here)
-    jobs: list[_Job] = []
+    jobs: list[_ImportJob] = []
     for host in hosts:
         sources = past.sources(host, here.folders.home, os.environ)
         outcome.found[host.name], outcome.read[host.name] = len(sources), 0
-        due = _Job(host.name, [], tuple(outcome.disabled))
+        due = _ImportJob(host.name, [], tuple(outcome.disabled))
         for source in sources:
             mark = marks.get(due.key(source))
             if mark and _is_current(mark, source, since):
@@ -84,7 +84,7 @@ def import_transcripts(
         imports.importer(journal, config, again=again) as importer,
     ):
         for job, packed in zip(jobs, results, strict=True):
-            parts = msgpack.decode(packed, type=list[Part])
+            parts = msgpack.decode(packed, type=list[TranscriptRows])
             importer.store(parts, outcome.added[job.host])
             outcome.read[job.host] += len(parts)
             outcome.crowded_out = importer.crowded_out
@@ -104,11 +104,11 @@ def _is_current(mark: Mark, source: past.Source, since: datetime | None) -> bool
     return covers and mark.settled and (mark.size, mark.modified) == (source.size, source.modified)
 
 
-def _problems(source: past.Source, mark: Mark) -> list[Problem]:
-    return [Problem(str(source.path), mark.problem)] if mark.problem else []
+def _problems(source: past.Source, mark: Mark) -> list[ImportProblem]:
+    return [ImportProblem(str(source.path), mark.problem)] if mark.problem else []
 
 
-def _split(whole: _Job, enough: int) -> Iterator[_Job]:
+def _split(whole: _ImportJob, enough: int) -> Iterator[_ImportJob]:
     job, size = whole._replace(sources=[]), 0
     for source in whole.sources:
         job.sources.append(source)
@@ -119,13 +119,13 @@ def _split(whole: _Job, enough: int) -> Iterator[_Job]:
         yield job
 
 
-def _read(preparer: "Preparer", since: datetime | None, job: _Job) -> bytes:
-    """Return a `Part` for each file, packed, which is several times quicker than pickled."""
+def _read(preparer: "Preparer", since: datetime | None, job: _ImportJob) -> bytes:
+    """Return a `TranscriptRows` for each file, packed, which is several times quicker than pickled."""
     batches = _split(job, _BATCH_BYTES)
     return msgpack.encode([part for batch in batches for part in _parts(preparer, since, batch)])
 
 
-def _parts(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part]:
+def _parts(preparer: "Preparer", since: datetime | None, job: _ImportJob) -> list[TranscriptRows]:
     """Take each step for all of the files before the next step.
 
     Its code then stays in the processor's caches, which saves a quarter of the time.
@@ -139,10 +139,10 @@ def _parts(preparer: "Preparer", since: datetime | None, job: _Job) -> list[Part
             singles = (job._replace(sources=[source]) for source in job.sources)
             return [part for single in singles for part in _parts(preparer, since, single)]
         reason = f"not understood: {describe(error)}"
-        return [Part(_mark(job, job.sources[0], since, past.Past([], reason, False)))]
+        return [TranscriptRows(_mark(job, job.sources[0], since, past.Past([], reason, False)))]
 
 
-def _mark(job: _Job, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
+def _mark(job: _ImportJob, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
     # A file that could not be opened may be mended with no change to its size or time.
     settled = found.settled and bool(found.events or not found.problem)
     start = microseconds(since) if since else None

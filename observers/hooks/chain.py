@@ -15,7 +15,7 @@ from observers.util import log
 OnFailure = Callable[[str, Event | None, str, str | None], object]
 
 
-class Chain:
+class HookChain:
     """Runs `hooks` one by one until one denies. Only Ctrl-C and cancellation get out of it."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Chain:
 
     async def arun(self) -> Decision:
         for hook in self._hooks:
-            waits = hook.func if isinstance(hook.func, waiting.Waits) else None
+            waits = hook.func if isinstance(hook.func, waiting.HookWaits) else None
             outcome = self._call(waits.acall if waits else hook.func)
             if isinstance(outcome, Awaitable):
                 outcome = await waiting.within(None if waits else self._timeout, outcome)

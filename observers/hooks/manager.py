@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 from observers.events import Event, resolve
-from observers.hooks.chain import Chain, OnFailure
+from observers.hooks.chain import HookChain, OnFailure
 from observers.hooks.context import context_of, event_of
 from observers.hooks.ready_made import auto_format, quality_validation
 from observers.hooks.types import Decision, EventName, Hook, HookContext, HookResult, HookType
@@ -117,8 +117,8 @@ class HooksManager:
         finally:
             context.event = given  # Ours would be stale if the caller used the context again.
 
-    def _chain(self, hooks: Sequence[Hook], context: HookContext) -> Chain:
-        return Chain(hooks, context, self.timeout, self._on_failure)
+    def _chain(self, hooks: Sequence[Hook], context: HookContext) -> HookChain:
+        return HookChain(hooks, context, self.timeout, self._on_failure)
 
     def _change(
         self, hook_type: EventName, name: str, change: Callable[[Hook], Hook | None]

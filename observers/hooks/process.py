@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.02
 _PIPE_BYTES = 1 << 20
 
 
-class Ended(NamedTuple):
+class ProcessResult(NamedTuple):
     """How a program ended, and the start of what it printed. `code` is `None` if we ended it."""
 
     code: int | None
@@ -44,7 +44,7 @@ def run(
     cwd: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     stop: threading.Event | None = None,
-) -> Ended:
+) -> ProcessResult:
     """Run a program until it exits, or raise `OSError` if it cannot start.
 
     At the timeout, on `stop` and on Ctrl-C, its whole process group is killed. A child that
@@ -60,7 +60,7 @@ def run(
             code = process.returncode
             if code is None:
                 _kill_group(process)
-    return Ended(code, *(output.decode(errors="replace").strip() for output in outputs))
+    return ProcessResult(code, *(output.decode(errors="replace").strip() for output in outputs))
 
 
 def _exchange(

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from observers.hooks.types import Hook, HookContext, HookResult
-from observers.hooks.waiting import LOCK, Waits
+from observers.hooks.waiting import LOCK, HookWaits
 
 
 def quality_validation(min_score: float = 60, required_metrics: Iterable[str] = ()) -> Hook:
@@ -71,7 +71,7 @@ def rate_limit(calls: int, seconds: float = 60) -> Hook:
     return Hook("rate_limit", _RateLimiter(calls, seconds), priority=0)
 
 
-class _Formatter(Waits):
+class _Formatter(HookWaits):
     def __init__(self, command: list[str], suffixes: tuple[str, ...], timeout: float) -> None:
         self._command, self._suffixes, self._timeout = command, suffixes, timeout
 
@@ -102,7 +102,7 @@ class _Formatter(Waits):
         return HookResult(True, data={"formatted": True, "path": path})
 
 
-class _RateLimiter(Waits):
+class _RateLimiter(HookWaits):
     def __init__(self, calls: int, seconds: float) -> None:
         self._seconds = seconds
         self._passed: deque[float] = deque(maxlen=calls)

@@ -8,7 +8,7 @@ from observers.hooks import command, place, rewrite, stdin
 from observers.hooks.file import ShellHook, Skipped, read_shell_hooks
 from observers.hooks.manager import HooksManager
 from observers.hooks.types import Hook, HookContext, HookResult, HookType
-from observers.hooks.waiting import Waits
+from observers.hooks.waiting import HookWaits
 from observers.paths import Project
 
 __all__ = [
@@ -105,7 +105,7 @@ def run_shell_hook(
     return HookResult.deny(ended.stdout or unexplained)
 
 
-class _Script(Waits):
+class _Script(HookWaits):
     def __init__(self, hook: ShellHook, project: Project, env: Mapping[str, str] | None) -> None:
         self._hook, self._project, self._env = hook, project, env
 

@@ -26,7 +26,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle_loops.clear)
 
 
-class Waits(ABC):
+class HookWaits(ABC):
     """A hook function that waits, with a form for each kind of caller and a deadline of its own."""
 
     @abstractmethod

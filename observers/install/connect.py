@@ -19,7 +19,7 @@ from observers.daemon.installs import VERSION, Installed, read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.hosts.engine.setup import Hook
+from observers.hosts.engine.setup import InstalledHook
 from observers.install import hook_names, scripts, settings
 from observers.install.settings import SettingsFile
 from observers.paths import Folders, Project, real
@@ -65,7 +65,7 @@ def installed_file(host: Host, folders: Folders) -> Path | None:
 
 def wanted_hooks(
     layout: Layout, host: Host, path: Path, events: Sequence[str], *, gate: bool, shell: bool
-) -> list[Hook]:
+) -> list[InstalledHook]:
     """Return our hook for each of `events`, for the file at `path`."""
     hooks, spooling = [], scripts.spooling(layout, host, path)
     for event in events:
@@ -73,7 +73,9 @@ def wanted_hooks(
         named = event if host.settings.names_event else None
         command = scripts.command(layout, host, gate=gated, shell=shell, event=named)
         seconds = _GATE_SECONDS if gated else _HOOK_SECONDS
-        hooks.append(Hook(event, command, seconds, host.matchers.get(event), gated, spooling))
+        hooks.append(
+            InstalledHook(event, command, seconds, host.matchers.get(event), gated, spooling)
+        )
     return hooks
 
 

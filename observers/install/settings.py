@@ -7,7 +7,7 @@ from pathlib import Path
 
 from observers.errors import ObserversError
 from observers.hosts import Host
-from observers.hosts.engine.setup import Hook, Unusable
+from observers.hosts.engine.setup import InstalledHook, UnusableSettings
 from observers.install import scripts
 from observers.paths import Folders, moved_folder
 from observers.util import files
@@ -29,7 +29,7 @@ class SettingsFile:
         """The events for which it runs one of our commands."""
         return self._way.hooked(self.text or "", self.ours)
 
-    def with_hooks(self, hooks: Sequence[Hook], keep: Collection[str] = ()) -> str:
+    def with_hooks(self, hooks: Sequence[InstalledHook], keep: Collection[str] = ()) -> str:
         """Return its text with `hooks` as our only ones."""
         with _explained(self.path):
             return self._way.write(self.text or "", self.ours, hooks, keep)
@@ -62,7 +62,7 @@ def encode(source: str) -> bytes:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except Unusable as error:
+    except UnusableSettings as error:
         where = f"{path}:{error.line}" if error.line else path
         raise _untouched(where, str(error), "Correct it") from None
 

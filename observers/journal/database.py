@@ -16,7 +16,7 @@ from observers.util import files
 WAIT_SECONDS = 10
 
 
-class Unusable(ObserversError):
+class DiskFull(ObserversError):
     """The journal's disk is full, so even deleting from it may fail."""
 
 
@@ -136,7 +136,7 @@ def opened(
             damage.repair(path, inode)
             raise damage.Repaired(path, error) from None
         if _code(error) == sqlite3.SQLITE_FULL or shutil.disk_usage(path.parent).free < 1 << 20:
-            raise Unusable(f"{cause} The disk is full. Free some space, and try again.") from None
+            raise DiskFull(f"{cause} The disk is full. Free some space, and try again.") from None
         raise ObserversError(cause) from None
 
 

@@ -16,7 +16,7 @@ from observers.journal.content import PREVIEW_CHARS, TURN_EVENTS
 from observers.journal.duplicates import SLACK
 from observers.journal.entries import IMPORTED, PAST
 from observers.journal.purged import Purged, open_turn_name
-from observers.journal.rows import Row, row_of
+from observers.journal.rows import EntryRow, row_of
 
 _CALL = "AfterModelCall"
 _TURNS = {kind.__name__ for kind in TURN_EVENTS}
@@ -38,11 +38,11 @@ class Mark(NamedTuple):
     problem: str | None
 
 
-class Part(NamedTuple):
+class TranscriptRows(NamedTuple):
     """The events of one transcript."""
 
     mark: Mark
-    rows: Sequence[Row] = ()
+    rows: Sequence[EntryRow] = ()
     #: The turn of each row.
     turns: Sequence[str | None] = ()
 
@@ -72,7 +72,7 @@ class Importer:
         #: How many imported entries gave way, because the journal was full.
         self.crowded_out = 0
 
-    def store(self, parts: Sequence[Part], added: Added) -> None:
+    def store(self, parts: Sequence[TranscriptRows], added: Added) -> None:
         """Store all of some transcripts or none, and count in `added` what is new."""
         with self._adding(added) as purged:
             found = self._admit(self._without_copies(parts, purged), purged, added)
@@ -81,7 +81,7 @@ class Importer:
             read = [part.mark for part in parts]
             self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", read)
 
-    def merge(self, found: Sequence[Row], added: Added) -> None:
+    def merge(self, found: Sequence[EntryRow], added: Added) -> None:
         """Do the same for some of an export. It only completes the events that are there."""
         with self._adding(added) as purged:
             new, fuller = self._new_and_fuller(self._admit(found, purged, added))
@@ -104,7 +104,7 @@ class Importer:
         self._make_room()
         database.let_others_write()
 
-    def _store(self, found: Sequence[Row], on_conflict: rows.OnConflict) -> None:
+    def _store(self, found: Sequence[EntryRow], on_conflict: rows.OnConflict) -> None:
         """Note each imported session first. One that is there already may have duplicates."""
         sessions = {row.session for row in found if row.session and row.uid.startswith(PAST)}
         known = """EXISTS (SELECT 1 FROM entries WHERE session = ?1)
@@ -112,7 +112,7 @@ class Importer:
         self._connection.executemany(f"REPLACE INTO past VALUES (?1, {known})", zip(sessions))
         rows.store(self._connection, found, on_conflict)
 
-    def _admit(self, found: Sequence[Row], purged: Purged, added: Added) -> Sequence[Row]:
+    def _admit(self, found: Sequence[EntryRow], purged: Purged, added: Added) -> Sequence[EntryRow]:
         """Return what is left of rows after the purges, and restore stored texts from those."""
         if self._again:
             purged.forget(*{open_turn_name(row.session) for row in found if row.session})
@@ -127,11 +127,11 @@ class Importer:
             added.restored += duplicates.restore_texts(self._connection, stored_uid, long[uid])
         return found
 
-    def _new_and_fuller(self, found: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    def _new_and_fuller(self, found: Sequence[EntryRow]) -> tuple[list[EntryRow], list[EntryRow]]:
         """Part the rows that have no usage yet from those that have counted more than it."""
         select = f"SELECT {usage.COLUMNS} FROM usage WHERE uid {_EACH}"
         stored = self._run(select, _array(row.uid for row in found if row.used))
-        known = {columns[0]: usage.Usage(*columns) for columns in stored}
+        known = {columns[0]: usage.UsageRow(*columns) for columns in stored}
         new, fuller = [], []
         for row in found:
             old = known.get(row.uid)
@@ -145,12 +145,12 @@ class Importer:
                 known[row.uid] = row.used
         return new, fuller
 
-    def _without_copies(self, parts: Sequence[Part], purged: Purged) -> list[Row]:
+    def _without_copies(self, parts: Sequence[TranscriptRows], purged: Purged) -> list[EntryRow]:
         """Leave out what a fork repeats of a request that is counted, or was purged."""
         select = f"SELECT request, session FROM usage WHERE is_call AND request {_EACH}"
         requests = _array(row.used.request for part in parts for row in part.rows if row.used)
         counted = dict(self._run(select, requests))
-        kept: list[Row] = []
+        kept: list[EntryRow] = []
         for part in parts:
             calls = [
                 (row, turn, row.used.request)
@@ -167,7 +167,7 @@ class Importer:
             kept += _outside_turns(part, copies) if copies else part.rows
         return kept
 
-    def _without_counted(self, found: Sequence[Row]) -> Sequence[Row]:
+    def _without_counted(self, found: Sequence[EntryRow]) -> Sequence[EntryRow]:
         """Leave out what has no entry and yet is counted: as its live duplicate, or as pruned."""
         if self._run(_ABSENTEES) == [(0,)]:  # As in a new journal.
             return found
@@ -190,7 +190,7 @@ class Importer:
 
     def _make_room(self) -> None:
         erased: Counter[retention.Share] = Counter()
-        access = retention.Access(lambda: nullcontext(self._connection))
+        access = retention.JournalAccess(lambda: nullcontext(self._connection))
         for share, number in retention.make_room(access, self._config.journal.max_mb, IMPORTED):
             erased[share] += number
         for share, number in erased.items():
@@ -213,19 +213,19 @@ def importer(path: Path, config: Config, *, again: bool = False) -> Iterator[Imp
         yield Importer(connection, config, again)
 
 
-def _was_purged(row: Row, purged: Purged) -> bool:
+def _was_purged(row: EntryRow, purged: Purged) -> bool:
     request = row.used.request if row.used else None
     return purged.covers(row.session, row.project, row.time) or purged.has(request, row.time)
 
 
-def _repeats_purged(row: Row, request: str, purged: Purged) -> bool:
+def _repeats_purged(row: EntryRow, request: str, purged: Purged) -> bool:
     """Say whether a request was purged under another session than this row's."""
     if purged.is_empty or purged.until(request) is None:
         return False
     return not purged.covers(row.session, row.project, row.time)
 
 
-def _outside_turns(part: Part, copies: dict[str, str | None]) -> list[Row]:
+def _outside_turns(part: TranscriptRows, copies: dict[str, str | None]) -> list[EntryRow]:
     """Leave out some model calls, and all else but model calls of the turns that they are in."""
     turns = set(copies.values()) - {None}
     return [

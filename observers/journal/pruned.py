@@ -28,7 +28,7 @@ class Summary(NamedTuple):
 def pruned_usage(path: Path, query: Query) -> Iterator[usage.UsageEvent]:
     """Yield the model calls and turns whose entries were pruned, with only their figures."""
     for row in select(path, f"SELECT {usage.COLUMNS} FROM usage WHERE pruned AND {{}}", query):
-        yield usage.Usage(*row).event()
+        yield usage.UsageRow(*row).event()
 
 
 def pruned_sessions(path: Path, query: Query) -> list[Summary]:

@@ -40,7 +40,7 @@ class Purge:
         try:
             database.check(self._path)  # A damaged page could hide text, and is not safe to edit.
             self._erase(before_deleting)
-        except (database.Unusable, damage.NotSalvaged):
+        except (database.DiskFull, damage.NotSalvaged):
             if self._query != Query():
                 raise
             self._start_afresh()

@@ -8,7 +8,7 @@ from functools import cache
 
 from msgspec.json import decode as decode_json
 
-from observers.journal.rows import Row, without_content
+from observers.journal.rows import EntryRow, without_content
 
 _TURN = "BeforeConversationTurn"
 
@@ -54,14 +54,14 @@ class Purged:
         keys = [(key_of(name),) for name in names]
         self._connection.executemany("DELETE FROM purged WHERE key = ?", keys)
 
-    def censor(self, rows: Sequence[Row]) -> Sequence[Row]:
+    def censor(self, rows: Sequence[EntryRow]) -> Sequence[EntryRow]:
         """Take the content out of the rest of each turn that was under way at a purge.
 
         The end of a turn repeats its prompt, and the end of a call its arguments.
         """
         if self.is_empty:
             return rows
-        kept: list[Row] = []
+        kept: list[EntryRow] = []
         #: The sessions that have begun another turn among `rows`, and when.
         resumed: dict[str, int] = {}
         for row in rows:

@@ -16,8 +16,8 @@ from observers.journal import damage, database
 from observers.journal.entries import IMPORTED, Record, decode_event, microseconds
 from observers.journal.purged import key_of
 
-Row = dict[str, Any]
-_decode = msgspec.json.Decoder(Row).decode
+JsonEntry = dict[str, Any]
+_decode = msgspec.json.Decoder(JsonEntry).decode
 _decode_record = msgspec.json.Decoder(Record).decode
 _LAST_ID = "SELECT seq FROM sqlite_sequence WHERE name = 'entries'"
 _TROUBLES = "AND record IN ('failure', 'dropped')"
@@ -80,7 +80,7 @@ class Health(msgspec.Struct):
     last_failure_at: str | None = None
 
 
-def read(path: Path, query: Query) -> Iterator[Row]:
+def read(path: Path, query: Query) -> Iterator[JsonEntry]:
     """Yield entries in their JSON form, oldest first. An event names its observers in `skills`."""
     return _in_order(path, query)
 
@@ -157,7 +157,7 @@ def _beginning(column: str) -> str:
     return " UNION ".join(map(statement.format, ("entries", "summaries")))
 
 
-def follow(path: Path, query: Query, interval: float = 0.05) -> Iterator[Row]:
+def follow(path: Path, query: Query, interval: float = 0.05) -> Iterator[JsonEntry]:
     """Yield what `read` does, and then each new entry as it is stored, for ever."""
     last = _last_id(path)
     yield from _in_order(path, query, f"AND id <= {last}")
@@ -209,7 +209,7 @@ def crowded_out(path: Path, since: datetime | None = None) -> list[str]:
     ]
 
 
-def repairs(path: Path) -> list[Row]:
+def repairs(path: Path) -> list[JsonEntry]:
     """Return the record of each time that the journal was damaged."""
     records = _in_order(path, Query(skill="host:journal"), _TROUBLES)
     return [row for row in records if "lost" in row["data"]]
@@ -223,7 +223,7 @@ def select(path: Path, statement: str, query: Query) -> Iterator[Any]:
             yield from connection.execute(statement.format(condition), parameters)
 
 
-def _in_order(path: Path, query: Query, more: str = "", by: str = "time") -> Iterator[Row]:
+def _in_order(path: Path, query: Query, more: str = "", by: str = "time") -> Iterator[JsonEntry]:
     """Yield entries a page at a time, and hold no snapshot of the journal meanwhile.
 
     The caller may wait for a pager, and `purge` cannot erase what a snapshot still shows.
@@ -245,7 +245,7 @@ def _in_order(path: Path, query: Query, more: str = "", by: str = "time") -> Ite
             page = connection.execute(statement, [*later_parameters, *page[-1][:2]]).fetchall()
 
 
-def _decode_row(event: str | None, skills: str, body: bytes) -> Row:
+def _decode_row(event: str | None, skills: str, body: bytes) -> JsonEntry:
     try:
         row = _decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -22,7 +22,7 @@ _WAIT_SECONDS = 0.5
 _T = TypeVar("_T")
 
 
-class Part(NamedTuple):
+class ReportPart(NamedTuple):
     """Some sessions, the oldest first. `None` stands for the entries that have no session."""
 
     sessions: list[str | None]
@@ -32,7 +32,7 @@ class Part(NamedTuple):
     figures: bytes | None = None
 
 
-def divide(path: Path, query: Query, stamp: str) -> list[Part]:
+def divide(path: Path, query: Query, stamp: str) -> list[ReportPart]:
     """Return the parts that the entries of `query` fall into, the oldest first."""
     condition, parameters = query.where()
     # The unary plus keeps SQLite from reading the whole index of sessions for a few of them.
@@ -56,7 +56,7 @@ def divide(path: Path, query: Query, stamp: str) -> list[Part]:
 
 def _kept(
     connection: sqlite3.Connection, stamp: str, sizes: dict[str | None, int]
-) -> Iterator[Part]:
+) -> Iterator[ReportPart]:
     """Yield the tallies of which `sizes` has every entry."""
     sessions = defaultdict(list)
     for name, tally in connection.execute("SELECT session, tally FROM tallied ORDER BY rowid"):
@@ -66,30 +66,30 @@ def _kept(
         # A session that was erased just before its part was reserved is named, and has no entries.
         names = [name for name in sessions[tally] if name in sizes]
         if names and sum(sizes[name] for name in names) == entries:
-            yield Part(names, entries, tally, figures)
+            yield ReportPart(names, entries, tally, figures)
 
 
-def _new(sizes: dict[str | None, int]) -> Iterator[Part]:
+def _new(sizes: dict[str | None, int]) -> Iterator[ReportPart]:
     if None in sizes:  # These are added to all the time, so they go with no others.
-        yield Part([None], sizes.pop(None))
+        yield ReportPart([None], sizes.pop(None))
     sessions: list[str | None] = []
     entries = 0
     for name, size in sizes.items():
         sessions.append(name)
         if (entries := entries + size) >= PART_ENTRIES:
-            yield Part(sessions, entries)
+            yield ReportPart(sessions, entries)
             sessions, entries = [], 0
     if sessions:
-        yield Part(sessions, entries)
+        yield ReportPart(sessions, entries)
 
 
-def reserve(path: Path, parts: list[Part], stamp: str) -> list[Part]:
+def reserve(path: Path, parts: list[ReportPart], stamp: str) -> list[ReportPart]:
     """Make `parts`, which cover the whole journal, its only tallies. Return them with their ids.
 
     Do this before reading their entries, so that whatever happens to those meanwhile erases them.
     """
 
-    def write(connection: sqlite3.Connection) -> list[Part]:
+    def write(connection: sqlite3.Connection) -> list[ReportPart]:
         kept = ", ".join(str(part.tally) for part in parts if part.tally)
         connection.execute(f"DELETE FROM tallies WHERE id NOT IN ({kept})")
         return [part if part.tally else _add(connection, part, stamp) for part in parts]
@@ -97,14 +97,14 @@ def reserve(path: Path, parts: list[Part], stamp: str) -> list[Part]:
     return parts if all(part.tally for part in parts) else _try(path, write) or parts
 
 
-def _add(connection: sqlite3.Connection, part: Part, stamp: str) -> Part:
+def _add(connection: sqlite3.Connection, part: ReportPart, stamp: str) -> ReportPart:
     tally = connection.execute("INSERT INTO tallies (stamp) VALUES (?)", (stamp,)).lastrowid
     rows = ((name, tally) for name in part.sessions)
     connection.executemany("INSERT INTO tallied VALUES (?, ?)", rows)
     return part._replace(tally=tally)
 
 
-def keep(path: Path, parts: Sequence[Part]) -> None:
+def keep(path: Path, parts: Sequence[ReportPart]) -> None:
     """Store the figures of reserved parts, apart from those that have been erased since."""
     update = "UPDATE tallies SET entries = ?, figures = ? WHERE id = ?"
     if rows := [(part.entries, part.figures, part.tally) for part in parts]:

@@ -31,7 +31,7 @@ _AUTHOR = f"""CASE WHEN record IS NOT NULL THEN trim(skills, char(10))
 _LASTING = {"usage": 600, "starts": 150, "summaries": 300, "sources": 600, "twins": 200}
 
 
-class Access(NamedTuple):
+class JournalAccess(NamedTuple):
     """Short turns at the journal."""
 
     #: Lends the connection for one turn.
@@ -53,7 +53,7 @@ class Share(NamedTuple):
     skill: str | None
 
 
-def expire(journal: Access, max_age_days: float) -> None:
+def expire(journal: JournalAccess, max_age_days: float) -> None:
     """Delete the entries that were already too old at the last time that can be believed."""
     now, max_age = time.time_ns() // 1000, int(max_age_days * _DAY)
     believed = now - min(_DOUBT, max_age)
@@ -76,7 +76,7 @@ def expire(journal: Access, max_age_days: float) -> None:
 
 
 def make_room(
-    journal: Access, max_mb: float, only: str | None = None
+    journal: JournalAccess, max_mb: float, only: str | None = None
 ) -> Iterator[tuple[Share, int]]:
     """Delete from the largest share, oldest first. Yield whose entries went, and how many.
 
@@ -121,7 +121,7 @@ def erasure(share: Share, number: int) -> Record:
     )
 
 
-def _shares(journal: Access) -> Counter[Share]:
+def _shares(journal: JournalAccess) -> Counter[Share]:
     sizes: Counter[Share] = Counter()
     chunk = "SELECT * FROM entries WHERE id > ? ORDER BY id LIMIT 500"
     select = f"SELECT project, {_AUTHOR}, sum({_SIZE}), max(id) FROM ({chunk}) GROUP BY 1, 2"
@@ -150,6 +150,6 @@ def _largest(sizes: Counter[Share]) -> Share:
     return max(imported, key=sizes.__getitem__) if imported and not largest.skill else largest
 
 
-def _bytes_used(journal: Access) -> int:
+def _bytes_used(journal: JournalAccess) -> int:
     pages = "pragma_page_count, pragma_freelist_count, pragma_page_size"
     return int(journal.run(f"SELECT (page_count - freelist_count) * page_size FROM {pages}")[0][0])

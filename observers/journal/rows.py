@@ -33,7 +33,7 @@ _VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
 _encode = msgspec.json.Encoder().encode
 
 
-class Row(msgspec.Struct, array_like=True, gc=False):
+class EntryRow(msgspec.Struct, array_like=True, gc=False):
     uid: str
     time: int
     stored: int
@@ -44,23 +44,25 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     skills: str
     body: bytes
     #: Its row in the table `usage`, if it has one.
-    used: usage.Usage | None = None
+    used: usage.UsageRow | None = None
 
 
-def row_of(entry: Entry, content: Content, now: int, prices: Prices | None = None) -> Row:
+def row_of(entry: Entry, content: Content, now: int, prices: Prices | None = None) -> EntryRow:
     """Return what is stored of a redacted entry under a `content` setting."""
     if isinstance(entry, Seen):
         e = entry.event
         when, skills, name = microseconds(e.timestamp), joined(entry.skills), type(e).__name__
         body, used = _body(e, content), usage.usage_of(e, prices)
-        return Row(e.event_id, when, now, name, None, e.project, e.session_id, skills, body, used)
+        return EntryRow(
+            e.event_id, when, now, name, None, e.project, e.session_id, skills, body, used
+        )
     r = trim_record(entry, content)
     when, skills = microseconds(r.timestamp), joined([f"{r.scope}:{r.skill}"])
     uid, body = f"record:{r.record_id}", _encode(r.to_dict())
-    return Row(uid, when, now, None, r.kind, r.project, r.session_id, skills, body)
+    return EntryRow(uid, when, now, None, r.kind, r.project, r.session_id, skills, body)
 
 
-def without_content(row: Row) -> Row:
+def without_content(row: EntryRow) -> EntryRow:
     """Return a row as `content = "off"` would have made it."""
     if row.event is None:
         return row_of(msgspec.json.decode(row.body, type=Record), "off", row.stored)
@@ -80,7 +82,9 @@ def _json_form(kind: type[Event]) -> type[msgspec.Struct]:
     return msgspec.defstruct(kind.__name__, kind.__struct_fields__, tag=True, tag_field="event")
 
 
-def store(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: OnConflict) -> None:
+def store(
+    connection: sqlite3.Connection, rows: Sequence[EntryRow], on_conflict: OnConflict
+) -> None:
     """Within a transaction, store entries and all that outlives them."""
     _insert(connection, rows, _ON_CONFLICT[on_conflict])
     usage.store(connection, (row.used for row in rows if row.used), renew=on_conflict == "renew")
@@ -90,7 +94,7 @@ def store(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: OnCo
     connection.executemany("UPDATE past SET due = 1 WHERE session = ? AND NOT due", zip(live))
 
 
-def _insert(connection: sqlite3.Connection, rows: Sequence[Row], on_conflict: str) -> None:
+def _insert(connection: sqlite3.Connection, rows: Sequence[EntryRow], on_conflict: str) -> None:
     """Add rows, many in a statement.
 
     Each statement gives up the GIL, which a busy host keeps for 5 ms, and saves the pages that it

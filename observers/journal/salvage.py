@@ -67,7 +67,7 @@ def _is_sound(table: str, values: list[Any]) -> bool:
         if table == "entries":
             msgspec.json.decode(values[-1], type=dict)
         elif table == "usage":
-            usage.Usage(*values[:8]).event()
+            usage.UsageRow(*values[:8]).event()
     except (msgspec.MsgspecError, RecursionError, OverflowError):
         return False
     return table != "twins" or values[0].startswith(PAST)  # Its index has the two reversed.

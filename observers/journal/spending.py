@@ -60,7 +60,7 @@ def spending(
         for name, *sums in connection.execute(summed, parameters):
             found[name].merge(_as_spending(*sums))
         for name, *columns in connection.execute(stale, parameters):
-            row = usage.Usage(*columns)
+            row = usage.UsageRow(*columns)
             price = astuple(usage.price_of(row.event(), prices))
             found[name].merge(_as_spending(row.is_call, *price[1:]))
             repriced.append((*price, row.uid, row.figures))

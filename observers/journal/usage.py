@@ -31,7 +31,7 @@ _decode_call = msgspec.json.Decoder(AfterModelCall).decode
 _decode_turn = msgspec.json.Decoder(AfterConversationTurn).decode
 
 
-class Price(msgspec.Struct, array_like=True, gc=False, frozen=True):
+class CachedPrice(msgspec.Struct, array_like=True, gc=False, frozen=True):
     """The cached columns of a row, by which SQL can sum it."""
 
     #: The stamp of the prices that gave it, or `None` if it is yet to be worked out.
@@ -43,7 +43,7 @@ class Price(msgspec.Struct, array_like=True, gc=False, frozen=True):
     whole: bool | None = None
 
 
-class Usage(msgspec.Struct, array_like=True, gc=False):
+class UsageRow(msgspec.Struct, array_like=True, gc=False):
     """A row of the table `usage`."""
 
     uid: str
@@ -55,7 +55,7 @@ class Usage(msgspec.Struct, array_like=True, gc=False):
     request: str | None
     is_call: bool
     figures: str
-    price: Price = Price()
+    price: CachedPrice = CachedPrice()
 
     def event(self) -> UsageEvent:
         """Return the event, with only its figures, time and origin."""
@@ -65,11 +65,13 @@ class Usage(msgspec.Struct, array_like=True, gc=False):
         return replace(event, event_id=self.uid, timestamp=moment(self.time), **origin)
 
 
-COLUMNS = ", ".join(Usage.__struct_fields__[:-1])
-_ALL_COLUMNS = (*Usage.__struct_fields__[:-1], *Price.__struct_fields__)
+COLUMNS = ", ".join(UsageRow.__struct_fields__[:-1])
+_ALL_COLUMNS = (*UsageRow.__struct_fields__[:-1], *CachedPrice.__struct_fields__)
 _INSERT = f"""INSERT INTO usage ({", ".join(_ALL_COLUMNS)})
     VALUES ({", ".join("?" * len(_ALL_COLUMNS))}) ON CONFLICT (uid) DO UPDATE SET"""
-_RENEWED = ", ".join(f"{n} = excluded.{n}" for n in ("time", "figures", *Price.__struct_fields__))
+_RENEWED = ", ".join(
+    f"{n} = excluded.{n}" for n in ("time", "figures", *CachedPrice.__struct_fields__)
+)
 
 
 def figures_of(event: UsageEvent) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def figures_of(event: UsageEvent) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def usage_of(event: Event, prices: Prices | None = None) -> Usage | None:
+def usage_of(event: Event, prices: Prices | None = None) -> UsageRow | None:
     """Return the row of a model call, or of a turn that counts tokens. Others have none."""
     if type(event) is AfterModelCall:
         request, is_call = event.call_id, True
@@ -85,26 +87,26 @@ def usage_of(event: Event, prices: Prices | None = None) -> Usage | None:
         request, is_call = None, False
     else:
         return None
-    figures, price = msgspec.json.encode(figures_of(event)).decode(), Price()
+    figures, price = msgspec.json.encode(figures_of(event)).decode(), CachedPrice()
     # A fault in the price list must not cost the row. Whoever reads it prices it again.
     with suppress(Exception):
         price = price_of(event, prices) if prices else price
     origin = event.session_id, event.project, event.host
     time = microseconds(event.timestamp)
-    return Usage(event.event_id, time, *origin, request, is_call, figures, price)
+    return UsageRow(event.event_id, time, *origin, request, is_call, figures, price)
 
 
-def price_of(event: UsageEvent, prices: Prices) -> Price:
+def price_of(event: UsageEvent, prices: Prices) -> CachedPrice:
     spent = Spending()
     if isinstance(event, AfterModelCall):
         spent.add_call(event, prices)
     else:
         spent.add_turn(event)
     tokens = float(spent.input_tokens), float(spent.output_tokens)
-    return Price(prices.stamp, *tokens, spent.known_cost, spent.is_whole)
+    return CachedPrice(prices.stamp, *tokens, spent.known_cost, spent.is_whole)
 
 
-def store(connection: sqlite3.Connection, rows: Iterable[Usage], *, renew: bool = False) -> None:
+def store(connection: sqlite3.Connection, rows: Iterable[UsageRow], *, renew: bool = False) -> None:
     """Add rows whose entries are stored. With `renew`, they replace their earlier figures."""
     # A fork's copy of a call has the same id, and changes nothing.
     update = f"{_RENEWED} WHERE session IS excluded.session" if renew else "pruned = 0 WHERE pruned"
@@ -135,7 +137,7 @@ def store_from_entries(connection: sqlite3.Connection, first: int, last: int) ->
 
 def find(connection: sqlite3.Connection, uid: str) -> UsageEvent | None:
     found = connection.execute(f"SELECT {COLUMNS} FROM usage WHERE uid = ?", (uid,)).fetchall()
-    return Usage(*found[0]).event() if found else None
+    return UsageRow(*found[0]).event() if found else None
 
 
 def is_more_complete(new: UsageEvent, old: UsageEvent) -> bool:

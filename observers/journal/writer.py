@@ -15,7 +15,7 @@ from observers.errors import ObserversError
 from observers.journal import damage, database, retention, rows
 from observers.journal.entries import Entry
 from observers.journal.purged import Purged, owner_name
-from observers.journal.rows import Row, row_of
+from observers.journal.rows import EntryRow, row_of
 from observers.prices import Prices
 from observers.util import log
 
@@ -32,7 +32,7 @@ class Writer:
         self.config = config
         self._prices = Prices(config.prices)
         self._began = time.time_ns() // 1000
-        self._access = retention.Access(self._connected)
+        self._access = retention.JournalAccess(self._connected)
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._closed = False
@@ -69,7 +69,7 @@ class Writer:
         with _using_sqlite:
             self._disconnect()
 
-    def _insert(self, made: list[Row]) -> None:
+    def _insert(self, made: list[EntryRow]) -> None:
         while self._migrate_one_step():
             if self._closed:
                 raise sqlite3.OperationalError("it is still being migrated")
@@ -82,12 +82,12 @@ class Writer:
                 made = [self._without_remembered_text(row, purged) for row in made]
             rows.store(connection, purged.censor(made), "add skills")
 
-    def _was_purged_on_its_way(self, row: Row, purged: Purged) -> bool:
+    def _was_purged_on_its_way(self, row: EntryRow, purged: Purged) -> bool:
         """An earlier purge does not count: whoever replays its events wants them back."""
         until = purged.until(owner_name(row.session, row.project))
         return until is not None and max(row.time, self._began) < until
 
-    def _without_remembered_text(self, row: Row, purged: Purged) -> Row:
+    def _without_remembered_text(self, row: EntryRow, purged: Purged) -> EntryRow:
         """A system skill that ran before a purge may quote what it saw then, as a chain does."""
         is_system_record = row.record is not None and row.skills.startswith("\nsystem:")
         if is_system_record and purged.covers(row.session, row.project, self._began):

@@ -124,7 +124,7 @@ def _parse(source: bytes) -> Metadata:
     except (SyntaxError, UnicodeError, LookupError):
         return Metadata()  # Python's own error says more.
     try:
-        return _Block(lines).read() if _OPEN in lines else _without_block(lines)
+        return _ScriptBlock(lines).read() if _OPEN in lines else _without_block(lines)
     except _Bad as bad:
         # A block that is only for other tools is no reason to stop the skill.
         ours = any(re.match(rf"#.*(tool\.observers|{_PYTHON})", line) for line in lines)
@@ -139,7 +139,7 @@ def _without_block(lines: list[str]) -> Metadata:
     return Metadata(problems=tuple(Problem(n, f"this block is not read. {fix}") for n in meant[:1]))
 
 
-class _Block:
+class _ScriptBlock:
     def __init__(self, lines: list[str]) -> None:
         #: The number of the opening line.
         self._start = lines.index(_OPEN) + 1

@@ -6,7 +6,7 @@ from typing import Any
 from observers import events
 from observers.events.taxonomy import fold
 from observers.manifests.model import Manifest, Problem, as_name
-from observers.manifests.yaml_text import MAX_PROBLEMS, Entry, Invalid, line_at, read_entries
+from observers.manifests.yaml_text import MAX_PROBLEMS, Invalid, YamlEntry, line_at, read_entries
 from observers.util import text
 
 _MENTION = re.compile(r"runtime[-_]?hooks|^[ \t]*runtime[-_ ]?hooks?[ \t]*:", re.I | re.M)
@@ -43,18 +43,18 @@ def parse_manifest(data: bytes, folder_name: str, *, always: bool = False) -> Ma
     return Manifest(as_name(name), description, hooks, tuple(problems) if mentioned else ())
 
 
-def _named(key: str, entries: tuple[Entry, ...]) -> list[Entry]:
+def _named(key: str, entries: tuple[YamlEntry, ...]) -> list[YamlEntry]:
     return [entry for entry in entries if fold(entry.key) == key]
 
 
-def _text_of(key: str, entries: tuple[Entry, ...], problems: list[Problem]) -> str:
+def _text_of(key: str, entries: tuple[YamlEntry, ...], problems: list[Problem]) -> str:
     found = _named(key, entries)
     if len(found) > 1:
         problems.append(Problem(found[1].line, f"`{key}` is a duplicate key; the first is used."))
     return found[0].value.strip() if found and isinstance(found[0].value, str) else ""
 
 
-def _declarations(entries: tuple[Entry, ...]) -> list[Entry]:
+def _declarations(entries: tuple[YamlEntry, ...]) -> list[YamlEntry]:
     found = _named("runtimehooks", entries)
     for metadata in _named("metadata", entries):
         if isinstance(metadata.value, tuple):
@@ -62,7 +62,9 @@ def _declarations(entries: tuple[Entry, ...]) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.line)
 
 
-def _hooks(declarations: list[Entry], problems: list[Problem]) -> tuple[type[events.Event], ...]:
+def _hooks(
+    declarations: list[YamlEntry], problems: list[Problem]
+) -> tuple[type[events.Event], ...]:
     first, *others = declarations
     names = _names(first.value, first.line)
     folded = set(map(fold, names))

@@ -23,7 +23,7 @@ _ENTRY_START = re.compile(r"(?m)^(?=[^\s#\-\]}])")
 _KEY = re.compile(r"""["']?([\w\- ]{1,100}?)["']?[ \t]*:(.*)""", re.DOTALL)
 
 
-class Entry(NamedTuple):
+class YamlEntry(NamedTuple):
     """A key, its line, and its value: text, a list of values, or a tuple of entries."""
 
     key: str
@@ -38,12 +38,12 @@ class Invalid(Exception):
         self.problem = Problem(line, message, "error")
 
 
-def read_entries(source: str, problems: list[Problem]) -> tuple[Entry, ...]:
+def read_entries(source: str, problems: list[Problem]) -> tuple[YamlEntry, ...]:
     """Return the entries of a file's frontmatter, and add what is amiss in it to `problems`."""
     # python-frontmatter strips the text before its handler sees it.
     handler = _TextHandler(line_at(source, len(source) - len(source.lstrip())), problems)
     metadata: dict[str, Any] = frontmatter.parse(source, handler=handler)[0]
-    entries: tuple[Entry, ...] = metadata.get("entries", ())
+    entries: tuple[YamlEntry, ...] = metadata.get("entries", ())
     return entries
 
 
@@ -93,7 +93,7 @@ class _TextHandler(frontmatter.YAMLHandler):  # type: ignore[name-defined,misc]
         except yaml.YAMLError:
             return {"entries": tuple(self._one_by_one(fm, self.first_line))}
 
-    def _one_by_one(self, block: str, line: int, nested: bool = False) -> Iterator[Entry]:
+    def _one_by_one(self, block: str, line: int, nested: bool = False) -> Iterator[YamlEntry]:
         """Parse each key alone, so that a fault in one costs only that one its structure."""
         for chunk in _ENTRY_START.split(textwrap.dedent(block)):
             try:
@@ -106,9 +106,9 @@ class _TextHandler(frontmatter.YAMLHandler):  # type: ignore[name-defined,misc]
                 if found := _KEY.match(chunk):
                     key, rest = found[1], found[2].expandtabs(2)
                     if key.lower() == "metadata" and not nested:
-                        yield Entry(key, line, tuple(self._one_by_one(rest, line, nested=True)))
+                        yield YamlEntry(key, line, tuple(self._one_by_one(rest, line, nested=True)))
                     else:
-                        yield Entry(key, line, re.sub(r"\s#.*", "", rest).strip())
+                        yield YamlEntry(key, line, re.sub(r"\s#.*", "", rest).strip())
             line += chunk.count("\n")
 
 
@@ -120,7 +120,7 @@ def _not_yaml(error: yaml.YAMLError, chunk: str, line: int) -> Problem:
     return Problem(line, f"not valid YAML ({cause}), so it was read as text. {fix}.")
 
 
-def _mapping(source: str, first_line: int) -> tuple[Entry, ...]:
+def _mapping(source: str, first_line: int) -> tuple[YamlEntry, ...]:
     """Build entries from parser events, with a stack, so that depth is checked on the way down."""
     top: list[tuple[int, Any]] = []
     stack = [top]
@@ -148,7 +148,7 @@ def _mapping(source: str, first_line: int) -> tuple[Entry, ...]:
             pairs = zip(items[::2], items[1::2], strict=True)
             # A key may be a mapping, whose text would double its escapes at every level.
             entries = tuple(
-                Entry(key if isinstance(key, str) else "", at, value)
+                YamlEntry(key if isinstance(key, str) else "", at, value)
                 for (at, key), (_, value) in pairs
             )
             stack[-1].append((starts.pop(), entries))

@@ -25,7 +25,7 @@ SECONDS = 20
 Message = tuple[str, str]
 
 
-class _Job(msgspec.Struct):
+class _Delivery(msgspec.Struct):
     channel: Channel
     messages: list[Message]
     fault_file: bytes
@@ -35,7 +35,7 @@ def start(channel: Channel, messages: list[Message], fault_file: Path) -> "subpr
     """Start a sender. It exits 0 once it has noted the outcome, good or bad."""
     # Not in arguments, where other users would see the text and the URL's token.
     with tempfile.TemporaryFile() as job:
-        job.write(msgspec.json.encode(_Job(channel, messages, os.fsencode(fault_file))))
+        job.write(msgspec.json.encode(_Delivery(channel, messages, os.fsencode(fault_file))))
         job.seek(0)
         return subprocess.Popen(
             python.command("observers.notify.sender"),
@@ -48,7 +48,7 @@ def start(channel: Channel, messages: list[Message], fault_file: Path) -> "subpr
 
 
 def _main() -> None:
-    job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
+    job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Delivery)
     file = Path(os.fsdecode(job.fault_file))
     send = desktop.send if job.channel.kind == "desktop" else service.send
     for done, message in enumerate(job.messages):

@@ -10,7 +10,7 @@ from observers.journal.content import WITHHELD
 from observers.journal.entries import Record
 
 
-class Chain(msgspec.Struct, kw_only=True):
+class ErrorChain(msgspec.Struct, kw_only=True):
     chain_id: str
     outcome: str
     tool: str | None = None
@@ -25,7 +25,7 @@ class Chain(msgspec.Struct, kw_only=True):
 
 
 #: Whether a chain was still open after the last event, when it ended, and the chain.
-_Ended = tuple[bool, datetime, Chain]
+_Ended = tuple[bool, datetime, ErrorChain]
 
 
 class Chains(msgspec.Struct):
@@ -37,13 +37,13 @@ class Chains(msgspec.Struct):
     unloading: bool = False
 
     def add_found(self, kind: str, data: dict[str, Any], event: Event) -> None:
-        self.found[data["chain_id"]] = self.unloading, event.timestamp, Chain(**data)
+        self.found[data["chain_id"]] = self.unloading, event.timestamp, ErrorChain(**data)
 
     def add_record(self, record: Record) -> None:
         if record.data.get("target") != WITHHELD:
             return
         try:
-            chain = msgspec.convert(record.data, Chain)
+            chain = msgspec.convert(record.data, ErrorChain)
         except msgspec.ValidationError:
             return
         if chain.outcome == "resolved" or chain.chain_id not in self.recorded:

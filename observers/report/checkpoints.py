@@ -15,7 +15,7 @@ from observers.journal.entries import Record
 MAX_NAMES = 20
 
 
-class _Work(Struct):
+class _WorkSinceCheckpoint(Struct):
     """What led to one high-scoring checkpoint."""
 
     timestamp: datetime
@@ -30,7 +30,7 @@ class Checkpoints(Struct):
     #: The scores, by session.
     made: dict[str | None, list[float | None]] = {}
     failed: int = 0
-    good: list[_Work] = []
+    good: list[_WorkSinceCheckpoint] = []
     #: The events that were commits, by session.
     commits: dict[str | None, set[str | None]] = {}
 
@@ -45,7 +45,7 @@ class Checkpoints(Struct):
 
     def add_found(self, kind: str, data: dict[str, Any], event: Event) -> None:
         if kind == "pattern":
-            self.good.append(_Work(event.timestamp, event.session_id, **data))
+            self.good.append(_WorkSinceCheckpoint(event.timestamp, event.session_id, **data))
 
     def merge(self, other: "Checkpoints") -> None:
         self.made |= other.made
@@ -55,7 +55,7 @@ class Checkpoints(Struct):
 
     def to_dict(self, lengths: Mapping[str | None, float]) -> dict[str, Any]:
         """`lengths` holds every session's, in milliseconds."""
-        library: dict[frozenset[str], list[_Work]] = {}
+        library: dict[frozenset[str], list[_WorkSinceCheckpoint]] = {}
         for work in sorted(self.good, key=lambda work: work.timestamp):
             library.setdefault(frozenset(work.tools), []).append(work)
         ranked = sorted(library.values(), key=lambda p: (-len(p), -sum(w.quality_score for w in p)))
@@ -85,7 +85,7 @@ class Checkpoints(Struct):
         }
 
 
-def _pattern(works: list[_Work]) -> dict[str, Any]:
+def _pattern(works: list[_WorkSinceCheckpoint]) -> dict[str, Any]:
     """Sum up the high-scoring checkpoints, of any session, that the same set of tools led to."""
     scores = [work.quality_score for work in works]
     files = Counter(name for work in works for name in work.files)

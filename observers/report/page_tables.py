@@ -74,7 +74,7 @@ class PageTable(NamedTuple):
     note: str
 
 
-def page_tables(summary: Summary, rows: list[timeline.Row]) -> list[PageTable]:
+def page_tables(summary: Summary, rows: list[timeline.TimelineRow]) -> list[PageTable]:
     """Return the tables of the text report, whole, with links to `rows`."""
     links = _Links(summary, rows)
     whole = tables(summary, everything=True)
@@ -131,7 +131,7 @@ def _build(table: Table, links: "_Links") -> PageTable:
 
 
 class _Links:
-    def __init__(self, summary: Summary, rows: list[timeline.Row]) -> None:
+    def __init__(self, summary: Summary, rows: list[timeline.TimelineRow]) -> None:
         self._files = summary["files"]
         self._offered = {name for row in rows for name in (*row.events, *row.skills)}
         self._numbers: dict[object, int] = {}

@@ -12,7 +12,7 @@ from observers.config import Config
 from observers.history import pool
 from observers.journal import report_cache
 from observers.journal.reader import Query, read_entries
-from observers.journal.report_cache import Part
+from observers.journal.report_cache import ReportPart
 from observers.paths import bundled_skills
 from observers.prices import Prices
 from observers.report.aggregate import tally
@@ -30,14 +30,14 @@ def read_figures(journal: Path, query: Query, config: Config, *, fork: bool) -> 
     if whole := query == Query():
         parts = report_cache.reserve(journal, parts, stamp)
 
-    def work(part: Part) -> Figures:
+    def work(part: ReportPart) -> Figures:
         return tally(read_entries(journal, query, part.sessions), prices)
 
     known = [_decode(part) for part in parts]
     jobs = [part for part, figures in zip(parts, known, strict=True) if figures is None]
     several = sum(part.entries for part in jobs) > 2 * report_cache.PART_ENTRIES
     total = Figures()
-    done: list[Part] = []
+    done: list[ReportPart] = []
     with pool.results(work, jobs, parallel=fork and several, command="report") as results:
         for part, figures in zip(parts, known, strict=True):
             if figures is None:
@@ -49,14 +49,14 @@ def read_figures(journal: Path, query: Query, config: Config, *, fork: bool) -> 
     return total
 
 
-def _decode(part: Part) -> Figures | None:
+def _decode(part: ReportPart) -> Figures | None:
     with suppress(DecodeError):
         if part.figures:
             return msgpack.decode(part.figures, type=Figures)
     return None
 
 
-def _filled(part: Part, figures: Figures) -> Iterator[Part]:
+def _filled(part: ReportPart, figures: Figures) -> Iterator[ReportPart]:
     with suppress(OverflowError):  # A host's false count of tokens may add up to over 64 bits.
         yield part._replace(entries=figures.entries, figures=msgpack.encode(figures))
 

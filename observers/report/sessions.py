@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from observers import events
 from observers.events import Event
 from observers.report.formats import brief, iso
-from observers.report.turns import PARTS, PROMPT_CHARS, Turn, time_of
-from observers.report.usage import Usage, total_of
+from observers.report.turns import PARTS, PROMPT_CHARS, TurnFigures, time_of
+from observers.report.usage import SessionUsage, total_of
 from observers.spans import SessionSpan, Span
 
 _SPANS = {
@@ -48,7 +48,7 @@ class SessionTotals(Struct, gc=False):
     #: When each answer of this turn was inferred, and the wait that it gave.
     deduced: list[tuple[datetime, float]] = []
     parts: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
-    usage: Usage = field(default_factory=Usage)
+    usage: SessionUsage = field(default_factory=SessionUsage)
     #: Whether it has a span, or anything else that is counted.
     worked: bool = False
 
@@ -86,7 +86,7 @@ class SessionTotals(Struct, gc=False):
             if waited and wait.answered and wait.answered.inferred:
                 self.deduced.append((wait.answered.timestamp, waited))
 
-    def add_turn(self, turn: Turn, end: Event | None) -> None:
+    def add_turn(self, turn: TurnFigures, end: Event | None) -> None:
         for noticed, waited in self.deduced:
             # The agent told of neither: we learnt of them from whatever came next, however late.
             if end and end.inferred and end.timestamp == noticed:

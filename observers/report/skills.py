@@ -16,7 +16,7 @@ from observers.manifests.discover import Discovery
 from observers.manifests.model import Scope, Skill
 from observers.paths import Project, is_within, real
 from observers.report.formats import iso
-from observers.report.turns import Turn, cost_of
+from observers.report.turns import TurnFigures, cost_of
 from observers.runtime.invoked import meant_by
 from observers.runtime.survey import survey
 
@@ -25,7 +25,7 @@ class _Use(msgspec.Struct):
     number: int
     latest: datetime
     #: By a name that tells one from another even once it has been stored.
-    turns: dict[str, Turn] = {}
+    turns: dict[str, TurnFigures] = {}
 
     def merge(self, other: "_Use") -> None:
         self.number, self.latest = self.number + other.number, max(self.latest, other.latest)
@@ -36,7 +36,7 @@ class SkillUse(msgspec.Struct):
     #: By the name and the path that the agent gave.
     uses: dict[tuple[str, str | None], _Use] = {}
 
-    def add(self, event: events.SkillInvoked, turn: Turn | None) -> None:
+    def add(self, event: events.SkillInvoked, turn: TurnFigures | None) -> None:
         turns = {} if turn is None else {f"{id(turn)} {event.session_id}": turn}
         self._add((event.name.removeprefix("$"), event.path), _Use(1, event.timestamp, turns))
 

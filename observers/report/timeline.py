@@ -36,7 +36,7 @@ _HOUSEKEEPING = "\nsystem:error-chains\n"
 _LONG = CONTENT_FIELDS | {"data", "tools", "tags", "reason"}
 
 
-class Row(msgspec.Struct, kw_only=True, omit_defaults=True):
+class TimelineRow(msgspec.Struct, kw_only=True, omit_defaults=True):
     """As the page's script reads it. Times are milliseconds, and `start` is since 1970."""
 
     #: `session`, a kind of span, `wait`, `event` or `record`.
@@ -62,7 +62,7 @@ class Row(msgspec.Struct, kw_only=True, omit_defaults=True):
 class Timeline:
     def __init__(self) -> None:
         #: Each row, and the span that it shows or else happened in.
-        self._rows: deque[tuple[Row, Span | None]] = deque(maxlen=MAX_ROWS)
+        self._rows: deque[tuple[TimelineRow, Span | None]] = deque(maxlen=MAX_ROWS)
         self.added = 0
         self.days = Days()
 
@@ -79,7 +79,7 @@ class Timeline:
         start = _ms(parts[0]) if took is None else _ms(last) - took
         start = max(start, _ms(span.start)) if span.start else start
         name, note = _describe(span.kind, details)
-        row = Row(
+        row = TimelineRow(
             kind=span.kind,
             name=name,
             note=_in_a_line(note),
@@ -102,7 +102,7 @@ class Timeline:
             details, name = _fields(event), type(event).__name__
             told = " · ".join(str(details[key]) for key in _TOLD if key in details)
             told = event.path if isinstance(event, e.AfterFileEdit) else told
-            row = Row(
+            row = TimelineRow(
                 kind="event",
                 name=name,
                 note=_in_a_line(told),
@@ -119,7 +119,7 @@ class Timeline:
         details = {"record": record.kind, "skill": record.skill, "event_id": record.event_id}
         facts = ((key, value) for key, value in record.data.items() if value is not None)
         said = (f"{key}={value}" for key, value in facts if not key.endswith(("_id", "_ids")))
-        row = Row(
+        row = TimelineRow(
             kind="record",
             name=f"{record.skill}: {record.kind}",
             note=_in_a_line(" ".join(said)),
@@ -130,7 +130,7 @@ class Timeline:
         )
         self._add(row, skills, record.session_id, turn)
 
-    def rows(self, totals: list[dict[str, Any]]) -> list[Row]:
+    def rows(self, totals: list[dict[str, Any]]) -> list[TimelineRow]:
         """Return the rows in the order of the tree: each one, then what it holds, by time.
 
         `totals` are the summary's sessions.
@@ -138,12 +138,12 @@ class Timeline:
         of_span = {span: row for row, span in self._rows if row.kind == (span and span.kind)}
         of_event = {(row.session, name): span for row, span in self._rows for name in row.ids}
         known = {session["session_id"]: _session(session) for session in totals}
-        sessions: dict[str | None, Row] = {}
-        held: defaultdict[int, list[Row]] = defaultdict(list)
+        sessions: dict[str | None, TimelineRow] = {}
+        held: defaultdict[int, list[TimelineRow]] = defaultdict(list)
         for row, span in sorted(self._rows, key=lambda item: item[0].start):
             if row.session not in sessions:
                 name = readable(row.session or "No session")
-                bare = Row(kind="session", name=name, start=row.start, session=row.session)
+                bare = TimelineRow(kind="session", name=name, start=row.start, session=row.session)
                 sessions[row.session] = known.get(row.session, bare)
             session = sessions[row.session]
             if row.kind == "record":
@@ -157,7 +157,7 @@ class Timeline:
             held[id(next(holders, session))].append(row)
         return list(_flatten(list(sessions.values()), held))
 
-    def _add(self, row: Row, skills: str, session: str | None, span: Span | None) -> None:
+    def _add(self, row: TimelineRow, skills: str, session: str | None, span: Span | None) -> None:
         row.session, row.name = session, readable(row.name)
         row.skills = sorted(set(filter(None, labels_in(skills))))
         for name in row.details.keys() & _LONG:
@@ -167,13 +167,13 @@ class Timeline:
         self.added += 1
 
 
-def _session(totals: dict[str, Any]) -> Row:
+def _session(totals: dict[str, Any]) -> TimelineRow:
     cost = formats.cost(totals) if totals["model_calls"] or totals["input_tokens"] else None
     where = totals["project"] and place(totals["project"], totals["branch"])
     told = ("prompt", "host", "project", "branch", "session_id", "turns", "tool_calls")
     details = {key: totals[key] for key in told} | {"cost": cost}
     details["waiting"] = totals["waiting_ms"] and formats.duration(totals["waiting_ms"])
-    return Row(
+    return TimelineRow(
         kind="session",
         name=_in_a_line(totals["prompt"]) or readable(totals["session_id"]),
         note=_in_a_line(" · ".join(filter(None, (totals["host"], where, cost)))),
@@ -184,7 +184,7 @@ def _session(totals: dict[str, Any]) -> Row:
     )
 
 
-def _show_wait(request: Row, span: Span) -> None:
+def _show_wait(request: TimelineRow, span: Span) -> None:
     """Give a request for permission the length of the wait for its answer, if that is known."""
     wait = next((wait for wait in span.waits if wait.asked.event_id in request.ids), None)
     if wait is None or not (took := span.length_of(wait)):
@@ -201,8 +201,8 @@ def _in_a_line(text: object) -> str:
     return brief(readable(str(text or "")[:2000]), 200)
 
 
-def _flatten(roots: list[Row], held: dict[int, list[Row]]) -> Iterator[Row]:
-    pending: list[tuple[Row, int | None]] = [(root, None) for root in reversed(roots)]
+def _flatten(roots: list[TimelineRow], held: dict[int, list[TimelineRow]]) -> Iterator[TimelineRow]:
+    pending: list[tuple[TimelineRow, int | None]] = [(root, None) for root in reversed(roots)]
     number = 0
     while pending:
         row, parent = pending.pop()

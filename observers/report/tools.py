@@ -18,20 +18,20 @@ SLOWEST = 10
 _Slow = tuple[float, float, dict[str, Any]]
 
 
-class _Tool(Struct):
+class _ToolTotals(Struct):
     statuses: dict[str, int] = {}
     durations: list[float] = []
 
 
 class Tools(Struct):
-    by_name: dict[str, _Tool] = {}
+    by_name: dict[str, _ToolTotals] = {}
     #: The fastest of the slowest first.
     slow: list[_Slow] = []
 
     def add(self, span: Span, status: str, took: float | None) -> None:
         last = span.last
         if (tool := self.by_name.get(last.tool_name)) is None:
-            tool = self.by_name[last.tool_name] = _Tool()
+            tool = self.by_name[last.tool_name] = _ToolTotals()
         tool.statuses[status] = tool.statuses.get(status, 0) + 1
         # A call that was refused never ran, and its instant would pull the median down.
         if took is not None and status != "denied":
@@ -43,7 +43,7 @@ class Tools(Struct):
 
     def merge(self, other: "Tools") -> None:
         for name, theirs in other.by_name.items():
-            tool = self.by_name.setdefault(name, _Tool())
+            tool = self.by_name.setdefault(name, _ToolTotals())
             tool.statuses = Counter(tool.statuses) + Counter(theirs.statuses)
             tool.durations += theirs.durations
         self._keep(other.slow)
@@ -76,7 +76,7 @@ def _call(span: Span, took: float) -> dict[str, Any]:
     }
 
 
-def _row(name: str, tool: _Tool) -> dict[str, Any]:
+def _row(name: str, tool: _ToolTotals) -> dict[str, Any]:
     statuses, times = Counter(tool.statuses), sorted(tool.durations)
     return {
         "name": name,

@@ -19,7 +19,7 @@ _WAITING, _UNCLEAR, _TOOL, _MODEL, _REST = range(len(PARTS))
 _Stretch = tuple[float, float, int]
 
 
-class Turn(msgspec.Struct, eq=False, gc=False):
+class TurnFigures(msgspec.Struct, eq=False, gc=False):
     """A turn's figures. A sub-agent may still add to its cost and errors after it has ended."""
 
     session_id: str | None = None
@@ -58,9 +58,9 @@ class Turn(msgspec.Struct, eq=False, gc=False):
 class Turns(msgspec.Struct):
     #: How many of the latest are listed.
     listed: int = LATEST
-    latest: list[Turn] = []
+    latest: list[TurnFigures] = []
     #: The fastest of the slowest first.
-    slowest: list[Turn] = []
+    slowest: list[TurnFigures] = []
 
     def add_call(self, span: Span, status: str, took: float | None, cost: float | None) -> None:
         """Add a span that is not a turn to the turn that it happened in."""
@@ -82,7 +82,7 @@ class Turns(msgspec.Struct):
             end = _ms(last.timestamp)
             turn.stretches.append((end - took, end, _TOOL if kind == "tool" else _MODEL))
 
-    def add_turn(self, span: Span, status: str, took: float | None) -> Turn:
+    def add_turn(self, span: Span, status: str, took: float | None) -> TurnFigures:
         turn = turn_of(span)
         assert turn is not None
         first, last = span.first, span.last
@@ -119,24 +119,24 @@ class Turns(msgspec.Struct):
 _lateness = attrgetter("reached")
 
 
-def _slowness(turn: Turn) -> tuple[float, float]:
+def _slowness(turn: TurnFigures) -> tuple[float, float]:
     """Of two as slow, the earlier counts as the slower."""
     return turn.duration_ms or 0.0, -turn.reached
 
 
-def turn_of(span: Span | None) -> Turn | None:
+def turn_of(span: Span | None) -> TurnFigures | None:
     """Return the figures of the turn that `span` is, or lies in."""
     while span is not None and span.kind != "turn":
         span = span.parent
     if span is None:
         return None
     if span.figures is None:
-        span.figures = Turn()
-    turn: Turn = span.figures
+        span.figures = TurnFigures()
+    turn: TurnFigures = span.figures
     return turn
 
 
-def cost_of(turns: list[Turn]) -> dict[str, float | None]:
+def cost_of(turns: list[TurnFigures]) -> dict[str, float | None]:
     costs = [turn.known_cost_usd for turn in turns if turn.known_cost_usd is not None]
     known = round(sum(costs), 10) if costs else None
     whole = len(costs) == len(turns) and not any(turn.partial for turn in turns)

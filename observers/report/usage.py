@@ -13,7 +13,7 @@ from observers.prices import Prices, Spending, Tokens
 UNKNOWN_MODEL = "unknown"
 
 
-class Usage(msgspec.Struct):
+class SessionUsage(msgspec.Struct):
     """One session's. Each request is priced by itself, as a long one may cost more for a token."""
 
     models: dict[str, Spending] = {}
@@ -37,7 +37,7 @@ class Usage(msgspec.Struct):
         return found
 
 
-def total_of(sessions: Iterable[Usage]) -> Spending:
+def total_of(sessions: Iterable[SessionUsage]) -> Spending:
     total = Spending()
     for usage in sessions:
         total.partial |= usage.turns.partial
@@ -46,7 +46,7 @@ def total_of(sessions: Iterable[Usage]) -> Spending:
     return total
 
 
-def by_model(sessions: Iterable[Usage]) -> list[dict[str, Any]]:
+def by_model(sessions: Iterable[SessionUsage]) -> list[dict[str, Any]]:
     """Return a row for each model, the dearest first."""
     models: defaultdict[str, Spending] = defaultdict(Spending)
     for usage in sessions:

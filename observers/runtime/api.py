@@ -15,7 +15,7 @@ from observers.dispatch.dispatcher import Dispatcher
 from observers.errors import ObserversError, error_fields
 from observers.events import Event, build
 from observers.runtime.nesting import NestedEmit, block_of, inherit
-from observers.runtime.operations import ModelCall, Session, ToolCall, Turn
+from observers.runtime.operations import ModelCall, SessionBlock, ToolCall, TurnBlock
 
 if TYPE_CHECKING:
     import blinker
@@ -152,16 +152,16 @@ class Runtime:
         """`check`, with async hooks awaited on the caller's loop."""
         return self._publish(await self.hooks.adecide(inherit(event, block_of(self, event))))
 
-    def session(self, session_id: str | None = None, **fields: Any) -> Session:
+    def session(self, session_id: str | None = None, **fields: Any) -> SessionBlock:
         """Wrap a conversation in `with` or `async with`. The events inside inherit its ids."""
         self._start_nesting()
         root = self._assembly.recorder.project if self._assembly else None
-        return Session(self, session_id, fields, root)
+        return SessionBlock(self, session_id, fields, root)
 
-    def turn(self, prompt: str | None = None, **fields: Any) -> Turn:
+    def turn(self, prompt: str | None = None, **fields: Any) -> TurnBlock:
         """Wrap the answer to a prompt, as `tool` wraps a call. Events inside inherit its ids."""
         self._start_nesting()
-        return Turn(self, {"prompt": prompt, **fields})
+        return TurnBlock(self, {"prompt": prompt, **fields})
 
     def model_call(self, model: str, messages: Sequence[Any] = (), **fields: Any) -> ModelCall:
         """Wrap a request to a model, as `tool` wraps a tool call."""

@@ -19,7 +19,7 @@ from observers.runtime.survey import SkillStatus, Survey
 from observers.runtime.workplaces import Workplaces
 from observers.trust.access import access_of, denied_roots
 from observers.trust.choices import identity, is_disabled, settings_of
-from observers.trust.decide import Verdict
+from observers.trust.decide import TrustVerdict
 from observers.util import log
 from observers.worker.in_host.skills import SkillObserver
 from observers.worker.in_host.supervisor import Environments, WorkerObserver, make_observer
@@ -171,7 +171,7 @@ class LoadedSkills:
                 self._dispatcher.send_to(observer, event, journalled=not observer.skill.bundled)
 
     def _announce_trust(self, found: Survey) -> None:
-        judged: list[tuple[Skill | None, Verdict]]
+        judged: list[tuple[Skill | None, TrustVerdict]]
         judged = [(s.skill, s.verdict) for s in found.statuses if s.verdict]
         if not judged and "project" in found.scopes:
             judged = [(None, found.verdict)]

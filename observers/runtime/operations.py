@@ -181,7 +181,7 @@ class ModelCall(_Operation):
         return build.completion(self._start, status, **told, **outcome)
 
 
-class Turn(_Operation):
+class TurnBlock(_Operation):
     """One prompt and its answer. Set `response` before the block ends.
 
     `prompt` is as any host hook has modified it. The turn's tokens are those of its model calls.
@@ -211,7 +211,7 @@ class Turn(_Operation):
         return end
 
 
-class Session(_Operation):
+class SessionBlock(_Operation):
     """One conversation. It ends with the reason `exit`, or else its status."""
 
     __slots__ = ("id",)

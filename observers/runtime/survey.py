@@ -19,9 +19,9 @@ from observers.manifests.read import Parser
 from observers.paths import PROJECT_SKILL_FOLDERS, Project, is_within, marked_root, real
 from observers.trust import grant_pins
 from observers.trust.access import Access, access_of, denied_roots
-from observers.trust.choices import Identity, grants_of, identity, is_disabled
-from observers.trust.decide import Verdict, as_approved, decide
-from observers.trust.store import Grants, Store, read_store
+from observers.trust.choices import SkillIdentity, grants_of, identity, is_disabled
+from observers.trust.decide import TrustVerdict, as_approved, decide
+from observers.trust.store import Grants, TrustStore, read_store
 from observers.util.text import suggestion
 
 #: A survey runs no program, so `refused` comes only from `confinement.with_refusals`.
@@ -41,9 +41,9 @@ class SkillStatus(msgspec.Struct, frozen=True):
     state: State
     reason: str
     access: Access
-    identity: Identity
+    identity: SkillIdentity
     #: The trust decision, for a skill of the project that needed one.
-    verdict: Verdict | None
+    verdict: TrustVerdict | None
     #: The skill that observes in its stead if it is shadowed, or else itself.
     winner: Skill
 
@@ -62,8 +62,8 @@ class Survey(msgspec.Struct, frozen=True):
     project: Project
     scopes: tuple[Scope, ...]
     config: Config
-    store: Store
-    verdict: Verdict
+    store: TrustStore
+    verdict: TrustVerdict
     statuses: list[SkillStatus]
     #: What is wrong with the config, the trust store or a skills folder.
     warnings: list[str]
@@ -125,7 +125,7 @@ def survey(
 
 
 def _judge(
-    skills: list[Skill], project: Project, store: Store, extra: Iterable[Path], review: bool
+    skills: list[Skill], project: Project, store: TrustStore, extra: Iterable[Path], review: bool
 ) -> Iterator[SkillStatus]:
     """Yield each skill's status. Of two with one name the first wins, if it is valid."""
     roots = {s.key: _answerable(s, project, extra) for s in skills}
@@ -162,7 +162,7 @@ def _judge(
         yield SkillStatus(skill, state, reason, access, known_as, verdict, winner)
 
 
-def _can_be_pinned(store: Store, status: SkillStatus) -> bool:
+def _can_be_pinned(store: TrustStore, status: SkillStatus) -> bool:
     """Say whether this is the first code found for grants from a store of format 1."""
     skill, verdict = status.skill, status.verdict
     if not (skill.valid and grant_pins.awaits_pin(store, status.identity)):
@@ -253,7 +253,7 @@ def _answerable(skill: Skill, project: Project, extra: Iterable[Path]) -> Path:
 
 
 def _state(
-    skill: Skill, winner: Skill, off: str | None, verdict: Verdict | None
+    skill: Skill, winner: Skill, off: str | None, verdict: TrustVerdict | None
 ) -> tuple[State, str]:
     """`off` is what the user has disabled: the skill, or its plugin."""
     for problem in skill.problems:

@@ -10,7 +10,7 @@ from observers.daemon import processes
 from observers.util import files
 
 
-class _Call(Struct):
+class _SavedCall(Struct):
     #: Large ones are in a file of their own, and something else stands here.
     arguments: Any = None
     started: datetime | None = None
@@ -29,7 +29,7 @@ class Agent(Struct):
     certain: bool = False
     crashed: bool = False
     crashed_at: datetime | None = None
-    calls: dict[str, _Call] = {}
+    calls: dict[str, _SavedCall] = {}
 
     def is_alive(self) -> bool | None:
         """`None` if that is not known: the process may have been a wrapper around one hook."""
@@ -53,17 +53,17 @@ class Agent(Struct):
         return processes.command_start(self.pid, call.command, call.started)
 
 
-class _Session(Struct):
-    calls: dict[str, _Call] = {}
+class _SavedSession(Struct):
+    calls: dict[str, _SavedCall] = {}
     ended: bool = False
 
 
 class _Host(Struct):
-    sessions: dict[str, _Session] = {}
+    sessions: dict[str, _SavedSession] = {}
     origins: dict[str, Agent] = {}
 
 
-class _Checkpoint(Struct):
+class _SavedCheckpoint(Struct):
     hosts: dict[str, _Host] = {}
 
 
@@ -73,12 +73,12 @@ def read(checkpoint: Path) -> tuple[dict[str, Agent], set[str]]:
     The daemon writes here before the journal. Raises `OSError` or `ValueError` for a damaged file.
     """
     try:
-        hosts = msgpack.decode(files.read_regular(checkpoint), type=_Checkpoint).hosts.values()
+        hosts = msgpack.decode(files.read_regular(checkpoint), type=_SavedCheckpoint).hosts.values()
     except (FileNotFoundError, NotADirectoryError):
         return {}, set()
     for host in hosts:
         for name, agent in host.origins.items():
-            agent.calls = host.sessions.get(name, _Session()).calls
+            agent.calls = host.sessions.get(name, _SavedSession()).calls
     agents = {name: agent for host in hosts for name, agent in host.origins.items() if name}
     ended = {name for host in hosts for name, session in host.sessions.items() if session.ended}
     return agents, ended - agents.keys()

@@ -29,7 +29,7 @@ PROCESS_UNSEEN = "its process cannot be seen and has gone quiet, so it may have 
 _ORDER = get_args(State)
 
 
-class Session(Struct, kw_only=True):
+class SessionStatus(Struct, kw_only=True):
     session_id: str
     host: str | None
     project: str | None
@@ -72,7 +72,7 @@ class Board:
         #: What the last look could not find out.
         self.warnings: list[str] = []
 
-    def look(self) -> list[Session]:
+    def look(self) -> list[SessionStatus]:
         """Return the sessions: first those that wait, and of those the one that has the longest."""
         now, midnight = datetime.now(UTC), datetime.combine(date.today(), time()).astimezone(UTC)
         paths = (self._journal, f"{self._journal}-wal", self._checkpoint, self._folders.config_file)
@@ -151,9 +151,9 @@ class Board:
                 spent = spending(connection, Query(session=name), self._prices)
                 self._read[name] = read._replace(spent=spent.get(None, Spending()))
 
-    def _session(self, name: str, read: _Read, now: datetime) -> Session | None:
+    def _session(self, name: str, read: _Read, now: datetime) -> SessionStatus | None:
         said, agent = read.doing, self._agents.get(name)
-        session = Session(
+        session = SessionStatus(
             session_id=name,
             host=said.host,
             project=said.project,
@@ -180,7 +180,7 @@ class Board:
         return session
 
 
-def _note_questions(session: Session, questions: list[Question], agent: Agent | None) -> None:
+def _note_questions(session: SessionStatus, questions: list[Question], agent: Agent | None) -> None:
     """Make a session wait for its oldest open question, and first for one that is surely open."""
     unsure = None
     for question in questions:
@@ -216,7 +216,7 @@ def _is_recent(said: Doing, now: datetime) -> bool:
     return now - said.last_heard < FORGOTTEN_AFTER
 
 
-def _place(session: Session) -> tuple[object, ...]:
+def _place(session: SessionStatus) -> tuple[object, ...]:
     when = session.since.timestamp()
     oldest_first = session.state in ("waiting", "working")
     return _ORDER.index(session.state), when if oldest_first else -when, session.session_id

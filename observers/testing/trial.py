@@ -32,7 +32,7 @@ from observers.worker.store import Store
 TROUBLE = ("failure", "dropped")
 
 
-class Call(NamedTuple):
+class TrialCall(NamedTuple):
     """One event, and what was recorded since the one before. `ms` is `None` if no code ran."""
 
     event: Event
@@ -45,7 +45,7 @@ class Trial(NamedTuple):
     start_ms: float | None
     #: How many events were sent.
     sent: int
-    calls: list[Call]
+    calls: list[TrialCall]
     #: What calls of `skill.later` recorded after the last event.
     later: list[Record]
     #: What was recorded as the worker ended.
@@ -115,7 +115,7 @@ def run_trial(
             dispatcher.send_to(observer, event, journalled=False)
             dispatcher.flush(float("inf"))
             number += 1
-            call = Call(event, _ms(timings.pop(event.event_id, None)), _take(entries))
+            call = TrialCall(event, _ms(timings.pop(event.event_id, None)), _take(entries))
             if call.records or not is_past:
                 calls.append(call)
             if skill.sources and call.ms is None and not (is_past and started):

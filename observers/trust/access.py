@@ -7,9 +7,9 @@ import msgspec
 from observers.manifests.metadata import metadata_of
 from observers.manifests.model import Skill
 from observers.paths import is_within
-from observers.trust.choices import Identity, grants_of
+from observers.trust.choices import SkillIdentity, grants_of
 from observers.trust.decide import approval_for, worktrees_of
-from observers.trust.store import Grants, Store
+from observers.trust.store import Grants, TrustStore
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -20,7 +20,7 @@ class Access(msgspec.Struct, frozen=True):
     denied: tuple[Path, ...] = ()
 
 
-def denied_roots(store: Store) -> tuple[Path, ...]:
+def denied_roots(store: TrustStore) -> tuple[Path, ...]:
     """Return each denied project, and each of its worktrees that has no decision of its own."""
     roots = [Path(root) for root, each in store.projects.items() if each.decision == "denied"]
     trees = [tree for root in roots for tree in worktrees_of(root)]
@@ -28,7 +28,7 @@ def denied_roots(store: Store) -> tuple[Path, ...]:
 
 
 def access_of(
-    store: Store, root: Path, skill: Skill, known_as: Identity, denied: tuple[Path, ...]
+    store: TrustStore, root: Path, skill: Skill, known_as: SkillIdentity, denied: tuple[Path, ...]
 ) -> Access:
     """Return what a skill that observes the project at `root` may reach, if it is active."""
     grants = grants_of(store, known_as, metadata_of(skill).dependencies)
@@ -41,7 +41,7 @@ def access_of(
     return Access(grants, tuple(projects), tuple(dict.fromkeys((*near, *below_usr))))
 
 
-def _is_denied(store: Store, root: Path, denied: tuple[Path, ...]) -> bool:
+def _is_denied(store: TrustStore, root: Path, denied: tuple[Path, ...]) -> bool:
     """A clone or submodule in a denied project is closed with it, until it is trusted itself."""
     if approval := approval_for(store, root):
         return approval.decision == "denied"

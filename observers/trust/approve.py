@@ -8,7 +8,7 @@ from observers.manifests.model import Skill
 from observers.paths import Project
 from observers.trust import copies
 from observers.trust.decide import approval_for, pin_key, pin_target, repository_of_worktree
-from observers.trust.store import Approval, Pin, Store, update_store
+from observers.trust.store import Approval, Pin, TrustStore, update_store
 
 
 def project_digest(project: Project, skills: Sequence[Skill]) -> str:
@@ -51,7 +51,7 @@ def forget(project: Project) -> bool:
         return store.projects.pop(store.key_for(project.root), None) is not None
 
 
-def diff(project: Project, store: Store, skill: Skill) -> Iterator[str]:
+def diff(project: Project, store: TrustStore, skill: Skill) -> Iterator[str]:
     """Yield the lines of a unified diff from a skill's approved version to the present one."""
     approval = approval_for(store, project.root)
     place = pin_key(project.root, skill)

@@ -15,11 +15,11 @@ from observers.manifests.model import Skill
 from observers.manifests.needs import Needs
 from observers.paths import is_within, real
 from observers.trust.decide import repository_of_worktree, worktrees_of
-from observers.trust.store import LISTS, SWITCHES, Grants, Packages, Store
+from observers.trust.store import LISTS, SWITCHES, Grants, Packages, TrustStore
 from observers.util.endpoints import Endpoint
 
 
-class Identity(NamedTuple):
+class SkillIdentity(NamedTuple):
     """A skill's keys in the store: the one that it may share, and that of its own folder."""
 
     shared: str
@@ -35,26 +35,26 @@ class Identity(NamedTuple):
         return {self.shared, self.own, *self.copies}
 
 
-def identity(root: Path, skill: Skill) -> Identity:
+def identity(root: Path, skill: Skill) -> SkillIdentity:
     """Return the identity of a skill that was found in, or for, the project at `root`."""
     own, package = skill.location, skill.package
     copies = tuple(map(skill.place_in, package.aliases)) if package else ()
     in_project = skill.scope == "project" and (package or is_within(skill.manifest.parent, root))
     repository = repository_of_worktree(root) if in_project else None
     if repository is None or not Path(own).is_relative_to(root):
-        return Identity(own, own, root, copies)
-    return Identity(str(repository / Path(own).relative_to(root)), own, root, copies)
+        return SkillIdentity(own, own, root, copies)
+    return SkillIdentity(str(repository / Path(own).relative_to(root)), own, root, copies)
 
 
-def is_disabled(store: Store, skill: Identity) -> bool:
+def is_disabled(store: TrustStore, skill: SkillIdentity) -> bool:
     return not skill.switches.isdisjoint(store.disabled)
 
 
-def disable(store: Store, skill: Identity) -> None:
+def disable(store: TrustStore, skill: SkillIdentity) -> None:
     store.disabled = sorted({*store.disabled, skill.shared})
 
 
-def enable(store: Store, skill: Identity) -> None:
+def enable(store: TrustStore, skill: SkillIdentity) -> None:
     store.disabled = [key for key in store.disabled if key not in skill.switches]
 
 
@@ -76,7 +76,9 @@ def grants_for(asked: Needs) -> Grants:
     )
 
 
-def grants_of(store: Store, skill: Identity, dependencies: Collection[str] = ()) -> Grants:
+def grants_of(
+    store: TrustStore, skill: SkillIdentity, dependencies: Collection[str] = ()
+) -> Grants:
     """Return its grants, with the repository's packages if those are the `dependencies`."""
     key = _grant_key(store, skill)
     grants, shared = _merged(store, key, skill.own), store.grants.get(key, Grants()).packages
@@ -85,17 +87,17 @@ def grants_of(store: Store, skill: Identity, dependencies: Collection[str] = ())
     return grants
 
 
-def grants_once_trusted(store: Store, skill: Identity, *, follow_edits: bool) -> Grants:
+def grants_once_trusted(store: TrustStore, skill: SkillIdentity, *, follow_edits: bool) -> Grants:
     """Return what the skill would be allowed after a new approval, for the review to show."""
     return _merged(store, skill.own if follow_edits else skill.shared, skill.own)
 
 
-def grant(store: Store, skill: Identity, more: Grants) -> None:
+def grant(store: TrustStore, skill: SkillIdentity, more: Grants) -> None:
     if more.has_any:
         _add(store, _grant_key(store, skill), more)
 
 
-def set_packages(store: Store, skill: Identity, packages: Packages) -> None:
+def set_packages(store: TrustStore, skill: SkillIdentity, packages: Packages) -> None:
     """Give packages to this checkout alone, since another branch may declare others."""
     old = store.grants.get(skill.own, Grants()).packages
     if old and old.requirements != packages.requirements:
@@ -105,7 +107,7 @@ def set_packages(store: Store, skill: Identity, packages: Packages) -> None:
     _add(store, skill.own, Grants(packages=packages))
 
 
-def revoke(store: Store, skill: Identity, fewer: Grants) -> None:
+def revoke(store: TrustStore, skill: SkillIdentity, fewer: Grants) -> None:
     """Take back the grants named in `fewer`, or all of them and the packages if it names none."""
     keys = {_grant_key(store, skill), skill.own, *_copies_in_worktrees(store, skill)}
     for key in keys:
@@ -117,17 +119,17 @@ def revoke(store: Store, skill: Identity, fewer: Grants) -> None:
             store.grant_pins.pop(key, None)
 
 
-def settings_of(store: Store, skill: Identity) -> dict[str, Any]:
+def settings_of(store: TrustStore, skill: SkillIdentity) -> dict[str, Any]:
     """Return the user's values. They may be as private as a grant, and reach the same code."""
     return store.settings.get(_grant_key(store, skill), {}) | store.settings.get(skill.own, {})
 
 
-def set_settings(store: Store, skill: Identity, values: dict[str, Any]) -> None:
+def set_settings(store: TrustStore, skill: SkillIdentity, values: dict[str, Any]) -> None:
     store.settings.pop(skill.own, None)
     store.settings[_grant_key(store, skill)] = values
 
 
-def _grant_key(store: Store, skill: Identity) -> str:
+def _grant_key(store: TrustStore, skill: SkillIdentity) -> str:
     """A repository's grants reach no code in a worktree that the user has not approved for them.
 
     With no approval of its own, a worktree runs only the code that is pinned for the repository.
@@ -139,20 +141,22 @@ def _grant_key(store: Store, skill: Identity) -> str:
     return skill.shared
 
 
-def _copies_in_worktrees(store: Store, skill: Identity) -> list[str]:
+def _copies_in_worktrees(store: TrustStore, skill: SkillIdentity) -> list[str]:
     """Return the own keys of the skills that share the grants of this one, in its repository."""
     if not Path(skill.shared).is_relative_to(skill.root):
         return []
     place = Path(skill.shared).relative_to(skill.root)
-    found = (Identity(skill.shared, str(tree / place), tree) for tree in worktrees_of(skill.root))
+    found = (
+        SkillIdentity(skill.shared, str(tree / place), tree) for tree in worktrees_of(skill.root)
+    )
     return [each.own for each in found if _grant_key(store, each) == skill.shared]
 
 
-def _add(store: Store, key: str, more: Grants) -> None:
+def _add(store: TrustStore, key: str, more: Grants) -> None:
     store.grants[key] = combined(store.grants.get(key, Grants()), more)
 
 
-def _merged(store: Store, one: str, other: str) -> Grants:
+def _merged(store: TrustStore, one: str, other: str) -> Grants:
     return combined(store.grants.get(one, Grants()), store.grants.get(other, Grants()))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from observers.manifests.metadata import has_slow_encoding
 from observers.manifests.model import Skill
 from observers.paths import Project
-from observers.trust.store import Store, update_store
+from observers.trust.store import TrustStore, update_store
 from observers.util import files
 from observers.util.diff import unified
 
@@ -19,7 +19,7 @@ Texts = dict[str, list[str]]
 
 
 @contextmanager
-def update_pins(project: Project) -> Iterator[Store]:
+def update_pins(project: Project) -> Iterator[TrustStore]:
     """Like `update_store`, and delete the copies that nothing pins."""
     with update_store(project) as store:
         # The old store stands until the new one is saved, so its copies stay for now.
@@ -91,7 +91,7 @@ def _top(project: Project) -> Path:
     return project.folders.state / "approved"
 
 
-def _digests(store: Store) -> set[str | None]:
+def _digests(store: TrustStore) -> set[str | None]:
     trusted = (pin.digest for each in store.projects.values() for pin in each.pins.values())
     granted = (each for pin in store.grant_pins.values() for each in (pin.code, pin.other_files))
     return {*trusted, *granted}

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from observers.manifests.model import Skill
 from observers.paths import real
-from observers.trust.store import Approval, Store
+from observers.trust.store import Approval, TrustStore
 from observers.util import files
 
 
-class Verdict(NamedTuple):
+class TrustVerdict(NamedTuple):
     """A decision, and the reason for it with the command that would change it."""
 
     decision: Literal["trusted", "untrusted", "denied", "changed"]
@@ -22,8 +22,8 @@ class Verdict(NamedTuple):
 
 
 def decide(
-    store: Store, root: Path, skill: Skill | None = None, base: Path | None = None
-) -> Verdict:
+    store: TrustStore, root: Path, skill: Skill | None = None, base: Path | None = None
+) -> TrustVerdict:
     """Decide on the project at `root`, or on one of its skills. Only a match says yes.
 
     `base` is the subfolder from which a review would find the skill.
@@ -31,21 +31,23 @@ def decide(
     approval = approval_for(store, root)
     fix = f"observers trust {shlex.quote(str(base or root))}"
     if approval is None:
-        return Verdict("untrusted", f"the project is not trusted. To review it, run: {fix}")
+        return TrustVerdict("untrusted", f"the project is not trusted. To review it, run: {fix}")
     if approval.decision != "trusted":
-        return Verdict("denied", f"the project is denied. To change that, run: {fix}")
+        return TrustVerdict("denied", f"the project is denied. To change that, run: {fix}")
     if skill is None or not skill.has_code:
-        return Verdict("trusted", "the project is trusted")
+        return TrustVerdict("trusted", "the project is trusted")
     if approval.follow_edits:
-        return Verdict("trusted", "the project is trusted, future edits included")
+        return TrustVerdict("trusted", "the project is trusted, future edits included")
     pin = approval.pins.get(pin_key(root, skill))
     if pin is not None and pin.digest == skill.digest:
-        return Verdict("trusted", "its code is as it was approved")
+        return TrustVerdict("trusted", "its code is as it was approved")
     cause = "its code is new" if pin is None else "its code or its events changed"
-    return Verdict("changed", f"{cause} since the project was trusted. To review it, run: {fix}")
+    return TrustVerdict(
+        "changed", f"{cause} since the project was trusted. To review it, run: {fix}"
+    )
 
 
-def approval_for(store: Store, root: Path) -> Approval | None:
+def approval_for(store: TrustStore, root: Path) -> Approval | None:
     """Return the user's answer about `root`, or about the repository it is a worktree of."""
     own = store.projects.get(store.key_for(root))
     if own is not None:
@@ -68,7 +70,7 @@ def pin_target(root: Path, skill: Skill) -> str:
     return str(skill.path.relative_to(root) if skill.path.is_relative_to(root) else skill.path)
 
 
-def as_approved(store: Store, root: Path, skill: Skill) -> Skill:
+def as_approved(store: TrustStore, root: Path, skill: Skill) -> Skill:
     """Return a project's skill with the location that it had when its code was approved.
 
     Grants and state belong to a location. A link that has changed since the review must not

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from observers.manifests.model import Skill
 from observers.paths import Project
 from observers.trust import copies
-from observers.trust.choices import Identity, grants_of
+from observers.trust.choices import SkillIdentity, grants_of
 from observers.trust.decide import approval_for
-from observers.trust.store import GrantPin, Grants, Store
+from observers.trust.store import GrantPin, Grants, TrustStore
 
 
-def why_changed(store: Store, skill: Skill, known_as: Identity) -> str | None:
+def why_changed(store: TrustStore, skill: Skill, known_as: SkillIdentity) -> str | None:
     """Return the reason to stop a skill whose grants were given to other code, or `None`.
 
     Its code must have been read, and its other files too if it may start programs.
@@ -35,12 +35,17 @@ def why_changed(store: Store, skill: Skill, known_as: Identity) -> str | None:
     return f"its code is not the code that its grants were given to. To review it, run: {fix}"
 
 
-def follows_edits(store: Store, known_as: Identity) -> bool:
+def follows_edits(store: TrustStore, known_as: SkillIdentity) -> bool:
     return any(pin.follow_edits for pin in _pins(store, known_as))
 
 
 def pin(
-    project: Project, store: Store, skill: Skill, known_as: Identity, *, follow_edits: bool = False
+    project: Project,
+    store: TrustStore,
+    skill: Skill,
+    known_as: SkillIdentity,
+    *,
+    follow_edits: bool = False,
 ) -> None:
     """Tie the skill's grants to the bytes that it holds. Call it within `copies.update_pins`."""
     copies.keep(project, skill.digest, skill.sources)
@@ -59,13 +64,13 @@ def pin(
     store.grant_pins[known_as.own] = replace(new, follow_edits=follow_edits)
 
 
-def awaits_pin(store: Store, known_as: Identity) -> bool:
+def awaits_pin(store: TrustStore, known_as: SkillIdentity) -> bool:
     """Say whether its grants are from a store of format 1, and their code is yet to be found."""
     pins = _pins(store, known_as)
     return bool(pins) and pins[0].code is None
 
 
-def pin_first_found(project: Project, found: Iterable[tuple[Skill, Identity]]) -> Store:
+def pin_first_found(project: Project, found: Iterable[tuple[Skill, SkillIdentity]]) -> TrustStore:
     """Pin grants from a store of format 1 to these skills, and return the new store."""
     with copies.update_pins(project) as store:
         for skill, known_as in found:
@@ -75,7 +80,12 @@ def pin_first_found(project: Project, found: Iterable[tuple[Skill, Identity]]) -
 
 
 def diff(
-    project: Project, store: Store, skill: Skill, known_as: Identity, *, with_code: bool = True
+    project: Project,
+    store: TrustStore,
+    skill: Skill,
+    known_as: SkillIdentity,
+    *,
+    with_code: bool = True,
 ) -> Iterator[str]:
     """Yield a unified diff from what the skill's grants are pinned to, to what it holds now."""
     old = next(iter(_pins(store, known_as)), GrantPin())
@@ -85,13 +95,15 @@ def diff(
         yield from copies.other_files_diff(project, skill, skill.name, old.other_files)
 
 
-def _pins(store: Store, known_as: Identity) -> list[GrantPin]:
+def _pins(store: TrustStore, known_as: SkillIdentity) -> list[GrantPin]:
     """A skill in a worktree may be as it was pinned there, or as it was in the repository."""
     keys = dict.fromkeys((known_as.own, known_as.shared))
     return [store.grant_pins[key] for key in keys if key in store.grant_pins]
 
 
-def _covered(store: Store, skill: Skill, known_as: Identity, grants: Grants) -> tuple[bool, bool]:
+def _covered(
+    store: TrustStore, skill: Skill, known_as: SkillIdentity, grants: Grants
+) -> tuple[bool, bool]:
     """Say whether a change to its code, and one to its other files, needs a new review."""
     if skill.scope != "project" or grants.unconfined:
         return grants.has_any, grants.starts_programs

@@ -87,7 +87,7 @@ class GrantPin(Struct, frozen=True):
     selector: str | None = None
 
 
-class Store(Struct):
+class TrustStore(Struct):
     """`projects` is keyed by canonical root; the rest by a skill's identity."""
 
     version: int = VERSION
@@ -109,7 +109,7 @@ class _Versioned(Struct):
 
 
 class _Spare(Struct):
-    """A copy of `Store.disabled`. Forgetting anything else of the store lets less run, not more."""
+    """A copy of `TrustStore.disabled`. Forgetting anything else of the store lets less run, not more."""
 
     version: Literal[1]
     disabled: list[str]
@@ -119,7 +119,7 @@ class _Corrupt(ObserversError):
     pass
 
 
-def read_store(project: Project) -> tuple[Store, str | None]:
+def read_store(project: Project) -> tuple[TrustStore, str | None]:
     """Return the store or, with the reason, one that trusts nothing. Never raises."""
     try:
         return _read(project), None
@@ -131,7 +131,7 @@ def read_store(project: Project) -> tuple[Store, str | None]:
 
 
 @contextmanager
-def update_store(project: Project) -> Iterator[Store]:
+def update_store(project: Project) -> Iterator[TrustStore]:
     """Lock the store, yield it as it is now, and save it if the block ends well."""
     import filelock
 
@@ -153,7 +153,7 @@ def update_store(project: Project) -> Iterator[Store]:
         raise ObserversError(f"The trust store {path} cannot be written: {error}") from None
 
 
-def _from_spare(project: Project) -> Store:
+def _from_spare(project: Project) -> TrustStore:
     """Return a store that has only what was disabled when the real one was last written."""
     path = project.folders.state / _SPARE
     if project.owns(path):
@@ -161,8 +161,8 @@ def _from_spare(project: Project) -> Store:
     if not project.owns(path):
         with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
             spare = msgspec.json.decode(files.read_regular(path), type=_Spare)
-            return Store(disabled=spare.disabled)
-    return Store()
+            return TrustStore(disabled=spare.disabled)
+    return TrustStore()
 
 
 def _refuse_if_owned(project: Project) -> None:
@@ -173,7 +173,7 @@ def _refuse_if_owned(project: Project) -> None:
         )
 
 
-def _read(project: Project) -> Store:
+def _read(project: Project) -> TrustStore:
     path = project.folders.trust_file
     _refuse_if_owned(project)
     try:
@@ -184,16 +184,16 @@ def _read(project: Project) -> Store:
                 f"The trust store {path} is from a newer version (format {version}) and is left "
                 "untouched. Upgrade skill-observers."
             )
-        return _migrated(msgspec.json.decode(data, type=Store))
+        return _migrated(msgspec.json.decode(data, type=TrustStore))
     except (FileNotFoundError, NotADirectoryError):
-        return Store()
+        return TrustStore()
     except OSError as error:
         raise ObserversError(f"The trust store {path} cannot be read: {error.strerror}.") from None
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise _Corrupt(f"The trust store {path} is corrupt: {error}.") from None
 
 
-def _migrated(store: Store) -> Store:
+def _migrated(store: TrustStore) -> TrustStore:
     if store.version < 2:
         store.grant_pins = {key: GrantPin() for key, held in store.grants.items() if held.has_any}
     store.version = VERSION

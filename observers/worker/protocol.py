@@ -145,7 +145,7 @@ class Connect(Struct, tag=True, array_like=True):
     port: int
 
 
-class Answer(Struct, array_like=True):
+class ConnectAnswer(Struct, array_like=True):
     """From the connector. A refused `Lookup` names the address that was the cause."""
 
     errno: int

@@ -37,7 +37,7 @@ class _File(msgspec.Struct):
     entries: dict[str, _Entry]
 
 
-class _Versioned(msgspec.Struct):
+class _StoreVersion(msgspec.Struct):
     version: int
 
 
@@ -181,7 +181,7 @@ class Store(MutableMapping[str, Any]):
             raise self._damaged(error.strerror) from None
         if len(data) > MAX_BYTES:
             raise self._damaged(f"it is past the limit of {MAX_BYTES >> 20} MiB")
-        if (version := self._decode(data, _Versioned).version) > VERSION:
+        if (version := self._decode(data, _StoreVersion).version) > VERSION:
             raise ObserversError(
                 f"The store {self._folder() / FILE} is from a newer version (format {version}) "
                 "and is left untouched. Upgrade skill-observers."

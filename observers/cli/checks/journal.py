@@ -46,7 +46,7 @@ def _losses(lost: dict[str, int | None]) -> str:
     return " ".join(sentences) or "Nothing was lost."
 
 
-def _fix(data: reader.Row) -> str:
+def _fix(data: reader.JsonEntry) -> str:
     steps = ["Check the disk."]
     if data["lost"]["entries"] != 0:
         steps.append("`observers import` brings back what your agents still have.")

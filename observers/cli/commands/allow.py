@@ -189,7 +189,7 @@ def _show(found: Survey, status: SkillStatus) -> None:
 
 def _revoke_leftover(project: Project, leftover: Leftover, fewer: Grants) -> None:
     key = leftover.location
-    known_as = choices.Identity(key, key, project.root)
+    known_as = choices.SkillIdentity(key, key, project.root)
     with packages.changing(project), copies.update_pins(project) as store:
         choices.revoke(store, known_as, fewer)
         if not fewer.has_any:

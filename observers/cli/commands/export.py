@@ -71,7 +71,7 @@ def command(
         _write(here, chain(first, rows), None if output == Path("-") else output)
 
 
-def _write(project: Project, rows: Iterable[reader.Row], output: Path | None) -> None:
+def _write(project: Project, rows: Iterable[reader.JsonEntry], output: Path | None) -> None:
     written = 0
     with _opened(project, output) as file:
         for row in rows:
@@ -93,7 +93,7 @@ def _opened(project: Project, output: Path | None) -> AbstractContextManager[Tex
         raise ObserversError(f"{output} cannot be written: {error.strerror}.") from None
 
 
-def _send(project: Project, rows: Iterator[reader.Row], as_json: bool) -> None:
+def _send(project: Project, rows: Iterator[reader.JsonEntry], as_json: bool) -> None:
     from observers.otel.backfill import backfill
     from observers.otel.collector import Collector
 

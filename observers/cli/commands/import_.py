@@ -13,7 +13,7 @@ from observers.cli import options
 from observers.cli.output import say, say_json, tell
 from observers.config import Config, load_config
 from observers.errors import ObserversError
-from observers.history.outcome import Outcome, Problem
+from observers.history.outcome import ImportProblem, ImportResult
 from observers.history.transcripts import import_transcripts
 from observers.hosts import HOSTS, Host, find_host
 from observers.paths import Project
@@ -45,7 +45,7 @@ def command(
     config, warnings = load_config(here)
     for warning in warnings:
         tell(warning)
-    outcome, bar = Outcome(), _Bar()
+    outcome, bar = ImportResult(), _Bar()
     try:
         if files:
             _merge(here, config, files, outcome, bar, again)
@@ -95,7 +95,7 @@ class _Bar:
 
 
 def _merge(
-    here: Project, config: Config, files: list[Path], outcome: Outcome, bar: _Bar, again: bool
+    here: Project, config: Config, files: list[Path], outcome: ImportResult, bar: _Bar, again: bool
 ) -> None:
     from observers import recording
     from observers.history.exports import merge
@@ -113,7 +113,9 @@ def _merge(
                     bar.show(done, max(done, total))
                     yield line
             except OSError as error:
-                outcome.problems.append(Problem(str(file), f"cannot be read: {error.strerror}"))
+                outcome.problems.append(
+                    ImportProblem(str(file), f"cannot be read: {error.strerror}")
+                )
 
     for file in files:
         merge(here, config, str(file), lines(file), recording.parse_line, outcome, again=again)
@@ -158,7 +160,7 @@ def _news(source: dict[str, Any], interrupted: bool) -> str:
     return "added " + ", ".join(count(source[f"{n.replace(' ', '_')}s"], n) for n in nouns)
 
 
-def _tell_of_problems(problems: list[Problem]) -> None:
+def _tell_of_problems(problems: list[ImportProblem]) -> None:
     places = defaultdict(list)
     for each in problems:
         places[each.reason].append(f"{each.path}, line {each.line}" if each.line else each.path)

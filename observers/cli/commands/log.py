@@ -111,12 +111,12 @@ def _has_several_sessions(journal: Path) -> bool:
     return len(reader.sessions_from(journal, "", 2)) > 1
 
 
-def _is_housekeeping(row: reader.Row) -> bool:
+def _is_housekeeping(row: reader.JsonEntry) -> bool:
     """A host's own events of these kinds belong to a session, and ours to none."""
     return row.get("event") in _HOUSEKEEPING and not row.get("session_id")
 
 
-def _heading(row: reader.Row, host_of: Callable[[str], str | None]) -> str:
+def _heading(row: reader.JsonEntry, host_of: Callable[[str], str | None]) -> str:
     name = row.get("session_id")
     host = row.get("host") or (name and host_of(name))
     session = f"session {name}" if name else "no session"

@@ -31,7 +31,7 @@ class Reviewed(NamedTuple):
     """A skill of the project, as it would be once trusted."""
 
     skill: Skill
-    known_as: choices.Identity
+    known_as: choices.SkillIdentity
     grants: Grants
 
 

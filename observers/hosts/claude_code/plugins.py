@@ -6,7 +6,7 @@ from typing import Literal
 
 from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.plugins import (
-    Damaged,
+    DamagedPluginFile,
     Plugin,
     Plugins,
     Search,
@@ -33,7 +33,7 @@ def _find(search: Search) -> Iterator[Plugin]:
     version = search.read(search.folder, _INSTALLED).get("version")
     if version not in (None, _FORMAT):
         cause = f"its format is {version!r:.20}, and this version of ours reads {_FORMAT}"
-        raise Damaged(search.folder / _INSTALLED, cause)
+        raise DamagedPluginFile(search.folder / _INSTALLED, cause)
     installed = search.table(search.folder, _INSTALLED, "plugins")
     markets: dict[str, _Marketplace] = {}
     listings: _Listings = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from observers.events import Status
 from observers.hosts.claude_code.hooks import error_in
-from observers.hosts.claude_code.rows import MESSAGE, ROW, Block, Message, Row
+from observers.hosts.claude_code.rows import MESSAGE, ROW, ClaudeRow, ContentBlock, Message
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
 from observers.hosts.engine.facts import Cursor, Fact
@@ -75,7 +75,7 @@ def _repeated(path: str) -> set[str]:
     return {answer.id for answer in answers if answer and answer.id}
 
 
-def _opened(row: Row, cursor: Cursor) -> f.Opened:
+def _opened(row: ClaudeRow, cursor: Cursor) -> f.Opened:
     name = None
     cursor.agent_id = cursor.agent_id or row.agent_id
     if cursor.agent_id:
@@ -93,7 +93,7 @@ def _opened(row: Row, cursor: Cursor) -> f.Opened:
     )
 
 
-def _follow_chain(row: Row, cursor: Cursor) -> None:
+def _follow_chain(row: ClaudeRow, cursor: Cursor) -> None:
     """Tell whose row it is, in the files of version 1.0, where sub-agents write among the rest."""
     chains = cursor.memory.setdefault("inline", {})
     cursor.agent_id = None
@@ -102,7 +102,7 @@ def _follow_chain(row: Row, cursor: Cursor) -> None:
         chains[row.uuid or ""] = cursor.agent_id
 
 
-def _system(row: Row, cursor: Cursor) -> Iterator[Fact]:
+def _system(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
     if row.subtype == "turn_duration":
         yield f.Ended("ok")
     elif row.subtype == "stop_hook_summary":
@@ -121,7 +121,7 @@ def _system(row: Row, cursor: Cursor) -> Iterator[Fact]:
         )
 
 
-def _side_request(row: Row, cursor: Cursor) -> Iterator[Fact]:
+def _side_request(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
     """A compaction's request has a row as it is sent, and another as its answer comes."""
     assert row.attachment
     cursor.at, cursor.agent_id = row.timestamp or cursor.at, None
@@ -136,7 +136,7 @@ def _side_request(row: Row, cursor: Cursor) -> Iterator[Fact]:
         yield usage
 
 
-def _user(row: Row, message: Message, cursor: Cursor) -> Iterator[Fact]:
+def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
     blocks = [] if isinstance(message.content, str) else message.content
     if results := [block for block in blocks if block.type == "tool_result"]:
         yield from (_returned(row, block) for block in results)
@@ -179,7 +179,7 @@ def _text(message: Message) -> str:
     return "\n".join(block.text for block in message.content if block.text)
 
 
-def _returned(row: Row, block: Block) -> f.Returned:
+def _returned(row: ClaudeRow, block: ContentBlock) -> f.Returned:
     said = block.content
     if isinstance(said, list):
         said = "\n".join(part.text for part in said if part.text)
@@ -201,7 +201,7 @@ def _returned(row: Row, block: Block) -> f.Returned:
     return f.Returned(call_id, status, error or None, cause=cause)
 
 
-def _assistant(row: Row, message: Message, cursor: Cursor) -> Iterator[Fact]:
+def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
     # An error is shown to the user as a message that no model wrote.
     if message.model == "<synthetic>":
         if row.is_api_error_message:

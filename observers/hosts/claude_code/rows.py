@@ -16,7 +16,7 @@ class _ServerTools(Struct):
     web_search_requests: Count | None = None
 
 
-class Tokens(Struct):
+class ClaudeTokens(Struct):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
@@ -26,7 +26,7 @@ class Tokens(Struct):
     service_tier: str | None = None
     speed: str | None = None
     inference_geo: str | None = None
-    iterations: "list[Tokens] | None" = None
+    iterations: "list[ClaudeTokens] | None" = None
     #: Only an iteration has these.
     kind: str | None = field(default=None, name="type")
     model: str | None = None
@@ -53,11 +53,11 @@ class Tokens(Struct):
         )
 
 
-class Part(Struct):
+class ClaudePart(Struct):
     text: str | None = None
 
 
-class Block(Struct):
+class ContentBlock(Struct):
     type: str = ""
     text: str | None = None
     id: str | None = None
@@ -65,16 +65,16 @@ class Block(Struct):
     input: Any = None
     tool_use_id: str | None = None
     is_error: bool | None = None
-    content: str | list[Part] | dict[str, Any] | None = None
+    content: str | list[ClaudePart] | dict[str, Any] | None = None
 
 
 class Message(Struct):
     id: str | None = None
     model: str | None = None
-    content: str | list[Block] = ""
+    content: str | list[ContentBlock] = ""
     #: It is null while the answer streams.
     stop_reason: str | None = ""
-    usage: Tokens | None = None
+    usage: ClaudeTokens | None = None
 
 
 class _Sent(Struct):
@@ -82,7 +82,7 @@ class _Sent(Struct):
 
 
 class _Came(Struct):
-    usage: Tokens | None = None
+    usage: ClaudeTokens | None = None
 
 
 class Attachment(Struct):
@@ -91,7 +91,7 @@ class Attachment(Struct):
     came: _Came | None = None
 
 
-class _Compaction(Struct, rename="camel"):
+class _CompactMetadata(Struct, rename="camel"):
     trigger: str | None = None
     pre_tokens: Count | None = None
     post_tokens: Count | None = None
@@ -116,7 +116,7 @@ class _ModelTotal(Struct):
     costUSD: float | None = None
 
 
-class Row(Struct, rename="camel"):
+class ClaudeRow(Struct, rename="camel"):
     type: str = ""
     subtype: str | None = None
     timestamp: Time | None = None
@@ -148,7 +148,7 @@ class Row(Struct, rename="camel"):
     attribution_skill: str | None = None
     tool_use_result: Raw = Raw()
     tool_denial_kind: str | None = None
-    compact_metadata: _Compaction | None = None
+    compact_metadata: _CompactMetadata | None = None
     model_usage: dict[str, _ModelTotal] | None = None
 
     def total(self) -> Total:
@@ -170,5 +170,5 @@ class Row(Struct, rename="camel"):
         return Total(self.session_id or "", models)
 
 
-ROW = json.Decoder(Row, strict=False)
+ROW = json.Decoder(ClaudeRow, strict=False)
 MESSAGE = json.Decoder(Message, strict=False)

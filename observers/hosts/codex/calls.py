@@ -9,7 +9,7 @@ from typing import Any
 
 from observers.events import Status
 from observers.hosts.codex import tools
-from observers.hosts.codex.rows import Body, Item, Part
+from observers.hosts.codex.rows import Body, CodexPart, Item
 from observers.hosts.engine.facts import Called, Cursor, Fact, Outcome, Returned
 from observers.hosts.engine.payload import Payload, parse
 
@@ -27,7 +27,7 @@ _OPENINGS: dict[str, Status] = {
 }
 
 
-def text_of(content: str | list[Part] | None) -> str:
+def text_of(content: str | list[CodexPart] | None) -> str:
     if isinstance(content, list):
         return "\n".join(part.text for part in content if part.text)
     return content or ""

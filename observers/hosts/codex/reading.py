@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from observers.hosts.codex import calls
-from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, Row, Tokens
+from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, CodexTokens, RolloutRow
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
 from observers.hosts.engine.facts import Cursor, Fact, Unhooked
@@ -94,7 +94,7 @@ def _opened(body: Body, cursor: Cursor) -> f.Opened:
     )
 
 
-def _copied(row: Row, body: Body, cursor: Cursor) -> bool:
+def _copied(row: RolloutRow, body: Body, cursor: Cursor) -> bool:
     """Say whether a fork's row is still its parent's. The copies have new times."""
     memory = cursor.memory
     own_from, forked_at = memory["copy"]
@@ -192,12 +192,12 @@ def _counted(body: Body, cursor: Cursor) -> Iterator[Fact]:
         yield _usage(f"{memory.get('thread')}@{moment}:{total}", last, None, None, cursor)
 
 
-def _key(tokens: Tokens | None) -> str:
+def _key(tokens: CodexTokens | None) -> str:
     return f"{tokens.input_tokens}+{tokens.output_tokens}" if tokens else ""
 
 
 def _usage(
-    call_id: str, tokens: Tokens, model: str | None, turn_id: str | None, cursor: Cursor
+    call_id: str, tokens: CodexTokens, model: str | None, turn_id: str | None, cursor: Cursor
 ) -> f.Usage:
     return f.Usage(
         call_id=call_id,

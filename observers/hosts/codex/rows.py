@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, json
 from observers.hosts.engine.lines import Count, Time
 
 
-class Tokens(Struct):
+class CodexTokens(Struct):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cached_input_tokens: Count | None = None
@@ -15,11 +15,11 @@ class Tokens(Struct):
 
 
 class _Counts(Struct):
-    total_token_usage: Tokens | None = None
-    last_token_usage: Tokens | None = None
+    total_token_usage: CodexTokens | None = None
+    last_token_usage: CodexTokens | None = None
 
 
-class _Settings(Struct):
+class _TurnSettings(Struct):
     model: str | None = None
     service_tier: str | None = None
 
@@ -33,7 +33,7 @@ class _Git(Struct):
     branch: str | None = None
 
 
-class Part(Struct):
+class CodexPart(Struct):
     text: str | None = None
 
 
@@ -46,7 +46,7 @@ class Item(Struct):
     exit_code: int | None = None
     stderr: str | None = None
     error: Any = None
-    content: list[Part] | str | None = None
+    content: list[CodexPart] | str | None = None
     command: Any = None
     changes: dict[str, Raw] | list[Raw] | None = None
 
@@ -68,10 +68,10 @@ class Body(Item):
     turn_id: str | None = None
     root_turn_id: str | None = None
     model: str | None = None
-    thread_settings: _Settings | None = None
+    thread_settings: _TurnSettings | None = None
     response_id: str | None = None
-    usage: Tokens | None = None
-    token_usage: Tokens | None = None
+    usage: CodexTokens | None = None
+    token_usage: CodexTokens | None = None
     guardian: _Review | None = None
     info: _Counts | None = None
     role: str | None = None
@@ -83,17 +83,17 @@ class Body(Item):
     arguments: Any = None
     input: Any = None
     action: Any = None
-    output: str | list[Part] | dict[str, Any] | None = None
+    output: str | list[CodexPart] | dict[str, Any] | None = None
     success: bool | None = None
 
 
-class Row(Struct):
+class RolloutRow(Struct):
     type: str = ""
     timestamp: Time | None = None
     ordinal: int | None = None
     payload: Raw = Raw()
 
 
-ROW = json.Decoder(Row, strict=False)
+ROW = json.Decoder(RolloutRow, strict=False)
 BODY = json.Decoder(Body, strict=False)
 WHOLE = json.Decoder(Raw)

@@ -4,7 +4,7 @@ import json
 import os
 
 from observers.hosts.engine import setup
-from observers.hosts.engine.merged import Entry, Merged
+from observers.hosts.engine.merged import HookEntry, Merged
 from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.setup import Obstacle, Settings, Situation
 
@@ -38,7 +38,7 @@ def _unapproved(at: Situation, approvals: Payload) -> Obstacle | None:
     return None
 
 
-def _is_approved(entry: Entry, at: Situation, approvals: Payload) -> bool:
+def _is_approved(entry: HookEntry, at: Situation, approvals: Payload) -> bool:
     import hashlib
 
     label = "".join(f"_{c.lower()}" if c.isupper() else c for c in entry.event)[1:]

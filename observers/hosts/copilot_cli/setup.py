@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from observers.hosts.engine import setup
-from observers.hosts.engine.setup import Hook, Obstacle, OwnFile, Settings, Situation
+from observers.hosts.engine.setup import InstalledHook, Obstacle, OwnFile, Settings, Situation
 
 _IN_A_PROJECT = (
     ".github/copilot/settings.local.json",
@@ -14,7 +14,7 @@ _IN_A_PROJECT = (
 )
 
 
-def _render(hooks: Sequence[Hook]) -> str:
+def _render(hooks: Sequence[InstalledHook]) -> str:
     # An event that is spelt with a capital gets Claude Code's names of fields and tools.
     entries = {
         hook.event: [{"type": "command", "command": hook.command, "timeoutSec": hook.seconds}]

@@ -8,13 +8,13 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from observers.hosts.engine.setup import Hook, Unusable
+from observers.hosts.engine.setup import InstalledHook, UnusableSettings
 from observers.util.jsonc import Document
 
 _EMPTY = "{}\n"
 
 
-class Entry(NamedTuple):
+class HookEntry(NamedTuple):
     event: str
     #: Its group's position among the event's, and its own in that group.
     group: int
@@ -30,14 +30,14 @@ class Merged(NamedTuple):
     #: Units of `timeout` in a second.
     per_second: int = 1
 
-    def entries(self, text: str, ours: Collection[str]) -> list[Entry]:
+    def entries(self, text: str, ours: Collection[str]) -> list[HookEntry]:
         return [e for e in _entries(self._parse(text)) if e.fields["command"] in ours]
 
     def commands(self, text: str, events: Collection[str]) -> list[str]:
         document = self._parse(text)
         for event in events:
             if not isinstance(document.data.get("hooks", {}).get(event, []), list):
-                raise Unusable(f"`hooks.{event}` must be a list")
+                raise UnusableSettings(f"`hooks.{event}` must be a list")
         return [entry.fields["command"] for entry in _entries(document)]
 
     def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
@@ -48,7 +48,11 @@ class Merged(NamedTuple):
         return ["hooks", *data["hooks"]] if "hooks" in data else []
 
     def write(
-        self, text: str, ours: Collection[str], hooks: Sequence[Hook], keep: Collection[str] = ()
+        self,
+        text: str,
+        ours: Collection[str],
+        hooks: Sequence[InstalledHook],
+        keep: Collection[str] = (),
     ) -> str:
         """Ours go last and are then changed in place, because approval may be tied to a position.
 
@@ -80,7 +84,7 @@ class Merged(NamedTuple):
             document.remove(("hooks",))
         return document.text
 
-    def _entry(self, hook: Hook) -> dict[str, object]:
+    def _entry(self, hook: InstalledHook) -> dict[str, object]:
         timeout = hook.seconds * self.per_second
         return {"type": "command", "command": hook.command, "timeout": timeout}
 
@@ -95,19 +99,19 @@ class Merged(NamedTuple):
             elif re.match(r",\s*[}\]]", text[text.rfind(",", 0, error.pos + 1) :]):
                 # Python 3.13 points at the comma, and earlier versions at the bracket.
                 cause = "not valid JSON: a comma before the closing bracket"
-            raise Unusable(cause, error.lineno) from None
+            raise UnusableSettings(cause, error.lineno) from None
         except (RecursionError, ValueError):
-            raise Unusable("it is nested too deeply or a number is too long") from None
+            raise UnusableSettings("it is nested too deeply or a number is too long") from None
         data = document.data
         if not isinstance(data, dict) or not isinstance(data.get("hooks", {}), dict):
-            raise Unusable('expected an object like {"hooks": {...}}')
+            raise UnusableSettings('expected an object like {"hooks": {...}}')
         return document
 
 
-def _entries(document: Document) -> Iterator[Entry]:
+def _entries(document: Document) -> Iterator[HookEntry]:
     for event, groups in document.data.get("hooks", {}).items():
         for number, group in enumerate(groups if isinstance(groups, list) else ()):
             entries = group.get("hooks") if isinstance(group, dict) else None
             for position, fields in enumerate(entries if isinstance(entries, list) else ()):
                 if isinstance(fields, dict) and isinstance(fields.get("command"), str):
-                    yield Entry(event, number, position, fields)
+                    yield HookEntry(event, number, position, fields)

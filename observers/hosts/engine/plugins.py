@@ -32,7 +32,7 @@ class Plugin(NamedTuple):
         return self.id.partition("@")[0]
 
 
-class Damaged(Exception):
+class DamagedPluginFile(Exception):
     """An agent's file that cannot be used."""
 
     def __init__(self, path: Path, cause: object) -> None:
@@ -66,7 +66,7 @@ class Search:
                 self._parsed[stamp] = _decode(path)
             parsed = self._parsed[stamp]
             if isinstance(parsed, str):
-                raise Damaged(Path(path), parsed)
+                raise DamagedPluginFile(Path(path), parsed)
             self._read[path] = parsed
         return self._read[path]
 
@@ -74,7 +74,7 @@ class Search:
         """Return one table of a file. Anything else in its place is damage."""
         file = self.read(folder, name)
         if not isinstance(file.get(key), dict | None):
-            raise Damaged(folder / name, f"`{key}` is not a table")
+            raise DamagedPluginFile(folder / name, f"`{key}` is not a table")
         return file[key]
 
     def subfolders(self, folder: Path) -> list[str]:
@@ -84,14 +84,14 @@ class Search:
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError as error:
-            raise Damaged(folder, error.strerror) from None
+            raise DamagedPluginFile(folder, error.strerror) from None
 
     @contextmanager
     def step(self) -> Iterator[None]:
         """Let a damaged file cost what this block would have found, and no more."""
         try:
             yield
-        except Damaged as fault:
+        except DamagedPluginFile as fault:
             self.faults.append(str(fault))
 
     def in_projects(self, name: str, key: str) -> Iterator[tuple[Path, Payload]]:
@@ -101,7 +101,7 @@ class Search:
                 table = self.table(place, name, key)
                 if len(table.data) > MAX_PROJECT_PLUGINS:
                     cause = f"`{key}` is past the limit of {MAX_PROJECT_PLUGINS} entries"
-                    raise Damaged(place / name, cause)
+                    raise DamagedPluginFile(place / name, cause)
                 yield place, table
 
     def count_skill_paths(self, root: Path, *given: object) -> None:
@@ -109,7 +109,7 @@ class Search:
         self._skill_paths_left -= sum(len(each) for each in given if isinstance(each, list))
         if self._skill_paths_left < 0:
             limit = f"the limit of {MAX_PROJECT_SKILL_PATHS:,} paths"
-            raise Damaged(root, f"the `skills` of the project's plugins are past {limit}")
+            raise DamagedPluginFile(root, f"the `skills` of the project's plugins are past {limit}")
 
 
 class Plugins(NamedTuple):

@@ -19,7 +19,7 @@ SYSTEM_ROOT = Path("/")
 _refusals = log.Once()
 
 
-class Hook(NamedTuple):
+class InstalledHook(NamedTuple):
     """A command that an agent is to run at one of its events, with the payload on stdin."""
 
     event: str
@@ -32,7 +32,7 @@ class Hook(NamedTuple):
     spool: Mapping[str, object] = {}
 
 
-class Unusable(Exception):
+class UnusableSettings(Exception):
     """The agent could not use this file either."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
@@ -44,7 +44,7 @@ class Way(Protocol):
     """A way of being installed: how one file's text holds hooks. An absent file's is empty."""
 
     def commands(self, text: str, events: Collection[str]) -> list[str]:
-        """Return every command in the file, or raise `Unusable` if `events` cannot be hooked."""
+        """Return every command in the file, or raise `UnusableSettings` if `events` cannot be hooked."""
 
     def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
         """Return the events for which the file runs one of the commands `ours`."""
@@ -53,7 +53,11 @@ class Way(Protocol):
         """Return what `write` must `keep` so that taking our hooks out gives back this text."""
 
     def write(
-        self, text: str, ours: Collection[str], hooks: Sequence[Hook], keep: Collection[str] = ()
+        self,
+        text: str,
+        ours: Collection[str],
+        hooks: Sequence[InstalledHook],
+        keep: Collection[str] = (),
     ) -> str:
         """Return the text with `hooks`, which may be none, in place of the commands `ours`."""
 
@@ -64,7 +68,7 @@ class OwnFile(NamedTuple):
     `render` gives its text, in which each event and command must stand as a JSON string.
     """
 
-    render: Callable[[Sequence[Hook]], str]
+    render: Callable[[Sequence[InstalledHook]], str]
 
     def commands(self, text: str, events: Collection[str]) -> list[str]:
         return _strings(text)
@@ -76,10 +80,14 @@ class OwnFile(NamedTuple):
         return []
 
     def write(
-        self, text: str, ours: Collection[str], hooks: Sequence[Hook], keep: Collection[str] = ()
+        self,
+        text: str,
+        ours: Collection[str],
+        hooks: Sequence[InstalledHook],
+        keep: Collection[str] = (),
     ) -> str:
         if text.strip() and not ours:
-            raise Unusable("we did not write this file, and ours needs its name")
+            raise UnusableSettings("we did not write this file, and ours needs its name")
         return self.render(hooks) if hooks else ""
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from observers.hosts.engine.plugins import Damaged, Plugin, Plugins, Search, path_in
+from observers.hosts.engine.plugins import DamagedPluginFile, Plugin, Plugins, Search, path_in
 
 _MANIFEST = "gemini-extension.json"
 _ENABLEMENT = "extension-enablement.json"
@@ -24,9 +24,11 @@ def _find(search: Search) -> Iterator[Plugin]:
             if name := manifest.text("name"):
                 rules = enablement[name].get("overrides") or []
                 if not (isinstance(rules, list) and all(isinstance(r, str) for r in rules)):
-                    raise Damaged(extensions / _ENABLEMENT, "`overrides` is not a list of paths")
+                    raise DamagedPluginFile(
+                        extensions / _ENABLEMENT, "`overrides` is not a list of paths"
+                    )
                 if not re.fullmatch(r"[\w.-]{1,200}", name):
-                    raise Damaged(root / _MANIFEST, "`name` is not an extension's name")
+                    raise DamagedPluginFile(root / _MANIFEST, "`name` is not an extension's name")
                 enabled = any(_is_enabled(rules, working) for working in search.working)
                 yield Plugin(name, root, manifest.text("version"), "user" if enabled else None)
 

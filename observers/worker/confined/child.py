@@ -35,7 +35,7 @@ from observers.worker.timers import Functions
 _decode_delivery = msgspec.msgpack.Decoder(tuple[str, msgspec.Raw]).decode
 
 
-class Channel:
+class HostPipe:
     """The socket to the host, moved off the standard descriptors so that printing is harmless."""
 
     def __init__(self) -> None:
@@ -80,7 +80,7 @@ class Channel:
 class Output(io.TextIOWrapper):
     """`sys.stdout` or `sys.stderr`: each line that is printed becomes an `output` record."""
 
-    def __init__(self, channel: Channel, stream: str) -> None:
+    def __init__(self, channel: HostPipe, stream: str) -> None:
         raw = open(2, "wb", buffering=0, closefd=False)  # noqa: SIM115
         super().__init__(raw, encoding="utf-8")
         self._channel = channel
@@ -105,11 +105,11 @@ class Output(io.TextIOWrapper):
 def main(template: int) -> NoReturn:
     """Run in a process that `template` has just forked."""
     with suppress(EOFError):
-        _work(Channel(), template)
+        _work(HostPipe(), template)
     _exit()
 
 
-def _work(channel: Channel, template: int) -> None:
+def _work(channel: HostPipe, template: int) -> None:
     policy = msgspec.msgpack.decode(channel.receive(), type=Policy)
     os.chdir(policy.state_dir)
     in_force = confine(policy, template)
@@ -179,7 +179,7 @@ def _work(channel: Channel, template: int) -> None:
             answer(handle(name, body))
 
 
-def _limit_threads(limit: int, channel: Channel) -> None:
+def _limit_threads(limit: int, channel: HostPipe) -> None:
     """Give up at the first thread too many. The host counts those that Python cannot see."""
 
     start = threading.Thread.start

@@ -15,7 +15,7 @@ import msgspec
 
 from observers.util.endpoints import DEFAULT_PORT, Endpoint, is_address, normal_host
 from observers.worker import protocol
-from observers.worker.protocol import Answer, Connect, Lookup
+from observers.worker.protocol import Connect, ConnectAnswer, Lookup
 
 _KEPT_OPTIONS = ((socket.IPPROTO_TCP, socket.TCP_NODELAY), (socket.SOL_SOCKET, socket.SO_KEEPALIVE))
 _MAX_ANSWER_BYTES = 1 << 14
@@ -87,7 +87,7 @@ class Sockets:
         if client.family not in (socket.AF_INET, socket.AF_INET6):
             return self._plain_connect(client, address)
         host, port = self.getaddrinfo(address[0], address[1], client.family)[0][4][:2]
-        answer, descriptors = Answer(errno.EACCES), list[int]()
+        answer, descriptors = ConnectAnswer(errno.EACCES), list[int]()
         if self._granted:
             answer, descriptors = self._ask(Connect(host, port))
         if answer.errno == errno.EACCES:
@@ -98,13 +98,13 @@ class Sockets:
         _take_over(client, descriptors[0])
         return _await_connection(client)
 
-    def _ask(self, request: Lookup | Connect) -> tuple[Answer, list[int]]:
+    def _ask(self, request: Lookup | Connect) -> tuple[ConnectAnswer, list[int]]:
         with self._lock:
             self._host.sendall(protocol.frame(request))
             data, descriptors, _, _ = socket.recv_fds(self._host, _MAX_ANSWER_BYTES, 1)
         if not data:
             raise ConnectionAbortedError(errno.ECONNABORTED, "its host has stopped connecting")
-        return msgspec.msgpack.decode(data[protocol.HEADER.size :], type=Answer), descriptors
+        return msgspec.msgpack.decode(data[protocol.HEADER.size :], type=ConnectAnswer), descriptors
 
     def _refuse(self, target: Endpoint, led_by: str | None = None) -> NoReturn:
         self._refused(target, led_by)

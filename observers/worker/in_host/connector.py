@@ -14,7 +14,7 @@ from observers.dispatch.lane import start_thread
 from observers.util.endpoints import Endpoint, is_address
 from observers.worker import protocol
 from observers.worker.in_host.forker import NO_SIGPIPE
-from observers.worker.protocol import Answer, Connect, Lookup
+from observers.worker.protocol import Connect, ConnectAnswer, Lookup
 
 _MAX_REQUEST_BYTES = 1024
 _MAX_ADDRESSES, _REMEMBERED = 32, 1024
@@ -64,24 +64,24 @@ class Connector:
         request: Lookup | Connect = _decode(self._near.recv(size, socket.MSG_WAITALL))
         return request
 
-    def _send(self, answer: Answer, *descriptors: int) -> None:
+    def _send(self, answer: ConnectAnswer, *descriptors: int) -> None:
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
         self._near.sendmsg([protocol.frame(answer)], rights if descriptors else [], NO_SIGPIPE)
 
-    def _look_up(self, host: str) -> Answer:
+    def _look_up(self, host: str) -> ConnectAnswer:
         ports = [each.port for each in self._granted if each.host == host]
         if not ports:
-            return Answer(errno.EACCES)
+            return ConnectAnswer(errno.EACCES)
         try:
             found = socket.getaddrinfo(host, ports[0], type=socket.SOCK_STREAM)
         except socket.gaierror as error:
-            return Answer(error.errno or socket.EAI_FAIL, lookup_error=error.strerror)
+            return ConnectAnswer(error.errno or socket.EAI_FAIL, lookup_error=error.strerror)
         addresses = list(dict.fromkeys(str(each[4][0]) for each in found))[:_MAX_ADDRESSES]
         for address in addresses:
             if not self._may_lead_to(host, address):
-                return Answer(errno.EACCES, [address])
+                return ConnectAnswer(errno.EACCES, [address])
         self._resolved += [Endpoint(address, port) for address in addresses for port in ports]
-        return Answer(0, addresses)
+        return ConnectAnswer(0, addresses)
 
     def _may_lead_to(self, host: str, address: str) -> bool:
         """Whoever owns a name can point it at this machine's own services, or a cloud's."""
@@ -98,17 +98,17 @@ class Connector:
         """Hand over a socket whose connection has begun. The worker waits for the outcome."""
         is_granted = target in self._granted and is_address(target.host)
         if not is_granted and target not in self._resolved:
-            self._send(Answer(errno.EACCES))
+            self._send(ConnectAnswer(errno.EACCES))
             return
         try:
             client = socket.socket(socket.AF_INET6 if ":" in target.host else socket.AF_INET)
         except OSError as error:
-            self._send(Answer(error.errno or errno.EIO))
+            self._send(ConnectAnswer(error.errno or errno.EIO))
             return
         with client:
             client.setblocking(False)
             code = client.connect_ex(target)
             if code in (0, errno.EINPROGRESS):
-                self._send(Answer(0), client.fileno())
+                self._send(ConnectAnswer(0), client.fileno())
             else:
-                self._send(Answer(code))
+                self._send(ConnectAnswer(code))
