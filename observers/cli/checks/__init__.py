@@ -6,28 +6,18 @@ is repaired by whatever finds it so.
 
 from collections.abc import Callable, Iterable
 
-from observers.cli.checks import (
-    daemon,
-    export,
-    health,
-    journal,
-    leftovers,
-    notify,
-    shell_hooks,
-    skills,
-    workers,
-)
+from observers.cli.checks import daemon, hosts, journal, outputs, skills
 from observers.cli.checks.finding import Facts, Finding
 
 #: In the order in which their findings are shown, after those of the hosts.
 CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
-    daemon.check,
-    skills.check,
-    leftovers.check,
-    workers.check,
-    journal.check,
-    health.check,
-    export.check,
-    notify.check,
-    shell_hooks.check,
+    daemon.check_daemon,
+    skills.check_skills,
+    skills.check_leftovers,
+    skills.check_confinement,
+    journal.check_repairs,
+    journal.check_health,
+    outputs.check_export,
+    outputs.check_notifications,
+    hosts.check_shell_hooks,
 )

@@ -17,7 +17,7 @@ _STUCK_SECONDS = 10
 _FULL_BYTES = 64 << 10
 
 
-def check(facts: Facts) -> Iterator[Finding]:
+def check_daemon(facts: Facts) -> Iterator[Finding]:
     layout = Layout(facts.project.folders)
     waiting = spool.pending(layout)
     yield _daemon(layout, waiting)

@@ -1,4 +1,4 @@
-"""Each coding agent: whether it has our hooks, and whether it will run them."""
+"""Hooks: whether each coding agent has ours and will run them, and the user's shell hooks."""
 
 import os
 import sys
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from observers.cli import silence
-from observers.cli.checks.finding import Finding, HostReport, Level
+from observers.cli.checks.finding import Facts, Finding, HostReport, Level
 from observers.cli.connecting import install_command
 from observers.daemon import checkpoint
 from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
+from observers.events import BeforeToolExecution
+from observers.hooks.shell import Skipped, verify_shell_hooks
 from observers.hosts import HOSTS, Host
 from observers.hosts.engine.setup import OwnFile, Situation
 from observers.install import hook_names, programs, scripts, settings
@@ -106,3 +108,23 @@ def _hook_fault(
     if isinstance(host.settings.way, OwnFile) and file.text != file.with_hooks(wanted):
         return "note", f"{file.path} has been edited, or is from an earlier release"
     return None
+
+
+def check_shell_hooks(facts: Facts) -> Iterator[Finding]:
+    """Report the shell hooks that are skipped, never called, or unable to deny."""
+    guards = False
+    for entry in verify_shell_hooks(facts.project):
+        if isinstance(entry, Skipped):
+            yield Finding("problem", "shell hooks", str(entry))
+        else:
+            for note in entry.notes:
+                yield Finding("note", "shell hooks", f"{entry.path}: hook {entry.name}: {note}")
+            guards |= entry.kind is BeforeToolExecution
+            if facts.installed and not facts.is_sent(entry.kind.__name__):
+                message = f"{entry.name} waits for {entry.event}, which no installed host sends"
+                fix = f"Choose another event in {entry.path}, or send it with `observers check`."
+                yield Finding("note", "shell hooks", message, fix)
+    for host in facts.installed:
+        if guards and not host.gate:
+            message = "your `before_tool_use` hooks run, but cannot deny its tool calls"
+            yield Finding("note", host.name, message, f"observers install {host.name} --gate")

@@ -1,12 +1,13 @@
-"""Damage to the journal, and what each repair lost."""
+"""The journal: damage to it, and the failures that it has recorded."""
 
 import shlex
 import time
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding
+from observers.cli import silence
+from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding, Level
 from observers.errors import ObserversError
 from observers.journal import database, reader
 from observers.util.text import count
@@ -20,13 +21,14 @@ _ROWS = {
 }
 
 
-def check(facts: Facts) -> Iterator[Finding]:
+def check_repairs(facts: Facts) -> Iterator[Finding]:
+    """Report damage to the journal, and what each repair lost."""
     journal = facts.project.folders.journal_file
     try:
         database.check(journal)
         repairs = reader.repairs(journal)
     except ObserversError:
-        return  # The check of observers' health reports it.
+        return  # `check_health` reports it.
     for repair in repairs:
         data, when = repair["data"], datetime.fromisoformat(repair["timestamp"])
         message = (
@@ -55,3 +57,26 @@ def _fix(data: reader.JsonEntry) -> str:
     if Path(data["copy"]).exists():
         steps.append(f"You can delete the damaged copy: rm {shlex.quote(data['copy'])}*")
     return " ".join(steps)
+
+
+def check_health(facts: Facts) -> Iterator[Finding]:
+    """Report the failures and dropped events that the journal has recorded."""
+    health, warnings = silence.read_health(facts.project)
+    for warning in warnings:
+        yield Finding("problem", "journal", warning)
+    since = datetime.now(UTC) - timedelta(seconds=RECENT_SECONDS)
+    journal, root = facts.project.folders.journal_file, str(facts.project.root)
+    recent = reader.health(journal, reader.Query(since=since), root) if health else {}
+    labels = {status.skill.label for status in facts.survey.statuses}
+    for label, tally in health.items():
+        if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
+            summary = silence.describe_health(label, tally).removeprefix(f"{label}: ")
+            fix = f"See why with: observers log --skill {shlex.quote(label)}"
+            level: Level = "problem" if label in recent else "note"
+            yield Finding(level, label, summary.rpartition("\n")[0], fix)
+    if health:
+        lately = reader.crowded_out(journal, since)
+        config = facts.project.folders.config_file
+        fix = f"Disable the skill that fills it, or raise `journal.max_mb` in {config}"
+        for message in lately or reader.crowded_out(journal):
+            yield Finding("problem" if lately else "note", "journal", message, fix)

@@ -1,17 +1,20 @@
-"""The project's trust, and why each skill may be silent."""
+"""Skills: trust, why one may be silent, what removed ones left behind, and confinement."""
 
+import shlex
 from collections.abc import Iterator
 
 from observers.cli import needs, silence
 from observers.cli.checks.finding import Facts, Finding, Level
 from observers.hosts import HOSTS
 from observers.manifests.model import Skill
+from observers.runtime.leftovers import leftovers
 
 # The daemon's runtime emits these itself, whatever the host.
 _OUR_OWN = ("Load", "Unload", "Connect", "Disconnect", "TrustVerification")
 
 
-def check(facts: Facts) -> Iterator[Finding]:
+def check_skills(facts: Facts) -> Iterator[Finding]:
+    """Report the project's trust, and why each skill may be silent."""
     yield Finding("ok", "project", f"{facts.project.root} is {facts.survey.verdict.decision}")
     for warning in facts.survey.warnings:
         yield Finding("problem", "settings", warning)
@@ -48,3 +51,26 @@ def _never_sent(skill: Skill, facts: Facts) -> Iterator[Finding]:
         )
         level: Level = "problem" if len(silent) == len(skill.hooks) else "note"
         yield Finding(level, skill.label, f"the installed hosts never send {name}", fix)
+
+
+def check_leftovers(facts: Facts) -> Iterator[Finding]:
+    """Report what is still stored for skills that have been removed."""
+    for each in leftovers(facts.survey):
+        subject, name = each.selector or each.location, shlex.quote(each.location)
+        if each.has_grants:
+            message = "it is gone, and its grants, packages or settings are still kept"
+            yield Finding("note", subject, message, f"observers allow {name} --revoke")
+        if each.state_dir:
+            message = "it is gone, and its store is still kept"
+            yield Finding("note", subject, message, f"observers state {name} --clear")
+
+
+def check_confinement(facts: Facts) -> Iterator[Finding]:
+    """Report how far this machine confines skills. `check_skills` reports each refused skill."""
+    if (confined := facts.confined) is None:
+        return
+    if confined.gaps:
+        gaps = "; ".join(confined.gaps)
+        yield Finding("note", "workers", f"confinement is {confined.level}: {gaps}")
+    else:
+        yield Finding("ok", "workers", f"confinement is {confined.level}: each probe was refused")

@@ -3,7 +3,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from observers.cli.checks import CHECKS, daemon, hosts, notify
+from observers.cli.checks import CHECKS, daemon, hosts, outputs
 from observers.cli.checks.finding import Facts, Finding, HostReport
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
@@ -26,7 +26,7 @@ def command(
     reports, findings = hosts.examine(found.project)
     facts = Facts(found, [report for report in reports if report.installed], confined)
     if send_test:
-        findings += notify.send_test(facts)
+        findings += outputs.send_test(facts)
     findings += [finding for check in CHECKS for finding in check(facts)]
     if as_json:
         _print_json(found, reports, findings)

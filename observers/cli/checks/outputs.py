@@ -1,9 +1,10 @@
-"""What keeps notifications from the user."""
+"""What is sent out: notifications and exported traces."""
 
 import os
 import time
 from collections.abc import Iterator
 
+from observers import otel
 from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding, Level
 from observers.errors import ObserversError
 from observers.notify import service
@@ -11,18 +12,26 @@ from observers.notify.channels import NO_DESKTOP, Channel, channels, fault_file,
 from observers.notify.notifier import ChannelQueue
 from observers.util.text import count
 
+
+def check_export(facts: Facts) -> Iterator[Finding]:
+    """Report what keeps events from being exported."""
+    for message in otel.problems(facts.project):
+        yield Finding("problem", "export", message)
+
+
 _SUBJECT = "notifications"
 _TEST = ("observers doctor", "This is a test. Notifications from your skills arrive like this.")
 
 
-def check(facts: Facts) -> Iterator[Finding]:
+def check_notifications(facts: Facts) -> Iterator[Finding]:
+    """Report the channels that are misconfigured or have failed."""
     for channel in channels(facts.survey.config.notify, os.environ):
         if finding := _misconfigured(channel, facts) or _failed(channel, facts):
             yield finding
 
 
 def send_test(facts: Facts) -> Iterator[Finding]:
-    """Send a test to every channel, and say where it arrived. `check` then tells of the rest."""
+    """Send a test to every channel, and report successes. `check_notifications` has failures."""
     folders = facts.project.folders
     wanted = channels(facts.survey.config.notify, os.environ)
     queues = {channel: ChannelQueue(channel, folders) for channel in wanted}
