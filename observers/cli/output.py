@@ -7,10 +7,14 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from observers.util.text import block, printable
 
+if TYPE_CHECKING:
+    from observers.journal.entries import Record
+
+_TROUBLE = ("failure", "dropped")
 _SUMMARY_FIELDS = (
     *("tool_name", "name", "model", "path", "decision", "status", "duration_ms", "reason"),
     *("trigger", "quality_score", "input_tokens", "output_tokens", "error", "arguments", "prompt"),
@@ -104,7 +108,7 @@ def say_entry(row: Mapping[str, Any], as_json: bool = False, system_skills: bool
         print(styled(when, "dim"), line)
         return
     data = dict(row["data"])
-    trouble = row["record"] in ("failure", "dropped")
+    trouble = row["record"] in _TROUBLE
     trace = data.pop("traceback", None) if trouble else None
     title = styled(printable(f"{row['skill']}: {row['record']}"), "red" if trouble else "green")
     facts = (_fact(k, v, None if trouble else 200, ()) for k, v in data.items() if v is not None)
@@ -120,3 +124,20 @@ def _fact(name: str, value: object, width: int | None = 100, bare: Any = _BARE) 
     if width is not None and len(text) > width:
         text = text[:width] + "..."
     return text if name in bare else f"{name}={text}"
+
+
+def do_not_log_failures() -> None:
+    """Keep the log from repeating, on stderr, the failures that a command prints itself."""
+    import logging
+
+    logging.getLogger("observers").addFilter(lambda r: not r.getMessage().startswith("Observer "))
+
+
+def describe_record(record: "Record") -> str:
+    """Return a record as one line, escaped and coloured."""
+    data = record.data
+    facts = " ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in data.items())
+    if record.kind == "failure" and "error_type" in data:
+        facts = f"{data['error_type']}: {data.get('error')}"
+    kind = styled(printable(record.kind), "red" if record.kind in _TROUBLE else "green")
+    return f"{kind} {printable(facts)}".rstrip()

@@ -5,6 +5,8 @@ from pathlib import Path
 import typer
 
 from observers.cli import options
+from observers.errors import ObserversError
+from observers.journal import reader
 from observers.journal.reader import Query
 from observers.paths import Project
 from observers.report import selection
@@ -28,3 +30,23 @@ def select(
     return selection.select(
         here.folders, session=session, last=last, project=project, since=start, before=end
     )
+
+
+def skill_label(selector: str, here: Project) -> str:
+    """Return the `scope:name` meant. The skill may be of another project, or be gone."""
+    # Imported late, so that `report --by` does not load them.
+    from observers.manifests.model import SCOPES
+    from observers.runtime.survey import fitting, survey
+
+    found, journal = survey(here), here.folders.journal_file
+    if selector.startswith(tuple(f"{scope}:" for scope in (*SCOPES, "host"))):
+        meant = {s.skill.label for s in fitting(selector, found.statuses)}
+        return meant.pop() if len(meant) == 1 else selector
+    labels = (
+        {s.skill.label for s in found.statuses if s.skill.name == selector}
+        or reader.skill_labels(journal, selector)
+        or {found.find(selector).skill.label}
+    )
+    if len(labels) > 1:
+        raise ObserversError(f"{selector!r} fits more than one. Use {' or '.join(sorted(labels))}.")
+    return labels.pop()

@@ -2,7 +2,7 @@ import dataclasses
 
 import typer
 
-from observers.cli.commands.emit import EventArgument, FieldsArgument, build_event, live_runtime
+from observers.cli.live_event import EventArgument, FieldsArgument, build_event, live_runtime
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
 

@@ -4,8 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from observers import recording
-from observers.cli.commands.try_ import describe_record, do_not_log_failures
-from observers.cli.output import say, styled
+from observers.cli.output import describe_record, do_not_log_failures, say, styled
 from observers.config import WorkersConfig
 from observers.errors import ObserversError
 from observers.events import AfterToolExecution, BeforeToolExecution, Event

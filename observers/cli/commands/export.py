@@ -11,15 +11,13 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.cli import options
-from observers.cli.commands.log import skill_label
 from observers.cli.output import say, say_json, tell
-from observers.cli.selection import select
+from observers.cli.selection import select, skill_label
 from observers.config import load_config
 from observers.errors import ObserversError
 from observers.journal import reader
 from observers.journal.pruned import count_pruned
 from observers.paths import Project, is_within, real
-from observers.runtime.survey import survey
 from observers.util import files
 from observers.util.text import count
 
@@ -52,7 +50,7 @@ def command(
     chosen = select(here, session=session, project=project, since=since)
     query = replace(
         chosen,
-        skill=None if skill is None else skill_label(skill, survey(here), journal),
+        skill=None if skill is None else skill_label(skill, here),
         events=tuple(kind.__name__ for kind in kinds or events.ALL),
     )
     rows = reader.read(journal, query)

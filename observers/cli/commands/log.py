@@ -10,12 +10,10 @@ from msgspec.structs import replace
 from observers import events
 from observers.cli import options, silence
 from observers.cli.output import say, say_entry, tell
-from observers.cli.selection import select
-from observers.errors import ObserversError
+from observers.cli.selection import select, skill_label
 from observers.journal import reader
-from observers.manifests.model import SCOPES
 from observers.paths import Project
-from observers.runtime.survey import Survey, fitting, survey
+from observers.runtime.survey import survey
 
 _OUR_RECORDS = ("failure", "dropped", "output", "notification")
 _HOUSEKEEPING = {
@@ -52,7 +50,7 @@ def command(
         select(here, session=session, last=last, project=project, since=since),
         events=tuple(options.parse_event(n).__name__ for n in names if n not in records),
         records=tuple(records),
-        skill=None if skill is None else skill_label(skill, survey(here), journal),
+        skill=None if skill is None else skill_label(skill, here),
     )
     whole = everything or as_json or bool(names) or skill is not None
     # Without looking ahead, only the journal as a whole can show that there is just one session.
@@ -74,21 +72,6 @@ def command(
         tell("The journal has only the loading and unloading of observers. --all shows that.")
     if not shown:
         _explain_nothing(here, query, is_empty=not hidden)
-
-
-def skill_label(selector: str, found: Survey, journal: Path) -> str:
-    """Return the `scope:name` meant. The skill may be of another project, or be gone."""
-    if selector.startswith(tuple(f"{scope}:" for scope in (*SCOPES, "host"))):
-        meant = {s.skill.label for s in fitting(selector, found.statuses)}
-        return meant.pop() if len(meant) == 1 else selector
-    labels = (
-        {s.skill.label for s in found.statuses if s.skill.name == selector}
-        or reader.skill_labels(journal, selector)
-        or {found.find(selector).skill.label}
-    )
-    if len(labels) > 1:
-        raise ObserversError(f"{selector!r} fits more than one. Use {' or '.join(sorted(labels))}.")
-    return labels.pop()
 
 
 def _is_record(name: str, journal: Path, follow: bool) -> bool:

@@ -1,5 +1,4 @@
 import json
-import logging
 from typing import Annotated, Any
 
 import typer
@@ -7,13 +6,21 @@ from msgspec.structs import replace
 
 from observers.cli import needs, options, silence
 from observers.cli.grants import UNCONFINED_WARNING
-from observers.cli.output import say, say_entry, say_json, styled, tell
+from observers.cli.output import (
+    describe_record,
+    do_not_log_failures,
+    say,
+    say_entry,
+    say_json,
+    styled,
+    tell,
+)
 from observers.errors import ObserversError
 from observers.journal.entries import Record
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.runtime.named import find_to_try
 from observers.runtime.survey import SkillStatus, Survey
-from observers.testing.trial import TROUBLE, Trial, past, run_trial, samples
+from observers.testing.trial import Trial, past, run_trial, samples
 from observers.trust import choices, settings
 from observers.util.text import count, printable
 from observers.worker.context import NOTIFICATION
@@ -126,21 +133,6 @@ def _why_allow_cannot_help(found: Survey, status: SkillStatus) -> str | None:
     if reason := _why_unapproved(status):
         return f"Only approved code gets what `observers allow` gives, and {reason}"
     return None
-
-
-def do_not_log_failures() -> None:
-    """Keep the log from repeating, on stderr, the failures that a command prints itself."""
-    logging.getLogger("observers").addFilter(lambda r: not r.getMessage().startswith("Observer "))
-
-
-def describe_record(record: Record) -> str:
-    """Return a record as one line, escaped and coloured."""
-    data = record.data
-    facts = " ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in data.items())
-    if record.kind == "failure" and "error_type" in data:
-        facts = f"{data['error_type']}: {data.get('error')}"
-    kind = styled(printable(record.kind), "red" if record.kind in TROUBLE else "green")
-    return f"{kind} {printable(facts)}".rstrip()
 
 
 def _say_record(record: Record) -> None:
