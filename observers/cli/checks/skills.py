@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from observers.cli import needs, silence
+from observers.cli import silence
 from observers.cli.checks.finding import Facts, Finding, Level
+from observers.cli.grants import describe_unmet
 from observers.hosts import HOSTS
 from observers.manifests.model import Skill
 from observers.runtime.leftovers import leftovers
@@ -30,7 +31,7 @@ def check_skills(facts: Facts) -> Iterator[Finding]:
             for problem in silence.problems_of(skill):
                 level: Level = "problem" if problem.severity == "error" else "note"
                 yield Finding(level, skill.label, silence.describe_problem(problem))
-            if unmet := needs.describe_unmet(skill, status.grants):
+            if unmet := describe_unmet(skill, status.grants):
                 yield Finding("note", skill.label, unmet)
             yield from _never_sent(skill, facts)
 

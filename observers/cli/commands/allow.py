@@ -4,8 +4,14 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from observers.cli import needs, silence
-from observers.cli.grants import as_flags, in_plain_words, unenforced_warning
+from observers.cli import silence
+from observers.cli.grants import (
+    as_flags,
+    describe_unmet,
+    in_plain_words,
+    needed_grants,
+    unenforced_warning,
+)
 from observers.cli.options import ProjectOption, SkillArgument, confirm, find_project
 from observers.cli.output import say, say_diff
 from observers.daemon import variables
@@ -117,7 +123,7 @@ def _grant(
 ) -> None:
     """Show, ask, install, grant and pin. If any step fails, the skill has what it had."""
     project, skill, known_as = found.project, status.skill, status.identity
-    asked = needs.asked(skill) if declared else asked
+    asked = needed_grants(skill) if declared else asked
     _check(asked, project)
     if skill.bundled:
         raise ObserversError(f"{skill.label} is one of ours, and takes no grants.")
@@ -181,7 +187,7 @@ def _show(found: Survey, status: SkillStatus) -> None:
         say("  These grants are for its code as it is now. If that changes, it stops.")
     if grants.packages:
         say(f"Installed for it: {', '.join(grants.packages.requirements)}")
-    if unmet := needs.describe_unmet(skill, grants):
+    if unmet := describe_unmet(skill, grants):
         say(f"It {unmet}", "yellow")
     if status.state != "active":
         say(silence.explain(status), "yellow")

@@ -1,7 +1,7 @@
 import msgspec
 
-from observers.cli import needs, silence
-from observers.cli.grants import as_flags
+from observers.cli import silence
+from observers.cli.grants import as_flags, describe_unmet, unmet_needs
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json, table, tell
 from observers.journal.reader import Health
@@ -66,7 +66,7 @@ def _print_json(
             "needs": msgspec.to_builtins(metadata_of(s.skill).needs),
             "dependencies": metadata_of(s.skill).dependencies,
             "settings": _settings(found, s),
-            "unmet_needs": needs.unmet(s.skill, s.grants),
+            "unmet_needs": unmet_needs(s.skill, s.grants),
             "problems": msgspec.to_builtins(silence.problems_of(s.skill)),
             **msgspec.to_builtins(health.get(s.skill.label, Health())),
         }
@@ -98,7 +98,7 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
             continue  # It has the label of the copy that observes, and would seem to speak of that.
         if grants := as_flags(s.grants):
             notes.append(f"{s.skill.label} is allowed: {grants}")
-        if unmet := needs.describe_unmet(s.skill, s.grants):
+        if unmet := describe_unmet(s.skill, s.grants):
             notes.append(f"{s.skill.label} {unmet}")
     labels = {status.skill.label for status in found.statuses}
     for label, tally in health.items():

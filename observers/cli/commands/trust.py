@@ -3,8 +3,14 @@ from typing import Annotated, NamedTuple
 import typer
 from msgspec.structs import replace
 
-from observers.cli import needs, silence
-from observers.cli.grants import UNCONFINED_WARNING, as_flags, in_plain_words, unenforced_warning
+from observers.cli import silence
+from observers.cli.grants import (
+    UNCONFINED_WARNING,
+    as_flags,
+    describe_unmet,
+    in_plain_words,
+    unenforced_warning,
+)
 from observers.cli.options import (
     DirArgument,
     JsonOption,
@@ -147,7 +153,7 @@ def _review(found: Survey, reviewed: list[Reviewed], to_unconfine: list[Reviewed
             say(f"    is allowed {as_flags(grants)}", "yellow")
         for sentence in in_plain_words(skill, grants) if skill.sources else ():
             say(f"    {sentence}")
-        if unmet := needs.describe_unmet(skill, grants):
+        if unmet := describe_unmet(skill, grants):
             say(f"    {unmet}", "yellow")
     has_limits = any(proof.needs_confinement(each.skill, each.grants) for each in reviewed)
     if has_limits and (warning := unenforced_warning(found)):

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import replace
 
-from observers.cli import needs, options, silence
-from observers.cli.grants import UNCONFINED_WARNING
+from observers.cli import options, silence
+from observers.cli.grants import UNCONFINED_WARNING, describe_unmet, unmet_needs
 from observers.cli.output import (
     describe_record,
     do_not_log_failures,
@@ -71,7 +71,7 @@ def command(
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
     obstacle = _why_allow_cannot_help(found, status)
-    if not obstacle and (unmet := needs.describe_unmet(chosen, status.grants)):
+    if not obstacle and (unmet := describe_unmet(chosen, status.grants)):
         tell(f"{chosen.label} {unmet}")
     values = choices.settings_of(found.store, status.identity) | settings.parse(chosen, pairs or ())
     do_not_log_failures()
@@ -104,7 +104,7 @@ def command(
             _show_past(trial)
         _show_store(trial)
         _sum_up(chosen, trial)
-    missing = needs.unmet(chosen, status.grants)
+    missing = unmet_needs(chosen, status.grants)
     if obstacle and (missing or any("observers allow " in str(r.data) for r in trial.trouble)):
         tell(f"{chosen.label} ran without {', '.join(missing) or 'that grant'}. {obstacle}")
     raise typer.Exit(1 if trial.trouble else 0)
