@@ -1,4 +1,4 @@
-"""Tables that fit a width. Words give way, and figures never do."""
+"""Tables for the terminal. To fit a width, truncate text columns, never numbers."""
 
 import shutil
 import sys
@@ -9,12 +9,39 @@ from observers.cli.output import styled
 from observers.util.text import printable
 
 _GAP = "  "
-#: How narrow a column of words may get before any other is cut, and how narrow at all.
+#: The width to which a text column shrinks before any other is cut, and its least width.
 _COMFORTABLE, _NARROWEST = 16, 6
+#: With less room than this for the last column, leave the wrapping to the terminal.
+_MIN_WRAP_WIDTH = 12
 
 
 def screen_width() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else 80
+
+
+def print_table(
+    head: Sequence[str], rows: Sequence[Sequence[str]], colours: Mapping[str, str] = {}
+) -> None:
+    """Print a table with no cell truncated. In a terminal, the last column wraps."""
+    if sys.stdout.isatty():
+        rows = list(_wrap_last_column(head, rows))
+    print(*lines(head, rows, colours=colours, width=sys.maxsize), sep="\n")
+
+
+def _wrap_last_column(
+    head: Sequence[str], rows: Sequence[Sequence[str]]
+) -> Iterator[Sequence[str]]:
+    """Yield `rows`, with an extra row for each further line of a last cell."""
+    room = screen_width()
+    for column in list(zip(head, *rows, strict=True))[:-1]:
+        room -= max(_length(printable(cell)) for cell in column) + len(_GAP)
+    for *cells, last in rows:
+        if room < _MIN_WRAP_WIDTH or _length(printable(last)) <= room:
+            yield [*cells, last]
+            continue
+        for line in wrapped(last, room):
+            yield [*cells, line]
+            cells = [""] * len(cells)
 
 
 def lines(
@@ -45,7 +72,8 @@ def lines(
     _shrink(widths, elastic, _COMFORTABLE, room)
     if 0 not in elastic and sum(widths) > room:
         spare = room - sum(widths[1:])
-        widths[0] = max((n for row in cells if (n := _length(row[0])) <= spare), default=0)
+        lengths = (_length(row[0]) for row in cells)
+        widths[0] = max((length for length in lengths if length <= spare), default=0)
     _shrink(widths, elastic, _NARROWEST, room)
     for number, (row, note) in enumerate(zip(cells, notes, strict=True)):
         if 0 not in elastic and _length(row[0]) > widths[0]:
@@ -71,7 +99,7 @@ def wrapped(text: str, width: int | None = None) -> Iterator[str]:
 
 
 def clip(text: str, width: int, *, is_path: bool = False) -> str:
-    """Cut escaped text to a width. Of a path the end is kept."""
+    """Truncate escaped text to a width. A path loses its start, other text its end."""
     if _length(text) <= width:
         return text
     if is_path or (text.startswith(("/", "~/")) and " " not in text):

@@ -2,9 +2,8 @@
 
 import json
 import os
-import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TextIO
@@ -64,29 +63,6 @@ def say_diff(lines: Iterable[str]) -> None:
 def say_json(value: object, indent: int | None = None) -> None:
     """Print JSON in ASCII, which no terminal can misread."""
     print(json.dumps(value, indent=indent).replace("\x7f", "\\u007f"))
-
-
-def table(
-    head: Sequence[str], rows: Sequence[Sequence[object]], colours: Mapping[str, str] | None = None
-) -> None:
-    """Print aligned columns. No cell is ever cut; in a terminal the last one wraps."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
-    # rich cuts cells, and whole columns, to fit. Past that point the terminal wraps the lines.
-    needed = sum(widths[:-1]) + 2 * len(head) + min(widths[-1], 12)
-    if sys.stdout.isatty() and needed <= shutil.get_terminal_size().columns:
-        from rich.console import Console
-        from rich.table import Column, Table
-        from rich.text import Text
-
-        columns = (Column(name, overflow="fold", no_wrap=name != head[-1]) for name in head)
-        grid = Table(*columns, box=None, pad_edge=False)
-        for row in cells:
-            grid.add_row(*(Text(cell, (colours or {}).get(cell, "")) for cell in row))
-        Console().print(grid)
-        return
-    for line in (head, *cells):
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def say_entry(row: Mapping[str, Any], as_json: bool = False, system_skills: bool = True) -> None:

@@ -1,5 +1,6 @@
+from observers.cli.columns import print_table
 from observers.cli.options import JsonOption
-from observers.cli.output import say, say_json, table
+from observers.cli.output import say, say_json
 from observers.events import Event
 from observers.events.taxonomy import TABLE, snake_case
 
@@ -27,5 +28,5 @@ def command(as_json: JsonOption = False) -> None:
         fields = ", ".join(name for name in row.event.__struct_fields__ if name not in _COMMON)
         aliases = f" (alias {', '.join(row.aliases)})" if row.aliases else ""
         rows.append((row.family, row.event.__name__, fields + aliases))
-    table(("FAMILY", "EVENT", "FIELDS"), rows)
+    print_table(("FAMILY", "EVENT", "FIELDS"), rows)
     say(f"\nEvery event also has: {', '.join(_COMMON)}")

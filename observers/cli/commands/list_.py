@@ -1,9 +1,10 @@
 import msgspec
 
 from observers.cli import silence
+from observers.cli.columns import print_table
 from observers.cli.grants import as_flags, describe_unmet, unmet_needs
 from observers.cli.options import JsonOption, ProjectOption, find_project
-from observers.cli.output import say, say_json, table, tell
+from observers.cli.output import say, say_json, tell
 from observers.journal.reader import Health
 from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.state import state_dir
@@ -88,7 +89,7 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
         name = s.skill.selector.partition(":")[2]
         name = f"{name} (plugin)" if s.skill.kind == "plugin" else name
         rows.append((name, s.skill.scope, s.state, code, ", ".join(s.skill.hook_names)))
-    table(("SKILL", "SCOPE", "STATE", "CONFINEMENT", "EVENTS"), rows, _COLOURS)
+    print_table(("SKILL", "SCOPE", "STATE", "CONFINEMENT", "EVENTS"), rows, _COLOURS)
     notes = []
     for s in found.statuses:
         if s.state not in ("active", "invalid"):

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from observers.cli import silence
+from observers.cli.columns import print_table
 from observers.cli.options import JsonOption, ProjectOption, SkillArgument, find_project
-from observers.cli.output import say, say_json, table, tell
+from observers.cli.output import say, say_json, tell
 from observers.errors import ObserversError
 from observers.manifests.metadata import conform, describe_kind, in_force, metadata_of
 from observers.runtime.survey import survey
@@ -51,7 +52,7 @@ def command(
         say_json(values, indent=2)
     elif values:
         rows = [(key, _shown(value), _shown(defaults[key])) for key, value in values.items()]
-        table(("SETTING", "VALUE", "DEFAULT"), rows)
+        print_table(("SETTING", "VALUE", "DEFAULT"), rows)
     else:
         say(f"{status.skill.label} has no settings.")
 

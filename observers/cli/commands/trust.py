@@ -4,6 +4,7 @@ import typer
 from msgspec.structs import replace
 
 from observers.cli import silence
+from observers.cli.columns import print_table
 from observers.cli.grants import (
     UNCONFINED_WARNING,
     as_flags,
@@ -19,7 +20,7 @@ from observers.cli.options import (
     find_project,
     has_terminal,
 )
-from observers.cli.output import say, say_diff, say_json, table, tell
+from observers.cli.output import say, say_diff, say_json, tell
 from observers.errors import ObserversError
 from observers.manifests.model import Skill
 from observers.manifests.other_files import read_other_files
@@ -211,7 +212,7 @@ def _list(found: Survey, as_json: bool) -> None:
         ]
         say_json({"projects": rows}, indent=2)
     elif approvals:
-        table(
+        print_table(
             ("TRUST", "PROJECT"),
             [
                 ("trusted, edits too" if a.follow_edits else a.decision, root)
