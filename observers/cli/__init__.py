@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING, NoReturn
 
 from observers.cli import quick
-from observers.cli.output import tell, tell_block
+from observers.cli.output import say_stderr, say_stderr_block
 from observers.errors import ObserversError, format_traceback
 
 if TYPE_CHECKING:
@@ -38,11 +38,13 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except UnicodeEncodeError as error:
-        tell(f"error: {error.object[:200]!r} is not valid UTF-8.", "red")
+        say_stderr(f"error: {error.object[:200]!r} is not valid UTF-8.", "red")
     except (ObserversError, OSError) as error:
-        tell_block(f"error: {error}")
+        say_stderr_block(f"error: {error}")
     except Exception as error:
-        tell_block(f"{format_traceback(error)}internal error: this is a bug in skill-observers.")
+        say_stderr_block(
+            f"{format_traceback(error)}internal error: this is a bug in skill-observers."
+        )
     sys.exit(1)
 
 

@@ -36,16 +36,16 @@ def say(text: object = "", colour: str | None = None) -> None:
     print(styled(_one_line(text), colour))
 
 
-def tell(text: object, colour: str | None = "yellow") -> None:
+def say_stderr(text: object, colour: str | None = "yellow") -> None:
     """Print one line of explanation, on stderr, so that stdout stays fit for a pipe."""
     sys.stdout.flush()
     print(styled(_one_line(text), colour, sys.stderr), file=sys.stderr)
 
 
-def tell_block(text: object, colour: str | None = "red") -> None:
+def say_stderr_block(text: object, colour: str | None = "red") -> None:
     """Print an explanation that may have several lines, such as an error or a traceback."""
     for line in block(text).split("\n"):
-        tell(line, colour)
+        say_stderr(line, colour)
 
 
 def _one_line(text: object) -> str:

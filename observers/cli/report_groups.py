@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from observers.cli import columns
-from observers.cli.output import say_json, tell
+from observers.cli.output import say_json, say_stderr
 from observers.config import load_config
 from observers.journal import database
 from observers.journal.reader import Query
@@ -31,9 +31,11 @@ def show_groups(here: Project, query: Query, by: By, as_json: bool) -> None:
         head = [name, "Model calls", "Input", "Output", "Cost"]
         print(*columns.lines(head, rows, words=[name]), sep="\n")
     for warning in warnings:
-        tell(warning)
+        say_stderr(warning)
     if not found:
-        tell("No model call matches. `observers import` reads those of your agents' past sessions.")
+        say_stderr(
+            "No model call matches. `observers import` reads those of your agents' past sessions."
+        )
 
 
 def _groups(

@@ -2,7 +2,7 @@
 
 import shlex
 
-from observers.cli.output import tell
+from observers.cli.output import say_stderr
 from observers.errors import ObserversError
 from observers.hosts import HOSTS
 from observers.journal import reader
@@ -39,16 +39,16 @@ def explain(status: SkillStatus) -> str:
     return f"{status.skill.label} is {status.state}: {status.reason}"
 
 
-def tell_of_silent(found: Survey, but: tuple[str, ...] = ()) -> None:
+def warn_about_silent(found: Survey, but: tuple[str, ...] = ()) -> None:
     """Say what is wrong around the project, and why each silent skill is, `but` for some states."""
     for warning in found.warnings:
-        tell(warning)
+        say_stderr(warning)
     for status in found.statuses:
         if status.state == "active":
             for problem in problems_of(status.skill):
-                tell(describe_problem(problem))
+                say_stderr(describe_problem(problem))
         elif status.state not in but and not (status.skill.only_mentions or status.is_spare):
-            tell(explain(status))
+            say_stderr(explain(status))
 
 
 def read_health(project: Project) -> tuple[dict[str, Health], list[str]]:

@@ -2,7 +2,7 @@
 
 import shlex
 
-from observers.cli.output import say, say_json, tell
+from observers.cli.output import say, say_json, say_stderr
 from observers.errors import ObserversError
 from observers.manifests.state import state_dir
 from observers.paths import Project, real
@@ -31,7 +31,7 @@ def show(here: Project, skill: str, key: str | None = None, *, clear: bool = Fal
             say(f"Its other files are in {folder}, which you can delete.")
         return
     if stale:
-        tell(f"The store of {label} may be out of date, as {stale}")
+        say_stderr(f"The store of {label} may be out of date, as {stale}")
     values = Store(lambda: folder, shlex.quote(skill)).copy()
     if key is None:
         say_json(redact(values), indent=2)

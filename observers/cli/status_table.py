@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from datetime import UTC, datetime
 
 from observers.cli import columns
-from observers.cli.output import say_json, styled, tell
+from observers.cli.output import say_json, say_stderr, styled
 from observers.status.board import Board, SessionStatus
 from observers.util.folders import Folders
 from observers.util.text import printable
@@ -28,9 +28,11 @@ def show(board: Board, *, as_json: bool) -> None:
     for line in lines(sessions, columns.screen_width()):
         print(line)
     if not sessions:
-        tell(f"{NONE_LIVE} If an agent is running, `observers doctor` says why it is not seen.")
+        say_stderr(
+            f"{NONE_LIVE} If an agent is running, `observers doctor` says why it is not seen."
+        )
     for warning in board.warnings:
-        tell(warning)
+        say_stderr(warning)
 
 
 def as_dict(sessions: Sequence[SessionStatus], board: Board) -> dict[str, object]:

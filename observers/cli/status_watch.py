@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
 from observers.cli import columns, status_table
-from observers.cli.output import say_json, styled, tell
+from observers.cli.output import say_json, say_stderr, styled
 from observers.errors import ObserversError
 from observers.status.board import Board, SessionStatus
 
@@ -49,7 +49,7 @@ def _print_changes(board: Board, as_json: bool) -> None:
                 table = "\n".join(status_table.lines(found, columns.screen_width()))
                 print(f"== {datetime.now():%H:%M:%S}\n{table or status_table.NONE_LIVE}")
                 for warning in board.warnings:
-                    tell(warning)
+                    say_stderr(warning)
             sys.stdout.flush()
         time.sleep(_PAUSE)
 

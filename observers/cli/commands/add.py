@@ -6,7 +6,7 @@ import typer
 
 from observers.cli import silence
 from observers.cli.options import find_project
-from observers.cli.output import say, tell
+from observers.cli.output import say, say_stderr
 from observers.errors import ObserversError
 from observers.hosts import SKILL_FOLDERS
 from observers.manifests.model import ENTRY_POINT
@@ -38,9 +38,9 @@ def command(
     added = [real(_add(offered[name], project.folders)) for name in names]
     for status in survey(project).statuses:
         if status.skill.path in added and status.state != "active":
-            tell(silence.explain(status))
+            say_stderr(silence.explain(status))
     if silence.no_host_installed(project):
-        tell(silence.NO_HOST)
+        say_stderr(silence.NO_HOST)
 
 
 def _list(offered: dict[str, Path], folders: Folders) -> None:
@@ -85,7 +85,9 @@ def _link_for_agents(folder: Path, home: Path) -> None:
         if own.reads_shared or not link.parent.parent.is_dir() or real(link) == real(folder):
             continue
         if os.path.lexists(link):
-            tell(f"{link} is another skill, so the agent that reads it will not see this one.")
+            say_stderr(
+                f"{link} is another skill, so the agent that reads it will not see this one."
+            )
         else:
             link.parent.mkdir(exist_ok=True)
             link.symlink_to(folder, target_is_directory=True)

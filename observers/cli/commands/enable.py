@@ -1,6 +1,6 @@
 from observers.cli import silence
 from observers.cli.options import ProjectOption, SkillArgument, find_project
-from observers.cli.output import say, tell
+from observers.cli.output import say, say_stderr
 from observers.runtime.survey import survey
 from observers.trust.choices import enable
 from observers.trust.store import update_store
@@ -15,4 +15,4 @@ def command(skill: SkillArgument, project: ProjectOption = None) -> None:
     say(f"Enabled {found.skill.label}.")
     for status in survey(here).statuses:
         if status.skill.path == found.skill.path and status.state != "active":
-            tell(silence.explain(status))
+            say_stderr(silence.explain(status))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.cli import options
-from observers.cli.output import say, say_json, tell
+from observers.cli.output import say, say_json, say_stderr
 from observers.cli.selection import select, skill_label
 from observers.config import load_config
 from observers.errors import ObserversError
@@ -57,9 +57,9 @@ def command(
     # A journal that cannot be read must fail before an earlier export is overwritten.
     first = list(islice(rows, 1))
     if not first:
-        tell("No event in the journal matches. `observers log` shows what it has.")
+        say_stderr("No event in the journal matches. `observers log` shows what it has.")
     if pruned := count_pruned(journal, chosen):
-        tell(
+        say_stderr(
             f"The journal has pruned {count(pruned, 'event')} of this selection, so the export "
             "lacks them. `observers report` still counts their tokens, cost and calls."
         )
@@ -76,7 +76,7 @@ def _write(project: Project, rows: Iterable[reader.JsonEntry], output: Path | No
             file.write(json.dumps(row).replace("\x7f", "\\u007f") + "\n")
             written += 1
     if output is not None:
-        tell(f"Wrote {count(written, 'event')} to {output}.", "green")
+        say_stderr(f"Wrote {count(written, 'event')} to {output}.", "green")
 
 
 def _opened(project: Project, output: Path | None) -> AbstractContextManager[TextIO]:
@@ -97,12 +97,12 @@ def _send(project: Project, rows: Iterator[reader.JsonEntry], as_json: bool) -> 
 
     config, warnings = load_config(project)
     for warning in warnings:
-        tell(warning)
+        say_stderr(warning)
     if not config.otel.endpoint:
-        tell(f"error: No collector is set. Add this to {project.folders.config_file}:", "red")
+        say_stderr(f"error: No collector is set. Add this to {project.folders.config_file}:", "red")
         # A line each, with no mark before it, so that they can be pasted.
-        tell("[otel]", "red")
-        tell('endpoint = "http://localhost:4318"', "red")
+        say_stderr("[otel]", "red")
+        say_stderr('endpoint = "http://localhost:4318"', "red")
         raise typer.Exit(1)
     try:
         collector = Collector(config.otel)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from observers.cli import options
-from observers.cli.output import say, say_json, tell
+from observers.cli.output import say, say_json, say_stderr
 from observers.config import Config, load_config
 from observers.errors import ObserversError
 from observers.history.outcome import ImportProblem, ImportResult
@@ -44,7 +44,7 @@ def command(
     here = options.find_project(None)
     config, warnings = load_config(here)
     for warning in warnings:
-        tell(warning)
+        say_stderr(warning)
     outcome, bar = ImportResult(), _Bar()
     try:
         if files:
@@ -59,7 +59,7 @@ def command(
         say_json(outcome.to_dict(), indent=2)
     else:
         _summarize(outcome.to_dict(), bool(files), start)
-        _tell_of_problems(outcome.problems)
+        _print_problems(outcome.problems)
     raise typer.Exit(130 if outcome.interrupted else 1 if files and outcome.problems else 0)
 
 
@@ -140,17 +140,21 @@ def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> 
         texts = count(number, "prompt or answer", "prompts and answers")
         say(f"Restored {texts} that had been stored cut.", "green")
     for name in result["disabled"]:
-        tell(
+        say_stderr(
             f"system:{name} is disabled, so what only it declares was left out. To have that too, "
             f"run `observers enable system:{name}` and import again while the agent has its files."
         )
     if number := result["purged"]:
-        tell(f"Left out, as purged: {count(number, 'event')}. To have them back, add --again.")
+        say_stderr(
+            f"Left out, as purged: {count(number, 'event')}. To have them back, add --again."
+        )
     if number := result["crowded_out"]:
-        tell(f"The journal is full, so the oldest {count(number, 'imported event')} gave way.")
-        tell("Their usage and summaries are kept. `max_mb` in config.toml sets the room.")
+        say_stderr(
+            f"The journal is full, so the oldest {count(number, 'imported event')} gave way."
+        )
+        say_stderr("Their usage and summaries are kept. `max_mb` in config.toml sets the room.")
     if result["interrupted"]:
-        tell("Stopped. What was read is kept, and the same command goes on from there.")
+        say_stderr("Stopped. What was read is kept, and the same command goes on from there.")
 
 
 def _news(source: dict[str, Any], interrupted: bool) -> str:
@@ -160,11 +164,11 @@ def _news(source: dict[str, Any], interrupted: bool) -> str:
     return "added " + ", ".join(count(source[f"{n.replace(' ', '_')}s"], n) for n in nouns)
 
 
-def _tell_of_problems(problems: list[ImportProblem]) -> None:
+def _print_problems(problems: list[ImportProblem]) -> None:
     places = defaultdict(list)
     for each in problems:
         places[each.reason].append(f"{each.path}, line {each.line}" if each.line else each.path)
     for reason, (first, *others) in list(places.items())[:_PROBLEMS_SHOWN]:
-        tell(f"{first}{f' and {len(others):,} more' if others else ''}: {reason}")
+        say_stderr(f"{first}{f' and {len(others):,} more' if others else ''}: {reason}")
     if len(problems) > min(len(places), _PROBLEMS_SHOWN):
-        tell(f"There were {len(problems):,} problems in all. --json lists each.")
+        say_stderr(f"There were {len(problems):,} problems in all. --json lists each.")

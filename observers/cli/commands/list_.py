@@ -4,7 +4,7 @@ from observers.cli import silence
 from observers.cli.columns import print_table
 from observers.cli.grants import as_flags, describe_unmet, unmet_needs
 from observers.cli.options import JsonOption, ProjectOption, find_project
-from observers.cli.output import say, say_json, tell
+from observers.cli.output import say, say_json, say_stderr
 from observers.journal.reader import Health
 from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.state import state_dir
@@ -31,7 +31,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     else:
         _print_text(found, health, confinement)
     for warning in warnings:
-        tell(warning)
+        say_stderr(warning)
     if not as_json and silence.no_host_installed(found.project):
         say(f"\n{silence.NO_HOST}", "yellow")
 

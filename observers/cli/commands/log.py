@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.cli import options, silence
-from observers.cli.output import say, say_entry, tell
+from observers.cli.output import say, say_entry, say_stderr
 from observers.cli.selection import select, skill_label
 from observers.journal import reader
 from observers.paths import Project
@@ -69,7 +69,7 @@ def command(
         if follow:
             sys.stdout.flush()
     if hidden and not shown:
-        tell("The journal has only the loading and unloading of observers. --all shows that.")
+        say_stderr("The journal has only the loading and unloading of observers. --all shows that.")
     if not shown:
         _explain_nothing(here, query, is_empty=not hidden)
 
@@ -85,7 +85,9 @@ def _is_record(name: str, journal: Path, follow: bool) -> bool:
         if name in _OUR_RECORDS or reader.has(journal, reader.Query(records=(name,))):
             return True
         if follow and not name[:1].isupper():
-            tell(f"{name!r} is not an event, and no record has that kind yet. Waiting for one.")
+            say_stderr(
+                f"{name!r} is not an event, and no record has that kind yet. Waiting for one."
+            )
             return True
     return False
 
@@ -109,9 +111,9 @@ def _heading(row: reader.JsonEntry, host_of: Callable[[str], str | None]) -> str
 def _explain_nothing(project: Project, query: reader.Query, is_empty: bool) -> None:
     if is_empty:
         narrowed = query != reader.Query()
-        tell("Nothing in the journal matches." if narrowed else "The journal is empty.")
+        say_stderr("Nothing in the journal matches." if narrowed else "The journal is empty.")
     for status in survey(project).statuses:
         if status.state != "active" and query.skill in (None, status.skill.label):
-            tell(silence.explain(status))
+            say_stderr(silence.explain(status))
     if silence.no_host_installed(project):
-        tell(silence.NO_HOST)
+        say_stderr(silence.NO_HOST)

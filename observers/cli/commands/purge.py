@@ -10,7 +10,7 @@ import typer
 from msgspec.structs import replace
 
 from observers.cli import options
-from observers.cli.output import say, tell
+from observers.cli.output import say, say_stderr
 from observers.cli.selection import select
 from observers.daemon import control
 from observers.daemon.layout import Layout
@@ -73,7 +73,9 @@ def command(
     if faults:
         raise ObserversError(f"Not all of it could be erased. {' '.join(dict.fromkeys(faults))}")
     if not (everything or journal.entries or journal.sessions or sessions):
-        tell("Nothing in the journal matches. `observers report --sessions` shows what it has.")
+        say_stderr(
+            "Nothing in the journal matches. `observers report --sessions` shows what it has."
+        )
 
 
 def _select(here: Project, project: Path | None, session: str | None, before: str | None) -> Query:
@@ -113,7 +115,9 @@ def _names(query: Query, sessions: set[str]) -> set[str] | None:
 def _purge_stores(here: Project, query: Query, sessions: set[str]) -> None:
     for location in purge_stores(here.folders, _names(query, sessions)):
         clear = f"observers state {shlex.quote(location)} --clear"
-        tell(f"A skill's own store may hold some of it, and is left. To erase that, run: {clear}")
+        say_stderr(
+            f"A skill's own store may hold some of it, and is left. To erase that, run: {clear}"
+        )
 
 
 @contextmanager

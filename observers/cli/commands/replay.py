@@ -10,7 +10,7 @@ from observers import recording
 from observers.cli import silence
 from observers.cli.connecting import parse_host
 from observers.cli.options import JsonOption, ProjectOption, find_project
-from observers.cli.output import say_entry, tell
+from observers.cli.output import say_entry, say_stderr
 from observers.errors import ObserversError
 from observers.hosts import DIALECTS
 from observers.journal.entries import Entry, Seen
@@ -41,7 +41,7 @@ def command(
         lines = recording.read_lines(stream)
         bad_lines = replay(here, lines, host, record=record, as_json=as_json)
     for number, cause in bad_lines:
-        tell(f"{'stdin' if file == '-' else file}, line {number}: {cause}", "red")
+        say_stderr(f"{'stdin' if file == '-' else file}, line {number}: {cause}", "red")
     raise typer.Exit(1 if bad_lines else 0)
 
 
@@ -77,8 +77,8 @@ def replay(
         for s in found.statuses
         if not s.skill.bundled and s.skill.valid and s.state != "shadowed"
     )
-    tell("; ".join([f"Replayed {count(played.events, 'event')}", *tallies]) + ".", "dim")
-    silence.tell_of_silent(found)
+    say_stderr("; ".join([f"Replayed {count(played.events, 'event')}", *tallies]) + ".", "dim")
+    silence.warn_about_silent(found)
     if not stored:
         raise ObserversError("Not all of it was recorded: the journal could not be written.")
     return played.bad_lines

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from observers.cli import columns, options
-from observers.cli.output import say, say_json, tell
+from observers.cli.output import say, say_json, say_stderr
 from observers.cli.report_groups import show_groups
 from observers.cli.selection import select
 from observers.errors import ObserversError
@@ -66,7 +66,7 @@ def command(
     elif html is None and summary["totals"]["events"]:
         _print_tables(summary, everything)
     for warning in summary["warnings"]:
-        tell(warning)
+        say_stderr(warning)
     if not summary["totals"]["events"]:
         _explain_nothing(here, query)
 
@@ -83,7 +83,7 @@ def _write_page(here: Project, query: Query, file: Path) -> dict[str, Any]:
         raise ObserversError(
             f"{file} cannot be written: {error.strerror}. Give --html a file in a folder of yours."
         ) from None
-    tell(f"Wrote {file}. Open it in a browser.", None)
+    say_stderr(f"Wrote {file}. Open it in a browser.", None)
     return summary
 
 
@@ -100,7 +100,7 @@ def _print_sessions(summary: dict[str, Any]) -> None:
     if summary["sessions"]:
         _print(answers.sessions(View(summary, everything=True)))
     elif summary["totals"]["events"]:
-        tell("None of these events has a `session_id`. `observers report` covers them.")
+        say_stderr("None of these events has a `session_id`. `observers report` covers them.")
 
 
 def _print(shown: Table) -> None:
@@ -128,9 +128,11 @@ def _explain_nothing(here: Project, query: Query) -> None:
 
     if query == Query() or not here.folders.journal_file.exists():
         for line in _HOW_TO_FILL:
-            tell(line)
+            say_stderr(line)
     else:
-        tell("Nothing in the journal matches. `observers report --sessions` shows what it has.")
+        say_stderr(
+            "Nothing in the journal matches. `observers report --sessions` shows what it has."
+        )
     for status in survey(here).statuses:
         if status.skill.bundled and status.state != "active":
-            tell(silence.explain(status))
+            say_stderr(silence.explain(status))

@@ -6,7 +6,7 @@ import typer
 from observers.cli import silence
 from observers.cli.columns import print_table
 from observers.cli.options import JsonOption, ProjectOption, SkillArgument, find_project
-from observers.cli.output import say, say_json, tell
+from observers.cli.output import say, say_json, say_stderr
 from observers.errors import ObserversError
 from observers.manifests.metadata import conform, describe_kind, in_force, metadata_of
 from observers.runtime.survey import survey
@@ -30,7 +30,7 @@ def command(
     """Change a skill's settings. With no value, show them."""
     found = survey(find_project(project), review=True)
     for warning in found.warnings:
-        tell(warning)
+        say_stderr(warning)
     status = found.find(skill)
     if status.state == "invalid":
         raise ObserversError(silence.explain(status))
@@ -46,7 +46,9 @@ def command(
     for key, value in chosen.items():
         if key not in defaults or conform(value, defaults[key]) is None:
             takes = f"now takes {describe_kind(defaults[key])}" if key in defaults else "is gone"
-            tell(f"Your {key}={_shown(value)} is not used: the setting {takes}. Use --unset {key}")
+            say_stderr(
+                f"Your {key}={_shown(value)} is not used: the setting {takes}. Use --unset {key}"
+            )
     values = in_force(defaults, chosen)
     if as_json:
         say_json(values, indent=2)

@@ -20,7 +20,7 @@ from observers.cli.options import (
     find_project,
     has_terminal,
 )
-from observers.cli.output import say, say_diff, say_json, tell
+from observers.cli.output import say, say_diff, say_json, say_stderr
 from observers.errors import ObserversError
 from observers.manifests.model import Skill
 from observers.manifests.other_files import read_other_files
@@ -66,7 +66,7 @@ def command(
         raise typer.BadParameter("--expect pins the code, and --follow-edits does not. Use one.")
     found = survey(find_project(folder or project), review=not show_list)
     for warning in found.warnings:
-        tell(warning)
+        say_stderr(warning)
     if show_list:
         _list(found, as_json)
         return
@@ -101,7 +101,7 @@ def command(
     say(f"Trusted {found.project.root}{extent}.", "green")
     for status in with_refusals(survey(found.project, ["project"]))[0].statuses:
         if status.state in ("refused", "changed"):
-            tell(silence.explain(status))
+            say_stderr(silence.explain(status))
         if status.state in ("active", "refused"):
             clear_mark(found.project.folders, status.skill, "changed")
 

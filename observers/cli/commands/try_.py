@@ -12,8 +12,8 @@ from observers.cli.output import (
     say,
     say_entry,
     say_json,
+    say_stderr,
     styled,
-    tell,
 )
 from observers.errors import ObserversError
 from observers.journal.entries import Record
@@ -52,7 +52,7 @@ def command(
     start = options.parse_time(since)
     found, status = find_to_try(options.find_project(project), skill)
     for warning in found.warnings:
-        tell(warning)
+        say_stderr(warning)
     if status.state != "active":
         raise ObserversError(silence.explain(status))
     # Naming a folder consents to running its code, and not to showing it the journal.
@@ -67,12 +67,12 @@ def command(
                 f"Add it to `runtime_hooks` in {chosen.manifest}."
             )
     for problem in silence.problems_of(chosen):
-        tell(silence.describe_problem(problem))
+        say_stderr(silence.describe_problem(problem))
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
     obstacle = _why_allow_cannot_help(found, status)
     if not obstacle and (unmet := describe_unmet(chosen, status.grants)):
-        tell(f"{chosen.label} {unmet}")
+        say_stderr(f"{chosen.label} {unmet}")
     values = choices.settings_of(found.store, status.identity) | settings.parse(chosen, pairs or ())
     do_not_log_failures()
     grants = status.grants
@@ -84,11 +84,15 @@ def command(
         # A skill that posts each event somewhere must not post a month of them again.
         grants = replace(grants, network=False, connect=(), exec=False, write=(), unconfined=False)
         if unconfined:
-            tell("Unconfined, it really does for each past event what it would do for a new one.")
+            say_stderr(
+                "Unconfined, it really does for each past event what it would do for a new one."
+            )
         elif grants != status.grants:
-            tell("Over the past, a skill may not use the network, start programs or write files.")
+            say_stderr(
+                "Over the past, a skill may not use the network, start programs or write files."
+            )
     if unconfined:
-        tell(UNCONFINED_WARNING, "red")
+        say_stderr(UNCONFINED_WARNING, "red")
         grants = replace(grants, unconfined=True)
     elif proof.needs_confinement(chosen, grants):
         _require_confinement(found)
@@ -106,7 +110,7 @@ def command(
         _sum_up(chosen, trial)
     missing = unmet_needs(chosen, status.grants)
     if obstacle and (missing or any("observers allow " in str(r.data) for r in trial.trouble)):
-        tell(f"{chosen.label} ran without {', '.join(missing) or 'that grant'}. {obstacle}")
+        say_stderr(f"{chosen.label} ran without {', '.join(missing) or 'that grant'}. {obstacle}")
     raise typer.Exit(1 if trial.trouble else 0)
 
 
