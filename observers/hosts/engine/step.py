@@ -1,19 +1,67 @@
 """The moves that every host's translation is made of. Whatever starts here ends exactly once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from observers import events as e
 from observers.events import Event, Status, build
-from observers.hosts.engine.counting import Counting
-from observers.hosts.engine.envelope import ToolUse
-from observers.hosts.engine.state import Call, Compaction, Stop, SubAgent, Turn
+from observers.hosts.engine.envelope import Envelope, ToolUse
+from observers.hosts.engine.facts import Usage
+from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.state import Call, Compaction, Session, Stop, SubAgent, Turn
+
+#: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
+TICK = timedelta(milliseconds=10)
+_MILLISECOND = timedelta(milliseconds=1)
+_NO_PAYLOAD = Envelope(event="")
 
 
-class Step(Counting):
+class Step:
     """One payload's effect on one session, and the events that come of it."""
+
+    def __init__(
+        self,
+        host: Labels,
+        session: Session,
+        key: str,
+        at: datetime | None,
+        envelope: Envelope = _NO_PAYLOAD,
+    ) -> None:
+        self.host, self.session, self.key, self.at = host, session, key, at
+        self.envelope, self.timestamp = envelope, at or datetime.now(UTC)
+        self.turn_id = envelope.turn_id or (session.turn.turn_id if session.turn else None)
+        self.agent_id = envelope.agent_id
+        self.events: list[Event] = []
+        #: The number in the next id.
+        self.number = 0
+        #: The turn that is about to start. Its transcript may already have its first request.
+        self.next_turn_id: str | None = None
+
+    def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
+        if "event_id" not in fields:
+            fields["event_id"] = self._next_id()
+        fields.setdefault("timestamp", self.timestamp)
+        fields.setdefault("turn_id", self.turn_id)
+        fields.setdefault("agent_id", self.agent_id)
+        fields["session_id"], fields["host"] = self.session.session_id, self.host.name
+        self.events.append(kind(**fields))
+
+    def _add(self, *events: Event) -> None:
+        for event in events:
+            self.events.append(replace(event, event_id=self._next_id(), timestamp=self.timestamp))
+
+    def _next_id(self) -> str:
+        self.number += 1
+        return f"{self.key}-{self.number - 1}"
+
+    def since(self, started: datetime | None) -> float | None:
+        """Return the milliseconds from `started`, if both times are the host's."""
+        if started is None or self.at is None:
+            return None
+        return max(0.0, (self.at - started) / _MILLISECOND)
 
     def start_session(
         self, reason: str, config: dict[str, str], *, launched: bool, restored: bool = False
@@ -257,6 +305,69 @@ class Step(Counting):
             self.session.plugins.append(server)
             self.emit(e.BeforePluginConnect, name=server, inferred=True)
             self.emit(e.AfterPluginConnect, name=server, inferred=True)
+
+    def end_request(self, usage: Usage, *, event_id: str | None = None, **fields: Any) -> None:
+        about = asdict(usage)
+        about["timestamp"] = about.pop("at") or self.timestamp
+        about["event_id"] = event_id or self._next_id()
+        about["model"] = usage.model or self.session.model or "unknown"
+        about["provider"] = self.host.provider
+        self.emit(e.AfterModelCall, **about | fields)
+        turn = self.session.turn
+        if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
+            turn.requests += 1
+            turn.response = usage.response
+            if usage.input_tokens is not None:
+                turn.input_tokens = (turn.input_tokens or 0) + usage.input_tokens
+                turn.output_tokens = (turn.output_tokens or 0) + (usage.output_tokens or 0)
+
+    def end_announced(self, key: str, **fields: Any) -> None:
+        """Complete, at this moment, a request of which a hook told when it started."""
+        usage = self.session.requests.pop(key)
+        usage.at = None
+        self.end_request(usage, **fields)
+
+    def abandon_requests(self, agent_id: str | None) -> None:
+        for key, usage in list(self.session.requests.items()):
+            if usage.agent_id == agent_id:
+                self.end_announced(key, status="unknown", inferred=True)
+
+    def count_usage(self, *, turn_over: bool = False, session_over: bool = False) -> None:
+        """Tell of each request that has been read from a transcript and was made by now.
+
+        One that may still be streaming waits until its agent has moved on or stopped.
+        """
+        session = self.session
+        latest = {usage.agent_id: usage for usage in session.usage.values()}
+        for usage in list(session.usage.values()):
+            if usage.turn_id and usage.turn_id == self.next_turn_id:
+                continue
+            if usage.inferred:
+                # What the host's total has beyond the rest belongs to no turn, and comes last.
+                due = self._was_made(usage) and (session_over or self.at is not None)
+            else:
+                # A row from just after this hook may be a sub-agent's that we have yet to hear of.
+                newer = usage.agent_id and usage.at and self.at and usage.at > self.at
+                at_work = newer or usage.agent_id in session.agents
+                stopped = session_over or (turn_over and not at_work)
+                final = stopped or not usage.partial or latest[usage.agent_id] is not usage
+                due = final and self._was_made(usage)
+            if due:
+                session.complete(session.usage.pop(usage.call_id).call_id)
+                if not usage.inferred:
+                    usage.turn_id = usage.turn_id or self.turn_id
+                cut_off = session_over and usage.partial and latest[usage.agent_id] is usage
+                self.end_request(usage, event_id=None if cut_off else self._own_id(usage))
+
+    def _own_id(self, usage: Usage) -> str | None:
+        """With no times, where a request is told depends on how far its transcript has grown."""
+        return None if self.at else f"{self.host.name}:{self.session.session_id}:{usage.call_id}"
+
+    def _was_made(self, usage: Usage) -> bool:
+        # The transcript may be far ahead of this payload: in a replay, it is complete.
+        if self.at and usage.at:
+            return usage.at <= self.at + TICK
+        return usage.turn_id in (None, self.turn_id)
 
 
 def ended_agent(agent_id: str | None) -> str:

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from observers import events as e
 from observers.events import Event
 from observers.hosts.engine import transcript, turn_end, unrun
-from observers.hosts.engine.counting import TICK
 from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.state import Session
-from observers.hosts.engine.step import Step, ended_agent
+from observers.hosts.engine.step import TICK, Step, ended_agent
 from observers.util.values import freeze
 
 

@@ -3,13 +3,12 @@
 from datetime import datetime, timedelta
 
 from observers.events import Event
-from observers.hosts.engine.counting import TICK
 from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.facts import Ended
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.labels import Labels
 from observers.hosts.engine.state import Session
-from observers.hosts.engine.step import Step
+from observers.hosts.engine.step import TICK, Step
 
 #: No person reads an answer and writes the next prompt in this time.
 _AT_ONCE = timedelta(seconds=1)
