@@ -1,18 +1,20 @@
 """What sets one coding agent apart from the others, as data."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from observers.hosts.engine.envelope import Envelope
-from observers.hosts.engine.labels import Labels
 from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.plugins import Plugins
 from observers.hosts.engine.setup import Settings
-from observers.hosts.engine.step import Step
 from observers.hosts.engine.transcript import Reader
 
-Handler = Callable[[Step, Payload], None]
+if TYPE_CHECKING:
+    from observers.hosts.engine.step import Step
+
+Handler = Callable[["Step", Payload], None]
 
 
 class SkillFolders(Struct, frozen=True, kw_only=True):
@@ -28,10 +30,15 @@ class SkillFolders(Struct, frozen=True, kw_only=True):
     built_in: str = ""
 
 
-class Dialect(Labels, frozen=True, kw_only=True):
+class Dialect(Struct, frozen=True, kw_only=True):
     """A coding agent, as far as translating its payloads goes."""
 
+    name: str
     title: str
+    provider: str
+    tool_kinds: Mapping[str, str]
+    #: The kinds of tool that ask a model, and whose tokens the host reports nowhere.
+    uncounted: tuple[str, ...] = ()
     skills: SkillFolders
     #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
     #: event's name if the hook was told that apart from the payload.
@@ -51,6 +58,10 @@ class Dialect(Labels, frozen=True, kw_only=True):
     #: The events that it gives, by how.
     direct: frozenset[str]
     inferred: frozenset[str]
+
+    def tool_kind(self, tool_name: str) -> str:
+        """Return the host-neutral kind of a tool."""
+        return self.tool_kinds.get(tool_name, "mcp" if tool_name.startswith("mcp_") else "other")
 
     def gives(self, event: str) -> str | None:
         """Say whether the event of that name comes "direct", "inferred" or (`None`) never."""

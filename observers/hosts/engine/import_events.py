@@ -9,7 +9,7 @@ from observers import events as e
 from observers.events import Event, Status
 from observers.hosts.engine import facts as f
 from observers.hosts.engine.envelope import ToolUse
-from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.state import Session
 from observers.hosts.engine.step import Step
 
@@ -32,7 +32,7 @@ class _Work(Struct, kw_only=True):
 class Retelling:
     """Takes a session's facts, and gives all its events at the end."""
 
-    def __init__(self, host: Labels) -> None:
+    def __init__(self, host: Dialect) -> None:
         self.host, self.session = host, Session(session_id=None, since=None)
         self.latest: datetime | None = None
         self._opened = f.Opened(session_id="")

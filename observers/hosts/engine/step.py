@@ -10,7 +10,7 @@ from observers import events as e
 from observers.events import Event, Status, build
 from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.facts import Usage
-from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.state import Call, Compaction, Session, Stop, SubAgent, Turn
 
 #: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
@@ -24,7 +24,7 @@ class Step:
 
     def __init__(
         self,
-        host: Labels,
+        host: Dialect,
         session: Session,
         key: str,
         at: datetime | None,

@@ -6,7 +6,6 @@ from observers.events import Event
 from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.facts import Ended
 from observers.hosts.engine.host import Dialect
-from observers.hosts.engine.labels import Labels
 from observers.hosts.engine.state import Session
 from observers.hosts.engine.step import TICK, Step
 
@@ -29,7 +28,7 @@ def is_over(session: Session) -> bool:
 
 
 def before_payload(
-    host: Labels, session: Session, said: Envelope, at: datetime | None, *, undecided: bool
+    host: Dialect, session: Session, said: Envelope, at: datetime | None, *, undecided: bool
 ) -> list[Event]:
     """End a turn that has stopped, unless the transcript or this payload shows it going on."""
     if not is_over(session) and (turn := session.turn) and turn.stop:
@@ -47,7 +46,7 @@ def _follows_at_once(stopped: datetime | None, at: datetime | None) -> bool:
     return bool(stopped and at and at - stopped < _AT_ONCE)
 
 
-def end(host: Labels, session: Session) -> list[Event]:
+def end(host: Dialect, session: Session) -> list[Event]:
     """End the turn that has stopped, if there is one, as of the time at which it did."""
     if not ((turn := session.turn) and (stop := turn.stop)):
         return []

@@ -10,7 +10,7 @@ from observers.events import Event
 from observers.hosts.engine import common
 from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.facts import Called, Returned
-from observers.hosts.engine.labels import Labels
+from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.state import Failure, Session
 from observers.hosts.engine.step import Step, ended_agent
 from observers.util.values import freeze
@@ -43,7 +43,7 @@ def note(session: Session, fact: Called | Returned, at: datetime, agent_id: str 
         session.failures.append(Failure(tool, fact.error, fact.cause, at, agent_id))
 
 
-def tell(host: Labels, session: Session, until: datetime | None) -> list[Event]:
+def tell(host: Dialect, session: Session, until: datetime | None) -> list[Event]:
     """Return the events of such calls, once every payload from before `until` has been applied."""
     events: list[Event] = []
     for failure in [f for f in session.failures if until and f.at + _ROUNDING < until]:
