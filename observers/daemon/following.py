@@ -8,7 +8,7 @@ from observers.daemon.checkpoint import Origin
 from observers.events import Event
 from observers.hosts import Translator
 from observers.hosts.engine import turn_end
-from observers.hosts.engine.envelope import Envelope
+from observers.hosts.engine.payload import Envelope
 from observers.hosts.engine.state import Session, Stop
 from observers.hosts.engine.step import Step
 

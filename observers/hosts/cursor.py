@@ -7,9 +7,8 @@ from contextlib import suppress
 
 from observers.events import Status
 from observers.hosts.engine import claude_dialect, common
-from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.host import Guest, SkillFolders, kinds, names
-from observers.hosts.engine.payload import Payload, parse
+from observers.hosts.engine.payload import Envelope, Payload, ToolUse, parse
 from observers.hosts.engine.step import Step
 
 _ENDINGS: dict[str | None, Status] = {"completed": "ok", "aborted": "interrupted", "error": "error"}

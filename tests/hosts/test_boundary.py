@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from observers import events
 from observers.hosts import HOSTS, Translator
 from observers.hosts.engine import common, lines
-from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.host import SkillFolders, kinds
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.transcript import Reader
 from tests.hosts.test_translation import assert_each_start_completes_once, pick
 

@@ -4,8 +4,7 @@ from msgspec.structs import replace
 
 from observers.events import Status
 from observers.hosts.engine import claude_dialect, common, unrun
-from observers.hosts.engine.envelope import Envelope
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.step import Step
 from observers.util.values import as_text
 

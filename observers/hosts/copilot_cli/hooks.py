@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from observers import events as e
 from observers.hosts.copilot_cli.transcript import fingerprint, usual_path
 from observers.hosts.engine import claude_dialect, common
-from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.host import Handler
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Call
 from observers.hosts.engine.step import Step
 from observers.hosts.engine.transcript import follow

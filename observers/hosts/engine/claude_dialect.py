@@ -2,9 +2,8 @@
 
 from observers import events as e
 from observers.hosts.engine import common
-from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.host import Handler, names
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.step import Step
 
 #: The events that every agent which speaks it gives.

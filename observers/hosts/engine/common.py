@@ -5,8 +5,7 @@ import os
 from msgspec.structs import replace
 
 from observers import events as e
-from observers.hosts.engine.envelope import ToolUse
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Payload, ToolUse
 from observers.hosts.engine.state import Call
 from observers.hosts.engine.step import Step
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from observers.hosts.engine.envelope import Envelope
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.plugins import Plugins
 from observers.hosts.engine.setup import Settings
 from observers.hosts.engine.transcript import Reader

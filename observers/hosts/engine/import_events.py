@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from observers import events as e
 from observers.events import Event, Status
 from observers.hosts.engine import facts as f
-from observers.hosts.engine.envelope import ToolUse
 from observers.hosts.engine.host import Dialect
+from observers.hosts.engine.payload import ToolUse
 from observers.hosts.engine.state import Session
 from observers.hosts.engine.step import Step
 

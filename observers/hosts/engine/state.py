@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from observers.hosts.engine.envelope import ToolUse
 from observers.hosts.engine.facts import Cause, Cursor, Outcome, Unhooked, Usage
+from observers.hosts.engine.payload import ToolUse
 
 
 class Call(Struct, kw_only=True):

@@ -8,9 +8,9 @@ from msgspec.structs import asdict, replace
 
 from observers import events as e
 from observers.events import Event, Status, build
-from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.host import Dialect
+from observers.hosts.engine.payload import Envelope, ToolUse
 from observers.hosts.engine.state import Call, Compaction, Session, Stop, SubAgent, Turn
 
 #: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.

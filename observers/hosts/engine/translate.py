@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from observers import events as e
 from observers.events import Event
 from observers.hosts.engine import transcript, turn_end, unrun
-from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.host import Dialect
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Session
 from observers.hosts.engine.step import TICK, Step, ended_agent
 from observers.util.values import freeze

@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 
 from observers.events import Event
-from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.facts import Ended
 from observers.hosts.engine.host import Dialect
+from observers.hosts.engine.payload import Envelope
 from observers.hosts.engine.state import Session
 from observers.hosts.engine.step import TICK, Step
 

@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 
 from observers.events import Event
 from observers.hosts.engine import common
-from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.facts import Called, Returned
 from observers.hosts.engine.host import Dialect
+from observers.hosts.engine.payload import Envelope, ToolUse
 from observers.hosts.engine.state import Failure, Session
 from observers.hosts.engine.step import Step, ended_agent
 from observers.util.values import freeze

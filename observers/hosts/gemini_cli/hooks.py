@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.hosts.engine import claude_dialect, common
-from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.facts import Usage
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.step import Step
 from observers.hosts.gemini_cli import tools, unreported
 from observers.util.values import as_text

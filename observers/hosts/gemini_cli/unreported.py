@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from observers.hosts.engine.envelope import Envelope
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.setup import read_settings
 
 

@@ -10,10 +10,9 @@ import re
 from observers import events as e
 from observers.events import Status
 from observers.hosts.engine import common
-from observers.hosts.engine.envelope import Envelope
 from observers.hosts.engine.facts import Outcome, Usage
 from observers.hosts.engine.host import Handler
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import SubAgent, Turn
 from observers.hosts.engine.step import Step
 from observers.hosts.opencode import tools

@@ -4,8 +4,7 @@ from typing import Any
 
 from observers.events import Status
 from observers.hosts.engine import common
-from observers.hosts.engine.envelope import ToolUse
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Payload, ToolUse
 from observers.hosts.engine.step import Step
 
 _REFUSED = ("The user rejected permission", "The user has specified a rule")

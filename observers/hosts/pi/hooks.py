@@ -7,10 +7,9 @@ from typing import Any
 from observers import events as e
 from observers.events import Status
 from observers.hosts.engine import common
-from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.facts import Outcome, Usage
 from observers.hosts.engine.host import Handler
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.step import Step
 
 #: What stands for every event that we do not translate. Each release of pi adds some.

@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from observers.events import Status
 from observers.hosts.engine import claude_dialect, common
-from observers.hosts.engine.envelope import Envelope, ToolUse
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.host import Handler
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.state import Call
 from observers.hosts.engine.step import Step
 
