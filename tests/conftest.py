@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from observers.hosts import HOSTS
-from observers.hosts.engine import setup
+from observers.hosts.engine import obstacles
 from tests.support import confinement_gaps, write_config
 
 settings.register_profile(
@@ -51,7 +51,7 @@ def home(tmp_path, monkeypatch, no_agents):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "site"))
     monkeypatch.setenv("PATH", str(no_agents), prepend=os.pathsep)
-    monkeypatch.setattr(setup, "SYSTEM_ROOT", tmp_path / "machine")
+    monkeypatch.setattr(obstacles, "SYSTEM_ROOT", tmp_path / "machine")
     monkeypatch.chdir(tmp_path)
     return home
 

@@ -19,7 +19,7 @@ from observers.daemon.installs import VERSION, Installed, read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.hosts.engine.setup import InstalledHook
+from observers.hosts.engine.hook_files import InstalledHook
 from observers.install import hook_names, scripts, settings
 from observers.install.settings import SettingsFile
 from observers.paths import Folders, Project, real
@@ -102,7 +102,7 @@ def install(
     installs = read_installs(layout)
     installs.release, installs.python = __version__, sys.executable
     if not file.ours or str(path) not in installs.files:
-        keys = [] if file.ours else host.settings.way.keys(file.text or "")
+        keys = [] if file.ours else host.settings.hook_format.keys(file.text or "")
         installs.files[str(path)] = Installed(host.name, file.text is not None, keys)
     installs.files[str(path)].project = str(project.root) if project.owns(path.parent) else ""
     needed = scripts.scripts(layout, host, gate=gate) if shell else {}
@@ -127,7 +127,7 @@ def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
         return Change(path, file.text, file.text)
     was = installs.files.pop(str(path), Installed(host.name))
     left = file.with_hooks([], was.keys)
-    all_ours = not left or (not was.existed and left == host.settings.way.write("", (), []))
+    all_ours = not left or (not was.existed and left == host.settings.hook_format.write("", (), []))
     change = Change(path, file.text, None if all_ours else left)
     if dry_run:
         return change

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from observers.hosts import Host
-from observers.hosts.engine.setup import Settings, read_settings
+from observers.hosts.engine.obstacles import read_settings
+from observers.hosts.engine.setup import Settings
 from observers.paths import Project, marked_root, real
 
 _VERSION = re.compile(r"\b\d{1,9}\.\d{1,9}\.\d{1,9}\b")

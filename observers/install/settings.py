@@ -7,7 +7,7 @@ from pathlib import Path
 
 from observers.errors import ObserversError
 from observers.hosts import Host
-from observers.hosts.engine.setup import InstalledHook, UnusableSettings
+from observers.hosts.engine.hook_files import InstalledHook, UnusableSettings
 from observers.install import scripts
 from observers.paths import Folders, moved_folder
 from observers.util import files
@@ -17,7 +17,7 @@ class SettingsFile:
     """A host's file as it is now. Raises `ObserversError` if the host could not use it either."""
 
     def __init__(self, host: Host, path: Path) -> None:
-        self.path, self._way = path, host.settings.way
+        self.path, self._way = path, host.settings.hook_format
         self.text = read(path)
         with _explained(path):
             commands = self._way.commands(self.text or "", host.subscribed)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from observers.hosts import HOSTS, Host
+from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.plugins import Plugin, Search
-from observers.hosts.engine.setup import read_settings
 from observers.manifests.model import Package, Scope
 from observers.paths import (
     HOME_SKILL_FOLDERS,

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observers.hosts.engine.setup import read_settings
+from observers.hosts.engine.obstacles import read_settings
 from observers.manifests import compile_cost
 from observers.util import diff, jsonc, limits
 from tests.authors.test_skill_api import block
@@ -211,7 +211,7 @@ def test_huge_files_of_a_project_are_not_read_whole(project):
         import os, pathlib
         from observers.config import load_config
         from observers.hooks.file import read_shell_hooks
-        from observers.hosts.engine.setup import read_settings
+        from observers.hosts.engine.obstacles import read_settings
         from observers.paths import Folders, Project
         from observers.util import git
 

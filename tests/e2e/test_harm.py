@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from observers.hosts import HOSTS
-from observers.hosts.engine import setup
+from observers.hosts.engine import obstacles
 from tests.e2e import agents
 from tests.hosts.test_doctor import problems
 from tests.hosts.test_readiness import SWITCHES, program, put
@@ -75,7 +75,7 @@ def test_installing_never_switches_off_claude_codes_permission_rules(
 def test_doctor_explains_each_setting_that_silences_the_real_agent(
     installed_agents, live, host, name, content
 ):
-    agent, machine = agents.Agent(host, live.home, live.project), setup.SYSTEM_ROOT
+    agent, machine = agents.Agent(host, live.home, live.project), obstacles.SYSTEM_ROOT
     agent.etc = write(machine / "etc/passwd", f"root:x:0:0::{live.home}:/bin/bash\n").parent
     # Copilot CLI does not start without the machine's public root certificates.
     roots = "ssl/certs/ca-certificates.crt"

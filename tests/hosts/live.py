@@ -10,14 +10,16 @@ from pathlib import Path
 from observers.daemon import control, spool
 from observers.daemon.layout import Layout
 from observers.hosts import HOSTS
-from observers.hosts.engine.merged import Merged
+from observers.hosts.engine.hook_files import Merged
 from observers.journal import reader
 from observers.paths import Folders
 from tests.support import FIXTURES, cli, is_running, wait_until
 
 #: The hosts that run a command of ours for each event, and those among them whose settings we edit.
 SHELL_HOSTS = [name for name, host in HOSTS.items() if host.settings.file.endswith(".json")]
-MERGED_HOSTS = [name for name, host in HOSTS.items() if isinstance(host.settings.way, Merged)]
+MERGED_HOSTS = [
+    name for name, host in HOSTS.items() if isinstance(host.settings.hook_format, Merged)
+]
 
 
 def recording(host, name):

@@ -38,7 +38,7 @@ COMMENTED = """\
 
 def our_entries(host, path):
     file = SettingsFile(HOSTS[host], path)
-    return HOSTS[host].settings.way.entries(file.text, file.ours)
+    return HOSTS[host].settings.hook_format.entries(file.text, file.ours)
 
 
 @pytest.mark.parametrize("host", MERGED_HOSTS)

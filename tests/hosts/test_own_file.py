@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from observers.daemon import spool
 from observers.hosts import HOSTS
-from observers.hosts.engine.setup import OwnFile, Settings
+from observers.hosts.engine.hook_files import OwnFile
+from observers.hosts.engine.setup import Settings
 from tests.hosts.test_doctor import problems
 from tests.support import cli, write
 
@@ -32,7 +33,7 @@ def made_up(live, monkeypatch):
         settings = Settings(
             folder=".made-up/hooks",
             file=file,
-            way=OwnFile(render),
+            hook_format=OwnFile(render),
             names_event=True,
             program="made-up",
             minimum="1.0.0",

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from observers.hosts import HOSTS
-from observers.hosts.engine import setup
+from observers.hosts.engine import obstacles
 from tests.hosts.test_doctor import problems
 from tests.support import ROOT, cli, write
 
@@ -40,8 +40,8 @@ SWITCHES = [
 @pytest.fixture(autouse=True)
 def machine(home, monkeypatch):
     """The root of a machine that has no agent and no managed settings yet."""
-    monkeypatch.setenv("PATH", str(setup.SYSTEM_ROOT / "bin"))
-    return setup.SYSTEM_ROOT
+    monkeypatch.setenv("PATH", str(obstacles.SYSTEM_ROOT / "bin"))
+    return obstacles.SYSTEM_ROOT
 
 
 def put(machine, project, name, content):

@@ -24,7 +24,7 @@ import pytest
 
 from observers.daemon import control
 from observers.hosts import HOSTS
-from observers.hosts.engine.setup import Situation
+from observers.hosts.engine.obstacles import Situation
 from observers.install.settings import SettingsFile
 from tests.history.test_purge import holding
 from tests.hosts import tool_calls

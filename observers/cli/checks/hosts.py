@@ -15,7 +15,8 @@ from observers.errors import ObserversError
 from observers.events import BeforeToolExecution
 from observers.hooks.shell import Skipped, verify_shell_hooks
 from observers.hosts import HOSTS, Host
-from observers.hosts.engine.setup import OwnFile, Situation
+from observers.hosts.engine.hook_files import OwnFile
+from observers.hosts.engine.obstacles import Situation
 from observers.install import hook_names, programs, scripts, settings
 from observers.install.connect import installed_file, wanted_hooks
 from observers.install.settings import SettingsFile
@@ -105,7 +106,7 @@ def _hook_fault(
         return "problem", f"the hook runs another installation: {python or 'unknown'}"
     if any(script.read_bytes() != data for script, data in needed.items()):
         return "note", "the hook's scripts are from an earlier release, and lack its fixes"
-    if isinstance(host.settings.way, OwnFile) and file.text != file.with_hooks(wanted):
+    if isinstance(host.settings.hook_format, OwnFile) and file.text != file.with_hooks(wanted):
         return "note", f"{file.path} has been edited, or is from an earlier release"
     return None
 

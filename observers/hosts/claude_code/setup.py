@@ -2,13 +2,16 @@
 
 import os
 
-from observers.hosts.engine import setup
-from observers.hosts.engine.merged import Merged
-from observers.hosts.engine.setup import LaterHook, Obstacle, Settings, Situation
+from observers.hosts.engine import obstacles
+from observers.hosts.engine.hook_files import Merged
+from observers.hosts.engine.obstacles import Obstacle, Situation
+from observers.hosts.engine.setup import LaterHook, Settings
 
 
 def _obstacle(at: Situation) -> Obstacle | None:
-    system = setup.system_folder("etc/claude-code", macos="Library/Application Support/ClaudeCode")
+    system = obstacles.system_folder(
+        "etc/claude-code", macos="Library/Application Support/ClaudeCode"
+    )
     managed = [
         # Its copy of the settings that an organisation serves.
         at.path.with_name("remote-settings.json"),
@@ -17,10 +20,10 @@ def _obstacle(at: Situation) -> Obstacle | None:
     ]
     own = [at.root / ".claude/settings.local.json", at.root / ".claude/settings.json", at.path]
     return (
-        setup.switched_off("disableAllHooks", True, own, managed)
-        or setup.switched_off("allowManagedHooksOnly", True, [], managed)
-        or _plugins_only(*setup.setting(managed, "strictPluginOnlyCustomization"))
-        or setup.switched_off_by("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+        obstacles.switched_off("disableAllHooks", True, own, managed)
+        or obstacles.switched_off("allowManagedHooksOnly", True, [], managed)
+        or _plugins_only(*obstacles.setting(managed, "strictPluginOnlyCustomization"))
+        or obstacles.switched_off_by("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
         or _untrusted(at)
     )
 
@@ -28,13 +31,13 @@ def _obstacle(at: Situation) -> Obstacle | None:
 def _plugins_only(locked: object, path: object) -> Obstacle | None:
     if locked is True or (isinstance(locked, list) and "hooks" in locked):
         cause = f"`strictPluginOnlyCustomization` covers hooks in {path}"
-        return setup.blocked_by(cause, managed=True)
+        return obstacles.blocked_by(cause, managed=True)
     return None
 
 
 def _untrusted(at: Situation) -> Obstacle | None:
     state = at.path.with_name(".claude.json")
-    known = setup.read_settings(state if os.path.exists(state) else at.home / state.name)
+    known = obstacles.read_settings(state if os.path.exists(state) else at.home / state.name)
     folders = (at.root, *at.root.parents)
     if any(known["projects"][str(folder)].get("hasTrustDialogAccepted") for folder in folders):
         return None
@@ -49,7 +52,7 @@ SETTINGS = Settings(
     folder=".claude",
     variable="CLAUDE_CONFIG_DIR",
     file="settings.json",
-    way=Merged("Claude Code"),
+    hook_format=Merged("Claude Code"),
     program="claude",
     package="@anthropic-ai/claude-code",
     minimum="2.1.101",

@@ -3,33 +3,34 @@
 import json
 import os
 
-from observers.hosts.engine import setup
-from observers.hosts.engine.merged import HookEntry, Merged
+from observers.hosts.engine import obstacles
+from observers.hosts.engine.hook_files import HookEntry, Merged
+from observers.hosts.engine.obstacles import Obstacle, Situation
 from observers.hosts.engine.payload import Payload
-from observers.hosts.engine.setup import Obstacle, Settings, Situation
+from observers.hosts.engine.setup import Settings
 
-_WAY = Merged("Codex")
+_HOOK_FORMAT = Merged("Codex")
 
 
 def _obstacle(at: Situation) -> Obstacle | None:
-    system, file = setup.system_folder("etc/codex"), at.path.with_name("config.toml")
-    config, required = setup.read_settings(file), system / "requirements.toml"
+    system, file = obstacles.system_folder("etc/codex"), at.path.with_name("config.toml")
+    config, required = obstacles.read_settings(file), system / "requirements.toml"
     managed, own = [required, system / "managed_config.toml"], [file, system / "config.toml"]
     if config["projects"][str(at.root)].get("trust_level") == "trusted":
         own.insert(0, at.root / ".codex/config.toml")
     # `codex_hooks` is the feature's earlier name.
     feature = "features.hooks"
-    if setup.setting([*managed, *own], feature)[0] is None:
+    if obstacles.setting([*managed, *own], feature)[0] is None:
         feature = "features.codex_hooks"
     return (
-        setup.switched_off("allow_managed_hooks_only", True, [], [required])
-        or setup.switched_off(feature, False, own, managed)
+        obstacles.switched_off("allow_managed_hooks_only", True, [], [required])
+        or obstacles.switched_off(feature, False, own, managed)
         or _unapproved(at, config["hooks"]["state"])
     )
 
 
 def _unapproved(at: Situation, approvals: Payload) -> Obstacle | None:
-    entries = _WAY.entries(at.text, at.ours)
+    entries = _HOOK_FORMAT.entries(at.text, at.ours)
     if waiting := [entry.event for entry in entries if not _is_approved(entry, at, approvals)]:
         return Obstacle(
             f"Codex skips these hooks, which are not approved: {', '.join(waiting)}",
@@ -55,7 +56,7 @@ SETTINGS = Settings(
     folder=".codex",
     variable="CODEX_HOME",
     file="hooks.json",
-    way=_WAY,
+    hook_format=_HOOK_FORMAT,
     program="codex",
     package="@openai/codex",
     minimum="0.153.0",

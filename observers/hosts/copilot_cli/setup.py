@@ -3,8 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from observers.hosts.engine import setup
-from observers.hosts.engine.setup import InstalledHook, Obstacle, OwnFile, Settings, Situation
+from observers.hosts.engine import obstacles
+from observers.hosts.engine.hook_files import InstalledHook, OwnFile
+from observers.hosts.engine.obstacles import Obstacle, Situation
+from observers.hosts.engine.setup import Settings
 
 _IN_A_PROJECT = (
     ".github/copilot/settings.local.json",
@@ -26,17 +28,17 @@ def _render(hooks: Sequence[InstalledHook]) -> str:
 def _obstacle(at: Situation) -> Obstacle | None:
     folder = at.path.parents[1]
     own = [folder / "settings.json", folder / "config.json"]
-    trusted, _ = setup.setting(own, "trustedFolders")
+    trusted, _ = obstacles.setting(own, "trustedFolders")
     if isinstance(trusted, list) and any(str(f) in trusted for f in (at.root, *at.root.parents)):
         own = [*(at.root / name for name in _IN_A_PROJECT), *own]
-    return setup.switched_off("disableAllHooks", True, own, [])
+    return obstacles.switched_off("disableAllHooks", True, own, [])
 
 
 SETTINGS = Settings(
     folder=".copilot",
     variable="COPILOT_HOME",
     file="hooks/observers.json",
-    way=OwnFile(_render),
+    hook_format=OwnFile(_render),
     program="copilot",
     package="@github/copilot",
     minimum="1.0.102",

@@ -4,25 +4,28 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from observers.hosts.engine import setup
-from observers.hosts.engine.merged import Merged
-from observers.hosts.engine.setup import Obstacle, Settings, Situation
+from observers.hosts.engine import obstacles
+from observers.hosts.engine.hook_files import Merged
+from observers.hosts.engine.obstacles import Obstacle, Situation
+from observers.hosts.engine.setup import Settings
 
 
 def _obstacle(at: Situation) -> Obstacle | None:
-    folder = setup.system_folder("etc/gemini-cli", macos="Library/Application Support/GeminiCli")
+    folder = obstacles.system_folder(
+        "etc/gemini-cli", macos="Library/Application Support/GeminiCli"
+    )
     system = _named_by("GEMINI_CLI_SYSTEM_SETTINGS_PATH", folder / "settings.json")
     defaults = _named_by("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", system.parent / "system-defaults.json")
     own = [at.path, defaults]
     if trusted := _is_trusted(at, [system, *own]):
         own.insert(0, at.root / ".gemini/settings.json")
-    if obstacle := setup.switched_off("hooksConfig.enabled", False, own, [system]):
+    if obstacle := obstacles.switched_off("hooksConfig.enabled", False, own, [system]):
         return obstacle
     for path in (system, *own):
-        disabled, _ = setup.setting([path], "hooksConfig.disabled")
+        disabled, _ = obstacles.setting([path], "hooksConfig.disabled")
         if isinstance(disabled, list) and any(command in disabled for command in at.ours):
             cause = f"`hooksConfig.disabled` names our hook in {path}"
-            return setup.blocked_by(cause, managed=path == system)
+            return obstacles.blocked_by(cause, managed=path == system)
     if trusted:
         return None
     return Obstacle(
@@ -34,10 +37,10 @@ def _obstacle(at: Situation) -> Obstacle | None:
 def _is_trusted(at: Situation, settings: list[Path]) -> bool:
     if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
-    if setup.setting(settings, "security.folderTrust.enabled")[0] is False:
+    if obstacles.setting(settings, "security.folderTrust.enabled")[0] is False:
         return True
     file = _named_by("GEMINI_CLI_TRUSTED_FOLDERS_PATH", at.path.with_name("trustedFolders.json"))
-    rules = setup.read_settings(file)
+    rules = obstacles.read_settings(file)
     for folder in sorted(rules.data, key=len, reverse=True):
         with suppress(OSError, ValueError):
             scope = Path(os.path.realpath(folder))
@@ -57,7 +60,7 @@ SETTINGS = Settings(
     variable="GEMINI_CLI_HOME",
     below_variable=".gemini",
     file="settings.json",
-    way=Merged("Gemini CLI", comments=True, per_second=1000),
+    hook_format=Merged("Gemini CLI", comments=True, per_second=1000),
     program="gemini",
     package="@google/gemini-cli",
     minimum="0.26.0",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.payload import Envelope, Payload
-from observers.hosts.engine.setup import read_settings
 
 
 def is_routed(said: Envelope, options: list[str] | None) -> bool:

@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
-from observers.hosts.engine import setup, shim
-from observers.hosts.engine.setup import LaterHook, Obstacle, Settings, Situation
+from observers.hosts.engine import obstacles, shim
+from observers.hosts.engine.obstacles import Obstacle, Situation
+from observers.hosts.engine.setup import LaterHook, Settings
 
 _FILE = "extensions/observers.js"
 
 
 def _obstacle(at: Situation) -> Obstacle | None:
     """`pi config` switches an extension off by listing it after a minus sign."""
-    listed, path = setup.setting([at.path.parent.with_name("settings.json")], "extensions")
+    listed, path = obstacles.setting([at.path.parent.with_name("settings.json")], "extensions")
     names = (_FILE, f"./{_FILE}", str(at.path))
     if isinstance(listed, list) and any(sign + name in listed for sign in "-!" for name in names):
-        return setup.blocked_by(f"`extensions` excludes ours in {path}", managed=False)
+        return obstacles.blocked_by(f"`extensions` excludes ours in {path}", managed=False)
     return None
 
 
@@ -21,7 +22,7 @@ SETTINGS = Settings(
     folder=".pi/agent",
     variable="PI_CODING_AGENT_DIR",
     file=_FILE,
-    way=shim.way(Path(__file__).with_name("extension.js")),
+    hook_format=shim.hook_format(Path(__file__).with_name("extension.js")),
     program="pi",
     package="@earendil-works/pi-coding-agent",
     minimum="0.81.1",

@@ -3,27 +3,28 @@
 import os
 from pathlib import Path
 
-from observers.hosts.engine import setup
-from observers.hosts.engine.merged import Merged
-from observers.hosts.engine.setup import Obstacle, Settings, Situation
+from observers.hosts.engine import obstacles
+from observers.hosts.engine.hook_files import Merged
+from observers.hosts.engine.obstacles import Obstacle, Situation
+from observers.hosts.engine.setup import Settings
 
 
 def _obstacle(at: Situation) -> Obstacle | None:
-    folder = setup.system_folder("etc/qwen-code", macos="Library/Application Support/QwenCode")
+    folder = obstacles.system_folder("etc/qwen-code", macos="Library/Application Support/QwenCode")
     system = Path(os.environ.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or folder / "settings.json")
     defaults = os.environ.get("QWEN_CODE_SYSTEM_DEFAULTS_PATH")
     own = [at.root / ".qwen/settings.json", at.path]
     own.append(Path(defaults or system.with_name("system-defaults.json")))
-    return setup.switched_off("disableAllHooks", True, own, [system]) or setup.switched_off_by(
-        "QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE"
-    )
+    return obstacles.switched_off(
+        "disableAllHooks", True, own, [system]
+    ) or obstacles.switched_off_by("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 
 
 SETTINGS = Settings(
     folder=".qwen",
     variable="QWEN_HOME",
     file="settings.json",
-    way=Merged("Qwen Code", comments=True),
+    hook_format=Merged("Qwen Code", comments=True),
     program="qwen",
     package="@qwen-code/qwen-code",
     minimum="0.23.4",

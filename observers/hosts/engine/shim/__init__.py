@@ -4,14 +4,14 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from observers.hosts.engine.setup import InstalledHook, OwnFile
+from observers.hosts.engine.hook_files import InstalledHook, OwnFile
 
 #: The variable in which the shim gives the agent's process id to a command that it runs.
 PID_VARIABLE = "OBSERVERS_AGENT_PID"
 _HEADER = "// Written by `observers install`, format 2. Edits are overwritten.\n"
 
 
-def way(source: Path) -> OwnFile:
+def hook_format(source: Path) -> OwnFile:
     """Return the way of installing a module made of `spool.js` and then an agent's `source`."""
 
     def render(hooks: Sequence[InstalledHook]) -> str:

@@ -1,17 +1,92 @@
-"""Hooks merged into an agent's own JSON settings, of which every other byte stays.
-
-{"hooks": {EVENT: [{"matcher": ..., "hooks": [{"type": "command", "command": ...}]}]}}
-"""
+"""How our hooks are written into an agent's files: merged into its settings, or in our own file."""
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
 
-from observers.hosts.engine.setup import InstalledHook, UnusableSettings
 from observers.util.jsonc import Document
 
-_EMPTY = "{}\n"
+
+class InstalledHook(NamedTuple):
+    """A command that an agent is to run at one of its events, with the payload on stdin."""
+
+    event: str
+    command: str
+    seconds: int
+    matcher: str | None
+    #: Whether what it prints may deny a tool call.
+    gate: bool = False
+    #: How code inside the agent can spool a payload without it: see `scripts.spooling`.
+    spool: Mapping[str, object] = {}
+
+
+class UnusableSettings(Exception):
+    """The agent could not use this file either."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+class HookFormat(Protocol):
+    """A way of being installed: how one file's text holds hooks. An absent file's is empty."""
+
+    def commands(self, text: str, events: Collection[str]) -> list[str]:
+        """Return every command in the file, or raise `UnusableSettings` if `events` cannot be hooked."""
+
+    def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
+        """Return the events for which the file runs one of the commands `ours`."""
+
+    def keys(self, text: str) -> list[str]:
+        """Return what `write` must `keep` so that taking our hooks out gives back this text."""
+
+    def write(
+        self,
+        text: str,
+        ours: Collection[str],
+        hooks: Sequence[InstalledHook],
+        keep: Collection[str] = (),
+    ) -> str:
+        """Return the text with `hooks`, which may be none, in place of the commands `ours`."""
+
+
+class OwnFile(NamedTuple):
+    """A file that is wholly ours, be it JSON or JavaScript.
+
+    `render` gives its text, in which each event and command must stand as a JSON string.
+    """
+
+    render: Callable[[Sequence[InstalledHook]], str]
+
+    def commands(self, text: str, events: Collection[str]) -> list[str]:
+        return _strings(text)
+
+    def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
+        return _strings(text)
+
+    def keys(self, text: str) -> list[str]:
+        return []
+
+    def write(
+        self,
+        text: str,
+        ours: Collection[str],
+        hooks: Sequence[InstalledHook],
+        keep: Collection[str] = (),
+    ) -> str:
+        if text.strip() and not ours:
+            raise UnusableSettings("we did not write this file, and ours needs its name")
+        return self.render(hooks) if hooks else ""
+
+
+def _strings(text: str) -> list[str]:
+    found = []
+    for literal in re.findall(r'"(?:[^"\\\n]|\\.)*"', text):
+        with suppress(ValueError):
+            found.append(json.loads(literal))
+    return found
 
 
 class HookEntry(NamedTuple):
@@ -23,7 +98,10 @@ class HookEntry(NamedTuple):
 
 
 class Merged(NamedTuple):
-    """A `Way`, for the agent called `title`."""
+    """Hooks merged into the JSON settings of the agent called `title`. Every other byte stays.
+
+    {"hooks": {EVENT: [{"matcher": ..., "hooks": [{"type": "command", "command": ...}]}]}}
+    """
 
     title: str
     comments: bool = False
@@ -89,7 +167,7 @@ class Merged(NamedTuple):
         return {"type": "command", "command": hook.command, "timeout": timeout}
 
     def _parse(self, text: str) -> Document:
-        text = text if text.strip("\ufeff \t\r\n") else _EMPTY
+        text = text if text.strip("\ufeff \t\r\n") else "{}\n"
         try:
             document = Document(text, comments=self.comments)
         except json.JSONDecodeError as error:
