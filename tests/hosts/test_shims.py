@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from observers.hosts import translator
-from observers.hosts.pi import setup
+from observers.hosts import HOSTS, translator
 from tests.hosts.live import recording
 from tests.hosts.test_doctor import problems
 from tests.hosts.test_translation import pick, translate
@@ -44,7 +43,9 @@ def test_somebody_elses_module_of_that_name_is_left_alone(live, host):
 @pytest.mark.parametrize(("entry", "off"), [("-extensions/observers.js", True), ("-a.js", False)])
 def test_doctor_reads_which_extensions_pi_leaves_out(live, entry, off):
     live.install("pi")
-    write(live.home / setup.SETTINGS.folder / "settings.json", f'{{"extensions": ["{entry}"]}}')
+    write(
+        live.home / HOSTS["pi"].settings.folder / "settings.json", f'{{"extensions": ["{entry}"]}}'
+    )
     assert ("`extensions` excludes ours" in problems(live)) == off
 
 

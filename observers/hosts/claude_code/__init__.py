@@ -1,14 +1,82 @@
-"""Claude Code."""
+"""Claude Code: what it reports, and how our hooks are installed in it."""
 
-from observers.hosts.claude_code import hooks, plugins, setup, transcript
-from observers.hosts.engine import claude_dialect
+import os
+
+from observers.hosts.claude_code import hooks, plugins, transcript
+from observers.hosts.engine import claude_dialect, obstacles
+from observers.hosts.engine.hook_files import Merged
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine.obstacles import Obstacle, Situation
+from observers.hosts.engine.setup import LaterHook, Settings
+
+
+def _obstacle(at: Situation) -> Obstacle | None:
+    system = obstacles.system_folder(
+        "etc/claude-code", macos="Library/Application Support/ClaudeCode"
+    )
+    managed = [
+        # Its copy of the settings that an organisation serves.
+        at.path.with_name("remote-settings.json"),
+        *sorted(system.glob("managed-settings.d/[!.]*.json"), reverse=True),
+        system / "managed-settings.json",
+    ]
+    own = [at.root / ".claude/settings.local.json", at.root / ".claude/settings.json", at.path]
+    return (
+        obstacles.switched_off("disableAllHooks", True, own, managed)
+        or obstacles.switched_off("allowManagedHooksOnly", True, [], managed)
+        or _plugins_only(*obstacles.setting(managed, "strictPluginOnlyCustomization"))
+        or obstacles.switched_off_by("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+        or _untrusted(at)
+    )
+
+
+def _plugins_only(locked: object, path: object) -> Obstacle | None:
+    if locked is True or (isinstance(locked, list) and "hooks" in locked):
+        cause = f"`strictPluginOnlyCustomization` covers hooks in {path}"
+        return obstacles.blocked_by(cause, managed=True)
+    return None
+
+
+def _untrusted(at: Situation) -> Obstacle | None:
+    state = at.path.with_name(".claude.json")
+    known = obstacles.read_settings(state if os.path.exists(state) else at.home / state.name)
+    folders = (at.root, *at.root.parents)
+    if any(known["projects"][str(folder)].get("hasTrustDialogAccepted") for folder in folders):
+        return None
+    return Obstacle(
+        "it has not been told to trust this folder, so only `claude -p` runs hooks here",
+        "Start `claude` here and accept its question.",
+        partial=True,
+    )
+
+
+_SETTINGS = Settings(
+    folder=".claude",
+    variable="CLAUDE_CONFIG_DIR",
+    file="settings.json",
+    hook_format=Merged("Claude Code"),
+    program="claude",
+    package="@anthropic-ai/claude-code",
+    minimum="2.1.101",
+    too_old="ignores its whole settings file, your permission rules included, if that has a hook "
+    "name that it does not know",
+    later_hooks={
+        "UserPromptExpansion": LaterHook("2.1.116", "a skill used as /name"),
+        # Only the first release installed this one.
+        "PostToolBatch": LaterHook("2.1.118", "the end of a batch of tool calls"),
+        "PostModelSwitch": LaterHook("2.1.251", "a model switch"),
+        "Interrupt": LaterHook("2.1.335", "an interrupted turn"),
+    },
+    on_unknown_hook="stops at a Settings Warning each time that it starts",
+    obstacle=_obstacle,
+    next_step="Start a new Claude Code session. It runs hooks once you trust the folder in it.",
+)
 
 HOST = Host(
     name="claude-code",
     title="Claude Code",
     provider="anthropic",
-    settings=setup.SETTINGS,
+    settings=_SETTINGS,
     skills=SkillFolders(
         project=".claude/skills", user=".claude/skills", reads_shared=False, project_first=False
     ),

@@ -1,14 +1,79 @@
-"""Codex."""
+"""Codex: what it reports, and how our hooks are installed in it."""
 
-from observers.hosts.codex import hooks, plugins, setup, transcript
-from observers.hosts.engine import claude_dialect
+import json
+import os
+
+from observers.hosts.codex import hooks, plugins, transcript
+from observers.hosts.engine import claude_dialect, obstacles
+from observers.hosts.engine.hook_files import HookEntry, Merged
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
+from observers.hosts.engine.obstacles import Obstacle, Situation
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.setup import Settings
+
+_HOOK_FORMAT = Merged("Codex")
+
+
+def _obstacle(at: Situation) -> Obstacle | None:
+    system, file = obstacles.system_folder("etc/codex"), at.path.with_name("config.toml")
+    config, required = obstacles.read_settings(file), system / "requirements.toml"
+    managed, own = [required, system / "managed_config.toml"], [file, system / "config.toml"]
+    if config["projects"][str(at.root)].get("trust_level") == "trusted":
+        own.insert(0, at.root / ".codex/config.toml")
+    # `codex_hooks` is the feature's earlier name.
+    feature = "features.hooks"
+    if obstacles.setting([*managed, *own], feature)[0] is None:
+        feature = "features.codex_hooks"
+    return (
+        obstacles.switched_off("allow_managed_hooks_only", True, [], [required])
+        or obstacles.switched_off(feature, False, own, managed)
+        or _unapproved(at, config["hooks"]["state"])
+    )
+
+
+def _unapproved(at: Situation, approvals: Payload) -> Obstacle | None:
+    entries = _HOOK_FORMAT.entries(at.text, at.ours)
+    if waiting := [entry.event for entry in entries if not _is_approved(entry, at, approvals)]:
+        return Obstacle(
+            f"Codex skips these hooks, which are not approved: {', '.join(waiting)}",
+            "Start `codex` and approve them when it asks, or in /hooks.",
+        )
+    return None
+
+
+def _is_approved(entry: HookEntry, at: Situation, approvals: Payload) -> bool:
+    import hashlib
+
+    label = "".join(f"_{c.lower()}" if c.isupper() else c for c in entry.event)[1:]
+    # Codex approves a hash of the hook with its defaults filled in, as sorted, compact JSON.
+    identity = {"event_name": label, "hooks": [{"async": False, **entry.fields}]}
+    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    digest = f"sha256:{hashlib.sha256(text.encode(errors='surrogateescape')).hexdigest()}"
+    spellings = (at.path, os.path.join(os.path.realpath(at.path.parent), at.path.name))
+    states = (approvals[f"{path}:{label}:{entry.group}:{entry.position}"] for path in spellings)
+    return any(s.get("trusted_hash") == digest and s.get("enabled") is not False for s in states)
+
+
+_SETTINGS = Settings(
+    folder=".codex",
+    variable="CODEX_HOME",
+    file="hooks.json",
+    hook_format=_HOOK_FORMAT,
+    program="codex",
+    package="@openai/codex",
+    minimum="0.153.0",
+    too_old="reports too little to us: tokens go uncounted, and a clean exit may look like a crash",
+    obstacle=_obstacle,
+    next_step="Start `codex` and approve the new hooks when it asks, or under /hooks. "
+    "Until then Codex skips them without a word.",
+    after_removal="Codex asks you to approve again any hook of yours that stood after ours.",
+)
 
 HOST = Host(
     name="codex",
     title="Codex",
     provider="openai",
-    settings=setup.SETTINGS,
+    settings=_SETTINGS,
     skills=SkillFolders(project=".codex/skills", user=".codex/skills", built_in=".system"),
     plugins=plugins.PLUGINS,
     envelope=claude_dialect.envelope,

@@ -2,9 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from observers.hosts.codex import tools
 from observers.hosts.engine import claude_dialect, common
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.payload import Payload
@@ -15,6 +15,8 @@ from observers.hosts.engine.step import Step
 _EXIT_CODE = r"Exit code: (-?\d{1,9})\n"
 _CODE = r"(?s)```.*?```|`[^`\n]*`"
 _MENTION = r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])"
+_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
+_READER = r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$"
 
 
 def _prompt(step: Step, payload: Payload) -> None:
@@ -62,10 +64,10 @@ def _after_tool(step: Step, payload: Payload) -> None:
     step.end_call(call, outcome.status, error=outcome.error, result=payload.get("tool_response"))
     command = Payload(call.arguments).text("command") or ""
     if call.tool_kind == "edit" and outcome.status == "ok":
-        for path in tools.patched(command):
+        for path in patched_paths(command):
             common.file_edited(step, call, path)
     elif call.tool_kind == "shell" and outcome.status != "error":
-        for folder in tools.skills_read(command, payload.text("cwd")):
+        for folder in skills_read(command, payload.text("cwd")):
             _use_skill(step, folder.name, str(folder))
 
 
@@ -85,6 +87,21 @@ def _evident_outcome(call: Call, payload: Payload) -> Outcome:
 def titled(step: Step, row: Payload) -> None:
     """At a session's first prompt the terminal asks for a title, and records no tokens for it."""
     step.session.unseen = True
+
+
+def patched_paths(patch: str) -> list[str]:
+    """Return the paths that a patch changes."""
+    return list(dict.fromkeys(re.findall(_PATCHED, patch)))
+
+
+def skills_read(command: str, cwd: str | None) -> Iterator[Path]:
+    """Yield the folder of each skill whose SKILL.md a command reads."""
+    for part in re.split(r"[;&|\n]", command) if "SKILL.md" in command else ():
+        if re.match(_READER, part):
+            for word in re.findall(r"""'[^']*'|"[^"]*"|\S+""", part):
+                file = Path(cwd or "", word.strip("'\""))
+                if file.name == "SKILL.md" and "*" not in word and file.parent.name:
+                    yield file.parent
 
 
 HANDLERS = {

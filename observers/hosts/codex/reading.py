@@ -2,18 +2,23 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
+from msgspec import Raw, Struct, json
 from msgspec.structs import asdict
 
-from observers.hosts.codex import calls
-from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, CodexTokens, RolloutRow
+from observers.events import Status
+from observers.hosts.codex import hooks
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
-from observers.hosts.engine.facts import Cursor, Fact, Unhooked
-from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.facts import Called, Cursor, Fact, Outcome, Returned, Unhooked
+from observers.hosts.engine.lines import Count, Time
+from observers.hosts.engine.payload import Payload, parse
 from observers.hosts.engine.transcript import elapsed
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
@@ -25,6 +30,110 @@ _CWD = re.compile(r"<cwd>(.*?)</cwd>|Current working directory: (.*)")
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 #: A fork writes its copy of the parent's rows all at once.
 _COPYING = timedelta(seconds=1)
+_SHELLS = ("shell", "shell_command", "exec_command", "container.exec", "local_shell_call")
+_STATUS: dict[str, Status] = {"completed": "ok", "failed": "error", "declined": "denied"}
+_EXIT_CODE = re.compile(r"(?m)^(?:Exit code:|Process exited with code) (-?\d{1,9})$")
+_OPENINGS: dict[str, Status] = {
+    "apply_patch verification failed": "error",
+    "failed to parse function arguments": "error",
+    "unsupported call": "error",
+    "Script failed": "error",
+    "exec command rejected": "denied",
+    "patch rejected": "denied",
+    "aborted": "interrupted",
+}
+
+
+class CodexTokens(Struct):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cached_input_tokens: Count | None = None
+    cache_write_input_tokens: Count | None = None
+
+
+class _Counts(Struct):
+    total_token_usage: CodexTokens | None = None
+    last_token_usage: CodexTokens | None = None
+
+
+class _TurnSettings(Struct):
+    model: str | None = None
+    service_tier: str | None = None
+
+
+class _Review(Struct):
+    parent_turn_id: str | None = None
+    model: str | None = None
+
+
+class _Git(Struct):
+    branch: str | None = None
+
+
+class CodexPart(Struct):
+    text: str | None = None
+
+
+class Item(Struct):
+    """What an `item_completed` event is about."""
+
+    type: str = ""
+    id: str | None = None
+    status: str | None = None
+    exit_code: int | None = None
+    stderr: str | None = None
+    error: Any = None
+    content: list[CodexPart] | str | None = None
+    command: Any = None
+    changes: dict[str, Raw] | list[Raw] | None = None
+
+
+class Body(Item):
+    """A row's payload, of whatever type."""
+
+    timestamp: Time | None = None
+    session_id: str | None = None
+    parent_thread_id: str | None = None
+    forked_from_id: str | None = None
+    subagent_history_start_ordinal: int | None = None
+    history_base: Any = None
+    agent_role: str | None = None
+    source: Any = None
+    originator: str | None = None
+    cwd: str | None = None
+    git: _Git | None = None
+    turn_id: str | None = None
+    root_turn_id: str | None = None
+    model: str | None = None
+    thread_settings: _TurnSettings | None = None
+    response_id: str | None = None
+    usage: CodexTokens | None = None
+    token_usage: CodexTokens | None = None
+    guardian: _Review | None = None
+    info: _Counts | None = None
+    role: str | None = None
+    message: Any = None
+    item: Item | None = None
+    call_id: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+    arguments: Any = None
+    input: Any = None
+    action: Any = None
+    output: str | list[CodexPart] | dict[str, Any] | None = None
+    success: bool | None = None
+
+
+class RolloutRow(Struct):
+    type: str = ""
+    timestamp: Time | None = None
+    ordinal: int | None = None
+    payload: Raw = Raw()
+
+
+ROW = json.Decoder(RolloutRow, strict=False)
+BODY = json.Decoder(Body, strict=False)
+WHOLE = json.Decoder(Raw)
 
 
 def facts(cursor: Cursor) -> Iterator[Fact]:
@@ -63,9 +172,9 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             yield from _message(body, cursor, bare=not row.payload)
         elif body.type in _CALLS:
             memory.pop("inherits", None)
-            yield from calls.called(body, cursor)
+            yield from called(body, cursor)
         elif body.type.endswith("_call_output"):
-            yield from calls.returned(body)
+            yield from returned(body)
         else:
             yield from _event(body, cursor)
 
@@ -113,7 +222,7 @@ def _copied(row: RolloutRow, body: Body, cursor: Cursor) -> bool:
 
 
 def _message(body: Body, cursor: Cursor, *, bare: bool) -> Iterator[Fact]:
-    text = calls.text_of(body.content)
+    text = text_of(body.content)
     if body.role == "assistant":
         cursor.memory.pop("inherits", None)
         yield f.Answer(text)
@@ -152,11 +261,11 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
         yield from _prompt(str(body.message or ""), cursor)
     elif body.type == "item_completed" and item:
         if item.type == "UserMessage":
-            yield from _prompt(calls.text_of(item.content), cursor)
+            yield from _prompt(text_of(item.content), cursor)
         elif item.id:
-            yield from calls.finished(item.id, item, cursor)
+            yield from finished(item.id, item, cursor)
     elif body.type in ("exec_command_end", "patch_apply_end") and body.call_id:
-        yield from calls.finished(body.call_id, body, cursor)
+        yield from finished(body.call_id, body, cursor)
     elif body.type in ("task_complete", "turn_aborted"):
         if body.error:
             error = Payload(body.error).text("message")
@@ -209,3 +318,93 @@ def _usage(
         cache_write_tokens=tokens.cache_write_input_tokens,
         tier=cursor.memory.get("tier"),
     )
+
+
+def text_of(content: str | list[CodexPart] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(part.text for part in content if part.text)
+    return content or ""
+
+
+def called(body: Body, cursor: Cursor) -> Iterator[Fact]:
+    call_id = body.call_id or body.id or f"{cursor.memory.get('thread')}@{cursor.offset}"
+    name, given = body.name or body.type, body.arguments or body.action or body.input
+    if isinstance(body.arguments, str):
+        with suppress(ValueError):
+            given = parse(body.arguments.encode())
+    arguments = Payload({"input": given}).mapping("input")
+    if name in _SHELLS:
+        yield _command(call_id, arguments.get("cmd") or arguments.get("command"), cursor)
+    elif name == "apply_patch":
+        yield _patch(call_id, str(arguments.get("value") or arguments.get("input")), cursor)
+    elif name == "web_search_call":
+        yield Called(call_id=call_id, name="web_search", arguments=arguments)
+        yield Returned(call_id, _STATUS.get(body.status or "", "ok"))
+    else:
+        if (body.namespace or "").startswith("mcp__"):
+            name = f"{(body.namespace or '').removesuffix('__')}__{name}"
+        server = name.split("__")[1] if name.startswith("mcp__") else None
+        yield Called(call_id=call_id, name=name, arguments=arguments, server=server)
+    cursor.memory["calls"] = [*cursor.memory.get("calls", [])[-63:], call_id]
+
+
+def _command(call_id: str, command: Any, cursor: Cursor) -> Called:
+    if isinstance(command, list):
+        words = [str(word) for word in command]
+        if len(words) == 2 and words[0] == "apply_patch":
+            return _patch(call_id, words[1], cursor)
+        command = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
+    call = Called(call_id=call_id, name="Bash", arguments={"command": command})
+    for folder in hooks.skills_read(str(command), cursor.memory.get("cwd")):
+        call.skills[folder.name] = str(folder)
+    return call
+
+
+def _patch(call_id: str, patch: str, cursor: Cursor) -> Called:
+    cwd = cursor.memory.get("cwd") or ""
+    edits = [os.path.normpath(os.path.join(cwd, path)) for path in hooks.patched_paths(patch)]
+    return Called(call_id=call_id, name="apply_patch", arguments={"command": patch}, edits=edits)
+
+
+def finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
+    """Yield how a call ended. One that a script made has no other row, so it starts here too."""
+    status = _STATUS.get(item.status or "")
+    if status is None and isinstance(item, Body) and item.success is not None:
+        status = "ok" if item.success else "error"
+    error = item.stderr or Payload(item.error).text("message")
+    if item.exit_code:
+        status, error = "denied" if status == "denied" else "error", f"Exit code {item.exit_code}"
+    elif item.exit_code == 0:
+        status = status or "ok"
+    if status is None:
+        return
+    yield Outcome(call_id, status, None if status == "ok" else error)
+    if call_id in cursor.memory.get("calls", ()):
+        return
+    if item.command:
+        yield _command(call_id, item.command, cursor)
+        yield Returned(call_id, status)
+    elif isinstance(item.changes, dict):
+        yield Called(call_id=call_id, name="apply_patch", arguments={}, edits=list(item.changes))
+        yield Returned(call_id, status)
+
+
+def returned(body: Body) -> Iterator[Fact]:
+    """Judge a call by its output, which is all that early versions give."""
+    call_id, output, code = body.call_id or "", body.output, None
+    text = str(output.get("content", "")) if isinstance(output, dict) else text_of(output)
+    if text.startswith('{"output":'):
+        with suppress(ValueError):
+            said = Payload(parse(text.encode()))
+            text, code = said.text("output") or "", said["metadata"].get("exit_code")
+    heading = text[:300].partition("Output:")[0]
+    if code is None and (found := _EXIT_CODE.search(heading)):
+        code = int(found[1])
+    if code:
+        yield Returned(call_id, "error", f"Exit code {code}", text)
+    elif code is None and (opening := next(filter(text.startswith, _OPENINGS), None)):
+        if opening.startswith("apply_patch"):
+            yield Outcome(call_id, "error", text)
+        yield Returned(call_id, _OPENINGS[opening], text)
+    else:
+        yield Returned(call_id, "unknown" if "Process running" in heading else "ok", None, text)

@@ -34,7 +34,7 @@ class HookFormat(Protocol):
     """A way of being installed: how one file's text holds hooks. An absent file's is empty."""
 
     def commands(self, text: str, events: Collection[str]) -> list[str]:
-        """Return every command in the file, or raise `UnusableSettings` if `events` cannot be hooked."""
+        """Return every command in the file. Raise `UnusableSettings` if it can't take `events`."""
 
     def hooked(self, text: str, ours: Collection[str]) -> Collection[str]:
         """Return the events for which the file runs one of the commands `ours`."""

@@ -1,16 +1,27 @@
 """Gemini CLI's hooks. Its payloads name no turn, call or sub-agent, so those are paired up here."""
 
+import re
 import zlib
+from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from observers import events as e
+from observers.events import Status
 from observers.hosts.engine import claude_dialect, common
 from observers.hosts.engine.facts import Usage
+from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.step import Step
-from observers.hosts.gemini_cli import tools, unreported
 from observers.util.values import as_text
+
+# What follows a command's output. It has one of the first two lines only if it failed.
+_TRAILER = (
+    r"\n(Exit Code: -?[1-9]\d*|Signal: (?!0\b)[^\s(]+)"
+    r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
+)
+_ENDED = r"Termination Reason: (\w+)"
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
@@ -19,7 +30,7 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
     reopens = said.event in ("SessionStart", "BeforeAgent")
     continues = said.continues or said.event == "BeforeModel"
     # A hook that overrules a stop has its reason sent as a prompt, with nothing to mark it.
-    doubtful = said.event == "BeforeAgent" and unreported.may_be_overruled(said)
+    doubtful = said.event == "BeforeAgent" and may_be_overruled(said)
     tool = replace(said.tool, server=server)
     return replace(said, reopens=reopens, continues=continues, may_continue=doubtful, tool=tool)
 
@@ -29,7 +40,7 @@ def _before_agent(step: Step, payload: Payload) -> None:
         turn.stop = None
     else:
         claude_dialect.prompt(step, payload)
-    if unreported.is_routed(step.envelope, step.session.options):
+    if is_routed(step.envelope, step.session.options):
         step.session.unseen = True
 
 
@@ -60,7 +71,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
         return
     response, arguments = payload["tool_response"], payload["tool_input"]
     result = response.get("llmContent") if response.data else payload.get("tool_response")
-    status, error = tools.outcome(call.tool_kind, response)
+    status, error = tool_outcome(call.tool_kind, response)
     if call.tool_kind == "agent":
         step.end_agent(call.call_id, status, error=error, response=result, inferred=True)
     error_type = response["error"].text("type")
@@ -148,6 +159,50 @@ def _pre_compress(step: Step, payload: Payload) -> None:
         step.turn_id = None
         step.start_compaction("manual")
         step.session.unseen = True
+
+
+def tool_outcome(kind: str, response: Payload) -> tuple[Status, str | None]:
+    """Return the status and the error of a call of a tool of that kind."""
+    if error := response.get("error"):
+        return "error", response["error"].text("message") or as_text(error)
+    if kind == "shell":
+        content = response.text("llmContent") or ""
+        opening = content[:200].removeprefix("<untrusted_context>\n").partition("\n")[0]
+        if opening.startswith("Command was cancelled"):
+            return "interrupted", opening
+        if opening.startswith("Command was automatically cancelled"):
+            return "error", opening
+        found = re.search(_TRAILER, content[-1000:])
+        # The same words may be the last that a successful command printed.
+        if found and not (response.text("returnDisplay") or "").rstrip().endswith("\n" + found[1]):
+            return "error", found[1]
+    if kind == "agent":
+        ended = re.search(_ENDED, as_text(response.get("llmContent")))
+        if ended and ended[1] != "GOAL":
+            return "interrupted" if ended[1] == "ABORTED" else "error", ended[0]
+    return "ok", None
+
+
+def is_routed(said: Envelope, options: list[str] | None) -> bool:
+    """Say whether the user chose no model, so that a request of its own picks one."""
+    if options is None or {"-m", "--model"} & set(options):
+        return False
+    chosen = (settings["model"].text("name") for settings in _settings(said))
+    return next(filter(None, chosen), "auto").startswith("auto")
+
+
+def may_be_overruled(said: Envelope) -> bool:
+    """Say whether the end of a turn has another hook beside ours."""
+    groups = (group for each in _settings(said) for group in each["hooks"].each("AfterAgent"))
+    return len({hook.text("command") for group in groups for hook in group.each("hooks")}) > 1
+
+
+def _settings(said: Envelope) -> Iterator[Payload]:
+    """Yield the project's settings, then the user's."""
+    project = [Path(said.cwd, ".gemini")] if said.cwd else []
+    # A transcript is FOLDER/tmp/PROJECT/chats/FILE, and the user's settings are in that folder.
+    for folder in (*project, *Path(said.transcript or "").parents[3:4]):
+        yield read_settings(folder / "settings.json")
 
 
 HANDLERS = {

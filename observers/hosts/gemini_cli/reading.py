@@ -14,7 +14,7 @@ from observers.hosts.engine import lines
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.lines import Count, Time
 from observers.hosts.engine.payload import Payload
-from observers.hosts.gemini_cli import HOST, tools
+from observers.hosts.gemini_cli import HOST, hooks
 
 _CWD = re.compile(r"(?:working in the directory: |Workspace Directories:\W*- )(.+)")
 _SUMMARY = ("<state_snapshot>", "<scratchpad>")
@@ -167,7 +167,9 @@ def _returned(call: _Call, cursor: Cursor) -> Iterator[Fact]:
     output, error = response.get("output"), response.text("error")
     if call.status == "success":
         kind = HOST.tool_kind(call.name)
-        yield f.Returned(call.id, *tools.outcome(kind, Payload({"llmContent": output})), output)
+        yield f.Returned(
+            call.id, *hooks.tool_outcome(kind, Payload({"llmContent": output})), output
+        )
     elif call.status == "error":
         yield f.Returned(call.id, "error", error)
     else:

@@ -1,14 +1,31 @@
-"""OpenCode."""
+"""OpenCode: what it reports, and how our hooks are installed in it."""
 
-from observers.hosts.engine import shim
+from pathlib import Path
+
+from observers.hosts.engine import obstacles, shim
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
-from observers.hosts.opencode import hooks, setup
+from observers.hosts.engine.setup import Settings
+from observers.hosts.opencode import hooks
+
+_SETTINGS = Settings(
+    folder=".config/opencode",
+    variable="XDG_CONFIG_HOME",
+    below_variable="opencode",
+    file="plugins/observers.js",
+    hook_format=shim.hook_format(Path(__file__).with_name("plugin.js")),
+    program="opencode",
+    package="opencode-ai",
+    minimum="1.15.13",
+    too_old="does not tell a plugin when it exits, so that each exit looks like a crash",
+    obstacle=lambda situation: obstacles.switched_off_by("OPENCODE_PURE"),
+    next_step="Start OpenCode again. It loads plugins when it starts.",
+)
 
 HOST = Host(
     name="opencode",
     title="OpenCode",
     provider="unknown",
-    settings=setup.SETTINGS,
+    settings=_SETTINGS,
     skills=SkillFolders(project=".opencode/skills", user=".config/opencode/skills"),
     pid_variable=shim.PID_VARIABLE,
     envelope=hooks.envelope,

@@ -6,21 +6,23 @@ a `dispose` for each session. A recording may lack all of those.
 
 import os
 import re
+from typing import Any
 
 from observers import events as e
 from observers.events import Status
 from observers.hosts.engine import common
 from observers.hosts.engine.facts import Outcome, Usage
 from observers.hosts.engine.host import Handler
-from observers.hosts.engine.payload import Envelope, Payload
+from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.state import SubAgent, Turn
 from observers.hosts.engine.step import Step
-from observers.hosts.opencode import tools
 
 #: What stands for every event that we do not translate. Each release of OpenCode adds some.
 OTHER = "other"
 # What follows the text of a skill that was run as a command.
 _SKILL = re.compile(r"^Base directory for this skill: (.+)\nRelative paths in this skill", re.M)
+_REFUSED = ("The user rejected permission", "The user has specified a rule")
+_CANCELLED = ("Tool execution aborted", "Task cancelled", "Cancelled")
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
@@ -38,7 +40,7 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
         cwd=about["info"].text("directory") or payload.text("cwd"),
         starts=starts,
         reopens=name == "chat.message",
-        tool=tools.named(about, about.mapping("args") or payload["output"].mapping("args")),
+        tool=_tool_use(about, about.mapping("args") or payload["output"].mapping("args")),
     )
 
 
@@ -118,7 +120,7 @@ def _part(step: Step, payload: Payload) -> None:
     if not _is_working(step):
         return
     if part.get("type") == "tool":
-        tools.changed(step, part)
+        _tool_part(step, part)
     elif part.get("type") == "text" and part["time"].get("end") and (speaker := _speaker(step)):
         speaker.response = part.text("text")
 
@@ -190,7 +192,9 @@ def _error(step: Step, payload: Payload) -> None:
 
 
 def _replied(step: Step, payload: Payload) -> None:
-    if tools.replied(step, _about(payload)):  # Unless the model is asked again, this stops it.
+    if _resolve_permission(
+        step, _about(payload)
+    ):  # Unless the model is asked again, this stops it.
         step.session.outcomes[_work(step)] = Outcome(_work(step), "interrupted")
 
 
@@ -210,6 +214,76 @@ def _compacting(step: Step, payload: Payload) -> None:
     step.start_compaction("auto" if step.session.turn or step.agent_id else "manual")
 
 
+def _tool_use(about: Payload, arguments: dict[str, Any]) -> ToolUse:
+    """Return the call that the model made. For a faulty one, OpenCode runs the tool `invalid`."""
+    if about.get("tool") == "invalid":
+        return ToolUse(call_id=about.name("callID"), name=Payload(arguments).name("tool"))
+    return ToolUse(call_id=about.name("callID"), name=about.name("tool"), arguments=arguments)
+
+
+def _after_tool(step: Step, payload: Payload) -> None:
+    """End a call that returned. One that threw has no such hook, and `_tool_part` ends it."""
+    if (call := common.call_for(step)) is None:
+        return
+    if payload["input"].get("tool") == "invalid":
+        step.end_call(call, "error", error=payload["input"]["args"].text("error"))
+        return
+    output, details = payload["output"], payload["output"]["metadata"]
+    status, error = _shell_outcome(output) if call.tool_kind == "shell" else ("ok", None)
+    # A tool of an MCP server gives its `content`.
+    step.end_call(call, status, error=error, result=output.get("output") or output.get("content"))
+    if call.tool_kind == "edit":
+        patched = [f.text("movePath") or f.text("filePath") for f in details.each("files")]
+        for path in patched or [Payload(call.arguments).text("filePath")]:
+            common.file_edited(step, call, path)
+    elif call.tool_kind == "skill" and (name := Payload(call.arguments).name("name")):
+        step.use_skill(name, details.text("dir"))
+
+
+def _shell_outcome(output: Payload) -> tuple[Status, str | None]:
+    code = output["metadata"].get("exit")
+    if code == 0:
+        return "ok", None
+    if type(code) is int:
+        return "error", f"Exit code {code}"
+    if "User aborted the command" in (output.text("output") or "")[-500:]:
+        return "interrupted", None
+    return "error", "The command timed out or was killed"
+
+
+def _tool_part(step: Step, part: Payload) -> None:
+    state = part["state"]
+    asked, error, child = state["input"], state.text("error"), state["metadata"].name("sessionId")
+    if state.get("status") == "error":
+        if call := common.call_for(step, _tool_use(part, state.mapping("input"))):
+            refused, cancelled = ((error or "").startswith(w) for w in (_REFUSED, _CANCELLED))
+            status: Status = "denied" if refused else "interrupted" if cancelled else "error"
+            step.end_call(call, status, error=error)
+    # A task that takes up an earlier sub-agent creates no session.
+    elif state.get("status") == "running" and child and child == asked.name("task_id"):
+        step.start_agent(child, asked.name("subagent_type") or "agent", asked.text("prompt"), False)
+
+
+def _permission_asked(step: Step, question: Payload) -> None:
+    """The question whether a repeated call is a loop names no call, and is about the latest."""
+    call = step.session.calls.get(question["tool"].name("callID") or "")
+    if call := call or next(reversed(step.calls_of(step.agent_id)), None):
+        call.alias = question.name("id")
+        step.ask(call, question.text("permission"))
+
+
+def _resolve_permission(step: Step, reply: Payload) -> bool:
+    """Resolve a question, and say whether the user has refused."""
+    refused = reply.text("reply") == "reject"
+    for call in list(step.session.calls.values()):
+        if call.asked and call.alias == reply.name("requestID"):
+            if refused:
+                step.end_call(call, "denied")
+            else:
+                step.allow(call)
+    return refused
+
+
 HANDLERS: dict[str, Handler] = {
     "session.created": _created,
     "resume": lambda step, payload: _start(step, payload, "resume"),
@@ -221,8 +295,8 @@ HANDLERS: dict[str, Handler] = {
     "session.error": _error,
     "session.idle": _idle,
     "tool.execute.before": _before_tool,
-    "tool.execute.after": tools.after,
-    "permission.asked": lambda step, payload: tools.asked(step, _about(payload)),
+    "tool.execute.after": _after_tool,
+    "permission.asked": lambda step, payload: _permission_asked(step, _about(payload)),
     "permission.replied": _replied,
     "experimental.session.compacting": _compacting,
     "session.compacted": lambda step, _: step.end_compaction("ok"),
