@@ -16,9 +16,6 @@ from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.util import files, python
 
-#: A smaller journal has too few entries for a report to keep its figures.
-_LARGE_JOURNAL_BYTES = 8 << 20
-
 
 def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
     """Start a daemon, which ends at once if another is serving."""
@@ -47,13 +44,6 @@ def migrate_hooks(layout: Layout) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):
             command = python.command("observers.install.migrate", *layout.arguments())
             subprocess.run(command, timeout=30, check=False)
-
-
-def tally_ahead(layout: Layout) -> None:
-    """Start on the next report's figures. If that fails, the report itself works them out."""
-    with suppress(OSError):
-        if layout.folders.journal_file.stat().st_size >= _LARGE_JOURNAL_BYTES:
-            subprocess.Popen(python.command("observers.report.ahead", *layout.arguments()))
 
 
 def main() -> None:

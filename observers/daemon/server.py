@@ -78,8 +78,6 @@ class Daemon:
         self._installation = self._find_installation()
         self._stamps: list[object] = []
         self._gone: dict[tuple[str, str], float] = {}
-        #: Whether it ends because no agent has worked for a while.
-        self._idle = False
 
     def serve(self, pipe: WakePipe) -> None:
         """Deliver payloads until there is a reason to end."""
@@ -119,8 +117,6 @@ class Daemon:
         self._layout.full.unlink(missing_ok=True)
         self._announce_lacking()
         self._delivery.close()
-        if self._idle:
-            launch.tally_ahead(self._layout)
 
     def _has_more(self) -> bool:
         return self._delivery.is_waiting or bool(spool.names(self._layout))
@@ -143,8 +139,8 @@ class Daemon:
             return False
         self._announce_lacking()
         unused = self._delivery.retire(self._config.idle_seconds)
-        self._idle = unused and quiet_seconds > self._config.idle_seconds and not self._gone
-        return not self._idle
+        is_idle = unused and quiet_seconds > self._config.idle_seconds and not self._gone
+        return not is_idle
 
     def _is_outdated(self) -> bool:
         """Follow the config, and say whether a daemon started now would differ from this one."""
