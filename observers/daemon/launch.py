@@ -27,7 +27,7 @@ def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess
             stack.callback(os.close, pipe)
             inherited.append(pipe)
         return subprocess.Popen(
-            python.command("observers.hosts.daemon", *layout.arguments()),
+            python.command("observers.daemon.server", *layout.arguments()),
             env=for_daemon(layout.folders, os.environ),
             cwd=os.sep,
             stdin=stdin,

@@ -1,6 +1,6 @@
 """The daemon: one for each user, started by a hook, and gone again after a quiet spell.
 
-Usage: python -m observers.hosts.daemon HOME CONFIG STATE SITE
+Usage: python -m observers.daemon.server HOME CONFIG STATE SITE
 """
 
 import logging
@@ -233,3 +233,7 @@ def _acquire(lock: filelock.BaseFileLock) -> bool:
     except filelock.Timeout:
         return False
     return True
+
+
+if __name__ == "__main__":
+    main()
