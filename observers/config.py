@@ -42,6 +42,10 @@ class DaemonConfig(Struct, frozen=True):
     idle_seconds: _Amount = 600
     spool_mb: _Amount = 256
     max_projects: Annotated[int, Meta(ge=1, le=1 << 20)] = 64
+    #: How often transcripts, agents' processes and this file are checked when no hook fires.
+    poll_seconds: Annotated[float, Meta(ge=0.01, le=60)] = 1
+    #: How long the end of a turn waits for the transcript to show its last tokens.
+    token_wait_seconds: Annotated[float, Meta(ge=0, le=600)] = 0.8
 
 
 class OtelConfig(Struct, frozen=True):

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from observers.config import DaemonConfig
@@ -14,7 +14,6 @@ from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.project import LiveProject, ProjectBatch
 from observers.daemon.sessions import LiveSessions, NotYet
 from observers.daemon.spool import SpoolFile
-from observers.daemon.waits import Waits
 from observers.errors import format_traceback
 from observers.paths import Project
 from observers.util import descriptors, log
@@ -28,10 +27,10 @@ _ROOM_SECONDS = 1.0
 class Delivery:
     """Only the holder of the `working` lock may have one."""
 
-    def __init__(self, layout: Layout, waits: Waits) -> None:
-        self._layout, self._waits = layout, waits
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self._state, self._saver = checkpoint.load(layout), checkpoint.Saver(layout)
-        self.sessions = LiveSessions(self._state.hosts, layout, waits)
+        self.sessions = LiveSessions(self._state.hosts, layout)
         self._projects: dict[str, LiveProject] = {}
         #: What has come for projects that wait for a place, in the order that they came.
         self._unopened: dict[str, list[ProjectBatch]] = {}
@@ -44,7 +43,11 @@ class Delivery:
         #: Whether a turn's end, a payload behind it or a project's place is due within moments.
         self.is_waiting = False
         self._closing = ThreadPoolExecutor(16)
-        self.max_projects = DaemonConfig().max_projects
+        self._max_projects = DaemonConfig().max_projects
+
+    def configure(self, config: DaemonConfig) -> None:
+        self._max_projects = config.max_projects
+        self.sessions.following.timeout = timedelta(seconds=config.token_wait_seconds)
 
     def recover(self) -> None:
         """Finish what an earlier daemon left undone."""
@@ -75,7 +78,7 @@ class Delivery:
                 used, arrivals, worked = [], [], True
             for file in group:
                 try:
-                    if content := spool.read(self._layout, file, self._waits.grace):
+                    if content := spool.read(self._layout, file):
                         for arrival in self.sessions.translate(file, *content):
                             arrivals.append(arrival)  # One by one: a later fault must lose none.
                         used.append(file)
@@ -154,7 +157,7 @@ class Delivery:
         """
         if not self._unopened:
             return
-        most = min(self.max_projects, descriptors.limit() // _DESCRIPTORS_PER_PROJECT)
+        most = min(self._max_projects, descriptors.limit() // _DESCRIPTORS_PER_PROJECT)
         if (excess := len(self._projects) + len(self._unopened) - most) > 0:
             quiet = [(each.used, root) for root, each in self._projects.items() if each.is_quiet()]
             for _, root in sorted(quiet)[:excess]:
@@ -169,7 +172,7 @@ class Delivery:
 
     def _open(self, root: str, shares: list[ProjectBatch]) -> LiveProject:
         found = Project(Path(root), self._layout.folders)
-        project = LiveProject(found, self._layout, self._waits, self.sessions.variables.of)
+        project = LiveProject(found, self._layout, self.sessions.variables.of)
         for share in shares:
             project.add(share)
         return project

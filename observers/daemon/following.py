@@ -3,6 +3,7 @@
 import os
 from datetime import UTC, datetime, timedelta
 
+from observers.config import DaemonConfig
 from observers.daemon import processes
 from observers.daemon.checkpoint import Origin
 from observers.events import Event
@@ -14,24 +15,24 @@ from observers.hosts.engine.step import Step
 
 
 class Following:
-    """A turn that has stopped ends after `patience`, or sooner if its transcript says so.
+    """A turn that has stopped ends after `timeout`, or sooner if its transcript says so.
 
     While a user's own hook for that stop still runs, the wait has not begun.
     """
 
-    def __init__(self, patience: timedelta) -> None:
-        self._patience = patience
+    def __init__(self) -> None:
+        self.timeout = timedelta(seconds=DaemonConfig().token_wait_seconds)
         #: When a user's hook was last seen running, by the key of the stop that it may overrule.
         self._hook_seen: dict[str, datetime] = {}
 
     def is_recent(self, session: Session, now: datetime) -> bool:
-        """Say whether the session's turn has stopped, and we have yet to run out of patience."""
+        """Say whether the session's turn has stopped less than `timeout` ago."""
         stop = _stop(session)
-        return bool(stop and stop.at and abs(now - stop.at) < self._patience)
+        return bool(stop and stop.at and abs(now - stop.at) < self.timeout)
 
     def forget_hooks(self, at: datetime) -> None:
         """Stop waiting for what comes of the hooks that ended a while before `at`."""
-        self._hook_seen = {k: t for k, t in self._hook_seen.items() if at - t < self._patience}
+        self._hook_seen = {k: t for k, t in self._hook_seen.items() if at - t < self.timeout}
 
     def is_watching_hooks(self) -> bool:
         return bool(self._hook_seen)
@@ -46,7 +47,7 @@ class Following:
 
     def awaits_rows(self, said: Envelope, at: datetime) -> bool:
         """Say whether a payload of that time must wait for rows that its agent has yet to save."""
-        return said.precedes_rows and abs(datetime.now(UTC) - at) < self._patience
+        return said.precedes_rows and abs(datetime.now(UTC) - at) < self.timeout
 
     def hook_runs(self, session: Session, origin: Origin) -> bool:
         """Say whether a user's hook for the turn's stop still runs, or did a moment ago."""

@@ -45,7 +45,6 @@ class Layout:
         #: A line of the granted variables, and the named pipe on which hooks give their values.
         self.variable_names = self.daemon / "variable-names"
         self.variables = self.daemon / "variables"
-        self.waits = self.daemon / "waits.json"
         self.log = self.daemon / "daemon.log"
         self.start_log = self.daemon / "start.log"
 

@@ -12,7 +12,6 @@ from observers.daemon.environment import for_shell_hooks
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.shell_queue import ShellQueue
-from observers.daemon.waits import Waits
 from observers.dispatch.lane import Lane
 from observers.errors import format_traceback
 from observers.paths import Project
@@ -21,6 +20,10 @@ from observers.util import log
 from observers.worker.context import MAX_LATER_SECONDS
 from observers.worker.in_host.supervisor import Environments
 
+#: How long observers and shell hooks get to finish when a project is closed.
+CLOSE_SECONDS = 10.0
+#: How many of a project's batches the outbox keeps for observers that are behind.
+MAX_BATCHES = 5000
 # Longer than the journal waits for a lock.
 _JOURNAL_SECONDS = 40
 _UNJOURNALLED_KEPT = 64
@@ -40,12 +43,10 @@ class ProjectBatch(NamedTuple):
 class LiveProject(Lane[ProjectBatch]):
     """Gives a project's events to its runtime and to the user's shell hooks."""
 
-    def __init__(
-        self, project: Project, layout: Layout, waits: Waits, environments: Environments
-    ) -> None:
+    def __init__(self, project: Project, layout: Layout, environments: Environments) -> None:
         super().__init__("project")
         self.used = time.monotonic()
-        self._project, self._layout, self._waits = project, layout, waits
+        self._project, self._layout = project, layout
         self._environments = environments
         self._loaded: _ProjectRuntime | None = None
         self._unjournalled: deque[ProjectBatch] = deque()
@@ -72,7 +73,7 @@ class LiveProject(Lane[ProjectBatch]):
         for share in batch:
             if not journalled:
                 self._keep_for_next_daemon(share)
-            elif loaded.crowded or loaded.backlog >= self._waits.batches:
+            elif loaded.crowded or loaded.backlog >= MAX_BATCHES:
                 # The outbox has a bound too. These are in memory alone, and lost if we are killed.
                 self._give_up(share, self._layout.unconfirmed)
             else:
@@ -90,7 +91,7 @@ class LiveProject(Lane[ProjectBatch]):
         self.wait(float("inf"))
         self.close()
         if self._loaded:
-            self._loaded.finish(time.monotonic() + self._waits.close)
+            self._loaded.finish(time.monotonic() + CLOSE_SECONDS)
 
     def _keep_for_next_daemon(self, share: ProjectBatch) -> None:
         if not share.batch.committed:

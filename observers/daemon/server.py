@@ -22,7 +22,7 @@ from observers.daemon.delivery import Delivery
 from observers.daemon.environment import no_project
 from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
-from observers.daemon.waits import read_waits
+from observers.daemon.spool import GRACE_SECONDS
 from observers.errors import format_traceback
 from observers.util import files, log
 
@@ -70,8 +70,8 @@ class WakePipe:
 
 class Daemon:
     def __init__(self, layout: Layout, identity: control.DaemonIdentity) -> None:
-        self._layout, self._waits = layout, read_waits(layout)
-        self._delivery = Delivery(layout, self._waits)
+        self._layout = layout
+        self._delivery = Delivery(layout)
         self._read_config()
         self._signalled = False
         self._identity = identity
@@ -91,7 +91,7 @@ class Daemon:
             if self._delivery.drain():
                 active = time.monotonic()
             if time.monotonic() >= chores_at:
-                chores_at = time.monotonic() + self._waits.tick / 2
+                chores_at = time.monotonic() + self._config.poll_seconds / 2
                 if not self._do_chores(time.monotonic() - active):
                     return
             pipe.wait(self._pause())
@@ -100,18 +100,19 @@ class Daemon:
         """Return how long to wait for a hook before looking at the transcripts again."""
         if self._delivery.is_waiting:
             return _POLL
-        return self._waits.tick / 2 if self._delivery.sessions.is_busy() else self._waits.tick
+        seconds = self._config.poll_seconds
+        return seconds / 2 if self._delivery.sessions.is_busy() else seconds
 
     def finish(self) -> None:
         """Deliver what is left, once hooks have begun to start another daemon."""
         gone = self._delivery.sessions.gone()
-        deadline = time.monotonic() + max(self._waits.grace, self._waits.tokens) + 0.2
+        deadline = time.monotonic() + max(GRACE_SECONDS, self._config.token_wait_seconds) + 0.2
         self._delivery.drain()
         while self._has_more() and time.monotonic() < deadline:
             time.sleep(_POLL)
             self._delivery.drain()
         if gone := gone | self._delivery.sessions.gone():
-            time.sleep(self._waits.grace / 4)
+            time.sleep(GRACE_SECONDS / 4)
             self._delivery.drain()
             self._delivery.crash(gone & self._delivery.sessions.gone())
         self._layout.full.unlink(missing_ok=True)
@@ -130,7 +131,7 @@ class Daemon:
         layout, now = self._layout, time.monotonic()
         self._gone = {key: self._gone.get(key, now) for key in self._delivery.sessions.gone()}
         # A host may exit while its last hook is still writing.
-        if overdue := {key for key, at in self._gone.items() if now - at >= self._waits.grace}:
+        if overdue := {key for key, at in self._gone.items() if now - at >= GRACE_SECONDS}:
             self._delivery.drain()
             self._delivery.crash(overdue & self._delivery.sessions.gone())
         if layout.full.exists() and not spool.names(layout):
@@ -166,7 +167,7 @@ class Daemon:
 
     def _read_config(self) -> None:
         self._config = load_config(no_project(self._layout.folders))[0].daemon
-        self._delivery.max_projects = self._config.max_projects
+        self._delivery.configure(self._config)
 
     def _find_installation(self) -> object:
         installs = read_installs(self._layout)

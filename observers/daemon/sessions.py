@@ -16,7 +16,6 @@ from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival
 from observers.daemon.spool import SpoolFile
 from observers.daemon.variables import AgentVariables
-from observers.daemon.waits import Waits
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
 from observers.hosts import DIALECTS, Translator, find_host, sender
@@ -36,10 +35,10 @@ class NotYet(Exception):
 
 
 class LiveSessions:
-    def __init__(self, hosts: dict[str, HostState], layout: Layout, waits: Waits) -> None:
+    def __init__(self, hosts: dict[str, HostState], layout: Layout) -> None:
         self._hosts, self._folders = hosts, layout.folders
         self.variables = AgentVariables(layout)
-        self._following = Following(timedelta(seconds=waits.tokens))
+        self.following = Following()
         #: The sessions of which a payload has been left in the spool since the last `follow`.
         self._held: set[tuple[str, str]] = set()
 
@@ -59,8 +58,8 @@ class LiveSessions:
         session_id = said.session_id or ""
         known = state.origins.get(session_id)
         early = known and (
-            self._following.awaits_tokens(translator, session_id)
-            or self._following.awaits_rows(said, file.at)
+            self.following.awaits_tokens(translator, session_id)
+            or self.following.awaits_rows(said, file.at)
         )
         # An agent that has gone writes no more, and with its last payload held it would be a crash.
         if (host.name, session_id) in self._held or (early and not _is_gone(known)):
@@ -71,7 +70,7 @@ class LiveSessions:
 
         gated = GateResult.decode(fields["gate"]) if "gate" in fields else None
         denial = gated.denial if gated else None
-        undecided = bool(known and self._following.hook_runs(state.sessions[session_id], known))
+        undecided = bool(known and self.following.hook_runs(state.sessions[session_id], known))
         events = translator.apply(
             said,
             body,
@@ -103,22 +102,22 @@ class LiveSessions:
     def follow(self, at: datetime) -> Iterator[Arrival]:
         """Yield what has happened with no hook, once the payloads from before `at` are taken."""
         held, self._held = self._held, set()
-        self._following.forget_hooks(at)
+        self.following.forget_hooks(at)
         for name, state in self._hosts.items():
             translator = Translator(DIALECTS[name], state.sessions, patient=True)
             for session_id, origin in state.origins.items():
                 if origin.crashed or (name, session_id) in held:
                     continue
                 try:
-                    if events := self._following.look(translator, session_id, origin, at):
+                    if events := self.following.look(translator, session_id, origin, at):
                         yield _arrival(origin, events)
                 except Exception as error:
                     log.warn(f"Session {session_id} cannot be followed:\n{format_traceback(error)}")
 
     def is_stopping(self, at: datetime) -> bool:
         """Say whether, at that time, the end of some turn was due within moments."""
-        recent = (self._following.is_recent(session, at) for session in self._open())
-        return any(recent) or self._following.is_watching_hooks()
+        recent = (self.following.is_recent(session, at) for session in self._open())
+        return any(recent) or self.following.is_watching_hooks()
 
     def is_busy(self) -> bool:
         """Say whether some agent is at work."""

@@ -21,6 +21,8 @@ MAGIC = "observers-spool 1"
 TRAILER = b"\0end\n"
 #: Fewer than the bytes that a pipe holds, so that waking a frozen daemon never blocks a hook.
 MAX_FILES = 60_000
+#: How long a hook may still be writing after its process, or its agent's, seems to have gone.
+GRACE_SECONDS = 1.0
 _WRITE_SECONDS = 60
 # Files' times come from a clock that moves in steps.
 _CLOCK_STEP_NS = 50_000_000
@@ -96,7 +98,7 @@ def names(layout: Layout) -> list[str]:
         return []
 
 
-def read(layout: Layout, file: SpoolFile, grace: float = 1) -> tuple[dict[str, str], bytes] | None:
+def read(layout: Layout, file: SpoolFile) -> tuple[dict[str, str], bytes] | None:
     """Return a file's fields and payload, or `None` while its hook is still writing.
 
     Raises `ValueError` if it will never be usable.
@@ -112,7 +114,7 @@ def read(layout: Layout, file: SpoolFile, grace: float = 1) -> tuple[dict[str, s
         return None
     if not data.endswith(TRAILER):
         # A hook in another container has a process id that means nothing here.
-        if abs(time.time() - file.mtime_ns / 1e9) < (_WRITE_SECONDS if writing else grace):
+        if abs(time.time() - file.mtime_ns / 1e9) < (_WRITE_SECONDS if writing else GRACE_SECONDS):
             return None
         raise ValueError("cut short")
     header, _, payload = data[: -len(TRAILER)].partition(b"\0\0")

@@ -131,8 +131,7 @@ def real_agent(live):
 
 def main():
     live = Live(Path.home(), Path.cwd())
-    live.install()
-    live.layout.waits.unlink()  # A user's daemon looks around less often than a test's.
+    cli("install", "claude-code")  # `live.install` would make it poll more often than a user's.
     # So that a `timeout` leaves no daemon behind, least of all a stopped one.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

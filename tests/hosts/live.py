@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
-from contextlib import suppress
+import sys
+import textwrap
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from observers.daemon import control, spool
@@ -13,6 +16,7 @@ from observers.hosts import HOSTS
 from observers.hosts.engine.hook_files import Merged
 from observers.journal import reader
 from observers.paths import Folders
+from observers.util import files
 from tests.support import FIXTURES, cli, is_running, wait_until
 
 #: The hosts that run a command of ours for each event, and those among them whose settings we edit.
@@ -61,10 +65,29 @@ class Live:
         self.set_waits()
         return result
 
-    def set_waits(self, **seconds):
-        """Have each daemon that starts from now on wait less than it would for a user."""
-        if self.layout.daemon.is_dir():
-            self.layout.waits.write_text(json.dumps({"tick": 0.1, "grace": 0.3, **seconds}))
+    def set_waits(self, tokens=None):
+        """Configure the daemon to poll often, and to wait `tokens` seconds for a turn's tokens."""
+        if not self.layout.daemon.is_dir():
+            return
+        file = self.layout.folders.config_file
+        text = file.read_text() if file.exists() else ""
+        text = re.sub(r"(?m)^(poll|token_wait)_seconds = .*\n", "", text)
+        if "[daemon]\n" not in text:
+            text += "\n[daemon]\n"
+        table = "[daemon]\npoll_seconds = 0.1\n"
+        if tokens is not None:
+            table += f"token_wait_seconds = {tokens}\n"
+        files.write_atomic(file, text.replace("[daemon]\n", table).encode(), sync=False)
+
+    @contextmanager
+    def own_daemon(self, setup):
+        """Run the daemon as a child of the test, after the Python statements in `setup`."""
+        code = f"{textwrap.dedent(setup)}\nfrom observers.daemon.server import main\nmain()"
+        with subprocess.Popen([sys.executable, "-c", code, *self.layout.arguments()]) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
 
     def settings(self, host):
         return self.home / HOSTS[host].settings.folder / HOSTS[host].settings.file

@@ -128,17 +128,15 @@ def test_a_daemon_that_dies_at_each_step_of_a_batch_is_made_good(live, action, p
     live.freeze_daemon()
     live.call("a")
     live.kill_daemon()
-    dying = f"""if True:
+    dying = f"""
         import os, sys
-        from observers.daemon.server import main
         def die(action, arguments):
             if action == {action!r} and {path!r} in str(arguments[0]):
                 os._exit(9)
         sys.addaudithook(die)
-        main()
     """
-    command = [sys.executable, "-c", dying, *live.layout.arguments()]
-    assert subprocess.run(command, timeout=120).returncode == 9
+    with live.own_daemon(dying) as process:
+        assert process.wait(120) == 9
     live.stop()
     rows = live.rows("BeforeToolExecution", "AfterToolExecution")
     assert [(row["call_id"], row["inferred"]) for row in rows] == [("a", False)] * 2
@@ -280,15 +278,10 @@ def test_the_daemon_gives_way_to_a_newer_one(live):
     live.install()
     live.call("a")
     old = live.daemon()
-    newer = "import observers; observers.__version__ = '99.0'\n"
-    newer += "from observers.daemon.server import main; main()"
-    with subprocess.Popen([sys.executable, "-c", newer, *live.layout.arguments()]) as process:
-        try:
-            wait_until(lambda: not is_running(old) and live.daemon() == process.pid)
-            live.call("b")
-            wait_until(lambda: ids(live.rows("AfterToolExecution")) == ["a", "b"])
-        finally:
-            process.terminate()
+    with live.own_daemon("import observers; observers.__version__ = '99.0'") as process:
+        wait_until(lambda: not is_running(old) and live.daemon() == process.pid)
+        live.call("b")
+        wait_until(lambda: ids(live.rows("AfterToolExecution")) == ["a", "b"])
     assert process.returncode == 0
 
 

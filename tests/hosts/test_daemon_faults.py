@@ -51,17 +51,22 @@ def test_a_backlog_too_large_for_the_outbox_is_counted_however_the_daemon_ends(l
     write_config(live.home, "[workers]\ntimeout = 1000\n")
     hold = write(write_skill(live.home, "slow", "BeforeToolExecution", HELD) / "hold", "")
     live.install()
-    live.set_waits(close=0.1, batches=2)
-    for number in range(1, 6):
-        live.send("PreToolUse", tool_name="Bash", tool_use_id=str(number))
-        wait_until(lambda number=number: len(live.rows("BeforeToolExecution")) == number)
-    wait_until(lambda: len(list(live.layout.outbox.iterdir())) == 2)
-    if ending == "stop":
-        live.stop()
-        assert sum(row["data"]["events"] for row in live.rows("dropped")) == 5
-        assert not any("killed" in problem for problem in problems(live))
-        return
-    live.kill_daemon()
+    limits = """
+        from observers.daemon import project
+        project.CLOSE_SECONDS, project.MAX_BATCHES = 0.1, 2
+    """
+    with live.own_daemon(limits):
+        live.daemon()
+        for number in range(1, 6):
+            live.send("PreToolUse", tool_name="Bash", tool_use_id=str(number))
+            wait_until(lambda number=number: len(live.rows("BeforeToolExecution")) == number)
+        wait_until(lambda: len(list(live.layout.outbox.iterdir())) == 2)
+        if ending == "stop":
+            live.stop()
+            assert sum(row["data"]["events"] for row in live.rows("dropped")) == 5
+            assert not any("killed" in problem for problem in problems(live))
+            return
+        live.kill_daemon()
     hold.unlink()
     live.stop()
     [problem] = problems(live)
@@ -87,18 +92,16 @@ def test_a_project_that_is_slow_to_load_delays_no_other(live, tmp_path):
     live.install()
     go = tmp_path / "go"
     # As on a network folder that has stopped answering.
-    slow = f"""if True:
+    slow = f"""
         import os, sys, time
-        from observers.daemon.server import main
         def stall(action, arguments):
             if action == "open" and "/other/.agents/" in str(arguments[0]):
                 os.close(os.open({f"{go}.stalled"!r}, os.O_CREAT))
                 while not os.path.exists({str(go)!r}):
                     time.sleep(0.02)
         sys.addaudithook(stall)
-        main()
     """
-    with subprocess.Popen([sys.executable, "-c", slow, *live.layout.arguments()]) as daemon:
+    with live.own_daemon(slow):
         try:
             live.daemon()
             live.call("late", cwd=str(other.parent), session_id="t")
@@ -108,7 +111,6 @@ def test_a_project_that_is_slow_to_load_delays_no_other(live, tmp_path):
             assert ids(live.rows("AfterToolExecution")) == ["early"]
         finally:
             go.touch()
-            daemon.terminate()
     assert sorted(ids(live.rows("AfterToolExecution"))) == ["early", "late"]
 
 
