@@ -8,11 +8,9 @@ import msgspec
 import pytest
 import typer
 
-from observers import events
 from observers.cli import build
-from observers.config import Config
-from observers.events.codec import required_fields
-from observers.events.taxonomy import TABLE
+from observers.config import Config, read_config
+from tests import reference_pages
 from tests.support import FIXTURES, ROOT, cli, python, records, trust, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,9 +20,13 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
 
 
-def rows(page):
-    lines = (ROOT / page).read_text().splitlines()
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line[:2] == "| "]
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/skills.md"])
@@ -52,55 +54,54 @@ def test_the_first_example_tells_the_user_something(project, skill_harness):
     assert skill.notifications == ["Bash has finished, after 90 s"]
 
 
-@pytest.mark.parametrize("page", ["docs/embedding.md", "docs/events.md"])
+@pytest.mark.parametrize("page", ["docs/python-hosts.md", "docs/events.md"])
 def test_python_examples_run(project, page):
-    results = [python(example) for example in blocks(page, "python")]
+    # The frameworks' examples run in tests/frameworks.
+    text = (ROOT / page).read_text().partition("\n## Frameworks\n")[0]
+    results = [python(example) for example in re.findall(r"(?s)```python\n(.*?)```", text)]
     assert {(result.returncode, result.stderr) for result in results} == {(0, "")}
 
 
-def test_the_events_page_is_the_taxonomy():
-    documented = rows("docs/events.md")
-    for row in TABLE:
-        name = f"`{row.event.__name__}`"
-        fields = ", ".join(
-            f"**`{field}`**" if field in required_fields(row.event) else f"`{field}`"
-            for field in row.event.__struct_fields__
-            if field not in events.Event.__struct_fields__
-        )
-        assert [row.family, name, row.event.__doc__, fields] in documented
-        assert not row.aliases or [name, *(a and f"`{a}`" for a in row[2:])] in documented
-    assert sum(cells[0] in {row.family for row in TABLE} for cells in documented) == len(TABLE)
+@pytest.mark.parametrize("page", reference_pages.PAGES, ids=lambda page: page.name)
+def test_the_generated_references_are_current(page):
+    assert page.read_text() == reference_pages.refreshed(page), (
+        "Run: python -m tests.reference_pages"
+    )
 
 
 def test_the_commands_page_has_every_command_and_flag():
-    def flags(command, path):
-        for name, inner in getattr(command, "commands", {}).items():
-            yield from flags(inner, [*path, name])
-        if not hasattr(command, "commands"):
-            options = (option for parameter in command.params for option in parameter.opts)
-            yield " ".join(path), {option for option in options if option.startswith("--")}
-
-    documented = {
-        re.match(r"`([a-z ]*[a-z])", cells[0])[1]: set(re.findall(r"--[a-z-]+", cells[1]))
-        for cells in rows("docs/commands.md")
-        if cells[0].startswith("`")
-    }
-    assert documented == dict(flags(typer.main.get_command(build()), []))
+    commands = {}
+    for name, command in typer.main.get_command(build()).commands.items():
+        commands |= reference_pages.leaf_commands(name, command)
+    page = (ROOT / "docs/commands.md").read_text()
+    sections = dict(re.findall(r"(?ms)^### `([a-z ]*[a-z])(.*?)(?=^##)", page))
+    assert sections.keys() == commands.keys() >= reference_pages.NOTES.keys()
+    for name, command in commands.items():
+        flags = {flag for option in command.params if not option.hidden for flag in option.opts}
+        documented = re.findall(r"(?m)^\| `(--[a-z-]+)", sections[name])
+        assert set(documented) == {flag for flag in flags if flag.startswith("--")}
 
 
 def test_the_documented_settings_are_the_defaults():
-    [settings] = map(tomllib.loads, blocks("docs/journal.md", "toml"))
-    defaults = msgspec.to_builtins(Config())
-    assert settings == {key: defaults[key] for key in settings}
+    defaults = msgspec.json.decode(msgspec.json.encode(Config()))
+    assert defaults["otel"].pop("endpoint") is None  # TOML has no null.
+    assert tomllib.loads(blocks("docs/configuration.md", "toml")[0]) == defaults
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_example_of_settings_is_valid(tmp_path):
+    for example in blocks("docs/configuration.md", "toml"):
+        assert read_config(write(tmp_path / "config.toml", example))[1] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+            assert anchors(target).count(anchor) == 1, f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    index = (ROOT / "README.md").read_text().partition("\n## Docs\n")[2]
+    assert sorted(re.findall(r"\(docs/(.*?)\)", index)) == sorted(page.name for page in PAGES[1:])

@@ -40,7 +40,7 @@ def fits(shown, printed):
 
 
 def test_the_tutorial_prints_what_it_shows(project):
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / "docs/getting-started.md").read_text()
     commands = 0
     for file, language, body in BLOCK.findall(page):
         if language == "python":
@@ -58,7 +58,8 @@ def test_the_examples_of_testing_pass(project):
     def examples(page):
         return re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text())
 
-    write_skill(project, "slow-tools", "AfterToolExecution", examples("tutorial.md")[-1])
+    skill = examples("getting-started.md")[-1]
+    write_skill(project, "slow-tools", "AfterToolExecution", skill)
     write(project / "tests/test_examples.py", "\n".join(examples("testing.md")))
     shutil.copy(FIXTURES / "hosts/claude-code/tools.jsonl", project / "tests/session.jsonl")
     code, printed = run("pytest -q")

@@ -11,11 +11,10 @@ from tests.hooks import pages
 from tests.support import python, records, write_skill
 
 COLUMNS = {"Pydantic AI": PydanticAI, "LangChain": LangChain, "OpenAI Agents": OpenAIAgents}
+EXAMPLES = pages.examples("python-hosts.md", start="\n## Frameworks\n")
 
 
-@pytest.mark.parametrize(
-    ("code", "output"), pages.examples("frameworks.md"), ids=[*COLUMNS, "own loop"]
-)
+@pytest.mark.parametrize(("code", "output"), EXAMPLES, ids=[*COLUMNS, "own loop"])
 def test_each_example_runs_and_one_skill_observes_them_all(home, project, code, output):
     observer = "def observe(event, skill):\n    skill.record('tool', result=event.result)\n"
     write_skill(home, "tools", "AfterToolExecution", observer)
@@ -43,6 +42,6 @@ def test_the_coverage_table_says_what_each_framework_gives(runtime, seen, column
     seen = [event for event in seen if event.session_id]
     given = {type(event).__name__: "inferred" for event in seen}
     given |= {type(event).__name__: "direct" for event in seen if not event.inferred}
-    table = {row["Event"]: row[column] for row in pages.table("coverage.md", "Event")}
+    table = {row["Event"]: row[column] for row in pages.table("events.md", "Event")}
     assert list(table) == [kind.__name__ for kind in events.ALL]
     assert {name: cell for name, cell in table.items() if cell not in ("", "ours")} == given

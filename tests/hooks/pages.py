@@ -9,10 +9,12 @@ def text(page):
     return (ROOT / "docs" / page).read_text()
 
 
-def examples(page):
-    """Return each Python example with the output that the page shows below it."""
-    found = re.findall(r"(?s)```python\n(.*?)```\n\n```text\n(.*?)```", text(page))
-    assert len(found) == text(page).count("```python")
+def examples(page, start=""):
+    """Return each Python example from the text `start` on, with the output shown below it."""
+    whole = text(page)
+    part = whole[whole.index(start) :]
+    found = re.findall(r"(?s)```python\n(.*?)```\n\n```text\n(.*?)```", part)
+    assert len(found) == part.count("```python")
     return found
 
 

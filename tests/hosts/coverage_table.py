@@ -1,15 +1,15 @@
-"""Writes the coding agents' columns in docs/coverage.md from the registry."""
+"""Writes the coding agents' columns in docs/events.md from the registry."""
 
 from observers import events
 from observers.hosts import DIALECTS
 from tests.support import ROOT
 
-PAGE = ROOT / "docs/coverage.md"
+PAGE = ROOT / "docs/events.md"
 
 
 def refreshed(page):
     """Return the page with a column for each agent, before those of the frameworks."""
-    start = page.index("| Event |")
+    start = page.index("| Event |", page.index("## Which host gives which event"))
     end = page.index("\n\n", start)
     head, _, *rows = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in page[start:end].splitlines()

@@ -135,7 +135,7 @@ def test_an_agent_that_ignores_unknown_names_gets_them_all_and_needs_no_new_inst
 
 
 def test_each_later_hook_is_translated_newer_than_the_minimum_and_in_the_docs():
-    docs = (ROOT / "docs/hosts.md").read_text()
+    docs = (ROOT / "docs/agents.md").read_text()
     for host in HOSTS.values():
         for event, later in host.settings.later_hooks.items():
             assert event in host.handlers

@@ -206,4 +206,4 @@ def test_claude_codes_bare_mode_is_found(live, monkeypatch):
 def test_the_docs_give_each_hosts_oldest_version_and_file(host):
     agent = HOSTS[host].settings
     row = f"| `{host}` | {agent.minimum} | `~/{agent.folder}/{agent.file}` |"
-    assert row in (ROOT / "docs/hosts.md").read_text()
+    assert row in (ROOT / "docs/agents.md").read_text()

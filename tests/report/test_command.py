@@ -132,7 +132,7 @@ def test_the_ends_of_the_calendar_and_huge_numbers_break_nothing(project):
 
 
 def test_the_examples_in_the_docs_run(project, home):
-    write_config(home, re.findall(r"(?s)```toml\n(.*?)```", pages.text("cost.md"))[0])
+    write_config(home, re.findall(r"(?s)```toml\n(.*?)```", pages.text("configuration.md"))[-1])
     for code, output in pages.examples("reports.md"):
         result = python(code)
         assert (result.stdout, result.stderr) == (output, "")
