@@ -350,10 +350,10 @@ def test_a_real_recording_gives_one_span_for_each_operation_and_no_orphan(file):
         calls = [span for span in spans if span.name.startswith(name)]
         ends = [event for event in events if isinstance(event, kind)]
         assert len(calls) == len(ends)
-        # The request of a compaction between turns is a trace by itself.
+        # Only a model call between turns, as for a compaction, is a trace by itself.
+        roots = [end for end in ends if kind is e.AfterModelCall and not end.turn_id]
         below = [span for span in calls if span.parent_span_id]
-        assert len(below) >= sum(bool(event.turn_id) for event in ends)
-        assert len(below) == len(calls) or kind is e.AfterModelCall
+        assert len(below) == len(calls) - len(roots)
         for span in below:
             parent = by_id[span.parent_span_id]
             assert parent.trace_id == span.trace_id
