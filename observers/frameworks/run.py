@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 CALLER: ContextVar["Run | None"] = ContextVar("observers_caller", default=None)
 
 _RUN, _ITERATION = object(), object()
-_NEVER_TOLD = CallResult("unknown", inferred=True)
+_END_NOT_REPORTED = CallResult("unknown", inferred=True)
 _CALLS = (events.BeforeModelCall, events.BeforeToolExecution, events.BeforeCompaction)
 
 
@@ -56,7 +56,7 @@ class Run:
         self._reply: Reply | None = None
         self._numbers, self._iteration = count(1), 0
         self._held: list[Event] | None = None
-        self._settled: set[str] = set()
+        self._resolved_calls: set[str] = set()
         self.ids: dict[str, Any] = {
             "session_id": session.id,
             "host": session.host,
@@ -93,7 +93,7 @@ class Run:
             ids: dict[str, Any] = {**self.ids, "turn_id": None, "timestamp": start.timestamp}
             self._held = [events.SessionStart(config={"agent": name} if name else {}, **ids)]
         if not self.parent:
-            self.session.turns[self] = give_up or partial(self.end, _NEVER_TOLD)
+            self.session.turns[self] = give_up or partial(self.end, _END_NOT_REPORTED)
         try:
             yield from self.starts.open(_RUN, start)
         finally:
@@ -124,7 +124,7 @@ class Run:
 
     def fail(self, outcome: CallResult) -> Steps:
         about: dict[str, Any] = failure(outcome) | self.ids
-        yield from self.starts.tell(events.AgentError(iteration=self._iteration or None, **about))
+        yield from self.starts.emit(events.AgentError(iteration=self._iteration or None, **about))
 
     def abandon(self, outcome: CallResult) -> Steps:
         """Complete the calls whose end the framework will never report."""
@@ -202,20 +202,20 @@ class Run:
     ) -> Steps:
         """Tell that a person must decide on a call, or with no call, on how the run goes on."""
         about = _about(call) | self.ids
-        yield from self.starts.tell(
+        yield from self.starts.emit(
             events.PermissionRequested(reason=reason, inferred=inferred, **about)
         )
 
     def resolve(self, call: ToolRequest | None, decision: str, reason: str | None = None) -> Steps:
         """Tell what a person decided, once for each call."""
         if call is not None and call.id is not None:
-            if call.id in self._settled:
+            if call.id in self._resolved_calls:
                 return
-            self._settled.add(call.id)
+            self._resolved_calls.add(call.id)
             if decision == "denied":
                 self.pending.pop(call.id, None)
         about = _about(call) | self.ids
-        yield from self.starts.tell(
+        yield from self.starts.emit(
             events.PermissionResolved(decision=decision, reason=reason, **about)
         )
 
@@ -230,7 +230,7 @@ class Run:
 
     def _switch(self, model: str, previous: str | None) -> Steps:
         if previous not in (None, model):
-            yield from self.starts.tell(
+            yield from self.starts.emit(
                 events.ModelSwitch(model=model, previous_model=previous, inferred=True, **self.ids)
             )
 

@@ -22,8 +22,8 @@ class Starts:
     It takes no lock. Whoever pops a start completes it, and that is atomic.
     """
 
-    def __init__(self, emit: Callable[[Event], None]) -> None:
-        self._emit = emit
+    def __init__(self, output: Callable[[Event], None]) -> None:
+        self._output = output
         #: Set when nobody is left to complete a start. Hooks can still deny one, unseen.
         self.sealed = False
         self._open: dict[Hashable, tuple[Event, float]] = {}
@@ -35,9 +35,9 @@ class Starts:
         """Return the open starts of these kinds by key, oldest first."""
         return {key: start for key, (start, _) in self._open.copy().items() if type(start) in kinds}
 
-    def tell(self, event: Event) -> Steps:
+    def emit(self, event: Event) -> Steps:
         """Emit an event that cannot be denied, and then run its hooks."""
-        self._emit(event)
+        self._output(event)
         yield event
 
     def open(self, key: Hashable, start: Event) -> Steps:
@@ -53,9 +53,9 @@ class Starts:
             start = replace(start, timestamp=datetime.now(UTC))
         if not self.sealed:
             self._open[key] = start, time.perf_counter()
-            self._emit(start)
+            self._output(start)
         if decision.reason is not None:
-            yield from self.tell(build.resolution(start, "denied", decision.reason))
+            yield from self.emit(build.resolution(start, "denied", decision.reason))
             yield from self.close(key, CallResult("denied", decision.reason))
             raise Refused(decision.reason)
 
@@ -74,7 +74,7 @@ class Starts:
         if outcome.status == "error" and type(start) is BeforeToolExecution:
             fields |= failure(outcome)
         for event in build.completion(start, outcome.status, **fields):
-            yield from self.tell(event)
+            yield from self.emit(event)
 
 
 def failure(outcome: CallResult) -> dict[str, Any]:

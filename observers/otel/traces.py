@@ -20,7 +20,7 @@ from observers.spans import Span, Tree
 MAX_OPEN = 2000
 MAX_MOMENTS = 128
 # How long, in the events' own time, a failed tool's span waits for its `ToolError`.
-_ERROR_PATIENCE = timedelta(seconds=1)
+_TOOL_ERROR_TIMEOUT = timedelta(seconds=1)
 _ASKED = "gen_ai.request.model"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _END_OF_TIME = 2**63 - 1
@@ -65,11 +65,11 @@ class Traces:
         elif span and span.kind == "agent" and event is span.first:
             _ids(span)  # The call that started it may end first, and must keep the id it has now.
             _cover(span, _nanoseconds(event.timestamp))
-        self._tree.settle(max(event.timestamp, _EPOCH) - _ERROR_PATIENCE)
+        self._tree.settle(max(event.timestamp, _EPOCH) - _TOOL_ERROR_TIMEOUT)
         self._send_ended()
 
-    def settle(self) -> None:
-        """Stop waiting for the `ToolError` of calls that failed."""
+    def flush_failed_calls(self) -> None:
+        """Send the spans of failed tool calls now, without waiting for their `ToolError`."""
         self._tree.settle()
         self._send_ended()
 

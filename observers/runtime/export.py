@@ -96,7 +96,7 @@ class _Exporter(FunctionObserver):
 
     def redirect(self, sender: Sender | None) -> None:
         with self._lock:
-            self._traces.settle()
+            self._traces.flush_failed_calls()
             if self._sender is not None:
                 self._sender.close()
             self._sender = sender
@@ -104,7 +104,7 @@ class _Exporter(FunctionObserver):
 
     def finish(self, *, end_open: bool) -> None:
         with self._lock:
-            self._traces.finish() if end_open else self._traces.settle()
+            self._traces.finish() if end_open else self._traces.flush_failed_calls()
 
     def release(self) -> None:
         self.finish(end_open=False)
