@@ -7,8 +7,7 @@ from observers.errors import ObserversError
 from observers.hosts import HOSTS
 from observers.journal import reader
 from observers.journal.reader import Health
-from observers.manifests.handlers import check_code
-from observers.manifests.imports import check_imports
+from observers.manifests.checks import check_code, check_imports
 from observers.manifests.model import Problem, Skill
 from observers.paths import Project
 from observers.runtime.survey import SkillStatus, Survey

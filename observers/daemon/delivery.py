@@ -16,7 +16,7 @@ from observers.daemon.sessions import LiveSessions, NotYet
 from observers.daemon.spool import SpoolFile
 from observers.errors import format_traceback
 from observers.paths import Project
-from observers.util import descriptors, log
+from observers.util import files, log
 
 _BATCH_FILES, _BATCH_BYTES = 500, 8 << 20
 # A project keeps a few descriptors for its journal, and more for moments. Workers take half.
@@ -157,7 +157,7 @@ class Delivery:
         """
         if not self._unopened:
             return
-        most = min(self._max_projects, descriptors.limit() // _DESCRIPTORS_PER_PROJECT)
+        most = min(self._max_projects, files.descriptor_limit() // _DESCRIPTORS_PER_PROJECT)
         if (excess := len(self._projects) + len(self._unopened) - most) > 0:
             quiet = [(each.used, root) for root, each in self._projects.items() if each.is_quiet()]
             for _, root in sorted(quiet)[:excess]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from observers.daemon.layout import Layout
 from observers.events import Event
-from observers.manifests.needs import is_variable_name
+from observers.manifests.metadata import is_variable_name
 from observers.paths import Project
 from observers.trust.store import read_store
 from observers.util import files

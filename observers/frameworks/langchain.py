@@ -8,14 +8,13 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from observers.frameworks import shapes
-from observers.frameworks.extra import needs
+from observers.frameworks import needs_extra, shapes
 from observers.frameworks.run import Run, caller
 from observers.frameworks.session import find_session
 from observers.frameworks.shapes import OK, CallResult, Message, ToolRequest
 from observers.frameworks.steps import Abandoned, Refused, Steps, adrive, drive
 
-with needs("langchain"):
+with needs_extra("langchain"):
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.messages import BaseMessage, ToolMessage
     from langchain_core.outputs import LLMResult

@@ -5,14 +5,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from observers.frameworks.extra import needs
+from observers.frameworks import needs_extra
 from observers.frameworks.run import CALLER, Run, caller
 from observers.frameworks.session import find_session
 from observers.frameworks.shapes import OK, CallResult
 from observers.frameworks.steps import Refused, Steps, adrive, drive
 from observers.util import log
 
-with needs("openai-agents"):
+with needs_extra("openai-agents"):
     import agents
     from agents import Agent, FunctionTool, ModelResponse, RunConfig, Tool
     from agents import tool as tools

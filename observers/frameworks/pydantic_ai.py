@@ -1,19 +1,19 @@
 """Observe Pydantic AI: `Agent(model, capabilities=[capability(runtime)])`."""
 
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from observers import events
-from observers.frameworks import shapes
-from observers.frameworks.extra import needs
+from observers.frameworks import needs_extra, shapes
 from observers.frameworks.run import CALLER, Run, caller
 from observers.frameworks.session import find_session
-from observers.frameworks.shapes import OK, CallResult, ToolRequest
+from observers.frameworks.shapes import OK, CallResult, Message, Reply, ToolRequest
 from observers.frameworks.steps import Refused, Steps, adrive
 from observers.util.values import as_text
 
-with needs("pydantic-ai"):
+with needs_extra("pydantic-ai"):
     from pydantic_ai import DeferredToolRequests, RunContext, ToolDefinition, exceptions
     from pydantic_ai import messages as m
     from pydantic_ai.capabilities import (
@@ -26,8 +26,6 @@ with needs("pydantic-ai"):
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.output import OutputContext
     from pydantic_ai.run import AgentRunResult
-
-    from observers.frameworks import pydantic_data as data
 
 if TYPE_CHECKING:
     from observers import Runtime
@@ -142,7 +140,7 @@ class _Observing(AbstractCapability[Any]):
             await self._drive(self.run.end_tool(key, OK, skipped.result))
             raise
         except BaseException as error:
-            await self._drive(self.run.end_tool(key, CallResult.of(data.cause(error), _PAUSES)))
+            await self._drive(self.run.end_tool(key, CallResult.of(_tool_error(error), _PAUSES)))
             if isinstance(error, Refused):
                 raise exceptions.ToolFailed(error.reason) from None
             raise
@@ -186,7 +184,7 @@ class _Observing(AbstractCapability[Any]):
         # A run that resumes after an approval answers the calls that its history ends with.
         replies = [message for message in ctx.messages if isinstance(message, m.ModelResponse)]
         if replies and ctx.prompt is None:
-            self.run.pending = {call.id: call for call in data.calls(replies[-1])}
+            self.run.pending = {call.id: call for call in _tool_requests(replies[-1])}
         yield from self.run.begin(ctx.agent.name if ctx.agent else None, shapes.text_of(ctx.prompt))
 
     def _end(self, result: AgentRunResult[Any]) -> Steps:
@@ -200,7 +198,7 @@ class _Observing(AbstractCapability[Any]):
         for part in requests.approvals:
             if part.tool_call_id not in self.asked:
                 self.asked.add(part.tool_call_id)
-                yield from self.run.ask(data.call(part))
+                yield from self.run.ask(_tool_request(part))
 
     def _begin_model(self, request: ModelRequestContext) -> Steps:
         # An attempt that is still open was failed or rejected by a capability ahead of us.
@@ -217,7 +215,7 @@ class _Observing(AbstractCapability[Any]):
             _MODEL,
             request.model.model_name,
             request.model.system,
-            instructions + shapes.messages(data.messages, request.messages),
+            instructions + shapes.messages(_messages, request.messages),
             [tool.name for tool in parameters.function_tools],
         )
 
@@ -233,7 +231,7 @@ class _Observing(AbstractCapability[Any]):
     def _end_model(self, response: m.ModelResponse) -> Steps:
         cut_short = response.state == "interrupted"
         yield from self.run.end_model(
-            _MODEL, data.reply(response), CallResult("interrupted") if cut_short else OK
+            _MODEL, _reply(response), CallResult("interrupted") if cut_short else OK
         )
 
     def _begin_tool(
@@ -250,3 +248,49 @@ class _Observing(AbstractCapability[Any]):
             trigger=event.reason, tokens_before=event.tokens_before, **self.run.ids
         )
         yield from self.run.starts.open(_COMPACTION, start)
+
+
+def _tool_error(error: BaseException) -> BaseException:
+    """Return what the tool itself raised, which the framework wraps on its way to the model."""
+    wrapped = isinstance(error, exceptions.ToolRetryError | exceptions.ToolFailedError)
+    return error.__cause__ if wrapped and error.__cause__ else error
+
+
+def _tool_request(part: m.ToolCallPart) -> ToolRequest:
+    return ToolRequest(part.tool_call_id, part.tool_name, shapes.arguments_of(part.args))
+
+
+def _tool_requests(response: m.ModelResponse) -> list[ToolRequest]:
+    return [_tool_request(part) for part in response.tool_calls]
+
+
+def _messages(message: m.ModelMessage) -> Iterator[Message]:
+    if isinstance(message, m.ModelResponse):
+        yield shapes.message("assistant", message.text, _tool_requests(message))
+        return
+    for part in message.parts:
+        if isinstance(part, m.SystemPromptPart):
+            yield shapes.message("system", part.content)
+        elif isinstance(part, m.UserPromptPart):
+            yield shapes.message("user", part.content)
+        elif isinstance(part, m.ToolReturnPart | m.RetryPromptPart):
+            content = as_text(shapes.plain(part.content))
+            yield shapes.message("tool", content, call_id=part.tool_call_id)
+
+
+def _reply(response: m.ModelResponse) -> Reply:
+    usage, served = response.usage, response.provider_details or {}
+    return Reply(
+        text=response.text,
+        calls=_tool_requests(response),
+        model=response.model_name,
+        provider=response.provider_name,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=getattr(usage, "cache_write_1h_tokens", None) or None,
+        web_searches=usage.details.get("web_search_requests"),
+        tier=served.get("speed") or served.get("service_tier"),
+        region=served.get("inference_geo"),
+    )

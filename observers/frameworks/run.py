@@ -1,7 +1,9 @@
 """One agent's run, in our events. Adapters report what their framework did, and this tells it."""
 
+import time
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -9,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict, replace
 
 from observers import events
-from observers.events import Event
+from observers.errors import error_fields
+from observers.events import BeforeToolExecution, Event, build
 from observers.frameworks.session import Models, SessionMemory, new_id
 from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, ToolRequest, plain
-from observers.frameworks.starts import Starts, failure
-from observers.frameworks.steps import Steps
+from observers.frameworks.steps import Abandoned, Refused, Steps
+from observers.util import log
 
-if TYPE_CHECKING:
-    from observers import Runtime
+_once = log.Once()
 
 #: The run whose tool is executing here, which makes any run that begins here its sub-agent.
 CALLER: ContextVar["Run | None"] = ContextVar("observers_caller", default=None)
@@ -24,6 +26,76 @@ CALLER: ContextVar["Run | None"] = ContextVar("observers_caller", default=None)
 _RUN, _ITERATION = object(), object()
 _END_NOT_REPORTED = CallResult("unknown", inferred=True)
 _CALLS = (events.BeforeModelCall, events.BeforeToolExecution, events.BeforeCompaction)
+
+
+class _OpenStarts:
+    """What one agent has begun and not yet finished.
+
+    It takes no lock. Whoever pops a start completes it, and that is atomic.
+    """
+
+    def __init__(self, output: Callable[[Event], None]) -> None:
+        self._output = output
+        #: Set when nobody is left to complete a start. Hooks can still deny one, unseen.
+        self.sealed = False
+        self._open: dict[Hashable, tuple[Event, float]] = {}
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._open
+
+    def of(self, *kinds: type[Event]) -> dict[Hashable, Any]:
+        """Return the open starts of these kinds by key, oldest first."""
+        return {key: start for key, (start, _) in self._open.copy().items() if type(start) in kinds}
+
+    def emit(self, event: Event) -> Steps:
+        """Emit an event that cannot be denied, and then run its hooks."""
+        self._output(event)
+        yield event
+
+    def open(self, key: Hashable, start: Event) -> Steps:
+        """Run the hooks of `start` and emit it. If they deny it, complete it and raise."""
+        decision = yield start
+        if decision is None:
+            raise Abandoned
+        if decision.event is not start:
+            # Observers must see what really ran, and no framework lets a callback change that.
+            name = type(start).__name__
+            _once.warn(f"a host hook modified {name}, but an adapter can only deny or delay it")
+        if decision.results:  # The wait for a rate limit is no part of the call.
+            start = replace(start, timestamp=datetime.now(UTC))
+        if not self.sealed:
+            self._open[key] = start, time.perf_counter()
+            self._output(start)
+        if decision.reason is not None:
+            yield from self.emit(build.resolution(start, "denied", decision.reason))
+            yield from self.close(key, CallResult("denied", decision.reason))
+            raise Refused(decision.reason)
+
+    def close(self, key: Hashable, outcome: CallResult, **fields: Any) -> Steps:
+        """Complete the start under `key`, if it is still open."""
+        if opened := self._open.pop(key, None):
+            start, began = opened
+            # What we lost sight of may have ended long before we noticed.
+            known = outcome.status != "unknown"
+            milliseconds = (time.perf_counter() - began) * 1000 if known else None
+            yield from self.complete(start, outcome, **{"duration_ms": milliseconds} | fields)
+
+    def complete(self, start: Event, outcome: CallResult, **fields: Any) -> Steps:
+        """Emit the completion of `start` with those `fields` that it has, and any `ToolError`."""
+        fields |= {"error": outcome.error, "inferred": outcome.inferred or start.inferred}
+        if outcome.status == "error" and type(start) is BeforeToolExecution:
+            fields |= _error_fields(outcome)
+        for event in build.completion(start, outcome.status, **fields):
+            yield from self.emit(event)
+
+
+def _error_fields(outcome: CallResult) -> dict[str, Any]:
+    """Return the fields with which the error events describe `outcome`."""
+    return error_fields(outcome.exception) if outcome.exception else {"error": outcome.error}
+
+
+if TYPE_CHECKING:
+    from observers import Runtime
 
 
 class Run:
@@ -42,7 +114,7 @@ class Run:
     ) -> None:
         self.runtime, self.session, self.parent = runtime, session, parent
         self.id = id or new_id()
-        self.starts = Starts(self._emit)
+        self.starts = _OpenStarts(self._emit)
         #: The calls in the latest reply that have not begun, by id.
         self.pending: dict[str | None, ToolRequest] = {}
         #: Set to run the hooks and emit nothing.
@@ -123,7 +195,7 @@ class Run:
         yield from self.starts.close(_RUN, outcome, response=plain(response), **totals)
 
     def fail(self, outcome: CallResult) -> Steps:
-        about: dict[str, Any] = failure(outcome) | self.ids
+        about: dict[str, Any] = _error_fields(outcome) | self.ids
         yield from self.starts.emit(events.AgentError(iteration=self._iteration or None, **about))
 
     def abandon(self, outcome: CallResult) -> Steps:

@@ -1,14 +1,18 @@
-"""Reading `hooks.yml` into entries, each with its line. Nothing here runs a command."""
+"""Reading `hooks.yml` into entries, and writing a starter file. Nothing here runs a command."""
 
+import json
+import os
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from observers.errors import ObserversError
 from observers.events import BeforeToolExecution, Event, resolve
-from observers.paths import Project
+from observers.paths import Folders, Project
 from observers.util import files, text
 
 if TYPE_CHECKING:
@@ -22,6 +26,31 @@ _MAX_TIMEOUT = 86_400
 # What comes before a value, where text copied from a web page has no-break spaces.
 _LAYOUT = re.compile(r"(?m)^[ \xa0-]*(?:[\w:-]+:[ \xa0]+)?")
 _KEYS = ("name", "command", "timeout", "type", "description")
+
+_STARTER_FILE = """\
+# Your shell hooks. Each gets the event as JSON on stdin, with the project's path in `project`.
+# It runs in the project's folder if you trust the project, and otherwise in an empty one.
+# Exit 0 allows. Exit 2 on a Before event denies, with stdout as the reason.
+# Anything else is logged, and allows. After an edit, run: observers hooks verify
+version: {version}
+hooks:
+  before_tool_use:
+    - name: guard
+      command: {command}
+      timeout: 10
+
+#  on_complete:
+#    - command: notify-send "The agent has finished"
+"""
+
+_STARTER_GUARD = r"""#!/bin/sh
+# An example guard: it denies a tool call that would remove / or your home folder.
+# Matching text catches accidents. It will not stop a command that is written to get past it.
+if grep -Eq '\brm +(-[-a-zA-Z]+ +)+(/|~/?|\$HOME/?)\*?([ ";&|]|\\[n"])'; then
+    echo "Removing / or the home folder is not allowed."
+    exit 2
+fi
+"""
 
 
 class ShellHook(msgspec.Struct, frozen=True, kw_only=True):
@@ -233,3 +262,18 @@ def _is_event(name: str) -> bool:
         return bool(resolve(name))
     except ValueError:
         return False
+
+
+def write_starter(folders: Folders) -> tuple[Path, Path]:
+    """Write both files and return their paths, or neither if one of them exists."""
+    hooks, guard = folders.hooks_file, folders.config / "hooks" / "guard.sh"
+    for path in (hooks, guard):
+        if os.path.lexists(path):
+            raise ObserversError(f"{path} already exists. Edit it, or move it away to start again.")
+    command = shlex.quote(str(guard))
+    if guard.is_relative_to(folders.home):  # So that the file can be copied to another machine.
+        command = f"~/{shlex.quote(str(guard.relative_to(folders.home)))}"
+    text = _STARTER_FILE.format(version=VERSION, command=json.dumps(command, ensure_ascii=False))
+    files.write_atomic(guard, _STARTER_GUARD.encode(), 0o700)
+    files.write_atomic(hooks, text.encode(errors="surrogateescape"))
+    return hooks, guard

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 from observers.events import Event, resolve
-from observers.hooks.chain import HookChain, OnFailure
-from observers.hooks.context import context_of, event_of
+from observers.hooks.chain import HookChain, OnFailure, context_of, event_of
 from observers.hooks.ready_made import auto_format, quality_validation
 from observers.hooks.types import Decision, EventName, Hook, HookContext, HookResult, HookType
 from observers.hooks.waiting import LOCK

@@ -1,15 +1,24 @@
 """Shell hooks: the commands in the user's `hooks.yml`, read, verified, run and registered."""
 
+import os
+import re
+import shlex
 import threading
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
+import msgspec
+
+from observers import events
 from observers.events import BeforeToolExecution, Event
-from observers.hooks import command, place, rewrite, stdin
+from observers.hooks import place
 from observers.hooks.file import ShellHook, Skipped, read_shell_hooks
 from observers.hooks.manager import HooksManager
 from observers.hooks.types import Hook, HookContext, HookResult, HookType
 from observers.hooks.waiting import HookWaits
 from observers.paths import Project
+from observers.util.values import as_text
 
 __all__ = [
     "ShellHook",
@@ -21,6 +30,14 @@ __all__ = [
 ]
 
 DENY = 2
+
+_SHELL = "/bin/sh"
+
+_BUILT_IN = re.compile(
+    r"[!.:\[{]|alias|break|case|cd|command|continue|echo|eval|exec|exit|export|false|for|getopts"
+    r"|hash|if|kill|printf|pwd|read|readonly|return|set|shift|test|times|trap|true|type|ulimit"
+    r"|umask|unalias|unset|until|wait|while"
+)
 
 
 def register_shell_hooks(
@@ -52,9 +69,9 @@ def verify_shell_hooks(
     env = place.environment(project, env, trusted=root is not None)
     for index, hook in enumerate(entries):
         if isinstance(hook, ShellHook):
-            reason = command.missing_program(hook.command, root, env)
+            reason = _missing_program(hook.command, root, env)
             if syntax and reason is None:
-                reason = command.syntax_error(hook.command)
+                reason = _syntax_error(hook.command)
             if reason is not None:
                 entries[index] = Skipped(hook.path, hook.line, reason, hook.event, hook.name)
     return entries
@@ -76,26 +93,26 @@ def run_shell_hook(
     from observers.hooks import process
 
     call = event if hook.rewrite and isinstance(event, BeforeToolExecution) else None
-    if call and not rewrite.matches(hook.matcher, call):
+    if call and not _matches_tool(hook.matcher, call):
         return HookResult(True)
     try:
         with place.hook_place(project, env) as (folder, variables):
             ended = process.run(
-                [command.SHELL, "-c", command.expand_home(hook.command)],
-                stdin=stdin.payload(event, hook, project.root),
+                [_SHELL, "-c", _expand_home(hook.command)],
+                stdin=_stdin_payload(event, hook, project.root),
                 timeout=hook.timeout,
                 cwd=folder,
                 env=variables,
                 stop=stop,
             )
         if ended.code == 0 and call:
-            return rewrite.verdict(hook.name, ended.stdout, call)
+            return _rewrite_result(hook.name, ended.stdout, call)
         if ended.code == 0:
             return HookResult(True, data={"stdout": ended.stdout})
         if ended.code != DENY or not HookType(hook.kind.__name__).can_deny:
             return HookResult(False, ended.failure(hook.timeout))
         # The shell exits 2 for a typing mistake too, which must not deny every tool.
-        if not ended.stdout and (mistake := command.syntax_error(hook.command)):
+        if not ended.stdout and (mistake := _syntax_error(hook.command)):
             return HookResult(False, mistake)
     except (OSError, ValueError) as error:
         return HookResult(False, f"could not start: {error}")
@@ -112,3 +129,138 @@ class _Script(HookWaits):
     def __call__(self, context: HookContext, stop: threading.Event | None = None) -> HookResult:
         assert context.event is not None
         return run_shell_hook(self._hook, context.event, self._project, env=self._env, stop=stop)
+
+
+def _expand_home(command: str) -> str:
+    """Expand the `~` of a quoted program, as in `"~/my hooks/guard"`. The shell does the rest."""
+    return re.sub(r"""^(["'])~/""", r'"$HOME"\1/', command)
+
+
+def _syntax_error(command: str) -> str | None:
+    """Return the shell's complaint about `command`, which it reads and does not run."""
+    from observers.hooks import process
+
+    ended = process.run([_SHELL, "-n", "-c", command], timeout=10)
+    return f"the shell cannot read the command: {ended.stderr}" if ended.code else None
+
+
+def _missing_program(command: str, cwd: Path | None, env: Mapping[str, str]) -> str | None:
+    """Say why the program that `command` begins with cannot start, if that is certain.
+
+    `cwd` is `None` for a command that runs in an empty folder, as its project is not trusted.
+    """
+    program = _program(command, env)
+    if program is None:
+        return None
+    if cwd is None and "/" in program and not os.path.isabs(program):
+        return (
+            f"{program} is looked for in the project, which is not trusted. Name your script "
+            "from `~` or `/`, or run: observers trust"
+        )
+    cwd = cwd or Path("/")
+    folders = [""] if "/" in program else env.get("PATH", os.defpath).split(os.pathsep)
+    found = [path for folder in folders if os.path.isfile(path := cwd / folder / program)]
+    if any(os.access(path, os.X_OK) for path in found):
+        return None
+    if found:
+        return f"{found[0]} is not executable. Run: chmod +x {shlex.quote(str(found[0]))}"
+    where = f"there is no file {cwd / program}" if "/" in program else f"{program} is not on PATH"
+    return f"command not found: {where}."
+
+
+def _program(command: str, env: Mapping[str, str]) -> str | None:
+    """Return the first word, or `None` if it is the shell's own or only the shell can tell."""
+    lexer = shlex.shlex(re.sub(r"\A(\s*#.*\n)+", "", command), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        word = lexer.get_token()
+        while word and re.match(r"(?!PATH=)\w+=[^$`]*$", word):
+            word = lexer.get_token()
+        following = lexer.get_token() or ""
+    except ValueError:
+        return None
+    # `name()` defines a function, `2>` redirects, and `||` has an answer for a missing program.
+    if not word or following.startswith("(") or word.isdigit() or "||" in command:
+        return None
+    word = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda m: env.get("HOME", m[0]), word)
+    return None if _BUILT_IN.fullmatch(word) or re.search(r"^~|[$`*?\[=;&|<>()\n]", word) else word
+
+
+def _stdin_payload(event: Event, hook: ShellHook, project: Path) -> bytes:
+    """Return one line of JSON for `event`, under the name that the user's file has for it."""
+    data = event.to_dict()
+    data["project"] = data["project"] or as_text(str(project))
+    data |= _openclacky_keys(event, data)
+    if hook.rewrite:
+        data |= {
+            "hook_event_name": "PreToolUse",
+            "cwd": data["project"],
+            "permission_mode": "default",
+            "tool_input": data["arguments"],
+        }
+    return msgspec.json.encode({**data, "event": hook.event}) + b"\n"
+
+
+def _openclacky_keys(event: Event, data: dict[str, Any]) -> dict[str, Any]:
+    match event:
+        case events.BeforeToolExecution() | events.AfterToolExecution() | events.ToolError():
+            tool = {"id": data["call_id"], "type": "function", "name": data["tool_name"]}
+            return {"tool": {**tool, "arguments": msgspec.json.encode(data["arguments"]).decode()}}
+        case events.BeforeConversationTurn():
+            return {"user_input": data["prompt"]}
+        case events.AfterConversationTurn():
+            milliseconds = data["duration_ms"]
+            timed = isinstance(milliseconds, int | float)
+            result = {
+                "status": "success" if data["status"] == "ok" else data["status"],
+                "session_id": data["session_id"],
+                "iterations": data["iterations"],
+                "duration_seconds": milliseconds / 1000 if timed else None,
+                "error": data["error"],
+                # We do not know these, and a script that indexes them must not crash.
+                "total_cost_usd": None,
+                "cost_source": None,
+                "cache_stats": {},
+                "history": [],
+            }
+            return {"result": result}
+        case events.SessionRollback():
+            return {"info": {"reason": data["reason"], "rolled_back_message_index": None}}
+    return {}
+
+
+class _RewriteDecision(msgspec.Struct, rename="camel"):
+    permission_decision: str | None = None
+    permission_decision_reason: Any = None
+    updated_input: Any = None
+
+
+class _RewriteOutput(msgspec.Struct, rename="camel"):
+    hook_specific_output: _RewriteDecision
+
+
+def _matches_tool(matcher: str, event: BeforeToolExecution) -> bool:
+    """Say whether a hook is meant for this call. Each agent has its own name for `terminal`."""
+    names = [str(event.tool_name)]
+    if "command" in (event.to_dict()["arguments"] or ()):
+        names.append("terminal")
+    return not matcher or any(re.fullmatch(matcher, name, re.IGNORECASE) for name in names)
+
+
+def _rewrite_result(name: str, stdout: str, event: BeforeToolExecution) -> HookResult:
+    """Read what a hook printed before it exited with 0. What we cannot obey is never a success."""
+    if not stdout:
+        return HookResult(True, data={"stdout": stdout})
+    try:
+        said = msgspec.json.decode(stdout, type=_RewriteOutput).hook_specific_output
+    except (msgspec.DecodeError, RecursionError) as error:
+        return HookResult(False, f"its output is not a verdict: {error}")
+    if said.permission_decision == "deny":
+        return HookResult.deny(str(said.permission_decision_reason or f"Denied by hook {name}"))
+    # Not every host can change a call, and the hook did not approve the one that was made.
+    if said.updated_input and said.updated_input != event.to_dict()["arguments"]:
+        wanted = msgspec.json.encode(said.updated_input).decode()
+        return HookResult.deny(f"Denied by hook {name}, which wants these arguments: {wanted}")
+    if said.permission_decision not in (None, "allow"):
+        return HookResult(False, f"it answered `{said.permission_decision}`, not allow or deny")
+    return HookResult(True, data={"stdout": stdout})

@@ -1,7 +1,10 @@
-"""A skill's code: listing it, keeping it within limits, and reading its bytes."""
+"""Listing and reading a skill's files, within limits: its code, and the rest of its folder."""
 
+import hashlib
 import os
+import stat
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,6 +22,13 @@ MAX_PROJECT_CODE_BYTES = 64 << 20
 
 _TOO_LARGE = f"it is past the limit of {MAX_CODE_BYTES >> 20} MiB"
 
+MAX_OTHER_FILES = 20_000
+MAX_OTHER_BYTES = 1 << 30
+#: A file past the first limit is shown by its hash, and so is each file past the second in all.
+_SHOWN_BYTES, _ALL_SHOWN_BYTES = 1 << 20, 16 << 20
+# Git and Python write these by themselves. A worker's Python programs do not read the second.
+_GENERATED_FOLDERS = (".git", "__pycache__")
+
 
 class CodeBudget:
     """What is left of the total for one project's skills. Those that come first get it."""
@@ -31,11 +41,11 @@ class CodeBudget:
         skill = list_code(skill)
         size = sum(skill.code_sizes.values())
         if size > MAX_CODE_BYTES:
-            return unreadable(skill, OSError(0, _TOO_LARGE))
+            return _unreadable(skill, OSError(0, _TOO_LARGE))
         if skill.scope == "project" and skill.valid:
             if size > self._room:
                 limit = f"the limit of {MAX_PROJECT_CODE_BYTES >> 20} MiB for all of their code"
-                return unreadable(skill, OSError(0, f"it takes the project's skills past {limit}"))
+                return _unreadable(skill, OSError(0, f"it takes the project's skills past {limit}"))
             self._room -= size
         return skill
 
@@ -58,7 +68,7 @@ def list_code(skill: Skill) -> Skill:
             raise OSError(0, "it is not a file", skill.path / ENTRY_POINT)
         return replace(skill, code_sizes={n: os.path.getsize(skill.path / n) for n in names})
     except OSError as error:
-        return unreadable(skill, error)
+        return _unreadable(skill, error)
 
 
 def read_code(skill: Skill) -> Skill:
@@ -76,11 +86,11 @@ def read_code(skill: Skill) -> Skill:
             if len(sources[name]) > size:
                 raise OSError(0, "it is still being written", file)
     except OSError as error:
-        return unreadable(skill, error)
+        return _unreadable(skill, error)
     return with_metadata_problems(replace(skill, sources=sources))
 
 
-def unreadable(skill: Skill, error: OSError) -> Skill:
+def _unreadable(skill: Skill, error: OSError) -> Skill:
     """Return the skill as invalid, because of `error`."""
     message = f"its code cannot be read: {error.strerror}."
     problem = Problem(1, message, "error", str(error.filename or skill.path))
@@ -117,3 +127,62 @@ def _code_tree(folder: Path) -> tuple[list[str], list[str]]:
                 if not any(is_within(Path(seen), Path(target)) for seen in ancestors):
                     pending.append((f"{prefix}{entry.name}/", (*ancestors, target)))
     return sorted(found), [prefix for prefix, _ in pending]
+
+
+def read_other_files(skill: Skill) -> Skill:
+    """Return the skill with each file of its folder that is neither Markdown nor in `sources`."""
+    if skill.other_files is not None or not skill.valid:
+        return skill
+    found: dict[str, bytes] = {}
+    watched: list[str] = []
+    total = shown = 0
+    pending = [""]
+    try:
+        for folder in pending:
+            for name in sorted(folder + each for each in os.listdir(skill.path / folder)):
+                if os.path.basename(name) in _GENERATED_FOLDERS or name in skill.sources:
+                    continue
+                path = f"{skill.path}/{name}"
+                status = os.lstat(path)
+                if stat.S_ISDIR(status.st_mode):
+                    pending.append(f"{name}/")
+                elif name.lower().endswith(".md"):
+                    continue
+                else:
+                    total += status.st_size
+                    _check_other_file_limits(len(watched), total)
+                    found[name] = _reviewable_content(
+                        path, status, may_show=shown < _ALL_SHOWN_BYTES
+                    )
+                    shown += len(found[name])
+                watched.append(path)
+                _check_other_file_limits(len(watched), total)
+    except OSError as error:
+        return _unreadable(skill, error)
+    return replace(skill, other_files=found, watched=(*skill.watched, *watched))
+
+
+def _check_other_file_limits(number: int, size: int) -> None:
+    if number > MAX_OTHER_FILES or size > MAX_OTHER_BYTES:
+        limit = f"{MAX_OTHER_FILES:,} files and {MAX_OTHER_BYTES >> 30} GiB"
+        raise OSError(0, f"the folder of a skill that may start programs is limited to {limit}")
+
+
+def _reviewable_content(path: str, status: os.stat_result, *, may_show: bool) -> bytes:
+    """Return a file's text, or a zero byte and a line that stands for it. No link is followed."""
+    if stat.S_ISLNK(status.st_mode):
+        return b"\0a link to " + os.fsencode(os.readlink(path))
+    if not stat.S_ISREG(status.st_mode):
+        return b"\0not a regular file"
+    if may_show and status.st_size <= _SHOWN_BYTES:
+        data = files.read_regular(path, _SHOWN_BYTES + 1)
+        if b"\0" not in data:
+            return data
+    digest = _hash(path, files.stamp(path))
+    return f"\0binary or long: {status.st_size:,} bytes, SHA-256 {digest}".encode()
+
+
+@lru_cache(maxsize=MAX_OTHER_FILES)
+def _hash(path: str, stamp: object) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

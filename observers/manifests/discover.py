@@ -1,19 +1,29 @@
-"""Walking the skill folders of each scope."""
+"""Searching the skill folders of each scope, and making a `Skill` of each manifest found."""
 
+import hashlib
 import os
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from observers.hosts import HOSTS, Host
-from observers.manifests.code import SKIPPED_FOLDERS
-from observers.manifests.model import SCOPES, Package, Problem, Scope, Skill, as_name
+from observers.manifests.code import SKIPPED_FOLDERS, list_code
+from observers.manifests.model import (
+    ENTRY_POINT,
+    SCOPES,
+    Kind,
+    Manifest,
+    Package,
+    Problem,
+    Scope,
+    Skill,
+    as_name,
+)
 from observers.manifests.places import Places
-from observers.manifests.read import MANIFEST_NAMES, Parser, make_skill, may_declare
 from observers.manifests.state import is_state_dir
-from observers.paths import Project
+from observers.paths import Project, bundled_skills, is_within, real
 from observers.util import files
 
 MAX_LEVELS = 6
@@ -22,10 +32,34 @@ MAX_MANIFEST_BYTES = 16 << 20
 MAX_SCOPE_BYTES = 128 << 20
 _PLUGIN_MARKERS = frozenset(host.plugins.marker for host in HOSTS.values() if host.plugins)
 
+MANIFEST_NAMES: dict[str, Kind] = {"skill.md": "skill", "plugin.md": "plugin"}
+
 
 def skill_folders(scope: Scope, project: Project) -> list[Path]:
     """Return the folders of a scope, in order of precedence."""
     return [folder for folder, _ in Places(project).skill_folders(scope)]
+
+
+class Parser:
+    """Parses each distinct manifest once, and not at all if the `previous` parser has."""
+
+    def __init__(self, previous: "Parser | None" = None) -> None:
+        self._parsed: dict[tuple[bytes, bool], Manifest | None] = {}
+        self._earlier = previous._parsed if previous else {}
+
+    def parse(self, data: bytes, *, always: bool) -> Manifest | None:
+        """`parse_manifest`, but a manifest without a name is left without one."""
+        if not (always or _may_declare(data)):
+            return None
+        key = hashlib.sha256(data).digest(), always
+        if key in self._earlier:
+            self._parsed[key] = self._earlier[key]
+        elif key not in self._parsed:
+            # Imported here, so that YAML is not loaded until some file needs it.
+            from observers.manifests.parse import parse_manifest
+
+            self._parsed[key] = parse_manifest(data, "", always=always)
+        return self._parsed[key]
 
 
 class Discovery:
@@ -129,7 +163,7 @@ class Discovery:
             data = files.read_regular(file := f"{folder}/SKILL.md", MAX_MANIFEST_BYTES)
         except OSError:
             return False
-        if len(data) > self._bytes or may_declare(data) or self._may_be_named(file, data):
+        if len(data) > self._bytes or _may_declare(data) or self._may_be_named(file, data):
             return False
         self._bytes -= len(data)
         return True
@@ -206,7 +240,7 @@ class Discovery:
         elif manifest := self._parser.parse(
             data, always=self._every or self._may_be_named(file, data)
         ):
-            skill = make_skill(Path(file), manifest, scope, self.project)
+            skill = _make_skill(Path(file), manifest, scope, self.project)
             if level == 0:
                 stray = Problem(1, "a manifest needs a folder of its own here.", "error", file)
                 skill = replace(skill, problems=(*skill.problems, stray))
@@ -227,7 +261,7 @@ class Discovery:
         """Add a plugin before its skills, unless none of them declares anything."""
         held = self.skills[first:]
         if manifest := self._parser.parse(data, always=always or bool(held)):
-            plugin = make_skill(Path(file), manifest, scope, self.project)
+            plugin = _make_skill(Path(file), manifest, scope, self.project)
             self.skills[first:] = [plugin, *(replace(s, plugin=plugin.path) for s in held)]
             self._name_plugin(first, plugin.name)
 
@@ -236,3 +270,43 @@ class Discovery:
 
     def _warn(self, path: str, cause: str | None) -> None:
         self.warnings.append(f"{path} was not searched for skills: {cause}.")
+
+
+def _may_declare(data: bytes) -> bool:
+    """Rule out, without decoding it, a file that cannot mention `runtime_hooks`."""
+    return b"\0" in data[:8] or (b"runtime" in (lower := data.lower()) and b"hook" in lower)
+
+
+def _make_skill(file: Path, manifest: Manifest, scope: Scope, project: Project) -> Skill:
+    """Return the skill whose manifest is `file`.
+
+    Whatever the scope it was found in, a skill that the project can rewrite is the project's.
+    """
+    kind = MANIFEST_NAMES[file.name.lower()]
+    folder = real(file.parent)
+    ours = scope != "project" and is_within(folder, bundled_skills())
+    skill = Skill(
+        name=manifest.name or as_name(file.parent.name),
+        kind=kind,
+        scope=scope,
+        description=manifest.description,
+        hooks=manifest.hooks,
+        problems=tuple(_located(manifest, file, f"{kind.upper()}.md")),
+        path=folder,
+        manifest=file,
+        has_code=bool(manifest.hooks) and os.path.lexists(folder / ENTRY_POINT),
+        watched=(str(file), str(folder)),
+        bundled=ours and scope == "system",
+    )
+    if scope == "project" or ours:
+        return skill
+    skill = list_code(skill)
+    parts = (file, *(folder / name for name in skill.code_sizes))
+    return replace(skill, scope="project") if any(map(project.owns, parts)) else skill
+
+
+def _located(manifest: Manifest, path: Path, proper_name: str) -> Iterator[Problem]:
+    for problem in manifest.problems:
+        yield replace(problem, file=str(path))
+    if path.name != proper_name:
+        yield Problem(1, f"most agents read only {proper_name}. Rename it.", file=str(path))

@@ -16,9 +16,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from observers.manifests.model import ENTRY_POINT, Problem, Skill
-from observers.manifests.needs import Needs, check_need
 from observers.util import limits
+from observers.util.endpoints import Endpoint
 from observers.util.text import suggestion
+
+_NEEDS_EXAMPLES = (
+    'read_project = true, read = ["~/x"], write = ["~/notes"], connect = ["api.example.com"], '
+    'network = true, exec = true, env = ["NAME"]'
+)
 
 _OPEN, _CLOSE = "# /// script", "# ///"
 # What an author meant as the start of a block, or of our part of one.
@@ -35,6 +40,44 @@ _BY_NAME = re.compile(
     r"([<>=!~(][\w.*+!<>=~,() -]*)?(;[\w.'\"<>=!~() -]+)?",
     re.ASCII,
 )
+
+
+class Needs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Asking gives a skill nothing."""
+
+    network: bool = False
+    exec: bool = False
+    write: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    read_project: bool = False
+    read: tuple[str, ...] = ()
+    connect: tuple[str, ...] = ()
+
+
+def is_variable_name(name: str) -> bool:
+    return re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) is not None
+
+
+def _check_need(key: str, value: object) -> str | None:
+    """Return what is wrong with one entry of the table, or `None`."""
+    if key == "unconfined":
+        return "`unconfined` is never a need: only the user gives it. Remove it."
+    try:
+        needs = msgspec.convert({key: value}, Needs)
+    except msgspec.ValidationError:
+        return f"`needs.{key}` is not understood. Write any of: {_NEEDS_EXAMPLES}."
+    for name in needs.env:
+        if not is_variable_name(name):
+            return f"{name!r} in `needs.env` is not a variable's name. Give the name alone."
+    for path in (*needs.read, *needs.write):
+        if not path.startswith(("/", "~/")) or not path.isprintable():
+            return f"{path!r} in `needs.{key}` must be a path that starts with `/` or `~/`."
+    for text in needs.connect:
+        try:
+            Endpoint.parse(text)
+        except ValueError as error:
+            return f"in `needs.connect`, {error}"
+    return None
 
 
 class Metadata(Struct, frozen=True):
@@ -241,7 +284,7 @@ class _ScriptBlock:
 
     def _needs(self, table: dict[str, Any]) -> Needs:
         for key, value in table.items():
-            if fault := check_need(key, value):
+            if fault := _check_need(key, value):
                 raise self._bad(key, fault)
         return msgspec.convert(table, Needs)
 

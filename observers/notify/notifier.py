@@ -6,10 +6,13 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from observers.config import NotifyConfig
 from observers.dispatch.lane import Lane
+from observers.dispatch.recorder import Recorder
 from observers.journal.entries import Record
+from observers.manifests.model import Skill
 from observers.notify import sender
 from observers.notify.channels import NO_DESKTOP, Channel, channels, fault_file, note_failure
 from observers.notify.sender import Message
@@ -124,3 +127,42 @@ class ChannelQueue(Lane["subprocess.Popen[bytes]"]):
         with self._mutex:
             self._sending = False
             self.send_waiting()
+
+
+class Notices:
+    """A mark on disk says that the user has been notified. It goes when the skill runs again."""
+
+    def __init__(self, folders: Folders, recorder: Recorder) -> None:
+        self._folders = folders
+        self._recorder = recorder
+
+    def update(self, skill: Skill, state: str, reason: str | None) -> None:
+        """Notify that the skill is in `state` for `reason` or, with `None`, note that it is not."""
+        if self._recorder.notify is None:  # These events are not live.
+            return
+        if reason is None:
+            clear_mark(self._folders, skill, state)
+        elif _mark(_mark_file(self._folders, skill, state)):
+            text = f"{skill.label} has stopped observing: {reason}"
+            self._recorder.record("host", "observers", "notification", {"text": text}, None)
+
+
+def clear_mark(folders: Folders, skill: Skill, state: str) -> None:
+    """Note that the skill is no longer in `state`, so that the next time notifies again."""
+    with suppress(OSError):
+        _mark_file(folders, skill, state).unlink()
+
+
+def _mark_file(folders: Folders, skill: Skill, state: str) -> Path:
+    name = hashlib.sha256(os.fsencode(f"{state} {skill.location}")).hexdigest()[:32]
+    return folders.state / "notify/stopped" / name
+
+
+def _mark(path: Path) -> bool:
+    """Make the mark, and say whether it is new. Without it, each reload would notify again."""
+    try:
+        files.make_private_dir(path.parent)
+        path.touch(0o600, exist_ok=False)
+    except OSError:
+        return False
+    return True

@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from observers.errors import ObserversError
-from observers.notify import desktop, service
+from observers.notify import channels
 from observers.notify.channels import Channel, note_failure, note_success
 from observers.redact import redact_text
 from observers.util import python
@@ -50,7 +50,7 @@ def start(channel: Channel, messages: list[Message], fault_file: Path) -> "subpr
 def _main() -> None:
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Delivery)
     file = Path(os.fsdecode(job.fault_file))
-    send = desktop.send if job.channel.kind == "desktop" else service.send
+    send = channels.send_to_desktop if job.channel.kind == "desktop" else channels.send_to_service
     for done, message in enumerate(job.messages):
         deadline = threading.Timer(SECONDS, _give_up, (file, len(job.messages) - done))
         deadline.start()

@@ -1,15 +1,18 @@
-"""The lane that waits for the collector, so that nobody else has to."""
+"""Sending spans to the collector on a thread of their own: live, or for past events."""
 
 import importlib
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from observers.dispatch.lane import Lane
-from observers.errors import describe
+from observers.errors import ObserversError, describe
+from observers.events import Event
 from observers.otel import status
 from observers.otel.collector import MAX_BATCH, TIMEOUT, Collector, Undelivered
 from observers.otel.conventions import OtlpSpan
+from observers.otel.traces import Traces
 from observers.paths import Folders
 from observers.util import log
 
@@ -108,3 +111,32 @@ class Sender(Lane[OtlpSpan]):
                 self._given_up = True
                 self.close()
                 self.discard()
+
+
+def backfill(events: Iterable[Event], collector: Collector, folders: Folders) -> int:
+    """Send the spans of `events`, and return how many. Stops at the first that is lost."""
+    sender = Sender(collector, folders, live=False)
+    sent = 0
+
+    def drain() -> None:
+        sender.wait(float("inf"))
+        if sender.fault:
+            raise ObserversError(sender.fault)
+
+    def send(span: OtlpSpan) -> None:
+        nonlocal sent
+        sender.send(span)
+        sent += 1
+        if sender.crowded or sender.fault:
+            drain()
+
+    try:
+        traces = Traces(send, content=collector.content, identity=collector.identity)
+        for event in events:
+            traces.feed(event)
+        traces.finish()
+        drain()
+    finally:
+        sender.discard()
+        sender.close()
+    return sent

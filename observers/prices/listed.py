@@ -4,7 +4,8 @@ genai-prices takes a third of a millisecond for a request, which would be most o
 Between two sizes at which its rates change, cost is linear. So we ask it for the rates, once.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +15,18 @@ from genai_prices import Usage, calc_price
 from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
 from observers.config import Price
-from observers.prices.names import plain, spellings
 from observers.prices.rates import Rates
+
+# AWS GovCloud costs a fifth more than the global price:
+# https://github.com/BerriAI/litellm/pull/28573
+_GOV_CLOUD = 1.2
+# Every recent Claude model in the price list costs a tenth more in a region than globally.
+_REGIONAL = 1.1
+_MAKERS = "anthropic|amazon|cohere|deepseek|google|meta|mistral|nvidia|openai|qwen|writer|xai"
+_BEDROCK = re.compile(rf"(?:([\w-]+)\.)?((?:{_MAKERS})\.[a-z].+)")
+_PREFIXED = re.compile(r"([\w.-]+)[/:](.+)")
+# As in `deepseek-r1:8b`. Someone runs these weights, at a price that is not their maker's.
+_WEIGHTS = re.compile(r".+:(?:latest|[\d.x]+[bm](?:-.+)?)")
 
 
 class _Gaps(msgspec.Struct):
@@ -39,12 +50,12 @@ def tariffs(
     model: str, provider: str, tier: str, region: str | None
 ) -> Callable[[datetime], Tariff | None]:
     """Return a function that gives a model's tariff at a time, or `None` if it has no price."""
-    name, reseller, markup = plain(model)
+    name, reseller, markup = _canonical_name(model)
     if name in _GAPS.aliases:
         eras = [(day, tariffs(real, provider, tier, region)) for day, real in _GAPS.aliases[name]]
         return lambda at: next(find for day, find in reversed(eras) if day <= at.date())(at)
     regional = _GAPS.regions.get(region or "", 1.0)
-    for spelling in spellings(model, provider):
+    for spelling in _spellings(model, provider):
         try:
             found = calc_price(Usage(input_tokens=0), spelling.model, provider_id=spelling.provider)
         except LookupError:
@@ -111,3 +122,45 @@ def _rates(prices: ModelPrice, size: int) -> Rates:
         web_search=total(size, web_searches=1) if stated.get("web_searches_kcount") else None,
         request=round(float(base) - each * size, 12),
     )
+
+
+class _Spelling(NamedTuple):
+    model: str
+    provider: str | None
+    factor: float = 1.0
+
+
+def _spellings(model: str, provider: str) -> Iterator[_Spelling]:
+    """Yield the ways to ask for a model, the most exact first."""
+    if _WEIGHTS.fullmatch(model):
+        return
+    if bedrock := _BEDROCK.fullmatch(model.rpartition("/")[2]):  # An id, or an ARN that ends in it.
+        if "us-gov" in model:
+            yield _Spelling(f"global.{bedrock[2]}", "aws", _GOV_CLOUD)
+            yield _Spelling(bedrock[2], "aws", _GOV_CLOUD)
+        else:
+            yield _Spelling(bedrock[0], "aws")
+        return
+    if provider:
+        yield _Spelling(model, provider)
+    if prefixed := _PREFIXED.fullmatch(model):  # anthropic/claude-..., openai:gpt-...
+        yield _Spelling(prefixed[2], prefixed[1])
+    if resource := re.search(r"(?:^|/)models/(.+)", model):  # The name of a resource of Google's.
+        yield _Spelling(resource[1], "google")
+    yield _Spelling(model, None)
+    if (dashed := _dashed(model)) != model:
+        yield _Spelling(dashed, None)
+
+
+def _dashed(model: str) -> str:
+    """GitHub writes `claude-opus-5.6` where Anthropic has `claude-opus-5-6`."""
+    return model.replace(".", "-") if model.startswith("claude-") else model
+
+
+def _canonical_name(model: str) -> _Spelling:
+    """Return the maker's name for a model, without provider or date, and a reseller's markup."""
+    if bedrock := _BEDROCK.fullmatch(model.rpartition("/")[2]):
+        name = re.sub(r"^\w+\.|(?:-\d{8})?(?:-v\d+(?::\d+)?)?$", "", bedrock[2])
+        markup = _GOV_CLOUD if "us-gov" in model else 1.0 if bedrock[1] == "global" else _REGIONAL
+        return _Spelling(name, "aws", markup)
+    return _Spelling(_dashed(re.sub(r"^[\w-]+[/:]|[-@]\d{8}$|@default$", "", model)), None)

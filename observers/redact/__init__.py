@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from observers.events import Event
 from observers.events.codec import field_types
 from observers.events.types import WORDLESS
-from observers.redact.names import is_secret_name
+from observers.redact.patterns import is_secret_name
 from observers.redact.search import find_secrets
 from observers.util.values import FrozenDict, FrozenList
 

@@ -5,13 +5,25 @@ window at a time, because the regex engine keeps the GIL, and so holds up the ho
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 
-from observers.redact import escapes, keys, patterns
+from observers.redact import keys, patterns
 from observers.redact.keys import Span
-from observers.redact.names import is_secret_name
-from observers.redact.sieve import Sieve
+from observers.redact.patterns import is_secret_name
+
+_ESCAPE = re.compile(
+    rb"(?:\x1b|\\\\?(?:x1[bB]|033|u001[bB]|e))\[[0-9;?]{0,40}+[A-Za-z]"
+    rb"|\\{1,4}+(?:(?P<letter>[nrt])|(?:x|u00)(?P<code>[0-7][0-9a-fA-F]))"
+    rb"|%(?P<percent>[0-7][0-9a-fA-F])"
+)
+_LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
+_AS_MARKS = bytes.maketrans(b"\x1b%", b"\\\\")
+
+#: The rarest in prose and code come first. A regex runs from one to the next faster than `find`.
+_RARE = b"qkxwbgpudc"
+_Strings = tuple[bytes, ...]
 
 _WINDOW = 1 << 14
 _SHORT = 200
@@ -33,6 +45,77 @@ _STARTS = {
     *_IN_FLAGS,
     keys.BEGIN,
 }
+
+
+class _UnescapedLine:
+    """One line without its escapes, as `text`, and the way back to where its parts stood."""
+
+    def __init__(self, whole: bytes, start: int, end: int) -> None:
+        # Each piece of `text` begins at an offset in it, and came from an offset in `whole`.
+        self._offsets, self._origins, pieces = [0], [start], []
+        for escape in _ESCAPE.finditer(whole, start, end):
+            code = escape["code"] or escape["percent"]
+            meant = bytes([int(code, 16)]) if code else _LETTERS.get(escape["letter"], b"")
+            pieces.append(whole[start : escape.start()] + meant)
+            start = escape.end()
+            self._offsets.append(self._offsets[-1] + len(pieces[-1]))
+            self._origins.append(start)
+        self.text = b"".join([*pieces, whole[start:end]])
+
+    def origin(self, start: int, end: int) -> tuple[int, int]:
+        """Return where this part of `text` stood, without a colour code just outside it."""
+        return self._origin(start), self._origin(end - 1) + 1
+
+    def _origin(self, offset: int) -> int:
+        piece = bisect_right(self._offsets, offset) - 1
+        return self._origins[piece] + offset - self._offsets[piece]
+
+
+def _unescaped_lines(whole: bytes) -> Iterator[_UnescapedLine]:
+    """Yield each line that has an escape."""
+    marks, end = whole.translate(_AS_MARKS) + b"\n", 0
+    while (mark := marks.find(b"\\", end)) >= 0:
+        start, end = marks.rfind(b"\n", 0, mark) + 1, marks.index(b"\n", mark)
+        if _ESCAPE.search(whole, mark, end):
+            yield _UnescapedLine(whole, start, end)
+
+
+class Sieve:
+    """Strings that share a rare character are looked for together, by that character."""
+
+    def __init__(self, strings: Iterable[bytes]) -> None:
+        self._alone = sorted(set(strings))
+        self._groups = []
+        for rare in _RARE:
+            if group := tuple(string for string in self._alone if rare in string):
+                self._groups.append((_any_of(group, rare), group, rare))
+                self._alone = [string for string in self._alone if rare not in string]
+
+    def found_in(self, text: bytes) -> set[bytes]:
+        found = set()
+        for string in self._alone:
+            if text.find(string) >= 0:  # Quicker than `in`.
+                found.add(string)
+        for pattern, group, rare in self._groups:
+            hit = pattern.search(text)
+            while hit and (number := hit.lastindex):
+                found.add(group[number - 1])
+                group = group[: number - 1] + group[number:]
+                hit = _any_of(group, rare).search(text, hit.start()) if group else None
+        return found
+
+
+@cache
+def _any_of(strings: _Strings, rare: int) -> re.Pattern[bytes]:
+    """Return a pattern in which each string is followed by an empty group of its own."""
+    character = bytes([rare])
+    ways = (
+        b"%s(?<=%s)()" % (re.escape(string.partition(character)[2]), re.escape(string))
+        for string in strings
+    )
+    return re.compile(b"%s(?:%s)" % (re.escape(character), b"|".join(ways)))
+
+
 _in_words, _in_text = Sieve(_WORD_STARTS).found_in, Sieve(_STARTS).found_in
 
 
@@ -50,7 +133,7 @@ def _search(text: str) -> list[Span]:
     original = text.encode("ascii", "replace")
     found = list(_candidates(original))
     if "\\" in text or "\x1b" in text or "%" in text:
-        for line in escapes.plain_lines(original):
+        for line in _unescaped_lines(original):
             found += (line.origin(*span) for span in _candidates(line.text))
     spans: list[Span] = []
     for start, end in sorted(found):

@@ -15,8 +15,7 @@ from observers.events import Event
 from observers.journal.writer import Writer
 from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES, Kind, Scope
-from observers.notify.notices import Notices
-from observers.notify.notifier import Desktops, Notifier
+from observers.notify.notifier import Desktops, Notices, Notifier
 from observers.paths import Project, is_within, real
 from observers.prices import Prices
 from observers.runtime.export import Export

@@ -13,12 +13,11 @@ from observers.config import Config
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
 from observers.manifests.model import Kind, Scope, Skill
-from observers.notify.notices import Notices
+from observers.notify.notifier import Notices
 from observers.paths import real
 from observers.runtime.survey import SkillStatus, Survey
 from observers.runtime.workplaces import Workplaces
-from observers.trust.access import access_of, denied_roots
-from observers.trust.choices import identity, is_disabled, settings_of
+from observers.trust.choices import access_of, denied_roots, identity, is_disabled, settings_of
 from observers.trust.decide import TrustVerdict
 from observers.util import log
 from observers.worker.in_host.skills import SkillObserver

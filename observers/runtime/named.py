@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from observers.errors import ObserversError
 from observers.manifests.code import with_code
-from observers.manifests.read import MANIFEST_NAMES
+from observers.manifests.discover import MANIFEST_NAMES
 from observers.paths import Project, real
 from observers.runtime.survey import SkillStatus, Survey, fitting, survey
-from observers.trust.access import Access
+from observers.trust.choices import Access
 
 
 def find_to_try(project: Project, selector: str) -> tuple[Survey, SkillStatus]:

@@ -11,15 +11,20 @@ from msgspec.structs import replace
 
 from observers.config import Config, load_config
 from observers.errors import ObserversError
-from observers.manifests.code import CodeBudget, read_code, with_code
-from observers.manifests.discover import Discovery
+from observers.manifests.code import CodeBudget, read_code, read_other_files, with_code
+from observers.manifests.discover import Discovery, Parser
 from observers.manifests.model import SCOPES, Scope, Skill
-from observers.manifests.other_files import read_other_files
-from observers.manifests.read import Parser
 from observers.paths import PROJECT_SKILL_FOLDERS, Project, is_within, marked_root, real
 from observers.trust import grant_pins
-from observers.trust.access import Access, access_of, denied_roots
-from observers.trust.choices import SkillIdentity, grants_of, identity, is_disabled
+from observers.trust.choices import (
+    Access,
+    SkillIdentity,
+    access_of,
+    denied_roots,
+    grants_of,
+    identity,
+    is_disabled,
+)
 from observers.trust.decide import TrustVerdict, as_approved, decide
 from observers.trust.store import Grants, TrustStore, read_store
 from observers.util.text import suggestion

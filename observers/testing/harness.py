@@ -16,12 +16,11 @@ from observers import recording
 from observers.errors import ObserversError
 from observers.events import Event
 from observers.journal.entries import Entry, Record, Seen
+from observers.manifests.checks import check_code
 from observers.manifests.code import with_code
 from observers.manifests.discover import Discovery
-from observers.manifests.handlers import check_code
-from observers.manifests.metadata import metadata_of
+from observers.manifests.metadata import Needs, metadata_of
 from observers.manifests.model import Skill
-from observers.manifests.needs import Needs
 from observers.manifests.state import state_dir
 from observers.paths import Folders, Project, real
 from observers.runtime.api import StrPath

@@ -21,7 +21,7 @@ from observers.redact import redact
 from observers.report.selection import select
 from observers.runtime.survey import Survey
 from observers.testing.samples import STORY, sample
-from observers.trust.access import Access
+from observers.trust.choices import Access
 from observers.worker.context import MAX_LATER_SECONDS
 from observers.worker.in_host.rehearsal import rehearse
 from observers.worker.in_host.skills import CodeObserver

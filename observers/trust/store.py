@@ -109,7 +109,7 @@ class _Versioned(Struct):
 
 
 class _Spare(Struct):
-    """A copy of `TrustStore.disabled`. Forgetting anything else of the store lets less run, not more."""
+    """A backup of `TrustStore.disabled`: the only part whose loss would let more code run."""
 
     version: Literal[1]
     disabled: list[str]

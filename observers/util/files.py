@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -76,3 +77,12 @@ def code_stamp(sources: Iterable[Path]) -> object:
     stamps = [stamp(path) for path in sources]
     upgraded = any(each is None or each[-1] > _LOADED_NS for each in stamps)
     return stamps, _LOADED_NS if upgraded else None
+
+
+def descriptor_limit() -> int:
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if soft == resource.RLIM_INFINITY else soft

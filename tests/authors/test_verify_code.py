@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from observers.manifests.checks import check_code
 from observers.manifests.code import with_code
 from observers.manifests.discover import Discovery
-from observers.manifests.handlers import check_code
 from observers.paths import Folders, Project
 from tests.support import cli, write, write_skill
 

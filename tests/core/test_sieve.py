@@ -2,7 +2,7 @@
 
 import random
 
-from observers.redact.sieve import Sieve
+from observers.redact.search import Sieve
 
 STRINGS = (b"--", b"--user", b"-u", b"key", b"key=", b"token", b"pw", b"password ", b"sg.", b"/bot")
 

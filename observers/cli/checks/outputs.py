@@ -7,8 +7,14 @@ from collections.abc import Iterator
 from observers import otel
 from observers.cli.checks.finding import RECENT_SECONDS, Facts, Finding, Level
 from observers.errors import ObserversError
-from observers.notify import service
-from observers.notify.channels import NO_DESKTOP, Channel, channels, fault_file, read_fault
+from observers.notify.channels import (
+    NO_DESKTOP,
+    Channel,
+    channels,
+    fault_file,
+    read_fault,
+    service_client,
+)
 from observers.notify.notifier import ChannelQueue
 from observers.util.text import count
 
@@ -51,7 +57,7 @@ def send_test(facts: Facts) -> Iterator[Finding]:
 def _misconfigured(channel: Channel, facts: Facts) -> Finding | None:
     try:
         if channel.kind == "service":
-            service.connect(channel.address)
+            service_client(channel.address)
     except ObserversError as error:
         where = f"{facts.project.folders.config_file}: {channel.name}"
         return Finding("problem", _SUBJECT, f"{where} cannot be used: {error}")

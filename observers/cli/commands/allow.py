@@ -18,11 +18,10 @@ from observers.daemon import variables
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.install.migrate import migrate_hooks
-from observers.manifests.metadata import metadata_of
+from observers.manifests.code import read_other_files
+from observers.manifests.metadata import Needs, is_variable_name, metadata_of
 from observers.manifests.model import ENTRY_POINT, Skill
-from observers.manifests.needs import Needs, is_variable_name
-from observers.manifests.other_files import read_other_files
-from observers.notify.notices import clear_mark
+from observers.notify.notifier import clear_mark
 from observers.paths import Project, is_within
 from observers.runtime.confinement import with_refusals
 from observers.runtime.leftovers import Leftover, find_skill_or_leftover

@@ -92,8 +92,8 @@ def _opened(project: Project, output: Path | None) -> AbstractContextManager[Tex
 
 
 def _send(project: Project, rows: Iterator[reader.JsonEntry], as_json: bool) -> None:
-    from observers.otel.backfill import backfill
     from observers.otel.collector import Collector
+    from observers.otel.sender import backfill
 
     config, warnings = load_config(project)
     for warning in warnings:

@@ -5,8 +5,8 @@ import typer
 
 from observers.cli.options import JsonOption, ProjectOption, find_project
 from observers.cli.output import say, say_json
+from observers.hooks.file import write_starter
 from observers.hooks.shell import ShellHook, Skipped, verify_shell_hooks
-from observers.hooks.starter import write_starter
 from observers.paths import Folders
 from observers.util.text import count, printable
 

@@ -22,9 +22,9 @@ from observers.cli.options import (
 )
 from observers.cli.output import say, say_diff, say_json, say_stderr
 from observers.errors import ObserversError
+from observers.manifests.code import read_other_files
 from observers.manifests.model import Skill
-from observers.manifests.other_files import read_other_files
-from observers.notify.notices import clear_mark
+from observers.notify.notifier import clear_mark
 from observers.runtime.confinement import with_refusals
 from observers.runtime.survey import Survey, survey
 from observers.trust import choices, copies, grant_pins

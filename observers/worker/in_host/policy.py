@@ -7,7 +7,7 @@ from pathlib import Path
 
 from observers.config import WorkersConfig
 from observers.paths import Folders, Project, account_home, bundled_skills, is_within, real
-from observers.trust.access import Access
+from observers.trust.choices import Access
 from observers.util.endpoints import Endpoint
 from observers.worker.in_host.packages import folder_of
 from observers.worker.protocol import Policy

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from observers.config import Confinement, WorkersConfig
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.paths import Project, ready_made_skills, real
-from observers.trust.access import Access
+from observers.trust.choices import Access
 from observers.trust.store import Grants
 from observers.worker.in_host.forker import TEMPLATES, TemplateProcess
 from observers.worker.in_host.policy import make_policy, template_environment

@@ -19,8 +19,8 @@ from observers.dispatch.recorder import Recorder
 from observers.events import Event
 from observers.manifests.model import Skill
 from observers.paths import Project
-from observers.trust.access import Access
-from observers.util import descriptors
+from observers.trust.choices import Access
+from observers.util import files
 from observers.worker import protocol
 from observers.worker.in_host import proof
 from observers.worker.in_host.forker import TEMPLATES
@@ -107,7 +107,7 @@ class WorkerObserver(FleetMember):
         self._config = config
         # Half of the descriptors are left to the host.
         each = DESCRIPTORS + bool(access.grants.connect)
-        self.most_live = min(config.max_live, descriptors.limit() // 2 // each)
+        self.most_live = min(config.max_live, files.descriptor_limit() // 2 // each)
         TEMPLATES.hold(self)
 
     def after_fork(self) -> None:

@@ -1,0 +1,382 @@
+"""Static checks of a skill's code: syntax, handlers, misnamed files and missing imports.
+
+None of the code is run.
+"""
+
+import ast
+import difflib
+import marshal
+import os
+import re
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from importlib.machinery import PathFinder
+from itertools import islice
+from pathlib import Path, PurePath
+
+from observers import events
+from observers.events.taxonomy import snake_case
+from observers.manifests.code import SKIPPED_FOLDERS
+from observers.manifests.discover import MANIFEST_NAMES
+from observers.manifests.metadata import metadata_of, package_name
+from observers.manifests.model import ENTRY_POINT, Problem, Skill
+from observers.util import files, python, text
+
+_HANDLERS = {f"on_{snake_case(event)}": event for event in events.ALL}
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+# With one of these, a module may have handlers that no reading of it can find.
+_DYNAMIC = {"*", "__getattr__", "globals", "vars", "setattr", "exec"}
+# Comparing a name with every handler's takes milliseconds.
+_MAX_NAMES_COMPARED = 200
+
+_MAX_SEARCH_LEVELS = 2
+_MAX_SEARCH_FOLDERS = 50
+_MAX_FILES_READ = 50
+_MAX_BYTES_READ = 64 << 10
+_MAX_MISNAMED_WARNINGS = 5
+# What a skill shows to the agent, hands to the user, or tests itself with.
+_NOT_ITS_CODE = r"assets|docs?|examples?|fixtures|references?|resources|templates?|tests?|venv"
+_PYTHON_SUFFIXES = r"py[3w]?|python"
+_OTHER_SUFFIXES = (
+    r"ipynb|pyc|[cm]?[jt]sx?|(ba|z|k|fi|c)?sh|nu|ps1|bat|cmd|exe|wasm|jar|go|rs|rb|php|pl|lua|r|jl|java|kts?"
+    r"|scala|groovy|clj|cs|fsx?|swift|dart|c|cc|cpp|zig|nim|exs?|erl|hs|ml|tcl|awk|applescript"
+)
+_ANY_HANDLER = "|".join(f"on_{snake_case(event)}" for event in events.ALL)
+_DEFINES_HANDLER = rf"(?m)^(async )?def (({_ANY_HANDLER})\(|observe\(\s*event\b)"
+
+_IMPORT_GUARDS = ("ImportError", "ModuleNotFoundError", "TYPE_CHECKING", "version_info", "platform")
+
+MAX_COMPILE_MB = 256
+# These are seconds of CPU time, so that a busy machine does not change the result.
+MAX_COMPILE_SECONDS = 30
+_SECONDS_FOR_ANY_SKILL = 0.5
+_SECONDS_PER_MB = 10
+
+# Prints one byte for each source that it gets through. A syntax error is the caller's to report.
+_COMPILE_SCRIPT = """
+import _ast, _signal, marshal, os, resource, sys
+sources, seconds, memory = marshal.loads(sys.stdin.buffer.read())
+_signal.signal(_signal.SIGPROF, _signal.SIG_DFL)
+_signal.setitimer(_signal.ITIMER_PROF, seconds)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+if sys.platform == "linux":
+    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+for source in sources:
+    try:
+        compile(source, "", "exec")
+        compile(source, "", "exec", _ast.PyCF_ONLY_AST)
+    except (SyntaxError, ValueError, RecursionError):
+        pass
+    os.write(1, b".")
+"""
+
+
+def check_code(skill: Skill) -> list[Problem]:
+    """Return syntax errors, and each file or handler that would never run or could not."""
+    costly = _too_costly_file(skill)
+    if costly is not None:
+        message = (
+            "the skill's code was not checked: this file is nested too deeply, or takes too long "
+            f"or over {MAX_COMPILE_MB} MiB to compile. Simplify it, or split it."
+        )
+        return [Problem(1, message, file=str(skill.manifest.parent / costly))]
+    problems = _check_misnamed(skill)
+    for name, source in skill.sources.items():
+        file = str(skill.manifest.parent / name)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                # Only compiling finds the likes of a `return` outside a function.
+                compile(source, file, "exec", dont_inherit=True)
+                tree = ast.parse(source, file)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+            problems.append(Problem(line, f"syntax error: {cause}.", file=file))
+            continue
+        if name == ENTRY_POINT:
+            problems += [
+                Problem(line, said, file=file) for line, said in _check_handlers(tree, skill)
+            ]
+    return problems
+
+
+def _check_handlers(tree: ast.Module, skill: Skill) -> list[tuple[int, str]]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    used = {node.id for node in names if isinstance(node.ctx, ast.Load)}
+    bindings = list(_bindings(tree))
+    found = sorted(_redefined(tree))
+    compared = 0
+    for name, line, node in bindings:
+        event = _HANDLERS.get(name)
+        if name == "observe" or event in skill.hooks:
+            if isinstance(node, _Function) and (fault := _why_uncallable(node)):
+                found.append((line, f"{name} {fault}."))
+        elif name in used:
+            continue
+        elif event is not None:
+            found.append(
+                (line, f"{name} is never called: add {event.__name__} to `runtime_hooks`.")
+            )
+        elif _may_be_misspelt_handler(name, node) and compared < _MAX_NAMES_COMPARED:
+            compared += 1
+            hint = _handler_hint(name[:100])
+            if hint is not None:
+                cause = f"{name} is not a handler's name, so it is never called."
+                found.append((line, cause + hint))
+    answers = [f"on_{snake_case(event)}" for event in skill.hooks]
+    bound = {name for name, _, _ in bindings}
+    if not (found or bound & {"observe", *answers} or (bound | used) & _DYNAMIC):
+        advice = f"Define {' or '.join([*answers[:1], 'observe'])} at the top level."
+        return [(1, f"no function handles a declared event. {advice}")]
+    return sorted(found)
+
+
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Yield what lies in a module or function, but not inside the functions and classes in it."""
+    pending = list(ast.iter_child_nodes(scope))
+    for node in pending:
+        yield node
+        if not isinstance(node, _Function | ast.ClassDef | ast.Lambda):
+            pending += ast.iter_child_nodes(node)
+
+
+def _bindings(tree: ast.Module) -> Iterator[tuple[str, int, ast.AST]]:
+    """Yield each name that the module defines, assigns or imports, with its line and node."""
+    for node in _own_nodes(tree):
+        if isinstance(node, _Function):
+            yield node.name, node.lineno, node
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name, node.lineno, node
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id, node.lineno, node
+
+
+def _redefined(tree: ast.Module) -> Iterator[tuple[int, str]]:
+    lines: dict[str, int] = {}
+    for node in tree.body:
+        if isinstance(node, _Function) and (node.name in _HANDLERS or node.name == "observe"):
+            if earlier := lines.pop(node.name, None):
+                yield earlier, f"{node.name} is never called: line {node.lineno} defines it again."
+            if not node.decorator_list:
+                lines[node.name] = node.lineno
+
+
+def _may_be_misspelt_handler(name: str, node: ast.AST) -> bool:
+    """A variable may have any name, and a decorator may be what calls its function."""
+    if isinstance(node, _Function) and not node.decorator_list:
+        return not name.startswith("_")
+    return name.startswith(("on_before", "on_after"))
+
+
+def _handler_hint(name: str) -> str | None:
+    """Return a hint for a function that looks like an attempt at a handler."""
+    if name == "on_event" or difflib.get_close_matches(name.lower(), ["observe"], cutoff=0.8):
+        return " Did you mean observe?"
+    for spelling in (name, name.removeprefix("on")):
+        try:
+            return f" Did you mean on_{snake_case(events.resolve(spelling))}?"
+        except ValueError:
+            continue
+    close = name.startswith("on_") or difflib.get_close_matches(name.lower(), _HANDLERS, cutoff=0.9)
+    return text.suggestion(name, _HANDLERS) if close else None
+
+
+def _why_uncallable(function: _Function) -> str | None:
+    """Say why calling a handler with an event would fail, or would do nothing."""
+    if function.decorator_list:
+        return None
+    given = function.args
+    positional = [argument.arg for argument in (*given.posonlyargs, *given.args)]
+    required = positional[: len(positional) - len(given.defaults)]
+    keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+    unfilled = [argument.arg for argument, default in keywords if default is None]
+    if (
+        not (positional or given.vararg)
+        or positional[:1] in (["skill"], ["self"])
+        or len(required) + len(unfilled) > 2
+        or set(unfilled) - {"skill"}
+    ):
+        return "must take `(event)` or `(event, skill)`"
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _own_nodes(function)):
+        return "is a generator, so its body never runs. Remove `yield`"
+    return None
+
+
+def _check_misnamed(skill: Skill) -> list[Problem]:
+    """Return a warning for each file that looks like the skill's observer, but will not run."""
+    if skill.has_code or not skill.hooks:
+        return []
+    found = list(_files_near_top(skill.path))
+    scripts = [file for file in found if file.suffix == ".py"][:_MAX_FILES_READ]
+    meant = {*filter(_has_observers_name, found), *filter(_defines_handler, scripts)}
+    return [
+        _misnamed_warning(skill, file.relative_to(skill.path))
+        for file in sorted(meant)[:_MAX_MISNAMED_WARNINGS]
+    ]
+
+
+def _files_near_top(top: Path) -> Iterator[Path]:
+    """Yield the files near the top of a skill's folder, but none of a skill inside it."""
+    for folder, subfolders, names in islice(os.walk(top), _MAX_SEARCH_FOLDERS):
+        level = len(Path(folder).relative_to(top).parts)
+        if level and any(name.lower() in MANIFEST_NAMES for name in names):
+            subfolders.clear()
+            continue
+        subfolders[:] = (
+            sorted(filter(_may_hold_code, subfolders)) if level < _MAX_SEARCH_LEVELS else []
+        )
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _may_hold_code(name: str) -> bool:
+    return not (name[0] == "." or name in SKIPPED_FOLDERS or re.fullmatch(_NOT_ITS_CODE, name))
+
+
+def _has_observers_name(file: Path) -> bool:
+    stem, ending = _stem_and_ending(file)
+    if stem in ("__init__", "__main__"):
+        stem = file.parent.name.lower()
+    if not re.fullmatch(f"{_PYTHON_SUFFIXES}|{_OTHER_SUFFIXES}|", ending):
+        return False
+    # `observe.sh` and `server.py` are as near as a typing mistake, and are ordinary scripts.
+    is_typo = sorted(stem) == sorted("observer") or stem in ("obsever", "oberver", "observor")
+    return stem in ("observer", "observers") or is_typo
+
+
+def _stem_and_ending(file: Path) -> tuple[str, str]:
+    """Return `observer` and `py` for `Observer.py.txt` and for `observer (1).py`."""
+    stem, ending, *_ = f"{file.name.lower()}.".split(".")
+    return re.sub(r"( copy| ?\(\d+\)| \d+)$", "", stem).strip(), ending.strip()
+
+
+def _defines_handler(file: Path) -> bool:
+    try:
+        source = text.from_bytes(files.read_regular(file, _MAX_BYTES_READ))
+    except OSError:
+        return False
+    return re.search(_DEFINES_HANDLER, source) is not None
+
+
+def _misnamed_warning(skill: Skill, name: Path) -> Problem:
+    if not re.fullmatch(_PYTHON_SUFFIXES, _stem_and_ending(name)[1]) and name.suffix != ".py":
+        fix = f"Write it in Python, as {ENTRY_POINT}"
+    elif len(name.parts) == 1:
+        fix = f"Rename it to {ENTRY_POINT}"
+    else:
+        fix = f"Move it there, as {ENTRY_POINT}"
+    cause = f"{name} will not run: only {ENTRY_POINT} beside {skill.manifest.name} does"
+    return Problem(1, f"{cause}. {fix}.", file=str(skill.manifest.parent / name))
+
+
+def check_imports(skill: Skill) -> list[Problem]:
+    """Return each import, in `observer.py` or what it imports, that nothing provides."""
+    if _too_costly_file(skill) is not None:
+        return []  # `check_code` reports it.
+    own = {PurePath(part).stem for name in skill.sources for part in PurePath(name).parts}
+    known = {*sys.stdlib_module_names, *own, "observers", ""}
+    foreign: dict[str, tuple[str, int]] = {}
+    reached = [ENTRY_POINT] if ENTRY_POINT in skill.sources else []
+    unreached = _files_by_module(skill)
+    for file in reached:
+        for parts, line in _imports(skill.sources[file]):
+            top = parts[0]
+            if top in own or not top:
+                reached += [name for part in parts for name in unreached.pop(part, ())]
+            if top not in known:
+                foreign.setdefault(top, (file, line))
+    declared = {_normalized(package_name(each) or "") for each in metadata_of(skill).dependencies}
+    # A package may have another name than its module, as PyYAML has, and so be any of them.
+    if declared - set(map(_normalized, foreign)):
+        return []
+    libraries = python.libraries()
+    return [
+        Problem(line, _missing_module_message(top), file=str(skill.manifest.parent / file))
+        for top, (file, line) in foreign.items()
+        if _normalized(top) not in declared and not PathFinder.find_spec(top, libraries)
+    ]
+
+
+def _missing_module_message(module: str) -> str:
+    return (
+        f"{module} is imported, but is neither installed nor declared. Name its package in a "
+        f'`# /// script` block in {ENTRY_POINT}: dependencies = ["{_normalized(module)}"]'
+    )
+
+
+def _normalized(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _files_by_module(skill: Skill) -> dict[str, list[str]]:
+    """Return the skill's other files, by the part of an import that may run them."""
+    found: dict[str, list[str]] = {}
+    for name in skill.sources:
+        path = PurePath(name)
+        module = path.parent.name if path.stem == "__init__" else path.stem
+        if name != ENTRY_POINT:
+            found.setdefault(module, []).append(name)
+    return found
+
+
+def _imports(source: bytes) -> Iterator[tuple[list[str], int]]:
+    """Yield the names in each import and its line, but for those that the code can do without.
+
+    The first name is the top-level module, which is "" in a relative import.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pending: list[ast.AST] = [ast.parse(source)]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    for node in pending:
+        if isinstance(node, ast.Import):
+            yield from ((alias.name.split("."), node.lineno) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = "." * node.level + (node.module or "")
+            yield [*base.split("."), *(alias.name for alias in node.names)], node.lineno
+        elif not _is_optional(node):
+            pending += (
+                each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)
+            )
+
+
+def _is_optional(node: ast.AST) -> bool:
+    """Say whether a statement is ready for an import to fail, or runs only in some places."""
+    guards: list[ast.AST] = []
+    if isinstance(node, ast.Try):
+        guards = [handler.type for handler in node.handlers if handler.type]
+    elif isinstance(node, ast.With):
+        guards = list(node.items)
+    elif isinstance(node, ast.If):
+        guards = [node.test]
+    parts = (part for guard in guards for part in ast.walk(guard))
+    return any(getattr(part, "id", getattr(part, "attr", None)) in _IMPORT_GUARDS for part in parts)
+
+
+def _too_costly_file(skill: Skill) -> str | None:
+    """Return the file at which compiling a project's skill passes a limit, if there is one.
+
+    A limited subprocess compiles the code before this process does. No limit on size would bound
+    Python's compiler: it doubles the code at each nested `finally`, so 1 KB can take gigabytes.
+    The code of other scopes runs without a review, so it is not checked this way.
+    """
+    if skill.scope != "project" or not skill.sources:
+        return None
+    names = list(skill.sources)
+    compiled = _count_compiled(tuple(skill.sources.values()))
+    return names[compiled] if compiled < len(names) else None
+
+
+@lru_cache(maxsize=1)
+def _count_compiled(sources: tuple[bytes, ...]) -> int:
+    seconds = _SECONDS_FOR_ANY_SKILL + _SECONDS_PER_MB * sum(map(len, sources)) / (1 << 20)
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _COMPILE_SCRIPT],
+        input=marshal.dumps((sources, min(seconds, MAX_COMPILE_SECONDS), MAX_COMPILE_MB << 20)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        check=False,
+    )
+    return len(done.stdout)
