@@ -33,7 +33,9 @@ class Dispatcher(Emitter):
 
     def __init__(self, inline: bool) -> None:
         super().__init__(dict.fromkeys(events.ALL), Intake(self.report_drops), InlineTurns())
-        self._signals = {kind: Signal(kind, self) for kind in events.ALL}
+        self._signals = {
+            kind: Signal(kind, self.observe, self.unobserve, self.send) for kind in events.ALL
+        }
         self._inline = inline
         #: Those that are connected, and those that were and may still be at work.
         self._observers: tuple[Observer, ...] = ()
@@ -52,8 +54,8 @@ class Dispatcher(Emitter):
         return self._intake.recorder
 
     @property
-    def waiting(self) -> bool:
-        return any(observer.waiting for observer in self._observers)
+    def has_timers(self) -> bool:
+        return any(observer.has_timers for observer in self._observers)
 
     def record_to(self, recorder: "Recorder") -> None:
         self._intake.recorder = recorder

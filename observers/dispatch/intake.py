@@ -130,7 +130,7 @@ class Intake(Lane[_Item]):
         if self._worked_at > self._reported_at + LINGER:
             self._report()
 
-    def linger(self) -> bool:
+    def on_idle(self) -> bool:
         self._report()
         return time.monotonic() < self._worked_at + IDLE_SECONDS
 

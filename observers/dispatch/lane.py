@@ -54,7 +54,7 @@ class Lane(Generic[T]):
     def consume(self, batch: list[T]) -> None:
         raise NotImplementedError
 
-    def linger(self) -> bool:
+    def on_idle(self) -> bool:
         """Say whether the idle thread should stay. Called about once in `LINGER` seconds."""
         return False
 
@@ -149,7 +149,7 @@ class Lane(Generic[T]):
     def _run(self) -> None:
         self._thread = threading.get_ident()
         while True:
-            if self._step(LINGER) or (not self.closed and self.linger()):
+            if self._consume_batch(LINGER) or (not self.closed and self.on_idle()):
                 continue
             self.release()
             with self._changed:
@@ -164,7 +164,7 @@ class Lane(Generic[T]):
             if self._running or not self.queue:
                 return
             self._running = True
-        while _left(deadline) and self._step(0):
+        while _left(deadline) and self._consume_batch(0):
             pass
         self.release()
         self._running = self.awake = False
@@ -175,9 +175,9 @@ class Lane(Generic[T]):
         self.awake = bool(self.queue)
         return self.awake
 
-    def _step(self, patience: float) -> bool:
+    def _consume_batch(self, timeout: float) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._has_work() or self.closed, patience)
+            self._changed.wait_for(lambda: self._has_work() or self.closed, timeout)
             batch: list[T] = []
             weight = 0
             while self.queue and len(batch) < self.batch_size and weight < MAX_BYTES // 32:

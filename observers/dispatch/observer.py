@@ -52,8 +52,8 @@ class Observer(Lane[Event]):
         self._counting = threading.Lock()
 
     @property
-    def waiting(self) -> bool:
-        """Whether it has work to come that no event will bring."""
+    def has_timers(self) -> bool:
+        """Whether a call of `skill.later` is still to be made."""
         return False
 
     def wants(self, event: Event) -> bool:

@@ -1,15 +1,15 @@
 """The blinker signal of one event, which is also the register of its observers."""
 
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator
+from typing import Any
 
 import blinker
 
 from observers.dispatch.observer import Observer, Receiver
 from observers.events import Event
 
-if TYPE_CHECKING:
-    from observers.dispatch.dispatcher import Dispatcher
+#: Takes the events, the function, the class of observer to wrap it in, and the sender.
+_Register = Callable[[list[type[Event]], Callable[..., object], type[Receiver], object], None]
 
 
 class Signal(blinker.Signal):
@@ -17,24 +17,33 @@ class Signal(blinker.Signal):
 
     One that does not take those arguments is called with the event alone, as by `observe`.
     blinker keeps the register and matches senders. Its own `send` has no order, waits for each
-    receiver and stops at the first exception, so the dispatcher delivers instead.
+    receiver and stops at the first exception, so the dispatcher delivers instead: `observe`,
+    `unobserve` and `deliver` are its methods.
     """
 
-    def __init__(self, kind: type[Event], dispatcher: "Dispatcher") -> None:
+    def __init__(
+        self,
+        kind: type[Event],
+        observe: _Register,
+        unobserve: _Register,
+        deliver: Callable[[object, Event], None],
+    ) -> None:
         super().__init__(kind.__doc__)
         self._kind = kind
-        self._dispatcher = dispatcher
+        self._observe = observe
+        self._unobserve = unobserve
+        self._deliver = deliver
 
     def connect(self, receiver: Any, sender: Any = blinker.ANY, weak: bool = False) -> Any:
         """Observe the event. Whatever `weak` says, the receiver stays until it disconnects."""
         if not callable(receiver):
             raise TypeError(f"a receiver is a function of (sender, event), not {receiver!r}")
-        self._dispatcher.observe([self._kind], receiver, Receiver, sender)
+        self._observe([self._kind], receiver, Receiver, sender)
         return receiver
 
     def disconnect(self, receiver: Any, sender: Any = blinker.ANY) -> None:
         """Undo `connect`. What was sent before this call still arrives."""
-        self._dispatcher.unobserve([self._kind], receiver, Receiver, sender)
+        self._unobserve([self._kind], receiver, Receiver, sender)
 
     def send(self, sender: Any = None, /, **kwargs: Any) -> list[Any]:
         """Deliver `event=` as `emit` does. Observers give no answers, so the list is empty."""
@@ -42,7 +51,7 @@ class Signal(blinker.Signal):
             name = self._kind.__name__
             raise TypeError(f"this signal is sent as send(sender, event=events.{name}(...))")
         if not self.is_muted:
-            self._dispatcher.send(sender, kwargs["event"])
+            self._deliver(sender, kwargs["event"])
         return []
 
     async def send_async(self, sender: Any = None, /, **kwargs: Any) -> list[Any]:

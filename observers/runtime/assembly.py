@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from observers.runtime.survey import Survey, select, survey
 from observers.runtime.watch import Watcher
 from observers.util import forks, log
 from observers.worker.in_host.supervisor import Environments
+from observers.worker.in_host.timers import Clock
 
 if TYPE_CHECKING:
     from observers.hooks.manager import HooksManager
@@ -54,6 +56,7 @@ class Assembly:
         export: bool = False,
         desktops: Desktops | None = None,
         environments: Environments | None = None,
+        clock: type[Clock] = Clock,
         hooks: "Callable[[], HooksManager] | None" = None,
         relays: bool = False,
         quiet: bool = False,
@@ -69,7 +72,9 @@ class Assembly:
         if export:
             self.recorder.notify = self._notifier.deliver
         notices = Notices(project.folders, self.recorder)
-        self._skills = LoadedSkills(dispatcher, self.recorder, notices, environments, quiet=quiet)
+        self._skills = LoadedSkills(
+            dispatcher, self.recorder, notices, environments, clock, quiet=quiet
+        )
         self._watcher = Watcher(self.load)
         if hooks is not None and os.path.lexists(project.folders.hooks_file):
             from observers.hooks.shell import register_shell_hooks
@@ -128,6 +133,10 @@ class Assembly:
             # With no folder named, the root was taken for it.
             if self._project.working not in (before.working, (before.root,)):
                 self.load()
+
+    def advance_clocks(self, until: datetime) -> None:
+        with self._lock:
+            self._skills.advance_clocks(until)
 
     def add(self, kind: Kind, path: str | os.PathLike[str], scope: Scope | None) -> bool:
         """Load the skill or plugin at `path`, and say whether it is active."""

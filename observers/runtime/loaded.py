@@ -1,7 +1,9 @@
 """The skills that are connected to a dispatcher, and the events that tell of their loading."""
 
 import logging
+import os
 from collections.abc import Set
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,19 +11,28 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from observers import events
-from observers.config import Config
+from observers.config import Config, WorkersConfig
 from observers.dispatch.dispatcher import Dispatcher
 from observers.dispatch.recorder import Recorder
 from observers.manifests.model import Kind, Scope, Skill
 from observers.notify.notifier import Notices
-from observers.paths import real
+from observers.paths import Project, real
 from observers.runtime.survey import SkillStatus, Survey
 from observers.runtime.workplaces import Workplaces
-from observers.trust.choices import access_of, denied_roots, identity, is_disabled, settings_of
+from observers.trust.choices import (
+    Access,
+    access_of,
+    denied_roots,
+    identity,
+    is_disabled,
+    settings_of,
+)
 from observers.trust.decide import TrustVerdict
 from observers.util import log
-from observers.worker.in_host.skills import SkillObserver
-from observers.worker.in_host.supervisor import Environments, WorkerObserver, make_observer
+from observers.worker.in_host.fleet import WorkerObserver
+from observers.worker.in_host.skills import BundledObserver, SkillObserver
+from observers.worker.in_host.supervisor import Environments, OnRefusal
+from observers.worker.in_host.timers import Clock
 
 _Pairs = dict[Kind, tuple[type, type]]
 _LOAD: _Pairs = {
@@ -50,6 +61,25 @@ class _Connection(NamedTuple):
     version: str | None
 
 
+def make_observer(
+    skill: Skill,
+    project: Project,
+    recorder: Recorder,
+    clock: Clock,
+    access: Access,
+    config: WorkersConfig,
+    environments: Environments | None = None,
+    on_refusal: OnRefusal = lambda reason: None,
+) -> SkillObserver:
+    """Return the observer that runs `skill`: in a worker, unless it is ours or has no code."""
+    if not skill.sources:
+        return SkillObserver(skill, project, recorder, clock)
+    if skill.bundled:
+        return BundledObserver(skill, project, recorder, clock)
+    environments = environments or (lambda event: os.environ)
+    return WorkerObserver(skill, project, recorder, clock, access, config, environments, on_refusal)
+
+
 class LoadedSkills:
     """Keeps one observer connected for each skill that should run. The caller serialises calls.
 
@@ -62,12 +92,14 @@ class LoadedSkills:
         recorder: Recorder,
         notices: Notices,
         environments: Environments | None,
+        clock: type[Clock],
         *,
         quiet: bool,
     ) -> None:
         self.quiet = quiet
         self._notices = notices
         self._environments = environments
+        self._new_clock = clock
         self.workplaces = Workplaces()
         self._dispatcher = dispatcher
         self._recorder = recorder
@@ -103,11 +135,15 @@ class LoadedSkills:
         new = []
         for status in (status for key, status in wanted.items() if key not in self._loaded):
             observer = make_observer(
-                status.skill, found.project, self._recorder, status.access, found.config.workers
+                status.skill,
+                found.project,
+                self._recorder,
+                self._new_clock(),
+                status.access,
+                found.config.workers,
+                self._environments,
+                on_refusal=partial(self._notices.update, status.skill, "refused"),
             )
-            if isinstance(observer, WorkerObserver):
-                observer.on_refusal = partial(self._notices.update, status.skill, "refused")
-                observer.environments = self._environments or observer.environments
             observer.configure(settings_of(found.store, status.identity))
             if status.skill.base:
                 observer.sessions = self.workplaces.sessions[status.skill.base]
@@ -128,6 +164,10 @@ class LoadedSkills:
                 self._notices.update(status.skill, "changed", status.reason or None)
         self._announce_trust(found)
         self._announce(new, _LOAD)
+
+    def advance_clocks(self, until: datetime) -> None:
+        for loaded in self._loaded.values():
+            loaded.observer.advance_clock(until)
 
     def close(self) -> None:
         """Announce every unload. The skills stay connected while the dispatcher drains."""

@@ -1,6 +1,7 @@
 """The runtime of our commands and the daemon, which pass on another process's events."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from observers.dispatch.recorder import Tap
 from observers.events import Event, SkillInvoked
@@ -12,6 +13,7 @@ from observers.runtime.assembly import Assembly
 from observers.runtime.invoked import located
 from observers.runtime.survey import Survey
 from observers.worker.in_host.supervisor import Environments
+from observers.worker.in_host.timers import Clock
 
 
 class Relay(Runtime):
@@ -38,6 +40,7 @@ class Relay(Runtime):
         export: bool = True,
         desktops: Desktops | None = None,
         environments: Environments | None = None,
+        clock: type[Clock] = Clock,
     ) -> None:
         super().__init__()
         self._lost = 0
@@ -50,6 +53,7 @@ class Relay(Runtime):
             export=export,
             desktops=desktops,
             environments=environments,
+            clock=clock,
             hooks=(lambda: self.hooks) if shell_hooks else None,
             relays=True,
             quiet=quiet,
@@ -64,7 +68,7 @@ class Relay(Runtime):
     @property
     def waiting(self) -> bool:
         """Whether a skill has a call of `skill.later` still to come."""
-        return self._dispatcher.waiting
+        return self._dispatcher.has_timers
 
     def refresh(self, *, thorough: bool = False) -> None:
         """Reload if anything may have changed. Cheap enough for each batch, unless `thorough`."""
@@ -73,6 +77,10 @@ class Relay(Runtime):
     def work_in(self, session_id: str, folder: str) -> None:
         """Say where a session's agent works, which in a monorepo brings further skills."""
         self._assembly.work_in(session_id, folder)
+
+    def advance_clocks(self, until: datetime) -> None:
+        """With a simulated `clock`, queue each skill's timers that are due by `until`."""
+        self._assembly.advance_clocks(until)
 
     def completed(self, event: Event) -> Event:
         """Return the event with what only the disk can tell: where an invoked skill lies."""

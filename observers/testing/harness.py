@@ -35,7 +35,7 @@ from observers.util.text import printable
 from observers.util.values import thaw
 from observers.worker.context import NOTIFICATION
 from observers.worker.in_host import packages
-from observers.worker.in_host.rehearsal import rehearse
+from observers.worker.in_host.timers import SimulatedClock
 from observers.worker.store import Store
 
 _MOST_SHOWN = 3
@@ -103,8 +103,7 @@ class Harness:
             declared = [each for skill in skills for each in metadata_of(skill).dependencies]
             if dependencies and declared:
                 grants = replace(grants, packages=packages.install(project, declared))
-            _configure(project, skills, grants, timeout)
-            self._rehearsal = stack.enter_context(rehearse(project, chosen))
+            _configure(project, skills, grants, chosen, timeout)
             self._runtime = stack.enter_context(
                 Relay(
                     project,
@@ -113,6 +112,7 @@ class Harness:
                     quiet=True,
                     tap=self._entries.append,
                     export=False,
+                    clock=SimulatedClock,
                 )
             )
             if warnings := self._runtime.survey.warnings:
@@ -132,7 +132,7 @@ class Harness:
             plugin = skills[0].kind == "plugin"
             load = self._runtime.connect_plugin if plugin else self._runtime.load_skill
             load(skills[0].manifest, "user")
-            self._settle()
+            self._flush()
             self._now = datetime.now(UTC)
             self._cleanup = stack.pop_all()
 
@@ -149,7 +149,7 @@ class Harness:
             raise ObserversError(f"The skill would not see {name}. Add it to `runtime_hooks`.")
         self._runtime.emit(sent)
         self._now = sent.timestamp
-        self._settle()
+        self._flush()
         return sent
 
     def advance(self, seconds: float) -> None:
@@ -159,9 +159,8 @@ class Harness:
         if seconds < 0:
             raise ValueError("the clock only moves forward")
         self._now += timedelta(seconds=seconds)
-        for observer in self._rehearsal.observers:
-            observer.pass_time(self._now)
-        self._settle()
+        self._runtime.advance_clocks(self._now)
+        self._flush()
 
     def replay(self, file: StrPath, host: str | None = None) -> None:
         """Play a recording, as `observers replay` does. A bad line is an `ObserversError`."""
@@ -173,7 +172,7 @@ class Harness:
         if played.bad_lines:
             causes = (f"{file}, line {n}: {cause}" for n, cause in played.bad_lines[:_MOST_SHOWN])
             raise ObserversError("\n".join(causes))
-        self._settle()
+        self._flush()
         self._now = seen[-1].timestamp if (seen := self.seen) else self._now
 
     def records(self, kind: str | None = None) -> list[dict[str, Any]]:
@@ -209,7 +208,7 @@ class Harness:
         if self._closed:
             raise ObserversError("The harness is closed. Make a new one.")
 
-    def _settle(self) -> None:
+    def _flush(self) -> None:
         __tracebackhide__ = True
         self._runtime.flush(None)
         self._raise_trouble()
@@ -251,13 +250,18 @@ def _read(path: Path, project: Project) -> list[Skill]:
 
 
 def _configure(
-    project: Project, skills: list[Skill], grants: Grants, timeout: float | None
+    project: Project,
+    skills: list[Skill],
+    grants: Grants,
+    settings: dict[str, Any],
+    timeout: float | None,
 ) -> None:
     workers: dict[str, object] = {} if timeout is None else {"timeout": timeout}
     write_workers_config(project, min_confinement="process", **workers)
     with update_store(project) as store:
         for skill in skills:
             store.grants[skill.location] = grants
+            store.settings[skill.location] = settings
             store.grant_pins[skill.location] = GrantPin(skill.digest, follow_edits=True)
 
 

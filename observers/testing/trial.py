@@ -19,13 +19,12 @@ from observers.manifests.model import Skill
 from observers.prices import Meter
 from observers.redact import redact
 from observers.report.selection import select
+from observers.runtime.loaded import make_observer
 from observers.runtime.survey import Survey
 from observers.testing.samples import STORY, sample
 from observers.trust.choices import Access
 from observers.worker.context import MAX_LATER_SECONDS
-from observers.worker.in_host.rehearsal import rehearse
-from observers.worker.in_host.skills import CodeObserver
-from observers.worker.in_host.supervisor import make_observer
+from observers.worker.in_host.timers import SimulatedClock
 from observers.worker.store import Store
 
 #: The kinds of record that mean that a skill did not handle all that it was sent.
@@ -99,12 +98,12 @@ def run_trial(
     """
     entries: list[Entry] = []
     recorder = Recorder(str(found.project.root), None, entries.append)
-    with rehearse(found.project, settings):
-        observer = make_observer(skill, found.project, recorder, access, found.config.workers)
+    clock = SimulatedClock()
+    observer = make_observer(skill, found.project, recorder, clock, access, found.config.workers)
+    observer.configure(settings)
     timings: dict[str | None, float] = {}
-    if isinstance(observer, CodeObserver):
-        # A trial must not end up in what the skill has learnt from real sessions.
-        observer.keeps_state, observer.timings = False, timings
+    # A trial must not change what the skill has stored from real sessions.
+    observer.keeps_state, observer.timings = False, timings
     dispatcher = Dispatcher(inline=False)
     dispatcher.record_to(recorder)
     dispatcher.connect(skill.hooks, observer)
@@ -121,13 +120,13 @@ def run_trial(
             if skill.sources and call.ms is None and not (is_past and started):
                 break
             started, end = call.ms is not None or started, event.timestamp
-        if started and isinstance(observer, CodeObserver):
+        if started:
             end += timedelta(seconds=MAX_LATER_SECONDS)
-            observer.pass_time(min(end, now) if is_past else end)
+            observer.advance_clock(min(end, now) if is_past else end)
             dispatcher.flush(float("inf"))
             # A skill that has spoilt its store is told so by its own next use of it.
             with suppress(ObserversError):
-                kept = redact(Store(observer.state_dir, skill.name, observer.now).copy())
+                kept = redact(Store(observer.state_dir, skill.name, clock.now).copy())
         later = _take(entries)
     finally:
         dispatcher.close(time.monotonic() + 5)

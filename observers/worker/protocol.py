@@ -91,8 +91,8 @@ class Load(Struct, frozen=True):
     settings: dict[str, Any]
     #: As bytes, which a variable's value may be. Granted ones can be secrets.
     environment: dict[bytes, bytes]
-    #: Whether the time is that of the event or timer in hand, and the store is thrown away.
-    rehearsing: bool
+    #: Whether the clock follows the events and timers. The store is then a throw-away one.
+    simulated: bool
 
 
 class Confined(Struct, tag=True, array_like=True):

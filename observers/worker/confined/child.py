@@ -3,11 +3,13 @@
 import atexit
 import gc
 import io
+import itertools
 import os
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
@@ -26,11 +28,20 @@ from observers.worker.confined.probes import run_probes
 from observers.worker.confined.refusals import Refusals
 from observers.worker.confined.sockets import Sockets
 from observers.worker.context import MAX_KIND_CHARS, SkillContext
-from observers.worker.protocol import Confined, Done, Load, Note, Policy, TooManyThreads
+from observers.worker.protocol import (
+    MAX_TIMERS,
+    Cancel,
+    Confined,
+    Done,
+    Later,
+    Load,
+    Note,
+    Policy,
+    TooManyThreads,
+)
 from observers.worker.runner import Failure, Runner
 from observers.worker.sources import Sources
 from observers.worker.store import Store
-from observers.worker.timers import Functions
 
 _decode_delivery = msgspec.msgpack.Decoder(tuple[str, msgspec.Raw]).decode
 
@@ -102,6 +113,36 @@ class Output(io.TextIOWrapper):
             self._channel.record("output", {"stream": self._stream, "text": text.rstrip("\n")})
 
 
+class TimerFunctions:
+    """The worker's side of `skill.later`. It keeps the functions, and the host keeps the time."""
+
+    def __init__(self, send: Callable[[Later | Cancel], None]) -> None:
+        self._send = send
+        self._numbers = itertools.count()
+        self._waiting: dict[int, Callable[[], object]] = {}
+
+    def add(self, seconds: float, function: Callable[[], object]) -> Callable[[], None]:
+        """Ask the host to start a timer for `function`, and return a function that cancels it."""
+        if len(self._waiting) >= MAX_TIMERS:
+            raise RuntimeError(
+                f"skill.later already has {MAX_TIMERS} calls waiting, which is its limit. "
+                "Cancel those that are no longer wanted."
+            )
+        number = next(self._numbers)
+        self._waiting[number] = function
+        self._send(Later(number, seconds))
+
+        def cancel() -> None:
+            if self._waiting.pop(number, None) is not None:
+                self._send(Cancel(number))
+
+        return cancel
+
+    def take(self, number: int) -> Callable[[], object]:
+        """Return the function that is due, or a no-op if it has been cancelled meanwhile."""
+        return self._waiting.pop(number, lambda: None)
+
+
 def main(template: int) -> NoReturn:
     """Run in a process that `template` has just forked."""
     with suppress(EOFError):
@@ -130,16 +171,16 @@ def _work(channel: HostPipe, template: int) -> None:
     if (in_force.seccomp or policy.connect) and not (policy.network or policy.unconfined):
         Sockets(policy.connect, refusals.note_connection).install()
     outputs = sys.stdout, sys.stderr = Output(channel, "stdout"), Output(channel, "stderr")
-    state_dir, functions = Path(policy.state_dir), Functions(channel.send)
-    moment = time.time()
-    now = (lambda: moment) if load.rehearsing else time.time
+    state_dir, functions = Path(policy.state_dir), TimerFunctions(channel.send)
+    simulated_now = time.time()
+    now = (lambda: simulated_now) if load.simulated else time.time
     skill = SkillContext(
         load.name,
         lambda: state_dir,
         channel.record,
         path=Path(load.folder),
         settings=load.settings,
-        store=Store(lambda: state_dir, load.selector, now, sync=not load.rehearsing),
+        store=Store(lambda: state_dir, load.selector, now, sync=not load.simulated),
         later=functions.add,
     )
     hooks = (BY_NAME[name] for name in load.hooks)
@@ -158,14 +199,14 @@ def _work(channel: HostPipe, template: int) -> None:
         channel.done(failure)
 
     def handle(name: str, body: msgspec.Raw) -> Failure | None:
-        nonlocal moment
+        nonlocal simulated_now
         if name == protocol.DUE:
-            number, moment = msgspec.msgpack.decode(body)
+            number, simulated_now = msgspec.msgpack.decode(body)
             return runner.call(functions.take(number))
         try:
             event = codec.decode(BY_NAME[name], bytes(body))
-            if load.rehearsing:
-                moment = event.timestamp.timestamp()
+            if load.simulated:
+                simulated_now = event.timestamp.timestamp()
         except Exception as error:
             return error_fields(error)
         return runner.handle(event)

@@ -1,11 +1,12 @@
-"""A skill as an observer: one that only declares events, and one of ours with code."""
+"""A skill as an observer: which events it gets, its settings, its state folder and its records."""
 
 import hashlib
 import os
 import shutil
 import tempfile
+import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -20,40 +21,58 @@ from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.model import Skill
 from observers.manifests.state import remember_owner, state_dir
 from observers.paths import Project, real, same_path
-from observers.util import files, log
+from observers.redact import redact_text
+from observers.util import files, forks, log
+from observers.util.values import as_text
 from observers.worker.context import NOTIFICATION, SkillContext
-from observers.worker.in_host import notifications
-from observers.worker.in_host.rehearsal import rehearsal_of
+from observers.worker.in_host.timers import Clock
 from observers.worker.runner import Failure, Runner
 
-#: How many bytes of records a skill may add to a journal that is behind, and what one counts for.
-_FAIR_SHARE, _LEAST_WEIGHT = 8 << 20, 1 << 10
+# The host enforces these two, because a skill could get round any limit in its own worker.
+MAX_NOTIFICATION_CHARS = 1000
+MAX_NOTIFICATIONS_PER_MINUTE = 10
+#: How many bytes of records one skill may add while the journal is behind.
+_JOURNAL_SHARE_BYTES = 8 << 20
+#: The least that a record counts towards that share.
+_MIN_RECORD_BYTES = 1 << 10
 
 
 class SkillObserver(Observer):
-    """A skill without code: its events go to the journal under its name, and no further."""
+    """What every skill has in the host, and all that a skill without code needs.
+
+    The intake journals such a skill's events under its name, and nothing is queued. A skill with
+    code is a `BundledObserver`, below, or a `fleet.WorkerObserver`.
+    """
 
     recorder: Recorder
     #: For a skill in a subfolder of a monorepo, the sessions that have worked there.
     sessions: Container[str] | None = None
+    #: If false, the skill gets an empty state folder, which is removed when it stops.
+    keeps_state = True
+    #: If set, collects the seconds that each call took, by event id. The start is under `None`.
+    timings: dict[str | None, float] | None = None
 
-    def __init__(self, skill: Skill, project: Project, recorder: Recorder) -> None:
+    def __init__(self, skill: Skill, project: Project, recorder: Recorder, clock: Clock) -> None:
         super().__init__(skill.journal_name, skill.scope, recorder)
         self.skill = skill
         self.project = project
+        self.clock = clock
+        #: Whether the call in progress is a timer's, from `skill.later`.
+        self.in_timer = False
         self._root = str(project.root)
+        self._version = hashlib.sha256(os.fsencode(skill.location + skill.digest)).hexdigest()[:12]
+        #: The event that last made a record, and how many of each kind it has made.
+        self._last_event: Event | None = None
+        self._record_counts: Counter[str] = Counter()
+        self._journal_bytes = 0
+        self._rate_limit = _RateLimit() if clock.simulated else _shared_rate_limit(skill, project)
+        self._dropped_notifications = 0
+        self._defaults = metadata_of(skill).settings
+        self.configure({})
 
-    def __call__(self, event: Event, size: int) -> None:
-        if self.skill.sources:
-            super().__call__(event, size)
-
-    @property
-    def waiting(self) -> bool:
-        """Whether a call of `skill.later` is still to be made."""
-        return False
-
-    def configure(self, chosen: dict[str, Any]) -> None:
-        """Take the user's values for the skill's settings, from the next call on."""
+    def _reset(self) -> None:
+        super()._reset()
+        self._temporary_state: Path | None = None
 
     def wants(self, event: Event) -> bool:
         if self.sessions is not None and event.session_id and event.session_id not in self.sessions:
@@ -62,88 +81,49 @@ class SkillObserver(Observer):
             return True
         return _belongs(event.project, self.project)
 
-
-@lru_cache(maxsize=256)
-def _belongs(folder: str, project: Project) -> bool:
-    try:
-        return same_path(Project.find(folder, project.folders).root, project.root)
-    except ValueError:
-        return False
-
-
-class CodeObserver(SkillObserver):
-    """A skill with code, wherever that runs: its state folder, settings, time and records."""
-
-    #: If false, it gets an empty state folder that ends with it.
-    keeps_state = True
-    #: If set, gets the seconds that each call took by its event's id, and the start's by `None`.
-    timings: dict[str | None, float] | None = None
-
-    def __init__(self, skill: Skill, project: Project, recorder: Recorder) -> None:
-        super().__init__(skill, project, recorder)
-        version = os.fsencode(skill.location + skill.digest)
-        self._version = hashlib.sha256(version).hexdigest()[:12]
-        self._counted: Event | None = None
-        self._queued = 0
-        self._counts: Counter[str] = Counter()
-        self._in_timer = False
-        self._held_back = 0
-        self._rehearsal = rehearsal_of(project)
-        #: In a rehearsal, the time of the event or timer in hand.
-        self._moment = time.time()
-        self._defaults = metadata_of(skill).settings
-        self.configure({})
-        if self._rehearsal is None:
-            self._allowance = notifications.shared_allowance((project.folders, skill.location))
-        else:
-            self._allowance = notifications.Allowance()
-            self._rehearsal.observers.append(self)
+    def __call__(self, event: Event, size: int) -> None:
+        if self.skill.sources:
+            super().__call__(event, size)
 
     def configure(self, chosen: dict[str, Any]) -> None:
-        rehearsal = self._rehearsal
-        self.settings = in_force(self._defaults, rehearsal.settings if rehearsal else chosen)
+        """Apply the user's values for the skill's settings, from the next call on."""
+        self.settings = in_force(self._defaults, chosen)
 
-    def now(self) -> float:
-        return self._moment if self._rehearsal else time.monotonic()
-
-    def pass_time(self, until: datetime) -> None:
-        """In a rehearsal, queue the calls of `skill.later` that are due by `until`."""
-
-    def _reset(self) -> None:
-        super()._reset()
-        self._stand_in: Path | None = None
+    def advance_clock(self, until: datetime) -> None:
+        """On a simulated clock, run the timers that are due by `until`. Only a worker has any."""
 
     def record(self, kind: str, data: dict[str, Any], event: Event | None) -> None:
         if kind == NOTIFICATION:
-            if not self._allowance.spend(self.now()):
-                self._held_back += 1
+            if not self._rate_limit.allow(self.clock.now()):
+                self._dropped_notifications += 1
                 return
-            data = {**data, "text": notifications.shorten(data.get("text", ""))}
+            data = {**data, "text": _notification_text(data.get("text", ""))}
         record_id = None
-        # An event that is sent again gives the same ids. A timer's call is never made again.
-        if event is not None and not self._in_timer:
-            if event is not self._counted:
-                self._counted, self._counts = event, Counter()
-            self._counts[kind] += 1
-            record_id = f"{event.event_id}/{self._version}/{kind}/{self._counts[kind]}"
+        # An event that is delivered twice gives the same ids, so the journal can skip duplicates.
+        # A timer never fires twice.
+        if event is not None and not self.in_timer:
+            if event is not self._last_event:
+                self._last_event, self._record_counts = event, Counter()
+            self._record_counts[kind] += 1
+            record_id = f"{event.event_id}/{self._version}/{kind}/{self._record_counts[kind]}"
         size = self.recorder.record(self.scope, self.name, kind, data, event, record_id)
-        self._queued += max(size, _LEAST_WEIGHT)
+        self._journal_bytes += max(size, _MIN_RECORD_BYTES)
 
-    def record_held_back(self, event: Event | None) -> None:
-        """Count the notifications that were past the limit since the last call."""
-        number, self._held_back = self._held_back, 0
+    def record_dropped_notifications(self, event: Event | None) -> None:
+        """Record how many notifications were over the rate limit since the last call."""
+        number, self._dropped_notifications = self._dropped_notifications, 0
         if number:
-            data = {"notifications": number, "reason": notifications.TOO_MANY}
-            self.record("dropped", data, event)
+            reason = f"it sent more than {MAX_NOTIFICATIONS_PER_MINUTE} notifications in a minute"
+            self.record("dropped", {"notifications": number, "reason": reason}, event)
 
-    def make_way(self) -> None:
-        """Wait while the journal is behind, so that one skill's records crowd out nobody's."""
+    def wait_for_journal(self) -> None:
+        """Block while the journal is behind and this skill has used its share of the queue."""
         recorder = self.recorder
         while recorder.crowded:
-            if self._queued < _FAIR_SHARE or recorder.closed or self.aborted:
+            if self._journal_bytes < _JOURNAL_SHARE_BYTES or recorder.closed or self.aborted:
                 return
             recorder.wait(time.monotonic() + 0.05)
-        self._queued = 0
+        self._journal_bytes = 0
 
     @contextmanager
     def timing(self, event: Event | None) -> Iterator[None]:
@@ -156,8 +136,8 @@ class CodeObserver(SkillObserver):
                 self.timings.setdefault(key, time.perf_counter() - began)
 
     def state_dir(self) -> Path:
-        """Create and return the state folder or, failing that, one that ends with the runtime."""
-        if self._stand_in is None and self.keeps_state:
+        """Create and return the state folder or, if that fails, a temporary one."""
+        if self._temporary_state is None and self.keeps_state:
             folder = self.project.folders.state
             try:
                 folder = state_dir(self.skill, self.project.folders)
@@ -170,35 +150,35 @@ class CodeObserver(SkillObserver):
                 return folder
             except OSError as error:
                 log.warn(f"{self.label} will not keep its state: {folder}: {error.strerror}.")
-        if self._stand_in is None:
-            self._stand_in = Path(tempfile.mkdtemp(prefix="observers-")).resolve()
-        return self._stand_in
+        if self._temporary_state is None:
+            self._temporary_state = Path(tempfile.mkdtemp(prefix="observers-")).resolve()
+        return self._temporary_state
 
     def abort(self, reason: str) -> None:
         super().abort(reason)
-        if self._stand_in is not None:
-            shutil.rmtree(self._stand_in, ignore_errors=True)
+        if self._temporary_state is not None:
+            shutil.rmtree(self._temporary_state, ignore_errors=True)
 
 
-class BundledObserver(CodeObserver):
+class BundledObserver(SkillObserver):
     """A skill from our own package, which is the only kind that runs in the host's process."""
 
     _runner: Runner | None = None
     _event: Event | None = None
 
     def consume(self, batch: list[Event]) -> None:
-        self.make_way()
+        self.wait_for_journal()
         for event in batch:
             self._event = event
             with self.timing(event):
                 failure = self._handle(event)
             if failure:
                 self.fail(event, failure)
-            self.record_held_back(event)
+            self.record_dropped_notifications(event)
 
     def _handle(self, event: Event) -> Failure | None:
         if self._runner is None:
-            # What is not journalled, such as a replay, must leave no trace in a report.
+            # Events that are not journalled, such as a replay's, must leave no trace in a report.
             self.keeps_state &= self.recorder.writer is not None
             context = SkillContext(
                 self.skill.name,
@@ -212,3 +192,48 @@ class BundledObserver(CodeObserver):
                 return failure
             self._runner = runner
         return self._runner.handle(event)
+
+
+@lru_cache(maxsize=256)
+def _belongs(folder: str, project: Project) -> bool:
+    try:
+        return same_path(Project.find(folder, project.folders).root, project.root)
+    except ValueError:
+        return False
+
+
+def _notification_text(text: object) -> str:
+    """Redact and then truncate, because half of a secret would not be recognised."""
+    clean = redact_text(as_text(text))
+    if len(clean) <= MAX_NOTIFICATION_CHARS:
+        return clean
+    return clean[: MAX_NOTIFICATION_CHARS - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+class _RateLimit:
+    """Limits one skill's notifications in any minute."""
+
+    def __init__(self) -> None:
+        self._times: deque[float] = deque(maxlen=MAX_NOTIFICATIONS_PER_MINUTE)
+        self.after_fork()
+        forks.register(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+
+    def allow(self, now: float) -> bool:
+        """Return whether a notification may be sent, and count it if so."""
+        with self._lock:
+            if len(self._times) == MAX_NOTIFICATIONS_PER_MINUTE and abs(now - self._times[0]) < 60:
+                return False
+            self._times.append(now)
+            return True
+
+
+_rate_limits: dict[object, _RateLimit] = {}
+
+
+def _shared_rate_limit(skill: Skill, project: Project) -> _RateLimit:
+    """Return the skill's one limit in this process, which all projects and reloads share."""
+    key = project.folders, skill.location
+    return _rate_limits.get(key) or _rate_limits.setdefault(key, _RateLimit())
