@@ -14,8 +14,15 @@ from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.errors import ObserversError, error_fields
 from observers.events import Event, build
-from observers.runtime.nesting import NestedEmit, block_of, inherit
-from observers.runtime.operations import ModelCall, SessionBlock, ToolCall, TurnBlock
+from observers.runtime.operations import (
+    ModelCall,
+    NestedEmit,
+    SessionBlock,
+    ToolCall,
+    TurnBlock,
+    block_of,
+    inherit,
+)
 
 if TYPE_CHECKING:
     import blinker

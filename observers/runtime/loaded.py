@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Set
 from datetime import datetime
 from functools import partial
@@ -18,7 +19,6 @@ from observers.manifests.model import Kind, Scope, Skill
 from observers.notify.notifier import Notices
 from observers.paths import Project, real
 from observers.runtime.survey import SkillStatus, Survey
-from observers.runtime.workplaces import Workplaces
 from observers.trust.choices import (
     Access,
     access_of,
@@ -288,3 +288,27 @@ def _withdrawn(observer: SkillObserver, found: Survey) -> str | None:
     if isinstance(observer, WorkerObserver) and observer.access != access:
         return "its grants changed"
     return None
+
+
+_MAX_FOLDERS = 200
+
+
+class Workplaces:
+    def __init__(self) -> None:
+        #: For each folder, the sessions that have worked in it or below it.
+        self.sessions: defaultdict[Path, set[str]] = defaultdict(set)
+        self._noted: set[tuple[str, str]] = set()
+
+    def enter(self, project: Project, session_id: str, folder: str) -> Project:
+        """Note that a session works in `folder`, and return the project with that folder in it."""
+        if (session_id, folder) in self._noted:
+            return project
+        self._noted.add((session_id, folder))
+        there = Project.find(folder, project.folders)
+        # A clone inside the project is another project, with a trust of its own.
+        if there.root != project.root:
+            return project
+        for place in there.places:
+            self.sessions[place].add(session_id)
+        working = tuple(dict.fromkeys((*project.working, *there.working)))
+        return replace(project, working=working[-_MAX_FOLDERS:])

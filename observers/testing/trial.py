@@ -1,9 +1,11 @@
 """What `observers try` does: send one skill samples, or the journal's past, and time each call."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,12 +17,15 @@ from observers.errors import ObserversError
 from observers.events import Event
 from observers.journal import reader
 from observers.journal.entries import Entry, Record
+from observers.manifests.code import with_code
+from observers.manifests.discover import MANIFEST_NAMES
 from observers.manifests.model import Skill
+from observers.paths import Project, real
 from observers.prices import Meter
 from observers.redact import redact
 from observers.report.selection import select
 from observers.runtime.loaded import make_observer
-from observers.runtime.survey import Survey
+from observers.runtime.survey import SkillStatus, Survey, fitting, survey
 from observers.testing.samples import STORY, sample
 from observers.trust.choices import Access
 from observers.worker.context import MAX_LATER_SECONDS
@@ -142,3 +147,40 @@ def _take(entries: list[Entry]) -> list[Record]:
 
 def _ms(seconds: float | None) -> float | None:
     return None if seconds is None else round(seconds * 1000, 3)
+
+
+def find_to_try(project: Project, selector: str) -> tuple[Survey, SkillStatus]:
+    """Return the skill of that name, or the one at that path.
+
+    Naming a path is consent to run the code there, unless its project is denied or the skill is
+    disabled. Code that is not approved gets no grants and no settings.
+    """
+    found = survey(project)
+    if fitting(selector, found.statuses) or not os.path.exists(selector):
+        return found, found.find(selector)
+    folder = Path(os.path.abspath(selector))
+    folder = folder.parent if folder.name.lower() in MANIFEST_NAMES else folder
+    if all(status.skill.path != real(folder) for status in found.statuses):
+        found = survey(project, (), {folder: "project"})
+        if not any(status.skill.path == real(folder) for status in found.statuses):
+            folder = _only_one(folder, found)
+    status = found.find(str(real(folder)))
+    if status.state not in ("untrusted", "changed"):
+        return found, status
+    [skill] = with_code([status.skill])
+    if not skill.valid:
+        problem = next(each for each in skill.problems if each.severity != "warning")
+        raise ObserversError(f"{problem.file}:{problem.line}: {problem.message}")
+    nothing = Access(denied=status.access.denied)
+    nobody = status.identity._replace(shared="", own="")
+    return found, replace(status, skill=skill, state="active", access=nothing, identity=nobody)
+
+
+def _only_one(folder: Path, found: Survey) -> Path:
+    inside = [status.skill.path for status in found.statuses]
+    if not inside:
+        raise ObserversError(f"{folder} has no SKILL.md that declares `runtime_hooks`.")
+    if len(inside) > 1:
+        listed = "".join(f"\n  {path}" for path in inside)
+        raise ObserversError(f"{folder} holds several skills. Name one:{listed}")
+    return inside[0]

@@ -18,9 +18,8 @@ from observers.cli.output import (
 from observers.errors import ObserversError
 from observers.journal.entries import Record
 from observers.manifests.model import ENTRY_POINT, Skill
-from observers.runtime.named import find_to_try
 from observers.runtime.survey import SkillStatus, Survey
-from observers.testing.trial import Trial, past, run_trial, samples
+from observers.testing.trial import Trial, find_to_try, past, run_trial, samples
 from observers.trust import choices, settings
 from observers.util.text import count, printable
 from observers.worker.context import NOTIFICATION
