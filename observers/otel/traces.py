@@ -65,12 +65,12 @@ class Traces:
         elif span and span.kind == "agent" and event is span.first:
             _ids(span)  # The call that started it may end first, and must keep the id it has now.
             _cover(span, _nanoseconds(event.timestamp))
-        self._tree.settle(max(event.timestamp, _EPOCH) - _TOOL_ERROR_TIMEOUT)
+        self._tree.release_failed(max(event.timestamp, _EPOCH) - _TOOL_ERROR_TIMEOUT)
         self._send_ended()
 
     def flush_failed_calls(self) -> None:
         """Send the spans of failed tool calls now, without waiting for their `ToolError`."""
-        self._tree.settle()
+        self._tree.release_failed()
         self._send_ended()
 
     def finish(self) -> None:

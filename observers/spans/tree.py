@@ -113,14 +113,14 @@ class Tree:
         turn = session.turn if (session := self.sessions.get(session_id)) else None
         return None if turn and turn.end and turn.end.timestamp < time else turn
 
-    def settle(self, before: datetime | None = None) -> None:
-        """Stop waiting for the `ToolError` of calls that failed, or that did so `before` a time."""
+    def release_failed(self, before: datetime | None = None) -> None:
+        """End failed calls without waiting for their `ToolError`: all, or those up to `before`."""
         while self._held and (before is None or next(iter(self._held)).end.timestamp <= before):
             self._ended.append(self._held.popitem(last=False)[0])
 
     def finish(self) -> None:
         """End every span as it stands, each before the one that holds it."""
-        self.settle()
+        self.release_failed()
         for index in (self._raised, self._open):
             self._ended += map(index.remove, list(reversed(index)))
 

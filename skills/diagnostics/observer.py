@@ -15,7 +15,7 @@ tree = Tree(MAX_OPEN)
 
 def observe(event: events.Event, skill: SkillContext) -> None:
     tree.add(event)
-    tree.settle()
+    tree.release_failed()
     session = tree.sessions[event.session_id]
     for span in tree.ended():
         if span.end is None:

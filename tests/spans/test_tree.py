@@ -86,7 +86,7 @@ def test_a_turn_that_never_ended_takes_no_later_end():
 def test_a_tool_error_that_comes_late_makes_no_second_call():
     tree = grown(e.AfterToolExecution(status="error", **BASH))
     assert list(tree.ended()) == []
-    tree.settle()
+    tree.release_failed()
     [call] = tree.ended()
     assert tree.add(e.ToolError(**BASH)) is call
     tree.finish()
