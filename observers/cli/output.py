@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -53,6 +54,30 @@ def _one_line(text: object) -> str:
     whole = str(text)
     line = whole.strip("\n")
     return whole.replace(line, printable(line, keep="\t"), 1)
+
+
+class ProgressLine:
+    """Progress on stderr: one line that updates in a terminal, and a line every 2 s in a log."""
+
+    def __init__(self, label: str, unit: str, per_unit: float = 1) -> None:
+        self._label, self._unit, self._per_unit = label, unit, per_unit
+        self._is_terminal = sys.stderr.isatty()
+        self._shown_at = 0.0 if self._is_terminal else time.monotonic()
+        self._width = 0
+
+    def show(self, done: int, total: int) -> None:
+        if time.monotonic() - self._shown_at <= (0.1 if self._is_terminal else 2):
+            return
+        self._shown_at = time.monotonic()
+        form = ",.0f" if self._per_unit == 1 else ",.1f"
+        amounts = f"{done / self._per_unit:{form}} of {total / self._per_unit:{form}}"
+        line = f"{self._label}: {amounts} {self._unit} ({min(done / max(total, 1), 1):.0%})"
+        self._width = max(self._width, len(line))
+        print(line, end="\r" if self._is_terminal else "\n", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._is_terminal and self._width:
+            print(" " * self._width, end="\r", file=sys.stderr, flush=True)
 
 
 def say_diff(lines: Iterable[str]) -> None:

@@ -25,15 +25,15 @@ LISTED_ON_PAGE = 2000
 Entries = Iterable[tuple[Event | Record | None, str]]
 
 
-def tally(entries: Entries, prices: Prices, timeline: "Timeline | None" = None) -> Figures:
+def aggregate(entries: Entries, prices: Prices, timeline: "Timeline | None" = None) -> Figures:
     """Return the figures of `entries`, and fill `timeline` with them.
 
     Each session's must be in order. How sessions lie among each other changes no figure.
     """
-    return _Tally(prices, timeline).of(entries)
+    return _Aggregator(prices, timeline).of(entries)
 
 
-class _Tally:
+class _Aggregator:
     """Hands each entry to the sections that count it."""
 
     def __init__(self, prices: Prices, timeline: "Timeline | None") -> None:

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from observers.config import load_config
 from observers.journal.reader import Query, read_entries
+from observers.journal.report_cache import PART_ENTRIES
 from observers.paths import Project
 from observers.prices import Prices
-from observers.report.aggregate import tally
+from observers.report.aggregate import aggregate
 from observers.report.figures import Figures
 from observers.report.formats import iso
-from observers.report.parts import read_figures
+from observers.report.parts import OnProgress, read_figures
 from observers.report.pruned import add_pruned
 from observers.report.sessions import totals_of
 from observers.report.skills import observers_of
@@ -20,7 +21,13 @@ if TYPE_CHECKING:
 
 
 def read_summary(
-    here: Project, query: Query, timeline: "Timeline | None" = None, *, fork: bool = False
+    here: Project,
+    query: Query,
+    timeline: "Timeline | None" = None,
+    *,
+    fork: bool = False,
+    progress: OnProgress = lambda read, total: None,
+    part_entries: int = PART_ENTRIES,
 ) -> dict[str, Any]:
     """Return the JSON form of a report on the entries of `query`, and fill `timeline` with them.
 
@@ -30,9 +37,11 @@ def read_summary(
     config, warnings = load_config(here)
     journal, prices = here.folders.journal_file, Prices(config.prices)
     if timeline is None:
-        figures = read_figures(journal, query, config, fork=fork)
+        figures = read_figures(
+            journal, query, prices, fork=fork, progress=progress, part_entries=part_entries
+        )
     else:
-        figures = tally(read_entries(journal, query), prices, timeline)
+        figures = aggregate(read_entries(journal, query), prices, timeline)
     if figures.unreadable:
         warnings.append(
             f"This release cannot read {figures.unreadable:,} of the journal's entries, and leaves "

@@ -10,7 +10,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from pathlib import Path
 
 from observers import Runtime, events
 from observers.config import Config
@@ -20,8 +19,7 @@ from observers.journal.writer import Writer
 from observers.paths import Folders
 from tests.benchmarks import release
 from tests.benchmarks.harness import compare, interleaved, memory_mib, process_time, show, timed
-from tests.hosts.live import Live, daemons
-from tests.support import wait_until, write_config, write_skill
+from tests.support import write_skill
 
 # The queues hold 100,000 events, so a sender that must lose none waits after each burst.
 BURST = 20_000
@@ -176,22 +174,7 @@ def beside_the_release(first):
         totals[name] = [json.loads(output)["totals"][key] for key in TOTALS]
     assert totals["ours"] == totals["release"], totals
     compare("report, a million events", times["ours"], "the release", times["release"], 0.35)
-    compare(
-        "the first, after an idle daemon", after_a_daemon(), "the release", times["release"], 0.35
-    )
-    compare("the first, with no daemon", first, "the release", times["release"])
-
-
-def after_a_daemon():
-    """Return the time of the first report on a new journal, which a daemon has left."""
-    fill(1_000_000)
-    live = Live(Path.home(), Path.cwd())
-    write_config(live.home, "[daemon]\nidle_seconds = 0.2\n")
-    live.install()
-    live.call("c")
-    took = timed(wait_until, lambda: not daemons(live.layout), 600)
-    print(f"    the daemon and its tally were gone after {show(took)}")
-    return process_time([sys.executable, "-I", "-m", "observers", "report", "--json"])()
+    compare("the first report", first, "the release", times["release"])
 
 
 def main():

@@ -1,48 +1,61 @@
-"""A large journal is added up in parts, which it keeps. No figure may depend on that."""
+"""A large journal is added up in parts, which are cached. No figure may depend on that."""
 
 import json
+import pty
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
 from observers import events as e
-from observers.daemon import spool
-from observers.journal import report_cache, schema
-from observers.paths import Folders
-from observers.report import summarize
-from tests.hosts.conftest import live
-from tests.hosts.live import daemons
+from observers.journal import schema
+from observers.journal.report_cache import PART_ENTRIES
+from observers.paths import Folders, Project
+from observers.report.selection import select
+from observers.report.summary import read_summary
 from tests.report.story import SONNET, at, call, journal, working_session
 from tests.report.week import week
-from tests.support import FIXTURES, ROOT, cli, python, wait_until, write_config
+from tests.support import FIXTURES, ROOT, cli, python, write_config
 
-__all__ = ["live"]
+#: Loads the package from the first argument, "upgrades" any other argument, and then reports.
+REPORT = """
+    import json, os, sys
+    sys.path.insert(0, sys.argv[1])
+    from observers.journal.reader import Query
+    from observers.paths import Folders, Project
+    from observers.report.summary import read_summary
+    for source in sys.argv[2:]:
+        os.utime(source)
+    here = Project.find(".", Folders.find())
+    print(json.dumps(read_summary(here, Query(), fork=True, part_entries=200)))
+"""
 
 
 @pytest.fixture
-def large(project, monkeypatch):
+def large(project):
     """Sessions that overlap, and events of no session, in a journal of about ten parts."""
     overlapping = [event for n in range(3) for event in working_session(f"beside-{n}", n * 7.3)]
     events = [*week(), *overlapping, *call("Bash", 5, error="no", session=None)]
     journal(project, sorted(events, key=lambda event: event.timestamp))
-    monkeypatch.setattr(report_cache, "PART_ENTRIES", 200)
 
 
 def rounded(text):
     return json.loads(text, parse_float=lambda number: round(float(number), 8))
 
 
-def in_parts(**query):
-    return rounded(json.dumps(summarize(**query)))
+def in_parts(part_entries=200, progress=lambda read, total: None, **query):
+    here = Project.find(".", Folders.find())
+    chosen = select(here.folders, **query)
+    return rounded(
+        json.dumps(read_summary(here, chosen, progress=progress, part_entries=part_entries))
+    )
 
 
 def in_one_pass(**query):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(report_cache, "PART_ENTRIES", 10**9)
-        patch.setattr(report_cache, "divide", lambda *_: [])
-        return in_parts(**query)
+    return in_parts(part_entries=10**9, **query)
 
 
 def sql(statement):
@@ -51,7 +64,7 @@ def sql(statement):
         return connection.execute(statement).fetchall()
 
 
-def kept():
+def cached_ids():
     return set(sql("SELECT id FROM tallies WHERE figures IS NOT NULL"))
 
 
@@ -59,22 +72,41 @@ def test_parts_give_the_figures_of_one_pass_when_they_are_new_and_when_they_are_
     expected = in_one_pass()
     assert all((expected["chains"], expected["checkpoints"]["patterns"], expected["files"]))
     assert in_parts() == expected
-    assert len(first := kept()) > 5
+    first = cached_ids()
+    assert len(first) > 5
     assert in_parts() == expected
-    assert kept() == first
-    for query in ({"since": at(38_010)}, {"until": at(100_000)}, {"project": "."}):
+    assert cached_ids() == first
+    for query in ({"since": at(38_010)}, {"before": at(100_000)}, {"project": "."}):
         assert in_parts(**query) == in_one_pass(**query)
 
 
 def test_several_processes_give_the_same_figures(large):
-    code = """
-        import sys
-        from observers.cli import main
-        from observers.journal import tallies
-        tallies.PART_ENTRIES, sys.argv[1:] = 200, ["report", "--json"]
-        main()
-    """
-    assert rounded(python(code).stdout) == in_one_pass()
+    assert rounded(python(REPORT, ROOT).stdout) == in_one_pass()
+
+
+def test_progress_counts_only_the_entries_that_are_not_cached(large):
+    first, second = [], []
+    in_parts(progress=lambda *counts: first.append(counts))
+    in_parts(progress=lambda *counts: second.append(counts))
+    [(total,)] = sql("SELECT count(*) FROM entries")
+    assert (first[0], first[-1], second) == ((0, total), (total, total), [])
+
+
+def test_a_long_first_report_shows_progress_on_stderr_and_erases_it(project):
+    edits = range(PART_ENTRIES + 1)
+    journal(project, [e.AfterFileEdit(session_id=f"s{n % 4}", path="a") for n in edits])
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        command = [sys.executable, "-I", "-m", "observers", "report", "--json"]
+        assert json.loads(subprocess.check_output(command, stderr=terminal))["files"]
+        terminal.write(b"end")
+        terminal.flush()
+        shown = b""
+        while not shown.endswith(b"end"):
+            shown += screen.read(4096)
+    *lines, blank, _ = shown.decode().split("\r")
+    assert lines[0].startswith("Reading the journal: 0 of 20,0")
+    assert blank == " " * max(map(len, lines))
 
 
 @pytest.mark.parametrize(
@@ -89,49 +121,42 @@ def test_several_processes_give_the_same_figures(large):
     ids=lambda statement: statement.split()[0],
 )
 def test_a_change_by_any_writer_erases_only_its_own_part(large, change):
-    before, first = in_parts(), kept()
+    before, first = in_parts(), cached_ids()
     sql(change)
-    assert len(first - kept()) == 1
+    assert len(first - cached_ids()) == 1
     assert before != in_parts() == in_one_pass()
 
 
-def test_a_change_while_a_report_works_is_in_the_next_one(large, monkeypatch):
-    keep = report_cache.keep
+def test_a_change_while_a_report_works_is_in_the_next_one(large):
+    def change_at_the_end(read, total):
+        if read == total:
+            sql("UPDATE entries SET body = json_set(body, '$.status', 'error') WHERE event NOTNULL")
 
-    def keep_late(*arguments):
-        sql("UPDATE entries SET body = json_set(body, '$.status', 'error') WHERE event NOTNULL")
-        keep(*arguments)
-
-    monkeypatch.setattr(report_cache, "keep", keep_late)
-    assert in_parts() != in_parts() == in_one_pass()
+    assert in_parts(progress=change_at_the_end) != in_parts() == in_one_pass()
 
 
-def test_a_session_erased_as_a_report_begins_spoils_no_later_one(large, monkeypatch):
-    reserve = report_cache.reserve
+def test_a_session_erased_as_a_report_begins_spoils_no_later_one(large):
+    def erase_at_the_start(read, total):
+        if read == 0:
+            sql(f"DELETE FROM entries WHERE session = '{week()[0].session_id}'")
 
-    def reserve_late(*arguments):
-        sql(f"DELETE FROM entries WHERE session = '{week()[0].session_id}'")
-        return reserve(*arguments)
-
-    monkeypatch.setattr(report_cache, "reserve", reserve_late)
-    assert in_parts() == in_parts() == in_one_pass()
+    assert in_parts(progress=erase_at_the_start) == in_parts() == in_one_pass()
 
 
 def test_a_host_that_runs_through_an_upgrade_leaves_no_figures_for_the_new_code(large, tmp_path):
     for folder in ("observers", "skills"):
         shutil.copytree(ROOT / folder, tmp_path / "site" / folder)
-    code = """
-        import pathlib, sys
-        sys.path.insert(0, sys.argv[1])
-        from observers.journal import tallies
-        from observers.report import summarize, tally
-        tallies.PART_ENTRIES, source = 200, pathlib.Path(tally.__file__)
-        if sys.argv[2:]:
-            source.write_text(source.read_text() + "_Tally._add_edit = lambda *_: None")
-        print(bool(summarize()["files"]))
-    """
-    assert python(code, tmp_path / "site", "upgrade").stdout == "True\n"
-    assert python(code, tmp_path / "site").stdout == "False\n"
+
+    def cached_after_a_report(*upgraded):
+        python(REPORT, tmp_path / "site", *upgraded)
+        return cached_ids()
+
+    by_old_code = cached_after_a_report(tmp_path / "site/observers/report/summary.py")
+    by_new_code = cached_after_a_report()
+    assert by_old_code
+    assert by_new_code
+    assert by_old_code.isdisjoint(by_new_code)
+    assert cached_after_a_report() == by_new_code
 
 
 def test_new_prices_apply_to_what_was_kept(large, home):
@@ -157,32 +182,10 @@ def test_damaged_figures_and_a_locked_journal_cost_only_time(large):
         assert in_parts() == expected
 
 
-def test_a_daemon_that_leaves_idle_has_the_parts_ready_for_the_first_report(live):
-    def leave(way):
-        live.call(way.__name__)
-        wait_until(lambda: not spool.names(live.layout))
-        way()
-        wait_until(lambda: not daemons(live.layout), timeout=120)
-
-    def idle():
-        write_config(live.home, "[daemon]\nidle_seconds = 0.2\n")
-
-    edits = range(2 * report_cache.PART_ENTRIES)
-    journal(live.project, [e.AfterFileEdit(session_id=f"s{n % 4}", path="a") for n in edits])
-    live.install()
-    leave(live.stop)
-    assert not kept()
-    leave(idle)
-    assert len(ready := kept()) > 2
-    assert in_parts() == in_one_pass()
-    assert kept() == ready
-
-
-def test_a_journal_with_the_first_tallies_opens(monkeypatch):
+def test_a_journal_with_the_first_cache_format_opens():
     Folders.find().state.mkdir(parents=True)
     shutil.copy(FIXTURES / "tallies-1/journal.db", Folders.find().journal_file)
-    monkeypatch.setattr(report_cache, "PART_ENTRIES", 2)
-    assert kept()
-    assert in_parts() == in_one_pass()
+    assert cached_ids()
+    assert in_parts(part_entries=2) == in_one_pass()
     cli("purge", "--yes")
-    assert not kept()
+    assert not cached_ids()

@@ -1,5 +1,4 @@
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from observers.cli import options
-from observers.cli.output import say, say_json, say_stderr
+from observers.cli.output import ProgressLine, say, say_json, say_stderr
 from observers.config import Config, load_config
 from observers.errors import ObserversError
 from observers.history.outcome import ImportProblem, ImportResult
@@ -19,7 +18,7 @@ from observers.hosts import HOSTS, Host, find_host
 from observers.paths import Project
 from observers.util.text import count
 
-_READ = {name: host for name, host in HOSTS.items() if host.reader and host.reader.find}
+_IMPORTABLE = {name: host for name, host in HOSTS.items() if host.reader and host.reader.find}
 _PROBLEMS_SHOWN = 10
 
 
@@ -29,7 +28,7 @@ def command(
         typer.Argument(metavar="[FILE]...", help="What `observers export` wrote, or - for stdin."),
     ] = None,
     host: Annotated[
-        str | None, typer.Option(metavar="H", help=f"Only this agent: {', '.join(_READ)}.")
+        str | None, typer.Option(metavar="H", help=f"Only this agent: {', '.join(_IMPORTABLE)}.")
     ] = None,
     since: options.SinceOption = None,
     again: Annotated[
@@ -45,16 +44,18 @@ def command(
     config, warnings = load_config(here)
     for warning in warnings:
         say_stderr(warning)
-    outcome, bar = ImportResult(), _Bar()
+    outcome, progress = ImportResult(), ProgressLine("Importing", "MB", 1e6)
     try:
         if files:
-            _merge(here, config, files, outcome, bar, again)
+            _merge(here, config, files, outcome, progress, again)
         else:
-            import_transcripts(here, config, hosts, outcome, bar.show, since=start, again=again)
+            import_transcripts(
+                here, config, hosts, outcome, progress.show, since=start, again=again
+            )
     except KeyboardInterrupt:
         outcome.interrupted = True
     finally:
-        bar.clear()
+        progress.clear()
     if as_json:
         say_json(outcome.to_dict(), indent=2)
     else:
@@ -65,37 +66,25 @@ def command(
 
 def _hosts(name: str | None) -> list[Host]:
     if name is None:
-        return list(_READ.values())
+        return list(_IMPORTABLE.values())
     try:
         host = find_host(name)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
-    if name not in _READ:
-        raise ObserversError(f"{host.title}'s history cannot be read. Try: {', '.join(_READ)}.")
+    if name not in _IMPORTABLE:
+        raise ObserversError(
+            f"{host.title}'s history cannot be read. Try: {', '.join(_IMPORTABLE)}."
+        )
     return [host]
 
 
-class _Bar:
-    """Progress on stderr: one line that changes in a terminal, and a line now and then in a log."""
-
-    def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
-        self._shown = 0.0 if self._live else time.monotonic()
-
-    def show(self, done: int, total: int) -> None:
-        if time.monotonic() - self._shown > (0.1 if self._live else 2):
-            self._shown = time.monotonic()
-            line = f"Importing: {done / 1e6:,.1f} of {total / 1e6:,.1f} MB"
-            line += f" ({min(done / max(total, 1), 1):.0%})"
-            print(line, end="\r" if self._live else "\n", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self._live:
-            print(" " * 50, end="\r", file=sys.stderr, flush=True)
-
-
 def _merge(
-    here: Project, config: Config, files: list[Path], outcome: ImportResult, bar: _Bar, again: bool
+    here: Project,
+    config: Config,
+    files: list[Path],
+    outcome: ImportResult,
+    progress: ProgressLine,
+    again: bool,
 ) -> None:
     from observers import recording
     from observers.history.exports import merge
@@ -110,7 +99,7 @@ def _merge(
                 stream = stack.enter_context(open(file, "rb")) if named else sys.stdin.buffer
                 for line in recording.read_lines(stream):
                     done += len(line)
-                    bar.show(done, max(done, total))
+                    progress.show(done, max(done, total))
                     yield line
             except OSError as error:
                 outcome.problems.append(
@@ -123,12 +112,12 @@ def _merge(
 
 def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> None:
     for source in result["sources"]:
-        news = _news(source, result["interrupted"])
+        added = _describe_added(source, result["interrupted"])
         if merged:
-            say(f"{source['source']}: {news}.")
+            say(f"{source['source']}: {added}.")
         else:
             files = source["files"]
-            found = f"{count(files, 'transcript')}; {news}" if files else "no transcripts"
+            found = f"{count(files, 'transcript')}; {added}" if files else "no transcripts"
             say(f"{HOSTS[source['source']].title}: {found}.")
     if result["events"]:
         say(f"Imported {count(result['events'], 'event')}.", "green")
@@ -157,7 +146,7 @@ def _summarize(result: dict[str, Any], merged: bool, since: datetime | None) -> 
         say_stderr("Stopped. What was read is kept, and the same command goes on from there.")
 
 
-def _news(source: dict[str, Any], interrupted: bool) -> str:
+def _describe_added(source: dict[str, Any], interrupted: bool) -> str:
     if not source["events"]:
         return "nothing added so far" if interrupted else "nothing new"
     nouns = ("session", "turn", "tool call", "model call")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from observers.cli import columns, options
-from observers.cli.output import say, say_json, say_stderr
+from observers.cli.output import ProgressLine, say, say_json, say_stderr
 from observers.cli.report_groups import show_groups
 from observers.cli.selection import select
 from observers.errors import ObserversError
@@ -56,9 +56,7 @@ def command(
             raise typer.BadParameter("--by goes with neither --sessions nor --html.")
         show_groups(here, query, by, as_json)
         return
-    from observers.report.summary import read_summary  # Slow to load, and --by has no use for it.
-
-    summary = _write_page(here, query, html) if html else read_summary(here, query, fork=True)
+    summary = _write_page(here, query, html) if html else _read_summary(here, query)
     if as_json:
         say_json({"sessions": summary["sessions"]} if sessions else summary, indent=2)
     elif sessions:
@@ -69,6 +67,16 @@ def command(
         say_stderr(warning)
     if not summary["totals"]["events"]:
         _explain_nothing(here, query)
+
+
+def _read_summary(here: Project, query: Query) -> dict[str, Any]:
+    from observers.report.summary import read_summary  # Slow to load, and --by does not need it.
+
+    progress = ProgressLine("Reading the journal", "entries")
+    try:
+        return read_summary(here, query, fork=True, progress=progress.show)
+    finally:
+        progress.clear()
 
 
 def _write_page(here: Project, query: Query, file: Path) -> dict[str, Any]:
