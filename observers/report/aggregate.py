@@ -1,20 +1,76 @@
-"""One pass over entries, which gives every figure of a report."""
+"""One pass over the journal's entries, which gives every figure of a report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from observers import events
 from observers.events import Event
 from observers.journal.entries import Record
 from observers.prices import Prices
-from observers.report import best
-from observers.report.figures import Figures, when
-from observers.report.formats import iso
+from observers.report.chains import Chains
+from observers.report.checkpoints import Checkpoints
+from observers.report.formats import add_candidate, iso, keep_top
+from observers.report.permissions import Permissions
 from observers.report.rerun import Rerun
 from observers.report.sessions import COUNTED, SessionTotals
-from observers.report.turns import turn_of
+from observers.report.skills import SkillUse
+from observers.report.tools import Tools
+from observers.report.turns import Turns, turn_of
 from observers.spans import Span, Tree
+
+when = itemgetter("timestamp")
+
+
+class Figures(Struct):
+    """It is plain data, so the journal can keep it."""
+
+    sessions: dict[str | None, SessionTotals] = {}
+    turns: Turns = field(default_factory=Turns)
+    tools: Tools = field(default_factory=Tools)
+    permissions: Permissions = field(default_factory=Permissions)
+    chains: Chains = field(default_factory=Chains)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    skills: SkillUse = field(default_factory=SkillUse)
+    #: The number of edits, by path.
+    files: dict[str, int] = {}
+    #: The latest notifications, how many of them are listed, and how many there were.
+    notifications: list[dict[str, Any]] = []
+    listed: int = 100
+    notified: int = 0
+    projects: set[str | None] = set()
+    #: The numbers of events and of records, by their skills as the journal joins them.
+    seen: dict[str, int] = {}
+    recorded: dict[str, int] = {}
+    #: How many entries there were, and how many of them this release cannot read.
+    entries: int = 0
+    unreadable: int = 0
+
+    @classmethod
+    def listing(cls, most: int) -> "Figures":
+        """Return empty figures that will list so many turns, decisions and notifications."""
+        return cls(turns=Turns(most), permissions=Permissions(most), listed=most)
+
+    def merge(self, other: "Figures") -> None:
+        """Add the figures of other sessions."""
+        self.sessions |= other.sessions
+        self.turns.merge(other.turns)
+        self.tools.merge(other.tools)
+        self.permissions.merge(other.permissions)
+        self.chains.merge(other.chains)
+        self.checkpoints.merge(other.checkpoints)
+        self.skills.merge(other.skills)
+        self.notifications = keep_top(self.notifications + other.notifications, self.listed, when)
+        self.notified += other.notified
+        self.projects |= other.projects
+        for name in ("files", "seen", "recorded"):
+            setattr(self, name, Counter(getattr(self, name)) + Counter(getattr(other, name)))
+        self.entries += other.entries
+        self.unreadable += other.unreadable
+
 
 if TYPE_CHECKING:
     from observers.report.timeline import Timeline
@@ -88,7 +144,7 @@ class _Aggregator:
         self._chains.finish()
         figures.turns.finish()
         figures.skills.finish()
-        best.trim(figures.notifications, figures.listed, when)
+        keep_top(figures.notifications, figures.listed, when)
         return figures
 
     def _add_record(self, record: Record | None, skills: str) -> None:
@@ -100,7 +156,7 @@ class _Aggregator:
         if record.kind not in ("failure", "dropped"):
             figures.recorded[skills] = figures.recorded.get(skills, 0) + 1
         if record.kind == "notification":
-            best.add(figures.notifications, _notification(record), figures.listed, when)
+            add_candidate(figures.notifications, _notification(record), figures.listed, when)
             figures.notified += 1
         if record.scope == "system":
             if (record.skill, record.kind) == ("error-chains", "chain"):

@@ -1,8 +1,9 @@
-"""Times, durations and money, as a report writes them."""
+"""Helpers for a report's rows: formatting their values, and keeping only the top few."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 
 def iso(moment: datetime) -> str:
@@ -41,3 +42,26 @@ def brief(text: object, width: int = 60) -> str:
     """Return the start of a text, on one line."""
     line = " ".join(str(text or "")[: width * 10].split())
     return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+_Row = TypeVar("_Row")
+
+
+def keep_top(rows: list[_Row], most: int, key: Callable[[_Row], Any]) -> list[_Row]:
+    """Sort `rows`, leave only the `most` with the highest keys, and return them."""
+    rows.sort(key=key)
+    del rows[:-most]
+    return rows
+
+
+def add_candidate(rows: list[_Row], row: _Row, most: int, key: Callable[[_Row], Any]) -> None:
+    """Add a row to those that `keep_top` will choose from, which stay few."""
+    rows.append(row)
+    if len(rows) > 4 * most:
+        keep_top(rows, most, key)
+
+
+def project_label(project: str | None, branch: str | None) -> str:
+    """Return `shop (main)`."""
+    name = os.path.basename(project or "") or project or "-"
+    return f"{name} ({branch})" if branch else name

@@ -16,7 +16,6 @@ from observers.report.page_tables import page_tables
 from observers.report.page_text import readable
 from observers.report.page_time import zones
 from observers.report.summary import read_summary
-from observers.report.table import place
 from observers.report.timeline import Timeline
 
 _STYLES = ("page.css", "tables.css", "waterfall.css")
@@ -53,7 +52,9 @@ def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=formats.duration, cost=formats.cost, place=place)
+    environment.filters.update(
+        duration=formats.duration, cost=formats.cost, place=formats.project_label
+    )
     page = environment.from_string(_asset("page.html")).render(
         subject=tables.subject(summary),
         period=tables.period(summary),

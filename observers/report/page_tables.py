@@ -8,8 +8,7 @@ from urllib.parse import urlencode
 
 from observers.report import timeline
 from observers.report.formats import duration
-from observers.report.table import Row, Summary, Table, View
-from observers.report.tables import tables
+from observers.report.tables import Row, Summary, Table, View, tables
 
 _AMOUNT = r"(\d{1,3}(?:,?\d{3}){0,9}(?:\.\d+)?) ?(ms|s|m|h|)"
 _FIGURE = re.compile(rf"(?:<?\$)?{_AMOUNT}(?:(?<=[mh]) {_AMOUNT})?(?: \+ unknown)?")

@@ -14,8 +14,7 @@ from observers.journal.reader import Query, read_entries
 from observers.journal.report_cache import ReportPart
 from observers.paths import bundled_skills
 from observers.prices import Prices
-from observers.report.aggregate import aggregate
-from observers.report.figures import Figures
+from observers.report.aggregate import Figures, aggregate
 from observers.util import files
 
 #: Called with the number of entries read so far, and the number to read.

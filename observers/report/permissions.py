@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from observers import events
 from observers.events.meaning import target_of
-from observers.report import best
-from observers.report.formats import iso
+from observers.report.formats import add_candidate, iso, keep_top
 
 _COUNTS = ("requested", "allowed", "denied", "unknown")
 _when = itemgetter("timestamp")
@@ -43,7 +42,7 @@ class Permissions(Struct):
             "timestamp": iso(event.timestamp),
             "session_id": event.session_id,
         }
-        best.add(self.latest, row, self.listed, _when)
+        add_candidate(self.latest, row, self.listed, _when)
 
     def add_trust(self, event: events.TrustVerification) -> None:
         about = {"name": event.name, "path": event.path, "decision": event.decision}
@@ -53,7 +52,7 @@ class Permissions(Struct):
         for name, counts in other.tools.items():
             for key, number in counts.items():
                 self._count(name, key, number)
-        self.latest = best.trim(self.latest + other.latest, self.listed, _when)
+        self.latest = keep_top(self.latest + other.latest, self.listed, _when)
         for row in other.trust.values():
             self._note_trust(row)
 
@@ -63,7 +62,7 @@ class Permissions(Struct):
         return {
             **{key: sum(counts[key] for counts in counted.values()) for key in _COUNTS},
             "tools": [{"name": name, **{key: n[key] for key in _COUNTS}} for name, n in ranked],
-            "decisions": best.trim(self.latest, self.listed, _when),
+            "decisions": keep_top(self.latest, self.listed, _when),
             "trust": list(self.trust.values()),
         }
 

@@ -1,20 +1,22 @@
 """The JSON form of a report."""
 
+from collections import defaultdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from observers.config import load_config
+from observers.events import AfterModelCall
+from observers.journal.pruned import pruned_sessions, pruned_usage
 from observers.journal.reader import Query, read_entries
 from observers.journal.report_cache import PART_ENTRIES
 from observers.paths import Project
 from observers.prices import Prices
-from observers.report.aggregate import aggregate
-from observers.report.figures import Figures
-from observers.report.formats import iso
+from observers.report.aggregate import Figures, aggregate
+from observers.report.formats import brief, iso
 from observers.report.parts import OnProgress, read_figures
-from observers.report.pruned import add_pruned
-from observers.report.sessions import totals_of
+from observers.report.sessions import SessionTotals, by_model, total_of, totals_of
 from observers.report.skills import observers_of
-from observers.report.usage import by_model, total_of
+from observers.report.turns import PROMPT_CHARS
 
 if TYPE_CHECKING:
     from observers.report.timeline import Timeline
@@ -47,7 +49,7 @@ def read_summary(
             f"This release cannot read {figures.unreadable:,} of the journal's entries, and leaves "
             "them out. Upgrade skill-observers."
         )
-    if pruned := add_pruned(journal, query, figures.sessions, prices):
+    if pruned := _add_pruned(journal, query, figures.sessions, prices):
         warnings.append(
             f"The journal has pruned {pruned:,} of these events. Tokens, cost and the counts of "
             "turns and calls include them. Times, files, skills and the tools' table do not."
@@ -97,3 +99,29 @@ def _to_dict(figures: Figures, pruned: int, here: Project, query: Query) -> dict
         "skills": figures.skills.to_dict(here, sorted(filter(None, roots))),
         "observers": observers_of(here, query, figures.seen, figures.recorded),
     }
+
+
+def _add_pruned(
+    journal: Path, query: Query, sessions: dict[str | None, SessionTotals], prices: Prices
+) -> int:
+    """Add the usage and counts of pruned events to `sessions`, and return how many there were."""
+    pruned, totals = 0, defaultdict(SessionTotals, sessions)
+    for event in pruned_usage(journal, query):
+        session = totals[event.session_id]
+        session.widen(event.timestamp, event.timestamp, event.host, event.project)
+        if isinstance(event, AfterModelCall):
+            session.usage.add_call(event, prices)
+            session.count("model_calls")
+        else:
+            session.usage.add_turn(event)
+        pruned += event.session_id is None  # No summary counts it.
+    for summary in pruned_sessions(journal, query):
+        session = totals[summary.session_id]
+        session.widen(summary.first, summary.last, summary.host, summary.project)
+        session.prompt = brief(summary.prompt, PROMPT_CHARS) or session.prompt
+        session.branch = session.branch or summary.branch
+        pruned += summary.events
+        for name, number in summary.counts.items():
+            session.count(name, number)
+    sessions |= totals
+    return pruned

@@ -1,11 +1,76 @@
-"""A summary in words and tables, which the terminal and the page both show."""
+"""A summary as sentences and tables, which the terminal and the page both show."""
 
-from collections.abc import Iterator
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from observers.report import answers
-from observers.report.formats import cost, duration, local_time
-from observers.report.table import Summary, Table, View, numbers, said
+from observers.report.formats import brief, cost, duration, local_time, project_label
 from observers.util.text import count
+
+Summary = dict[str, Any]
+Row = dict[str, Any]
+#: How many rows of a list that grows with the journal are shown, unless all are asked for.
+MAX_ROWS = 15
+_SHORT_ID, _WHOLE_ID = 8, 16
+_PARTS = {
+    "model_ms": "Model",
+    "tool_ms": "Tools",
+    "waiting_ms": "Waiting",
+    "tool_or_waiting_ms": "Unclear",
+    "rest_ms": "Rest",
+}
+_SLOWEST_SHOWN, _NAMES_CHARS = 5, 30
+
+
+class Table(NamedTuple):
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    #: The columns that may be cut where there is no room, the one to give way first at the front.
+    words: Sequence[str] = ()
+    #: How many of the last columns go under each row, in a terminal.
+    below: int = 0
+    #: Where each row tells of one session or moment: the summary's rows, for the page's links.
+    about: Sequence[Row] = ()
+    #: The columns that hold files' paths, whose ends say the most.
+    paths: Sequence[str] = ()
+
+
+class View:
+    """A summary, and how much of it to show."""
+
+    def __init__(self, summary: Summary, everything: bool) -> None:
+        self.summary, self.everything = summary, everything
+        self.most = None if everything else MAX_ROWS
+        ends = (summary["totals"]["first"], summary["totals"]["last"])
+        self._one_day = len({local_time(end)[:10] for end in ends if end}) == 1
+        self._starts = Counter(s["session_id"][:_SHORT_ID] for s in summary["sessions"])
+
+    def latest(self, rows: list[Row]) -> tuple[list[Row], str]:
+        """Return the rows to show, and a note on the rest."""
+        if self.everything or len(rows) <= MAX_ROWS:
+            return rows, ""
+        return rows[-MAX_ROWS:], f"The latest {MAX_ROWS} of {len(rows):,}; --all shows more."
+
+    def when(self, timestamp: str) -> str:
+        return local_time(timestamp, "%H:%M" if self._one_day else "%m-%d %H:%M")
+
+    def session(self, name: str | None) -> str:
+        """Return enough of a session's id to name it by."""
+        if self.everything or not name or len(name) <= _WHOLE_ID:
+            return name or "-"
+        return name[:_SHORT_ID] if self._starts[name[:_SHORT_ID]] == 1 else name
+
+
+def numbers(row: Row, *keys: str) -> list[str]:
+    return [f"{row[key]:,}" for key in keys]
+
+
+def text_cell(text: object) -> str:
+    """Return as much of anybody's text as a cell has use for."""
+    return brief(text, 200)
 
 
 def subject(summary: Summary) -> str:
@@ -15,6 +80,19 @@ def subject(summary: Summary) -> str:
     parts += [f"{name} {local_time(chosen[name])}" for name in ("since", "until") if chosen[name]]
     words = ", ".join(parts) or "the whole journal"
     return words[0].upper() + words[1:]
+
+
+def headline(summary: Summary) -> str:
+    """Say in a line who worked where, how much, and at what cost."""
+    totals, facts = summary["totals"], []
+    if len(summary["sessions"]) == 1:
+        [only] = summary["sessions"]
+        facts += [only["host"], only["project"] and project_label(only["project"], only["branch"])]
+    facts.append(totals["turns"] and count(totals["turns"], "turn"))
+    facts.append(summary["files"] and f"{count(len(summary['files']), 'file')} changed")
+    facts.append(totals["tool_errors"] and count(totals["tool_errors"], "tool error"))
+    facts.append((totals["model_calls"] or totals["input_tokens"]) and f"cost {cost(totals)}")
+    return ", ".join(filter(None, facts))
 
 
 def period(summary: Summary) -> str:
@@ -33,9 +111,133 @@ def tables(summary: Summary, everything: bool = False) -> list[Table]:
     With `everything`, no list is cut short or folded into a line.
     """
     view = View(summary, everything)
-    parts = [*answers.PARTS, _activity, _tools, _usage, _permissions, _chains]
-    parts += [_checkpoints, _patterns]
+    parts = [_asked, _files, _time, _skills, _notifications, _observers]
+    parts += [_activity, _tools, _usage, _permissions, _chains, _checkpoints, _patterns]
     return [table for part in parts for table in part(view) if table.rows or table.note]
+
+
+def sessions(view: View) -> Table:
+    shown, note = view.latest(view.summary["sessions"])
+    head = ("Session", "Agent", "Started", "Length", "Turns", "Errors", "Cost", "Project", "Prompt")
+    rows = [
+        (
+            *(view.session(s["session_id"]), s["host"] or "-", view.when(s["first"])),
+            *(duration(s["duration_ms"]), f"{s['turns']:,}"),
+            f"{s['tool_errors'] + s['agent_errors']:,}",
+            cost(s) if s["model_calls"] or s["input_tokens"] else "-",
+            *(project_label(s["project"], s["branch"]), text_cell(s["prompt"])),
+        )
+        for s in shown
+    ]
+    below = 2 if any(s["prompt"] for s in shown) else 1
+    return Table("Sessions", head, rows, note, ("Project",), below, shown)
+
+
+def _asked(view: View) -> Iterator[Table]:
+    if len(view.summary["sessions"]) > 1:
+        yield sessions(view)
+        return
+    turns, note = view.latest(view.summary["turns"])
+    rows = [
+        (view.when(turn["timestamp"]), _took(turn), _cost(turn), text_cell(turn["prompt"]) or "-")
+        for turn in turns
+    ]
+    head = ("When", "Took", "Cost", "Prompt")
+    yield Table("What was asked", head, rows, note, ("Prompt",), about=turns)
+
+
+def _files(view: View) -> Iterator[Table]:
+    files = view.summary["files"]
+    roots = {session["project"] for session in view.summary["sessions"]}
+    root = os.path.join(roots.pop() or "", "") if len(roots) == 1 else ""
+    rows = [(f"{file['edits']:,}", file["path"].removeprefix(root)) for file in files[: view.most]]
+    more = len(files) - len(rows)
+    note = f"--all shows {more:,} more." if more else ""
+    yield Table("Files changed", ("Edits", "File"), rows, note, ("File",), paths=("File",))
+
+
+def _time(view: View) -> Iterator[Table]:
+    totals, slowest = view.summary["totals"], view.summary["slowest_turns"]
+    if not slowest:
+        return
+    shown = slowest if view.everything else slowest[:_SLOWEST_SHOWN]
+    turns = [(t["duration_ms"], t["time"], text_cell(t["prompt"]) or "-") for t in shown]
+    if len(slowest) > 1:
+        turns.append((totals["turn_ms"], totals["time"], "All turns"))
+    unclear = totals["time"]["tool_or_waiting_ms"]
+    parts = [part for part in _PARTS if unclear or part != "tool_or_waiting_ms"]
+    rows = [
+        (duration(took), *(duration(time[part] or None) for part in parts), prompt)
+        for took, time, prompt in turns
+    ]
+    notes = []
+    if unclear:
+        notes.append("Unclear is waiting or a tool: the agent did not say when you answered.")
+    if not totals["time"]["model_ms"]:
+        notes.append("No model call was timed, so the model's time is in the rest.")
+    head = ("Took", *map(_PARTS.__getitem__, parts), "Slowest turns")
+    yield Table("Where the time went", head, rows, " ".join(notes), head[-1:], about=shown)
+
+
+def _skills(view: View) -> Iterator[Table]:
+    used, unused = view.summary["skills"]["used"], view.summary["skills"]["never_used"]
+    rows = [
+        (
+            *(s["name"], f"{s['uses']:,}", local_time(s["last_used"], "%Y-%m-%d")),
+            *(f"{s['turns']:,}", _cost(s)),
+            duration(s["turn_ms"]) + (" + unknown" if s["turn_ms"] and s["untimed_turns"] else ""),
+            f"{s['tool_errors']:,}",
+        )
+        for s in used
+    ]
+    if view.everything:
+        rows += [(s["name"], "0", f"never ({s['scope']})", "0", "-", "-", "-") for s in unused]
+    note = "" if view.everything else _in_a_line("Never used", [s["name"] for s in unused])
+    head = ("Skill", "Uses", "Last used", "Turns", "Cost", "Time", "Tool errors")
+    yield Table("Skills, and the turns that used them", head, rows, note)
+
+
+def _notifications(view: View) -> Iterator[Table]:
+    shown = view.latest(view.summary["notifications"])[0]
+    rows = [(view.when(row["timestamp"]), row["skill"], text_cell(row["text"])) for row in shown]
+    total = view.summary["totals"]["notifications"]
+    note = f"The latest {len(rows)} of {total:,}: `observers log --event notification` has all."
+    head = ("When", "Skill", "Text")
+    note = note if total > len(rows) else ""
+    yield Table("Notifications", head, rows, note, ("Text", "Skill"), about=shown)
+
+
+def _observers(view: View) -> Iterator[Table]:
+    figures = ("events", "records", "failures", "dropped")
+    rows, idle = [], []
+    for row in sorted(view.summary["observers"], key=lambda o: -o["failures"] - o["dropped"]):
+        if view.everything or any(row[figure] for figure in figures):
+            label, failure = f"{row['scope']}:{row['name']}", text_cell(row["last_failure"])
+            rows.append((label, row["state"] or "-", *numbers(row, *figures), failure))
+        else:
+            idle.append(row["name"])
+    head = ("Observer", "State", "Events", "Records", "Failures", "Dropped", "Last failure")
+    yield Table("Observers", head, rows, _in_a_line("Idle", idle), below=1)
+
+
+def _in_a_line(what: str, names: list[str]) -> str:
+    """Name as many as fit, and count the rest."""
+    shown: list[str] = []
+    for name in names:
+        if len(", ".join([*shown, name])) <= _NAMES_CHARS:
+            shown.append(name)
+    listed = ", ".join(shown)
+    if more := len(names) - len(shown):
+        listed = f"{listed} and {more:,} more" if shown else f"{more:,}"
+    return f"{what}: {listed}. --all lists them." if names else ""
+
+
+def _took(turn: Row) -> str:
+    return duration(turn["duration_ms"]) if turn["status"] == "ok" else str(turn["status"])
+
+
+def _cost(row: Row) -> str:
+    return "-" if row["known_cost_usd"] is None else cost(row)
 
 
 def _activity(view: View) -> Iterator[Table]:
@@ -76,7 +278,7 @@ def _tools(view: View) -> Iterator[Table]:
     head = ("Tool", "Calls", "Errors", "Denied", "Total", "Median", "95th")
     yield Table("Time by tool", head, rows, " ".join(notes))
     rows = [
-        (call["name"], duration(call["duration_ms"]), call["status"], said(call["target"]))
+        (call["name"], duration(call["duration_ms"]), call["status"], text_cell(call["target"]))
         for call in view.summary["slowest"]
     ]
     columns = ("Tool", "Time", "Status", "Target")
@@ -108,7 +310,7 @@ def _permissions(view: View) -> Iterator[Table]:
     rows = [
         (
             *(view.when(row["timestamp"]), row["tool"] or "-", row["decision"]),
-            *(said(row["target"]), said(row["reason"])),
+            *(text_cell(row["target"]), text_cell(row["reason"])),
         )
         for row in latest
     ]
@@ -125,7 +327,7 @@ def _chains(view: View) -> Iterator[Table]:
         (
             *(chain["tool"] or "(agent)", chain["outcome"], f"{chain['attempts']:,}"),
             duration(chain["time_to_resolve_ms"]),
-            *(said(chain["target"]), said(chain["error"])),
+            *(text_cell(chain["target"]), text_cell(chain["error"])),
         )
         for chain in chains
     ]
@@ -159,7 +361,7 @@ def _patterns(view: View) -> Iterator[Table]:
     rows = [
         (
             *(*numbers(pattern, "checkpoints", "sessions"), f"{pattern['mean_score']:.0f}"),
-            *(said(", ".join(pattern[kind])) or "-" for kind in ("tools", "skills", "files")),
+            *(text_cell(", ".join(pattern[kind])) or "-" for kind in ("tools", "skills", "files")),
         )
         for pattern in patterns[: view.most]
     ]

@@ -18,7 +18,6 @@ from observers.report.formats import brief, iso
 from observers.report.page_text import readable, shown
 from observers.report.page_time import Days
 from observers.report.permissions import verdict_of
-from observers.report.table import place
 from observers.spans import Span
 from observers.spans.tree import SPAN_EVENTS
 from observers.util.values import cut
@@ -169,7 +168,7 @@ class Timeline:
 
 def _session(totals: dict[str, Any]) -> TimelineRow:
     cost = formats.cost(totals) if totals["model_calls"] or totals["input_tokens"] else None
-    where = totals["project"] and place(totals["project"], totals["branch"])
+    where = totals["project"] and formats.project_label(totals["project"], totals["branch"])
     told = ("prompt", "host", "project", "branch", "session_id", "turns", "tool_calls")
     details = {key: totals[key] for key in told} | {"cost": cost}
     details["waiting"] = totals["waiting_ms"] and formats.duration(totals["waiting_ms"])

@@ -8,8 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from observers.events.meaning import target_of
-from observers.report import best
-from observers.report.formats import iso
+from observers.report.formats import iso, keep_top
 from observers.spans import Span
 
 SLOWEST = 10
@@ -57,7 +56,7 @@ class Tools(Struct):
         return [row for _, _, row in reversed(self.slow)]
 
     def _keep(self, more: list[_Slow]) -> None:
-        self.slow = best.trim(more + self.slow, SLOWEST, _rank)
+        self.slow = keep_top(more + self.slow, SLOWEST, _rank)
 
 
 def _rank(slow: _Slow) -> tuple[float, float]:

@@ -6,8 +6,7 @@ from typing import Any
 
 import msgspec
 
-from observers.report import best
-from observers.report.formats import brief, iso
+from observers.report.formats import add_candidate, brief, iso, keep_top
 from observers.spans import Span
 
 LATEST, SLOWEST, PROMPT_CHARS = 200, 10, 300
@@ -96,18 +95,18 @@ class Turns(msgspec.Struct):
                 turn.stretches += _waits(span)
             turn.parts = _divide(turn.stretches, end - took, end)
             if len(self.slowest) < SLOWEST or (took, -end) > _slowness(self.slowest[0]):
-                self.slowest = best.trim([turn, *self.slowest], SLOWEST, _slowness)
+                self.slowest = keep_top([turn, *self.slowest], SLOWEST, _slowness)
         turn.stretches.clear()
-        best.add(self.latest, turn, self.listed, _lateness)
+        add_candidate(self.latest, turn, self.listed, _lateness)
         return turn
 
     def finish(self) -> None:
-        for turn in (*best.trim(self.latest, self.listed, _lateness), *self.slowest):
+        for turn in (*keep_top(self.latest, self.listed, _lateness), *self.slowest):
             turn.shorten()
 
     def merge(self, other: "Turns") -> None:
-        self.latest = best.trim(self.latest + other.latest, self.listed, _lateness)
-        self.slowest = best.trim(other.slowest + self.slowest, SLOWEST, _slowness)
+        self.latest = keep_top(self.latest + other.latest, self.listed, _lateness)
+        self.slowest = keep_top(other.slowest + self.slowest, SLOWEST, _slowness)
 
     def latest_rows(self) -> list[dict[str, Any]]:
         return sorted((turn.to_dict() for turn in self.latest), key=lambda row: row["timestamp"])

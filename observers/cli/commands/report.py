@@ -12,8 +12,8 @@ from observers.hosts import HOSTS
 from observers.journal.reader import Query
 from observers.journal.spending import By
 from observers.paths import Project
-from observers.report import answers, tables
-from observers.report.table import Table, View
+from observers.report import tables
+from observers.report.tables import Table, View
 from observers.util import files
 
 _COLOURS = {
@@ -97,7 +97,7 @@ def _write_page(here: Project, query: Query, file: Path) -> dict[str, Any]:
 
 def _print_tables(summary: dict[str, Any], everything: bool) -> None:
     _say_wrapped(tables.subject(summary), "bold")
-    _say_wrapped(answers.headline(summary))
+    _say_wrapped(tables.headline(summary))
     _say_wrapped(tables.period(summary), "dim")
     for each in tables.tables(summary, everything):
         say(f"\n{each.title}", "bold")
@@ -106,7 +106,7 @@ def _print_tables(summary: dict[str, Any], everything: bool) -> None:
 
 def _print_sessions(summary: dict[str, Any]) -> None:
     if summary["sessions"]:
-        _print(answers.sessions(View(summary, everything=True)))
+        _print(tables.sessions(View(summary, everything=True)))
     elif summary["totals"]["events"]:
         say_stderr("None of these events has a `session_id`. `observers report` covers them.")
 
