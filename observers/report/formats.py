@@ -3,7 +3,41 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+_Row = TypeVar("_Row")
+
+
+class NumberCell(str):
+    """A table cell's text, and the number by which the page sorts it: `None` if unknown."""
+
+    value: float | None
+
+    def __new__(cls, text: str, value: float | None = None) -> Self:
+        cell = super().__new__(cls, text)
+        cell.value = value
+        return cell
+
+
+class TimeCell(NumberCell):
+    """A cell that shows a date or a time of day. Its value is in seconds since 1970."""
+
+
+def count_cell(number: int) -> NumberCell:
+    return NumberCell(f"{number:,}", number)
+
+
+def duration_cell(ms: float | None) -> NumberCell:
+    return NumberCell(duration(ms), ms)
+
+
+def cost_cell(row: Mapping[str, Any]) -> NumberCell:
+    return NumberCell(cost(row), row["known_cost_usd"])
+
+
+def text_cell(text: object) -> str:
+    """Return untrusted text on one line, truncated to what a cell can show."""
+    return brief(text, 200)
 
 
 def iso(moment: datetime) -> str:
@@ -42,9 +76,6 @@ def brief(text: object, width: int = 60) -> str:
     """Return the start of a text, on one line."""
     line = " ".join(str(text or "")[: width * 10].split())
     return line if len(line) <= width else f"{line[: width - 3]}..."
-
-
-_Row = TypeVar("_Row")
 
 
 def keep_top(rows: list[_Row], most: int, key: Callable[[_Row], Any]) -> list[_Row]:

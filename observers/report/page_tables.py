@@ -1,23 +1,14 @@
 """The report's tables on the page: each cell has a value to sort by, and each row a link."""
 
-import re
 from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from observers.report import timeline
-from observers.report.formats import duration
+from observers.report.formats import NumberCell, TimeCell, duration_cell
 from observers.report.tables import Row, Summary, Table, View, tables
 
-_AMOUNT = r"(\d{1,3}(?:,?\d{3}){0,9}(?:\.\d+)?) ?(ms|s|m|h|)"
-_FIGURE = re.compile(rf"(?:<?\$)?{_AMOUNT}(?:(?<=[mh]) {_AMOUNT})?(?: \+ unknown)?")
-_UNITS = {"": 1, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
-#: What a column of figures says where it has none.
-_NO_FIGURE = {"-", "unknown", "unfinished", "interrupted", "error", "denied"}
-#: The columns of times, and the key of each in the summary.
-_TIMES = {"When": "timestamp", "Started": "first"}
-#: A column with no longer text than this is never cut.
+#: A column with no longer text than this is never truncated.
 _SHORT = 12
 
 #: For a table whose rows add up many of the timeline's: the filters that show those. The row's
@@ -52,7 +43,7 @@ _SUMS = {"Tokens and cost": "Total", "Where the time went": "All turns"}
 
 class Column(NamedTuple):
     name: str
-    #: `figure`, `short`, or `text`, which alone may be cut.
+    #: `figure`, `short`, or `text`. Only `text` may be truncated.
     kind: str
 
 
@@ -61,7 +52,7 @@ class Line(NamedTuple):
     #: What each cell is sorted by, if not by its text.
     values: Sequence[float | None]
     link: str | None
-    #: Whether it adds up the others, and so stays last.
+    #: Whether it is the total, which stays last when the table is sorted.
     is_sum: bool
 
 
@@ -80,52 +71,40 @@ def page_tables(summary: Summary, rows: list[timeline.TimelineRow]) -> list[Page
     return [_build(_sessions(t, summary) if t.title == "Sessions" else t, links) for t in whole]
 
 
-def value_of(figure: str) -> float | None:
-    """Return the number that a count, a cost or a duration stands for."""
-    if not (found := _FIGURE.fullmatch(figure)):
-        return None
-    parts = (found.group(1, 2), found.group(3, 4))
-    return sum(float(number.replace(",", "")) * _UNITS[unit] for number, unit in parts if number)
-
-
 def _sessions(table: Table, summary: Summary) -> Table:
-    """The latest comes first. A page has room to lead with the prompt, and to show waiting."""
+    """Rearrange the sessions for the page: latest first, prompt first, and with waiting time."""
     view, rows = View(summary, everything=False), []
     for row, session in zip(table.rows, table.about, strict=True):
         cells, waited = dict(zip(table.head, row, strict=True)), session["waiting_ms"]
         cells["Prompt"] = cells["Prompt"] or "(no prompt)"
-        cells["Waiting"] = "unknown" if waited is None else duration(waited or None)
+        cells["Waiting"] = (
+            NumberCell("unknown") if waited is None else duration_cell(waited or None)
+        )
         cells["Session"] = view.session(session["session_id"])
         rows.append([cells[name] for name in _SESSIONS])
     return table._replace(head=_SESSIONS, rows=rows[::-1], about=table.about[::-1])
 
 
+def _column(table: Table, n: int) -> Column:
+    cells = [row[n] for row in table.rows]
+    if any(isinstance(cell, TimeCell) for cell in cells):
+        kind = "short"
+    elif any(isinstance(cell, NumberCell) for cell in cells):
+        kind = "figure"
+    else:
+        kind = "short" if n and all(len(cell) <= _SHORT for cell in cells) else "text"
+    return Column(table.head[n], kind)
+
+
 def _build(table: Table, links: "_Links") -> PageTable:
-    columns, values = [], []
-    for n, name in enumerate(table.head):
-        cells = [row[n] for row in table.rows]
-        figures = [*map(value_of, cells)]
-        named = (
-            name in table.words or name == "Session" or (n == 0 and name not in ("Took", "Edits"))
-        )
-        if name in _TIMES and table.about:
-            kind = "short"
-            figures = [datetime.fromisoformat(row[_TIMES[name]]).timestamp() for row in table.about]
-        elif not named and all(
-            f is not None or c in _NO_FIGURE for f, c in zip(figures, cells, strict=True)
-        ):
-            kind = "figure"
-        else:
-            kind = "short" if n and all(len(cell) <= _SHORT for cell in cells) else "text"
-            figures = [None] * len(cells)
-        columns.append(Column(name, kind))
-        values.append(figures)
+    columns = [_column(table, n) for n in range(len(table.head))]
     linked = next((table.head.index(name) for name in _LINKED if name in table.head), 0)
     lines = []
     for n, row in enumerate(table.rows):
         is_sum = 0 < n == len(table.rows) - 1 and row[linked] == _SUMS.get(table.title)
         link = None if is_sum else links.of(table, n)
-        lines.append(Line(row, [column[n] for column in values], link, is_sum))
+        values = [cell.value if isinstance(cell, NumberCell) else None for cell in row]
+        lines.append(Line(row, values, link, is_sum))
     return PageTable(table.title, columns, lines, linked, table.note)
 
 
@@ -143,7 +122,7 @@ class _Links:
                 self._numbers[row.session, row.stamp, None] = number
 
     def of(self, table: Table, n: int) -> str | None:
-        """Return where a table's row leads, unless the timeline has no such place."""
+        """Return the link from a table's row into the timeline, if the timeline has the target."""
         first = table.rows[n][0]
         if table.about:
             number = self._numbers.get(_key(table.title, table.about[n]))

@@ -3,9 +3,21 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from observers.report.formats import brief, cost, duration, local_time, project_label
+from observers.report.formats import (
+    NumberCell,
+    TimeCell,
+    cost,
+    cost_cell,
+    count_cell,
+    duration,
+    duration_cell,
+    local_time,
+    project_label,
+    text_cell,
+)
 from observers.util.text import count
 
 Summary = dict[str, Any]
@@ -21,6 +33,7 @@ _PARTS = {
     "rest_ms": "Rest",
 }
 _SLOWEST_SHOWN, _NAMES_CHARS = 5, 30
+_NO_NUMBER = NumberCell("-")
 
 
 class Table(NamedTuple):
@@ -28,13 +41,13 @@ class Table(NamedTuple):
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
-    #: The columns that may be cut where there is no room, the one to give way first at the front.
+    #: The text columns that may be truncated, in the order in which that happens.
     words: Sequence[str] = ()
     #: How many of the last columns go under each row, in a terminal.
     below: int = 0
-    #: Where each row tells of one session or moment: the summary's rows, for the page's links.
+    #: If each row is about one session or moment: the summary's rows, for the page's links.
     about: Sequence[Row] = ()
-    #: The columns that hold files' paths, whose ends say the most.
+    #: The columns of file paths, which are truncated at the start.
     paths: Sequence[str] = ()
 
 
@@ -43,7 +56,7 @@ class View:
 
     def __init__(self, summary: Summary, everything: bool) -> None:
         self.summary, self.everything = summary, everything
-        self.most = None if everything else MAX_ROWS
+        self.max_rows = None if everything else MAX_ROWS
         ends = (summary["totals"]["first"], summary["totals"]["last"])
         self._one_day = len({local_time(end)[:10] for end in ends if end}) == 1
         self._starts = Counter(s["session_id"][:_SHORT_ID] for s in summary["sessions"])
@@ -54,23 +67,15 @@ class View:
             return rows, ""
         return rows[-MAX_ROWS:], f"The latest {MAX_ROWS} of {len(rows):,}; --all shows more."
 
-    def when(self, timestamp: str) -> str:
-        return local_time(timestamp, "%H:%M" if self._one_day else "%m-%d %H:%M")
+    def when(self, timestamp: str) -> TimeCell:
+        text = local_time(timestamp, "%H:%M" if self._one_day else "%m-%d %H:%M")
+        return TimeCell(text, datetime.fromisoformat(timestamp).timestamp())
 
     def session(self, name: str | None) -> str:
-        """Return enough of a session's id to name it by."""
+        """Return a prefix of a session's id that is unique in the summary."""
         if self.everything or not name or len(name) <= _WHOLE_ID:
             return name or "-"
         return name[:_SHORT_ID] if self._starts[name[:_SHORT_ID]] == 1 else name
-
-
-def numbers(row: Row, *keys: str) -> list[str]:
-    return [f"{row[key]:,}" for key in keys]
-
-
-def text_cell(text: object) -> str:
-    """Return as much of anybody's text as a cell has use for."""
-    return brief(text, 200)
 
 
 def subject(summary: Summary) -> str:
@@ -106,7 +111,7 @@ def period(summary: Summary) -> str:
 
 
 def tables(summary: Summary, everything: bool = False) -> list[Table]:
-    """Return the tables that have something to say, the answers to daily questions first.
+    """Return the tables that are not empty, the most often needed first.
 
     With `everything`, no list is cut short or folded into a line.
     """
@@ -122,9 +127,9 @@ def sessions(view: View) -> Table:
     rows = [
         (
             *(view.session(s["session_id"]), s["host"] or "-", view.when(s["first"])),
-            *(duration(s["duration_ms"]), f"{s['turns']:,}"),
-            f"{s['tool_errors'] + s['agent_errors']:,}",
-            cost(s) if s["model_calls"] or s["input_tokens"] else "-",
+            *(duration_cell(s["duration_ms"]), count_cell(s["turns"])),
+            count_cell(s["tool_errors"] + s["agent_errors"]),
+            cost_cell(s) if s["model_calls"] or s["input_tokens"] else _NO_NUMBER,
             *(project_label(s["project"], s["branch"]), text_cell(s["prompt"])),
         )
         for s in shown
@@ -150,7 +155,10 @@ def _files(view: View) -> Iterator[Table]:
     files = view.summary["files"]
     roots = {session["project"] for session in view.summary["sessions"]}
     root = os.path.join(roots.pop() or "", "") if len(roots) == 1 else ""
-    rows = [(f"{file['edits']:,}", file["path"].removeprefix(root)) for file in files[: view.most]]
+    rows = [
+        (count_cell(file["edits"]), file["path"].removeprefix(root))
+        for file in files[: view.max_rows]
+    ]
     more = len(files) - len(rows)
     note = f"--all shows {more:,} more." if more else ""
     yield Table("Files changed", ("Edits", "File"), rows, note, ("File",), paths=("File",))
@@ -167,7 +175,7 @@ def _time(view: View) -> Iterator[Table]:
     unclear = totals["time"]["tool_or_waiting_ms"]
     parts = [part for part in _PARTS if unclear or part != "tool_or_waiting_ms"]
     rows = [
-        (duration(took), *(duration(time[part] or None) for part in parts), prompt)
+        (duration_cell(took), *(duration_cell(time[part] or None) for part in parts), prompt)
         for took, time, prompt in turns
     ]
     notes = []
@@ -183,16 +191,17 @@ def _skills(view: View) -> Iterator[Table]:
     used, unused = view.summary["skills"]["used"], view.summary["skills"]["never_used"]
     rows = [
         (
-            *(s["name"], f"{s['uses']:,}", local_time(s["last_used"], "%Y-%m-%d")),
-            *(f"{s['turns']:,}", _cost(s)),
-            duration(s["turn_ms"]) + (" + unknown" if s["turn_ms"] and s["untimed_turns"] else ""),
-            f"{s['tool_errors']:,}",
+            *(s["name"], count_cell(s["uses"]), local_time(s["last_used"], "%Y-%m-%d")),
+            *(count_cell(s["turns"]), _cost(s)),
+            _turn_time(s),
+            count_cell(s["tool_errors"]),
         )
         for s in used
     ]
     if view.everything:
-        rows += [(s["name"], "0", f"never ({s['scope']})", "0", "-", "-", "-") for s in unused]
-    note = "" if view.everything else _in_a_line("Never used", [s["name"] for s in unused])
+        zero, blanks = count_cell(0), [_NO_NUMBER] * 3
+        rows += [(s["name"], zero, f"never ({s['scope']})", zero, *blanks) for s in unused]
+    note = "" if view.everything else _name_list("Never used", [s["name"] for s in unused])
     head = ("Skill", "Uses", "Last used", "Turns", "Cost", "Time", "Tool errors")
     yield Table("Skills, and the turns that used them", head, rows, note)
 
@@ -213,31 +222,11 @@ def _observers(view: View) -> Iterator[Table]:
     for row in sorted(view.summary["observers"], key=lambda o: -o["failures"] - o["dropped"]):
         if view.everything or any(row[figure] for figure in figures):
             label, failure = f"{row['scope']}:{row['name']}", text_cell(row["last_failure"])
-            rows.append((label, row["state"] or "-", *numbers(row, *figures), failure))
+            rows.append((label, row["state"] or "-", *_counts(row, *figures), failure))
         else:
             idle.append(row["name"])
     head = ("Observer", "State", "Events", "Records", "Failures", "Dropped", "Last failure")
-    yield Table("Observers", head, rows, _in_a_line("Idle", idle), below=1)
-
-
-def _in_a_line(what: str, names: list[str]) -> str:
-    """Name as many as fit, and count the rest."""
-    shown: list[str] = []
-    for name in names:
-        if len(", ".join([*shown, name])) <= _NAMES_CHARS:
-            shown.append(name)
-    listed = ", ".join(shown)
-    if more := len(names) - len(shown):
-        listed = f"{listed} and {more:,} more" if shown else f"{more:,}"
-    return f"{what}: {listed}. --all lists them." if names else ""
-
-
-def _took(turn: Row) -> str:
-    return duration(turn["duration_ms"]) if turn["status"] == "ok" else str(turn["status"])
-
-
-def _cost(row: Row) -> str:
-    return "-" if row["known_cost_usd"] is None else cost(row)
+    yield Table("Observers", head, rows, _name_list("Idle", idle), below=1)
 
 
 def _activity(view: View) -> Iterator[Table]:
@@ -251,7 +240,7 @@ def _activity(view: View) -> Iterator[Table]:
         **dict.fromkeys(("model_switches", "restores", "rollbacks", "agent_errors", "crashes"), ""),
     }
     rows = [
-        (_words(name), f"{totals[name]:,}", duration(totals.get(time) or None))
+        (_label(name), count_cell(totals[name]), duration_cell(totals.get(time) or None))
         for name, time in counted.items()
         if totals[name]
     ]
@@ -263,9 +252,9 @@ def _tools(view: View) -> Iterator[Table]:
     rows = [
         (
             tool["name"],
-            *numbers(tool, "calls", "errors", "denied"),
-            duration(tool["total_ms"] if tool["timed"] else None),
-            *(duration(tool["median_ms"]), duration(tool["p95_ms"])),
+            *_counts(tool, "calls", "errors", "denied"),
+            duration_cell(tool["total_ms"] if tool["timed"] else None),
+            *(duration_cell(tool["median_ms"]), duration_cell(tool["p95_ms"])),
         )
         for tool in tools
     ]
@@ -278,7 +267,12 @@ def _tools(view: View) -> Iterator[Table]:
     head = ("Tool", "Calls", "Errors", "Denied", "Total", "Median", "95th")
     yield Table("Time by tool", head, rows, " ".join(notes))
     rows = [
-        (call["name"], duration(call["duration_ms"]), call["status"], text_cell(call["target"]))
+        (
+            call["name"],
+            duration_cell(call["duration_ms"]),
+            call["status"],
+            text_cell(call["target"]),
+        )
         for call in view.summary["slowest"]
     ]
     columns = ("Tool", "Time", "Status", "Target")
@@ -290,7 +284,7 @@ def _usage(view: View) -> Iterator[Table]:
     total = {**totals, "model": "Total", "calls": totals["model_calls"]}
     shown = [*models, total] if len(models) > 1 else models
     tokens = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
-    rows = [(row["model"], *numbers(row, "calls", *tokens), cost(row)) for row in shown]
+    rows = [(row["model"], *_counts(row, "calls", *tokens), cost_cell(row)) for row in shown]
     unpriced = any(m["cost_usd"] is None and m["calls"] and m["input_tokens"] for m in models)
     note = ""
     if unpriced:
@@ -304,8 +298,8 @@ def _usage(view: View) -> Iterator[Table]:
 def _permissions(view: View) -> Iterator[Table]:
     permissions = view.summary["permissions"]
     counts = ("requested", "allowed", "denied", "unknown")
-    rows = [(tool["name"] or "-", *numbers(tool, *counts)) for tool in permissions["tools"]]
-    yield Table("Permissions", ("Tool", *map(_words, counts)), rows)
+    rows = [(tool["name"] or "-", *_counts(tool, *counts)) for tool in permissions["tools"]]
+    yield Table("Permissions", ("Tool", *map(_label, counts)), rows)
     latest = view.latest(permissions["decisions"])[0]
     rows = [
         (
@@ -325,8 +319,8 @@ def _chains(view: View) -> Iterator[Table]:
     chains, note = view.latest(view.summary["chains"])
     rows = [
         (
-            *(chain["tool"] or "(agent)", chain["outcome"], f"{chain['attempts']:,}"),
-            duration(chain["time_to_resolve_ms"]),
+            *(chain["tool"] or "(agent)", chain["outcome"], count_cell(chain["attempts"])),
+            duration_cell(chain["time_to_resolve_ms"]),
             *(text_cell(chain["target"]), text_cell(chain["error"])),
         )
         for chain in chains
@@ -343,9 +337,13 @@ def _checkpoints(view: View) -> Iterator[Table]:
     sessions, note = view.latest(checkpoints["sessions"])
     rows = [
         (
-            *(view.session(s["session_id"]), duration(s["duration_ms"]), *numbers(s, "commits")),
-            "-" if s["commits_per_hour"] is None else f"{s['commits_per_hour']:,.1f}",
-            *(f"{s['checkpoints']:,}", s["trend"] or "-"),
+            *(
+                view.session(s["session_id"]),
+                duration_cell(s["duration_ms"]),
+                *_counts(s, "commits"),
+            ),
+            _decimal(s["commits_per_hour"], ",.1f"),
+            *(count_cell(s["checkpoints"]), s["trend"] or "-"),
             ("... " if s["scores"][8:] else "") + ", ".join(f"{n:.0f}" for n in s["scores"][-8:]),
         )
         for s in sessions
@@ -360,10 +358,10 @@ def _patterns(view: View) -> Iterator[Table]:
     patterns = view.summary["checkpoints"]["patterns"]
     rows = [
         (
-            *(*numbers(pattern, "checkpoints", "sessions"), f"{pattern['mean_score']:.0f}"),
+            *(*_counts(pattern, "checkpoints", "sessions"), _decimal(pattern["mean_score"], ".0f")),
             *(text_cell(", ".join(pattern[kind])) or "-" for kind in ("tools", "skills", "files")),
         )
-        for pattern in patterns[: view.most]
+        for pattern in patterns[: view.max_rows]
     ]
     more = len(patterns) - len(rows)
     note = f"--all shows {more:,} more." if more else ""
@@ -371,5 +369,39 @@ def _patterns(view: View) -> Iterator[Table]:
     yield Table("What led to high scores", head, rows, note, words=("Files", "Skills", "Tools"))
 
 
-def _words(key: str) -> str:
+def _label(key: str) -> str:
     return key.replace("sub_", "sub-").replace("_", " ").capitalize()
+
+
+def _counts(row: Row, *keys: str) -> list[NumberCell]:
+    return [count_cell(row[key]) for key in keys]
+
+
+def _name_list(what: str, names: list[str]) -> str:
+    """Return a line that lists as many names as fit, and counts the rest."""
+    shown: list[str] = []
+    for name in names:
+        if len(", ".join([*shown, name])) <= _NAMES_CHARS:
+            shown.append(name)
+    listed = ", ".join(shown)
+    if more := len(names) - len(shown):
+        listed = f"{listed} and {more:,} more" if shown else count_cell(more)
+    return f"{what}: {listed}. --all lists them." if names else ""
+
+
+def _took(turn: Row) -> NumberCell:
+    finished = turn["status"] == "ok"
+    return duration_cell(turn["duration_ms"]) if finished else NumberCell(turn["status"])
+
+
+def _turn_time(skill: Row) -> NumberCell:
+    ms = skill["turn_ms"]
+    return NumberCell(duration(ms) + (" + unknown" if ms and skill["untimed_turns"] else ""), ms)
+
+
+def _cost(row: Row) -> NumberCell:
+    return _NO_NUMBER if row["known_cost_usd"] is None else cost_cell(row)
+
+
+def _decimal(number: float | None, form: str) -> NumberCell:
+    return _NO_NUMBER if number is None else NumberCell(format(number, form), number)

@@ -1,24 +1,44 @@
 """What the page's tables are sorted by."""
 
-import random
+from datetime import datetime
 
 import pytest
 
-from observers.report.formats import cost, duration
-from observers.report.page_tables import value_of
+from observers.report import summarize
+from observers.report.page_tables import page_tables
+from tests.report.story import call, journal, working_session
+from tests.report.week import week
 
 
-def test_a_figure_is_read_back_as_closely_as_it_was_written():
-    chance = random.Random(1)
-    for number in (10 ** chance.uniform(-1, 9) for _ in range(500)):
-        assert value_of(duration(number)) == pytest.approx(number, rel=0.05)
-        assert value_of(f"{round(number):,}") == round(number)
-        partial = cost({"known_cost_usd": number, "cost_usd": None})
-        assert value_of(partial) == pytest.approx(number, rel=0.01)
+def cells(title, name):
+    """Return the text and the value of each cell of a column."""
+    [table] = [table for table in page_tables(summarize(), []) if table.title == title]
+    n = [column.name for column in table.columns].index(name)
+    return [(line.cells[n], line.values[n]) for line in table.lines]
 
 
-@pytest.mark.parametrize(
-    "text", ["-", "", "unknown", "2026-03-02", "1.2.3", ",", "72, 91", "3 files"]
-)
-def test_other_text_has_no_value(text):
-    assert value_of(text) is None
+def test_a_cell_has_the_exact_value_that_its_text_rounds(project):
+    journal(project, week())
+    sessions = summarize()["sessions"][::-1]
+    for name, key in {"Length": "duration_ms", "Turns": "turns", "Cost": "known_cost_usd"}.items():
+        assert [value for _, value in cells("Sessions", name)] == [s[key] for s in sessions]
+    started = [datetime.fromisoformat(session["first"]).timestamp() for session in sessions]
+    assert [value for _, value in cells("Sessions", "Started")] == started
+
+
+@pytest.mark.parametrize("events", [week, working_session])
+def test_each_number_has_a_value_and_a_missing_one_has_none(project, events):
+    journal(project, events())
+    for table in page_tables(summarize(), []):
+        for line in table.lines:
+            for column, text, value in zip(table.columns, line.cells, line.values, strict=True):
+                if column.kind == "figure":
+                    assert (value is not None) == any(map(str.isdigit, text)), (column, text)
+                elif text.isdigit():
+                    assert column.name in ("Scores", "Session")
+
+
+def test_text_that_looks_like_a_number_has_no_value(project):
+    journal(project, call("42", command="12 ms"))
+    assert cells("Slowest calls", "Tool") == [("42", None)]
+    assert cells("Slowest calls", "Target") == [("12 ms", None)]
