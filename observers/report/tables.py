@@ -189,7 +189,7 @@ def _time(view: View) -> Iterator[Table]:
 
 def _skills(view: View) -> Iterator[Table]:
     used, unused = view.summary["skills"]["used"], view.summary["skills"]["never_used"]
-    rows = [
+    rows: list[Sequence[str]] = [
         (
             *(s["name"], count_cell(s["uses"]), local_time(s["last_used"], "%Y-%m-%d")),
             *(count_cell(s["turns"]), _cost(s)),

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cache
 
 from observers import SkillContext, events
+from observers.errors import ObserversError
 from observers.events.meaning import target_of
 
 #: The daemon lives long, and not every session is seen to end.
@@ -17,6 +18,9 @@ MAX_LINKS = 50
 MAX_CHARS = 1000
 #: How long a chain that was open at an unload waits for the next process.
 KEEP_SECONDS = 24 * 3600
+#: The store holds 1 MiB. An entry's key and expiry take less than `ENTRY_BYTES`.
+MAX_SAVED_BYTES, ENTRY_BYTES = 1_000_000, 100
+CHAIN_FILES = f"{'?' * 16}-{'?' * 16}.json"
 
 Error = events.ToolError | events.AgentError
 Outcome = events.AfterToolExecution | events.AfterConversationTurn
@@ -42,17 +46,19 @@ class Chain:
 
 
 chains: OrderedDict[Key, Chain] = OrderedDict()
-#: A failure comes as an outcome and as an error. This holds the halves that have come alone.
+#: A failure has two halves, an outcome event and an error event. These are still unpaired.
 halves: OrderedDict[tuple[object, ...], Chain] = OrderedDict()
 
 
 def on_after_tool_execution(event: Outcome, skill: SkillContext) -> None:
     if event.status == "error":
         on_tool_error(event, skill)
-    elif (chains or kept(skill)) and (chain := find(key := key_of(event), event, skill)):
-        chain.attempt(event)
-        if event.status == "ok":
-            finish(key, skill, event)
+    elif chains or saved_names(skill):
+        key = key_of(event)
+        if chain := find(key, event, skill):
+            chain.attempt(event)
+            if event.status == "ok":
+                finish(key, skill, event)
 
 
 def on_tool_error(event: Error | Outcome, skill: SkillContext) -> None:
@@ -85,58 +91,96 @@ on_agent_error = on_tool_error
 def on_session_end(event: events.SessionEnd, skill: SkillContext) -> None:
     for key in [key for key in chains if key[:2] == (event.project, event.session_id)]:
         finish(key, skill)
-    if kept(skill):
+    if saved_names(skill):
         session = digest((event.project, event.session_id))
-        for name in [name for name in kept(skill) if name.startswith(session)]:
-            kept(skill).remove(name)
-            (skill.state_dir / name).unlink(missing_ok=True)
+        if names := {name for name in saved_names(skill) if name.startswith(session)}:
+            saved_names(skill).difference_update(names)
+            with suppress(OSError, ObserversError), skill.store.transaction():
+                for name in names:
+                    skill.store.pop(name, None)
 
 
 def on_before_skill_unload(event: events.BeforeSkillUnload, skill: SkillContext) -> None:
-    for key in list(chains) if event.name == skill.name else ():
-        keep(key, skill)
+    """Record the open chains, and save them for the next process: their sessions may go on."""
+    if event.name != skill.name or not chains:
+        return
+    to_save = {name_of(key): to_json(chain) for key, chain in chains.items()}
+    for key in list(chains):
         finish(key, skill)
+    # A damaged store is not suppressed here, so that the user learns how to clear it.
+    with suppress(OSError), skill.store.transaction():
+        for name, saved in to_save.items():
+            with suppress(ValueError):  # An id that is not valid Unicode.
+                skill.store.set(name, saved, keep=KEEP_SECONDS)
+        evict_oldest(skill)
+        saved_names(skill).update(to_save)
 
 
-def keep(key: Key, skill: SkillContext) -> None:
-    """Leave a chain for the next process, as its session may go on. No content goes to disk."""
-    chain = chains[key]
-    alone = [half[3:] for half, owner in halves.items() if owner is chain]
-    with suppress(OSError):
-        saved = [asdict(chain) | {"error": None}, alone]
-        (skill.state_dir / file_of(key)).write_text(json.dumps(saved))
-        kept(skill).add(file_of(key))
+def to_json(chain: Chain) -> list[object]:
+    """Return a chain and its unpaired halves, without the error: no content goes to disk."""
+    unpaired = [half[3:] for half, owner in halves.items() if owner is chain]
+    return [asdict(chain) | {"error": None}, unpaired]
+
+
+def evict_oldest(skill: SkillContext) -> None:
+    """Keep the store under its size limit, past which it would save nothing."""
+    room = MAX_SAVED_BYTES
+    for name, saved in sorted(skill.store.items(), key=lambda item: -item[1][0]["latest"]):
+        room -= len(json.dumps(saved)) + ENTRY_BYTES
+        if room < 0:
+            del skill.store[name]
 
 
 def find(key: Key, event: events.Event, skill: SkillContext) -> Chain | None:
     """Return the open chain of `key`, which an earlier process may have begun."""
-    if key not in chains and kept(skill) and (name := file_of(key)) in kept(skill):
-        with suppress(OSError, ValueError):
-            fields, alone = json.loads((skill.state_dir / name).read_text())
-            # A replay may bring again the events that made the chain.
-            if event.timestamp.timestamp() > fields["latest"]:
-                kept(skill).remove(name)
-                (skill.state_dir / name).unlink()
-                chains[key] = Chain(**fields)
-                halves.update({(*key[:3], *half): chains[key] for half in alone})
+    if key not in chains and saved_names(skill) and name_of(key) in saved_names(skill):
+        with suppress(OSError, ObserversError):
+            resume(key, event, skill)
     return chains.get(key)
 
 
+def resume(key: Key, event: events.Event, skill: SkillContext) -> None:
+    """Move a chain from the store to memory, unless it expired or another process took it."""
+    name = name_of(key)
+    with skill.store.transaction():
+        saved = skill.store.get(name)
+        # A replay may repeat the events that made the chain.
+        if saved and event.timestamp.timestamp() <= saved[0]["latest"]:
+            return
+        skill.store.pop(name, None)
+    saved_names(skill).remove(name)
+    if saved:
+        fields, unpaired = saved
+        chains[key] = Chain(**fields)
+        halves.update({(*key[:3], *half): chains[key] for half in unpaired})
+
+
 @cache
-def kept(skill: SkillContext) -> set[str]:
-    """Return the names of the chains' files, and remove the stale ones."""
-    names = set()
-    with suppress(OSError):
-        for file in skill.state_dir.iterdir():
-            if file.stat().st_mtime > time.time() - KEEP_SECONDS:
-                names.add(file.name)
-            else:
-                file.unlink()
-    return names
+def saved_names(skill: SkillContext) -> set[str]:
+    """Return the store's keys. They are cached, so an event of no chain reads no file."""
+    with suppress(OSError, ObserversError):
+        import_chain_files(skill)
+        return set(skill.store)
+    return set()
 
 
-def file_of(key: Key) -> str:
-    return f"{digest(key[:2])}-{digest(key[2:])}.json"
+def import_chain_files(skill: SkillContext) -> None:
+    """Move into the store the chains that are in the older format: a JSON file for each."""
+    if not (files := list(skill.state_dir.glob(CHAIN_FILES))):
+        return
+    with skill.store.transaction():
+        for file in files:
+            # `set` refuses a chain that has expired, as its `keep` is not above 0.
+            with suppress(OSError, ValueError):
+                seconds_left = file.stat().st_mtime + KEEP_SECONDS - time.time()
+                skill.store.set(file.stem, json.loads(file.read_text()), keep=seconds_left)
+            file.unlink(missing_ok=True)
+        evict_oldest(skill)
+
+
+def name_of(key: Key) -> str:
+    """Return a chain's key in the store. It is hashed, since a target is content."""
+    return f"{digest(key[:2])}-{digest(key[2:])}"
 
 
 def digest(parts: object) -> str:

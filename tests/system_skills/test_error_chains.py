@@ -1,3 +1,4 @@
+import json
 import os
 import time
 
@@ -6,6 +7,7 @@ import pytest
 from observers import Runtime
 from observers import events as e
 from observers.paths import Folders
+from observers.worker.store import FILE, Store
 from tests.report.story import at, call, journal
 from tests.support import FIXTURES, cli, json_lines, records
 
@@ -14,8 +16,13 @@ def chains():
     return records("error-chains", "chain")
 
 
+def state_folder():
+    [folder] = Folders.find().state.glob("*/error-chains-*")
+    return folder
+
+
 def saved_chains():
-    return list(Folders.find().state.glob("**/*error-chains*/*.json"))
+    return list(Store(state_folder, "error-chains").items())
 
 
 def test_a_chain_links_the_first_error_to_each_attempt_and_to_the_success(project):
@@ -112,8 +119,8 @@ def test_a_chain_goes_on_from_one_emit_to_the_next(project):
     cli("emit", "AfterToolExecution", *make, "status=error", "call_id=1")
     cli("emit", "ToolError", *make, "event_id=second", "call_id=2")
     [saved] = saved_chains()
-    assert "no rule" not in saved.read_text()
-    assert "make" not in saved.read_text()
+    assert "no rule" not in json.dumps(saved)
+    assert "make" not in json.dumps(saved)
     cli("emit", "AfterToolExecution", *make, "event_id=fix")
     cli("emit", "AfterToolExecution", *make)
     *before, last = chains()
@@ -132,9 +139,59 @@ def test_no_later_process_resolves_a_chain_whose_session_ended(project):
 
 def test_a_chain_is_kept_for_a_day(project):
     journal(project, call("Bash", error="no", command="make"))
-    os.utime(*saved_chains(), (0, time.time() - 25 * 3600))
+    [(name, saved)] = saved_chains()
+    seconds_left = Store(state_folder, "error-chains").seconds_left(name)
+    assert 23 * 3600 < seconds_left <= 24 * 3600
+    yesterday = Store(state_folder, "error-chains", lambda: time.time() - 25 * 3600)
+    yesterday.set(name, saved, keep=seconds_left)
     journal(project, call("Bash", 5, command="make"))
     assert ([chain["outcome"] for chain in chains()], saved_chains()) == (["unresolved"], [])
+
+
+@pytest.mark.parametrize(("hours", "resolved"), [(23, 1), (25, 0)])
+def test_a_chain_in_a_file_of_the_older_format_carries_over_once(project, hours, resolved):
+    journal(project, call("Bash", error="no", command="make"))
+    [(name, _)] = saved_chains()
+    Store(state_folder, "error-chains").clear()
+    times = dict.fromkeys(("started", "latest"), at(0).timestamp())
+    counts = {"errors": 1, "attempts": 0, "attempt_ids": []}
+    file = state_folder() / f"{name}.json"
+    file.write_text(json.dumps([{"chain_id": "old", "error": None, **times, **counts}, []]))
+    os.utime(file, (0, time.time() - hours * 3600))
+    journal(project, call("Read", 3, file_path="a"))
+    assert not file.exists()
+    for seconds in (5, 10):
+        journal(project, call("Bash", seconds, command="make"))
+    assert [c["chain_id"] for c in chains() if c["outcome"] == "resolved"] == ["old"] * resolved
+    assert saved_chains() == []
+
+
+def test_events_of_no_chain_write_no_file(project):
+    journal(project, [*call("Bash", command="make"), e.SessionEnd(session_id="s1")])
+    assert list(state_folder().iterdir()) == []
+
+
+def test_the_latest_chains_are_saved_when_the_store_cannot_hold_all(project):
+    about = {"tool_name": "Read", "session_id": "s1"}
+    failures = [
+        e.ToolError(**about, arguments={"path": n}, event_id=f"{n:>4000}", timestamp=at(int(n)))
+        for n in map(str, range(300))
+    ]
+    journal(project, failures)
+    saved = sorted(int(fields["chain_id"]) for _, (fields, _) in saved_chains())
+    assert 200 < len(saved) < 300
+    assert saved == list(range(300 - len(saved), 300))
+
+
+def test_a_damaged_store_loses_no_record_and_says_how_to_clear_it(project):
+    journal(project, call("Bash", error="no", command="make"))
+    (state_folder() / FILE).write_text("{")
+    journal(project, call("Bash", 5, error="no", command="ls"))
+    assert [chain["target"] for chain in chains()] == ["make", "ls"]
+    [failure] = records("error-chains", "failure")
+    assert "observers state error-chains --clear" in failure["error"]
+    cli("state", "error-chains", "--clear")
+    assert saved_chains() == []
 
 
 def test_a_success_that_is_played_again_does_not_resolve_a_later_error(project):
