@@ -24,6 +24,11 @@ def target_of(arguments: Mapping[str, Any]) -> str:
     return json.dumps(arguments, sort_keys=True, ensure_ascii=False)[:_MAX_CHARS]
 
 
+def base_model(model: str) -> str:
+    """Return a model's name without a suffix such as `[1m]`, which is an option of that model."""
+    return model.partition("[")[0]
+
+
 def trend_of(first: float | None, last: float | None) -> str | None:
     """Return where a session's quality scores are going."""
     if first is None or last is None:

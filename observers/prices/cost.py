@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from observers.events.meaning import base_model
 from observers.prices.rates import FREE, Rates, Tokens, tokens_of
 from observers.util import files, forks
 
@@ -88,7 +89,7 @@ class Prices:
         self, model: str, provider: str | None, tier: str | None, region: str | None
     ) -> "Rates | Callable[[datetime], Tariff | None]":
         model, provider = model.lower(), (provider or "").lower()
-        name = model.partition("[")[0]
+        name = base_model(model)
         tier = (tier or "").lower()
         if own := self._overrides.get(model) or self._overrides.get(name):
             return Rates.given(own).times(own.tiers.get(tier, 1))

@@ -1,5 +1,6 @@
 """What a host's own total has beyond the requests that its transcripts show."""
 
+from observers.events.meaning import base_model
 from observers.hosts.engine.facts import Inherited, Ledger, Total, Usage
 
 COUNTS = (
@@ -84,5 +85,4 @@ def _counts(usage: Usage) -> list[int]:
 
 
 def _model(usage: Usage) -> str:
-    """A suffix such as `[1m]` does not make it another model."""
-    return (usage.model or "unknown").partition("[")[0]
+    return base_model(usage.model or "unknown")

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from observers import events as e
 from observers.events import Event, Status, build
+from observers.events.meaning import base_model
 from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, ToolUse
@@ -289,9 +290,9 @@ class Step:
             self.use_model(self.envelope.model)
 
     def use_model(self, model: str, previous: str | None = None, inferred: bool = True) -> None:
-        """Note the main agent's model. A suffix such as `[1m]` does not make it another."""
+        """Note the main agent's model. Emit `ModelSwitch` if it has changed."""
         known, self.session.model = self.session.model or previous, model
-        if known and known.partition("[")[0] != model.partition("[")[0]:
+        if known and base_model(known) != base_model(model):
             self.emit(e.ModelSwitch, model=model, previous_model=known, inferred=inferred)
 
     def use_skill(self, name: str, path: str | None = None, scope: str | None = None) -> None:
