@@ -62,7 +62,7 @@ _SETTINGS = Settings(
     "name that it does not know",
     later_hooks={
         "UserPromptExpansion": LaterHook("2.1.116", "a skill used as /name"),
-        # Only the first release installed this one.
+        # We do not install this one, but settings may have it, and `doctor` checks those.
         "PostToolBatch": LaterHook("2.1.118", "the end of a batch of tool calls"),
         "PostModelSwitch": LaterHook("2.1.251", "a model switch"),
         "Interrupt": LaterHook("2.1.335", "an interrupted turn"),
@@ -83,12 +83,11 @@ HOST = Host(
     plugins=plugins.PLUGINS,
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
-    # A third of the hooks that a tool call starts, and the transcript says the same.
-    unsubscribed=names("PostToolBatch"),
+    # `PostToolBatch` would be a third of a tool call's hooks, and the transcript says the same.
     ignored=names(
         """Notification PreModelSwitch Setup InstructionsLoaded CwdChanged MessageDisplay
         PermissionDenied TeammateIdle TaskCreated TaskCompleted Elicitation ElicitationResult
-        ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove"""
+        ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove PostToolBatch"""
     ),
     before_tool="PreToolUse",
     denial=claude_dialect.denial,

@@ -3,10 +3,9 @@
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts.engine import claude_dialect, common, unrun
+from observers.hosts.engine import claude_dialect, common
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.step import Step
-from observers.util.values import as_text
 
 _SCOPES = {"userSettings": "user", "projectSettings": "project", "policySettings": "system"}
 
@@ -43,20 +42,6 @@ def _tool_failed(step: Step, payload: Payload) -> None:
         step.end_call(call, status, error=payload.text("error"), duration_ms=took)
 
 
-def error_in(answer: str) -> tuple[str, bool]:
-    """Return the error that a call answered, and whether it is marked as a fault of the call."""
-    error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
-    return error, answer.startswith("<tool_use_error>")
-
-
-def _after_batch(step: Step, payload: Payload) -> None:
-    """Complete the calls that no other hook has: those denied, and those that could not start."""
-    for entry in payload.each("tool_calls"):
-        error, invalid = error_in(as_text(entry.get("tool_response") or ""))
-        unrun.end(step, claude_dialect.tool_use(entry), error or None, invalid=invalid)
-    step.count_usage()
-
-
 def _stop_failure(step: Step, payload: Payload) -> None:
     kind = payload.text("error")
     error = payload.text("last_assistant_message") or payload.text("error_details") or kind
@@ -81,7 +66,6 @@ HANDLERS = {
     "UserPromptExpansion": _expansion,
     "PostToolUse": _after_tool,
     "PostToolUseFailure": _tool_failed,
-    "PostToolBatch": _after_batch,
     "StopFailure": _stop_failure,
     "PostModelSwitch": _model_switch,
 }

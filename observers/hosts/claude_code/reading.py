@@ -8,7 +8,6 @@ from datetime import datetime
 from pathlib import Path
 
 from observers.events import Status
-from observers.hosts.claude_code.hooks import error_in
 from observers.hosts.claude_code.rows import MESSAGE, ROW, ClaudeRow, ContentBlock, Message
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
@@ -191,7 +190,9 @@ def _returned(row: ClaudeRow, block: ContentBlock) -> f.Returned:
                 detail = parse(bytes(row.tool_use_result))
         cut_short = isinstance(detail, dict) and detail.get("interrupted") is True
         return f.Returned(call_id, "interrupted" if cut_short else "ok", None, detail or said)
-    error, invalid = error_in(str(said or ""))
+    answer = str(said or "")
+    invalid = answer.startswith("<tool_use_error>")
+    error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
     status: Status = "error"
     if _INTERRUPTED in error[-100:]:
         status = "interrupted"

@@ -78,13 +78,11 @@ class Host(Dialect, frozen=True, kw_only=True):
     matchers: Mapping[str, str] = {}
     #: The variable in which it gives hooks its process id.
     pid_variable: str = ""
-    #: Those of `handlers` in which we install no hook. Earlier installations still send them.
-    unsubscribed: frozenset[str] = frozenset()
 
     @property
     def subscribed(self) -> list[str]:
         """The hook events in which we install our hook."""
-        return [event for event in self.handlers if event not in self.unsubscribed]
+        return list(self.handlers)
 
 
 class Guest(Dialect, frozen=True, kw_only=True):
