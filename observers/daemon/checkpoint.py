@@ -16,11 +16,12 @@ from msgspec import Raw, Struct, msgpack
 
 from observers.daemon import outbox
 from observers.daemon.layout import Layout
+from observers.hosts import DIALECTS
 from observers.hosts.engine.state import Session
 from observers.util import files, log
 
-#: Version 1 is the same, with no value in a file of its own.
-VERSION = 2
+#: Versions 1 and 2 keep some fields in other places: see `_migrate`. Version 1 has no large files.
+VERSION = 3
 _LARGE_BYTES = 16 << 10
 
 
@@ -62,19 +63,43 @@ class Checkpoint(Struct):
 def load(layout: Layout) -> Checkpoint:
     """Return the checkpoint, or a new one if there is none that this release can read."""
 
-    def read_large(code: int, name: memoryview) -> Raw:
-        return Raw(files.read_regular(layout.large / name.hex()))
+    def read_large(code: int, name: memoryview) -> object:
+        return msgpack.decode(files.read_regular(layout.large / name.hex()))
 
     with suppress(OSError, ValueError):
         if not layout.checkpoint.exists():
             return Checkpoint()
         whole = msgpack.decode(files.read_regular(layout.checkpoint), ext_hook=read_large)
         found = msgpack.decode(msgpack.encode(whole), type=Checkpoint)
-        if found.version in (1, VERSION):
+        if found.version in (1, 2, VERSION):
+            for name, host in found.hosts.items():
+                for key, stored in whole["hosts"][name].get("sessions", {}).items():
+                    if found.version < 3:
+                        _migrate(name, stored)
+                    kind = DIALECTS[name].session_type if name in DIALECTS else Session
+                    host.sessions[key] = msgpack.decode(msgpack.encode(stored), type=kind)
             found.version = VERSION
             return found
     log.warn(f"{layout.checkpoint} is damaged or from another version. Open sessions start anew.")
     return Checkpoint(batch=max(outbox.numbers(layout), default=0))
+
+
+def _migrate(host: str, session: dict[str, Any]) -> None:
+    """Move the fields that only one agent uses from where versions 1 and 2 kept them."""
+    turn, agents = session.get("turn") or {}, session.get("agents", {})
+    main = session.get("cursors", {}).get("")
+    if host == "claude-code" and main and main.get("offset"):
+        # With no ledger, the requests before the cursor are unknown.
+        ledger = main.get("ledger")
+        main.setdefault("memory", {})["ledger"] = {"known": None} if ledger is None else ledger
+    elif host == "codex":
+        session["skills"] = turn.get("skills", [])
+    elif host == "copilot-cli":
+        session["prolonged"] = turn.get("prolonged", False)
+    elif host == "gemini-cli":
+        session["working"] = [name for name, agent in agents.items() if agent.get("working")]
+    elif host == "opencode":
+        session["responses"] = {name: agent.get("response") for name, agent in agents.items()}
 
 
 class Saver:

@@ -199,9 +199,7 @@ def _note_process(origin: Origin, session: Session, fields: Mapping[str, str]) -
     """Believe a process id that the host gave us, or a parent that two hooks had in common."""
     given = fields.get("pid") or fields.get("parent") or ""
     pid = int(given) if given.isdecimal() and len(given) < 10 else None
-    if pid != origin.pid or session.options is None:
-        words = processes.command(pid) if pid else []
-        session.options = [word.partition("=")[0][:50] for word in words if word.startswith("-")]
+    session.note_process(lambda: processes.command(pid) if pid else [], changed=pid != origin.pid)
     if pid != origin.pid:
         origin.pid, origin.certain = pid, bool(pid and fields.get("pid"))
         origin.birth = processes.birth(pid) if pid else None
@@ -220,7 +218,7 @@ def _retire(state: HostState, session_id: str) -> None:
     """Keep only enough to ignore a second end, and to notice a new model on resuming."""
     old = state.sessions.pop(session_id)
     del state.origins[session_id]
-    state.sessions[session_id] = Session(
+    state.sessions[session_id] = type(old)(
         session_id=old.session_id, since=old.since, ended=True, model=old.model, process=old.process
     )
     for stale in [key for key, session in state.sessions.items() if session.ended][:-_ENDED_KEPT]:

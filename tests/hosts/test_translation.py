@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from observers import events
 from observers.events.taxonomy import COMPLETION
 from observers.hosts import DIALECTS, HOSTS, Translator, translator
-from observers.hosts.engine.state import Session
 from tests.hosts.live import recording
 from tests.support import FIXTURES, json_lines, write_skill
 
@@ -71,7 +70,8 @@ def test_a_recording_gives_paired_events_with_ids_that_never_vary(host, name):
 def test_state_that_is_stored_after_every_payload_gives_the_same_events(host, name):
     stored, found, straight, expected = b"\x80", [], translator(host), []
     for number, payload in enumerate(recording(host, name)):
-        feeder = Translator(DIALECTS[host], msgspec.msgpack.decode(stored, type=dict[str, Session]))
+        sessions = msgspec.msgpack.decode(stored, type=dict[str, DIALECTS[host].session_type])
+        feeder = Translator(DIALECTS[host], sessions)
         when = {"key": str(number), "at": NOON + timedelta(seconds=number)}
         found += feeder.feed(payload, **when)
         expected += straight.feed(payload, **when)

@@ -2,7 +2,7 @@
 
 import os
 
-from observers.hosts.claude_code import hooks, plugins, transcript
+from observers.hosts.claude_code import hooks, plugins, transcript, unrun
 from observers.hosts.engine import claude_dialect, obstacles
 from observers.hosts.engine.hook_files import Merged
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
@@ -101,6 +101,8 @@ HOST = Host(
         skill="Skill",
     ),
     reader=transcript.READER,
+    session_type=unrun.ClaudeSession,
+    end_unreported_calls=unrun.end_calls,
     pid_variable="CLAUDE_PID",
     direct=claude_dialect.DIRECT
     | names(

@@ -8,7 +8,9 @@ from datetime import datetime
 from pathlib import Path
 
 from observers.events import Status
+from observers.hosts.claude_code.ledger import Inherited, Total
 from observers.hosts.claude_code.rows import MESSAGE, ROW, ClaudeRow, ContentBlock, Message
+from observers.hosts.claude_code.unrun import Cause, Failed
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
 from observers.hosts.engine.facts import Cursor, Fact
@@ -198,8 +200,8 @@ def _returned(row: ClaudeRow, block: ContentBlock) -> f.Returned:
         status = "interrupted"
     elif row.tool_denial_kind or _REFUSED.match(error):
         status = "denied"
-    cause: f.Cause | None = "user" if error.startswith(_STOPPED) else "invalid" if invalid else None
-    return f.Returned(call_id, status, error or None, cause=cause)
+    cause: Cause | None = "user" if error.startswith(_STOPPED) else "invalid" if invalid else None
+    return Failed(call_id, status, error or None, cause=cause)
 
 
 def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
@@ -257,12 +259,12 @@ def _leave_parent(cursor: Cursor) -> Iterator[Fact]:
     path = os.path.join(os.path.dirname(cursor.path), f"{os.path.basename(session_id)}.jsonl")
     if last_copied and cursor.at and os.path.isfile(path):
         total = _last_total(path, datetime.fromisoformat(last_copied), cursor.at)
-        yield f.Inherited(total, kept=True)
+        yield Inherited(parent_kept=True, total=total)
     else:
-        yield f.Inherited(None)
+        yield Inherited(parent_kept=False, total=None)
 
 
-def _last_total(path: str, after: datetime, before: datetime) -> f.Total | None:
+def _last_total(path: str, after: datetime, before: datetime) -> Total | None:
     """Return the last total that a session wrote between two times."""
     total, reached = None, False
     for row in lines.rows(Cursor(path), ROW):

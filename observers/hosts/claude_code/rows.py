@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec import Raw, Struct, field, json
 
-from observers.hosts.engine.facts import Total, Usage
+from observers.hosts.claude_code.ledger import Total
+from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.lines import Count, Time
 
 

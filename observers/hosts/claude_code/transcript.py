@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from observers.hosts.claude_code import ledger
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.transcript import Reader, files_below
 
@@ -32,4 +33,4 @@ def _related(path: str) -> dict[str, str]:
     return found
 
 
-READER = Reader(facts=_facts, find=_find, related=_related, tells_unrun=True)
+READER = Reader(facts=_facts, find=_find, related=_related, reconcile=ledger.reconcile)

@@ -78,6 +78,7 @@ HOST = Host(
     plugins=plugins.PLUGINS,
     envelope=claude_dialect.envelope,
     handlers=hooks.HANDLERS,
+    session_type=hooks.CodexSession,
     before_tool="PreToolUse",
     denial=claude_dialect.denial,
     tool_kinds=kinds(

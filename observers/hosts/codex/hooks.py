@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import field
+
 from observers.hosts.engine import claude_dialect, common
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.payload import Payload
-from observers.hosts.engine.state import Call
+from observers.hosts.engine.state import Call, Session, Turn
 from observers.hosts.engine.step import Step
 
 # Patterns are compiled at first use, since every program that looks for skills imports this.
@@ -17,6 +19,19 @@ _CODE = r"(?s)```.*?```|`[^`\n]*`"
 _MENTION = r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])"
 _PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
 _READER = r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$"
+
+
+class CodexSession(Session, kw_only=True):
+    #: The skills that the open turn has used.
+    skills: list[str] = field(default_factory=list)
+
+    def open_turn(self, turn: Turn) -> None:
+        super().open_turn(turn)
+        self.skills.clear()
+
+    def note_skill(self, name: str) -> None:
+        if self.turn:
+            self.skills.append(name)
 
 
 def _prompt(step: Step, payload: Payload) -> None:
@@ -40,7 +55,7 @@ def _is_skill(name: str, payload: Payload) -> bool:
 
 def _use_skill(step: Step, name: str, path: str | None) -> None:
     """Naming a skill and then reading it, perhaps in pieces, is one use."""
-    used = step.session.turn.skills if step.session.turn else []
+    used = step.session_as(CodexSession).skills if step.session.turn else []
     # A plugin's skill is named as `plugin:name`, and read from a folder called `name`.
     if not any(each == name or (path and each.endswith(f":{name}")) for each in used):
         step.use_skill(name, path)

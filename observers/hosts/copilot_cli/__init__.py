@@ -58,6 +58,7 @@ HOST = Host(
     skills=SkillFolders(project=".github/skills", user=".copilot/skills"),
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
+    session_type=hooks.CopilotSession,
     # It comes for calls that are allowed already, too.
     ignored=names("PermissionRequest"),
     before_tool="PreToolUse",

@@ -11,13 +11,22 @@ from observers.hosts.engine import claude_dialect, common
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload
-from observers.hosts.engine.state import Call
+from observers.hosts.engine.state import Call, Session, Turn
 from observers.hosts.engine.step import Step
 from observers.hosts.engine.transcript import follow
 
 _FAILED = r"<[^<>\n]* with (exit code -?[1-9]\d*)>\s*$"
 _TYPED_SKILL = r'The user explicitly invoked the "/([^"\n]+)" skill'
 _PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
+
+
+class CopilotSession(Session, kw_only=True):
+    #: Whether a user's hook has overruled this turn's stop. Its reason will come as a prompt.
+    prolonged: bool = False
+
+    def open_turn(self, turn: Turn) -> None:
+        super().open_turn(turn)
+        self.prolonged = False
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
@@ -49,7 +58,7 @@ def _find_transcript(step: Step) -> None:
 def _session_start(step: Step, payload: Payload) -> None:
     source = payload.text("source") or "new"
     # After `/clear` the source is "new" too.
-    launched = source != "resume" and not step.session.shares_process
+    launched = source != "resume" and not step.envelope.shares_process
     config = {"cwd": step.envelope.cwd} if step.envelope.cwd else {}
     step.start_session(source, config, launched=launched, restored=source == "resume")
     _find_transcript(step)
@@ -64,9 +73,11 @@ def _session_end(step: Step, payload: Payload) -> None:
 
 def _prompt(step: Step, payload: Payload) -> None:
     _find_transcript(step)
-    turn, text = step.session.turn, payload.text("prompt")
-    if turn and (turn.prolonged or turn.stop) and step.agent_id is None:
-        turn.prolonged, turn.stop = False, None  # The prompt is the reason that a user's hook gave.
+    session = step.session_as(CopilotSession)
+    turn, text = session.turn, payload.text("prompt")
+    if turn and (session.prolonged or turn.stop) and step.agent_id is None:
+        # The prompt is the reason that a user's hook gave.
+        session.prolonged, turn.stop = False, None
         return
     common.prompt(step, text)
     if typed := re.match(_TYPED_SKILL, text or ""):
@@ -166,7 +177,7 @@ def _compacted(step: Step, row: Payload) -> None:
 
 def _prolonged(step: Step, row: Payload) -> None:
     if step.session.turn and step.agent_id is None:
-        step.session.turn.prolonged = True
+        step.session_as(CopilotSession).prolonged = True
 
 
 HANDLERS: dict[str, Handler] = {

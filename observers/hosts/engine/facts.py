@@ -1,7 +1,7 @@
 """What transcripts say, in terms that are the same for every host, and how far one was read."""
 
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
@@ -15,10 +15,6 @@ class Unhooked(Struct):
     fields: dict[str, Any] = {}
     at: datetime | None = None
     agent_id: str | None = None
-
-
-#: Why a call failed, where that is known: the host found it invalid, or the user stopped it.
-Cause = Literal["invalid", "user"]
 
 
 class Usage(Struct, kw_only=True, omit_defaults=True):
@@ -118,7 +114,6 @@ class Returned(Struct):
     status: Status
     error: str | None = None
     result: Any = None
-    cause: Cause | None = None
 
 
 class Compacted(Struct, kw_only=True):
@@ -141,30 +136,15 @@ class SkillUsed(Struct):
     path: str | None = None
 
 
-class Total(Struct):
-    """The host's own count for each model, from the session's start to its process's exit."""
-
-    session_id: str
-    models: list[Usage]
+class Exited(Struct):
+    """The host's process has exited. This fact has no time of its own."""
 
 
-class Inherited(Struct):
-    """The next `Total` includes this one of another session, which is `None` if it is unknown."""
+class Forked(Struct):
+    """The rows before this point were copied from another session."""
 
-    total: Total | None
-    #: Whether the rows that were copied from that session are still in its own file.
-    kept: bool = False
-
-
-class Ledger(Struct, omit_defaults=True):
-    """What a session's next `Total` is compared with. Counts are as in `ledger.COUNTS`."""
-
-    #: By model, the last total and the requests since. `None` if the last total is unknown.
-    known: dict[str, list[int]] | None = {}
-    #: The latest requests, each with its model. They are kept apart as they may come again.
-    latest: dict[str, tuple[str, list[int]]] = {}
-    #: By model, what the last total cost, until another request of that model is seen.
-    costs: dict[str, float] = {}
+    #: Whether that session's own file still has them.
+    parent_kept: bool
 
 
 Fact = (
@@ -180,8 +160,8 @@ Fact = (
     | Compacted
     | SkillUsed
     | Unhooked
-    | Total
-    | Inherited
+    | Exited
+    | Forked
 )
 
 
@@ -196,8 +176,6 @@ class Cursor(Struct, omit_defaults=True):
     at: datetime | None = None
     #: What the host's reader remembers, in a form of its own.
     memory: dict[str, Any] = {}
-    #: Only a session's main transcript has one.
-    ledger: Ledger | None = None
     #: Whether a row that gave no fact has shown that the file is the host's.
     recognized: bool = False
     #: Why some of the file could not be read.

@@ -1,13 +1,16 @@
 """What sets one coding agent apart from the others, as data."""
 
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from observers.events import Event
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.plugins import Plugins
 from observers.hosts.engine.setup import Settings
+from observers.hosts.engine.state import Session
 from observers.hosts.engine.transcript import Reader
 
 if TYPE_CHECKING:
@@ -54,6 +57,12 @@ class Dialect(Struct, frozen=True, kw_only=True):
     reader: Reader | None = None
     #: The translation of each `Unhooked` fact that `reader` gives.
     row_handlers: Mapping[str, Handler] = {}
+    #: The class of its sessions' state.
+    session_type: type[Session] = Session
+    #: Returns the events of tool calls whose end no hook reports, up to a time.
+    end_unreported_calls: Callable[["Dialect", Session, datetime | None], list[Event]] = (
+        lambda host, session, until: []
+    )
     #: The events that it gives, by how.
     direct: frozenset[str]
     inferred: frozenset[str]

@@ -76,9 +76,9 @@ class Retelling:
                 self._open(fact, at)
             case f.Outcome():
                 self._outcomes[fact.subject] = fact
-            case f.Inherited(kept=True):
+            case f.Forked(parent_kept=True):
                 self._drop_copies()
-            case f.Total():
+            case f.Exited():
                 self._end_session("exit")
             case f.Compacted():
                 self._compact(fact, at, agent_id)

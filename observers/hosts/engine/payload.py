@@ -98,6 +98,8 @@ class Envelope(Struct, frozen=True, kw_only=True):
     transcript: str | None = None
     #: Whether a session starts or is restored here.
     starts: bool = False
+    #: Whether an earlier session ran in the same process. `Translator` sets it when one starts.
+    shares_process: bool = False
     #: Whether it wakes an ended session. Anything else is an echo of what has been completed.
     reopens: bool = False
     #: Whether it shows the agent at work on the same prompt, though it may have stopped before.

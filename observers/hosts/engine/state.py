@@ -1,12 +1,12 @@
 """What a translator remembers between payloads. It is plain data, so the daemon can store it."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
-from observers.hosts.engine.facts import Cause, Cursor, Outcome, Unhooked, Usage
-from observers.hosts.engine.payload import ToolUse
+from observers.hosts.engine.facts import Cursor, Fact, Outcome, Unhooked, Usage
 
 
 class Call(Struct, kw_only=True):
@@ -24,16 +24,6 @@ class Call(Struct, kw_only=True):
     held: bool = False
     #: The host's own id of it, if that came only after we had given it one.
     alias: str | None = None
-
-
-class Failure(Struct):
-    """A tool call whose result, in the transcript, is an error."""
-
-    tool: ToolUse
-    error: str | None
-    cause: Cause | None
-    at: datetime
-    agent_id: str | None
 
 
 class Stop(Struct, kw_only=True):
@@ -56,10 +46,7 @@ class Turn(Struct, kw_only=True):
     response: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-    skills: list[str] = []
     stop: Stop | None = None
-    #: Whether a user's hook has overruled a stop, and its reason is yet to come as a prompt.
-    prolonged: bool = False
 
 
 class SubAgent(Struct, kw_only=True):
@@ -67,10 +54,6 @@ class SubAgent(Struct, kw_only=True):
     prompt: str | None
     turn_id: str | None
     started: datetime | None
-    #: Whether it has called a model, for a host that does not say who makes a tool call.
-    working: bool = False
-    #: What it last said, for a host that does not repeat that at its end.
-    response: str | None = None
 
 
 class Compaction(Struct, kw_only=True):
@@ -81,6 +64,8 @@ class Compaction(Struct, kw_only=True):
 
 
 class Session(Struct, kw_only=True):
+    """One session's state. An agent that needs more names a subclass as its `session_type`."""
+
     session_id: str | None
     #: When we first heard of it. Earlier rows of its transcript are history.
     since: datetime | None
@@ -93,11 +78,8 @@ class Session(Struct, kw_only=True):
     unseen: bool = False
     #: Whether its host may exit cleanly without a hook for that.
     exits_quietly: bool = False
-    #: Its host's process id, if it is observed live, and whether an earlier session had the same.
+    #: The host's process id, if the session is observed live.
     process: str | None = None
-    shares_process: bool = False
-    #: The names of the options on the agent's command line, if it is observed live.
-    options: list[str] | None = None
     calls: dict[str, Call] = {}
     agents: dict[str, SubAgent] = {}
     #: What sub-agents that have yet to start were asked to do.
@@ -114,12 +96,27 @@ class Session(Struct, kw_only=True):
     usage: dict[str, Usage] = {}
     outcomes: dict[str, Outcome] = {}
     unhooked: list[Unhooked] = []
-    failures: list[Failure] = []
-    #: The calls that the transcript had before any hook told of them, until it has their results.
-    written: dict[str, ToolUse] = {}
     #: When the host had run its hooks for the end of a turn, and whether one made the turn go on.
     verdicts: list[tuple[datetime, bool]] = []
 
     def complete(self, subject: str) -> None:
         self.completed.append(subject)
         del self.completed[:-256]
+
+    def open_turn(self, turn: Turn) -> None:
+        self.turn, self.had_turn = turn, True
+        self.briefs.clear()
+
+    def pop_agent(self, agent_id: str) -> SubAgent | None:
+        return self.agents.pop(agent_id, None)
+
+    # The methods below do nothing here. They offer a subclass what only some agents need.
+
+    def note_skill(self, name: str) -> None:
+        """Called for each skill that is used."""
+
+    def note_fact(self, fact: Fact, at: datetime, agent_id: str | None) -> None:
+        """Called for each new fact of a live transcript that the engine does not keep."""
+
+    def note_process(self, command: Callable[[], list[str]], *, changed: bool) -> None:
+        """Called after each live payload. `command` reads the command line of the host."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
@@ -18,6 +18,7 @@ from observers.hosts.engine.state import Call, Compaction, Session, Stop, SubAge
 TICK = timedelta(milliseconds=10)
 _MILLISECOND = timedelta(milliseconds=1)
 _NO_PAYLOAD = Envelope(event="")
+_Session = TypeVar("_Session", bound=Session)
 
 
 class Step:
@@ -40,6 +41,11 @@ class Step:
         self.number = 0
         #: The turn that is about to start. Its transcript may already have its first request.
         self.next_turn_id: str | None = None
+
+    def session_as(self, session_type: type[_Session]) -> _Session:
+        """Return the session, typed as the host's `session_type`."""
+        assert isinstance(self.session, session_type)
+        return self.session
 
     def emit(self, kind: Callable[..., Event], **fields: Any) -> None:
         if "event_id" not in fields:
@@ -108,9 +114,7 @@ class Step:
         self.end_turn("unknown", inferred=True)
         self.turn_id, self.next_turn_id = turn_id or self.key, None
         started = None if inferred else self.at
-        self.session.turn = Turn(turn_id=self.turn_id, prompt=prompt, started=started)
-        self.session.had_turn = True
-        self.session.briefs.clear()
+        self.session.open_turn(Turn(turn_id=self.turn_id, prompt=prompt, started=started))
         self.emit(e.BeforeConversationTurn, prompt=prompt, inferred=inferred)
 
     def stop_turn(self, response: object) -> None:
@@ -251,7 +255,7 @@ class Step:
             self.emit(e.BeforeSubAgentExecution, inferred=inferred, **about)
 
     def end_agent(self, agent_id: str, status: Status, **fields: Any) -> None:
-        if (agent := self.session.agents.pop(agent_id, None)) is None:
+        if (agent := self.session.pop_agent(agent_id)) is None:
             return
         self.session.complete(ended_agent(agent_id))
         left: Status = "interrupted" if status == "interrupted" else "unknown"
@@ -297,8 +301,7 @@ class Step:
 
     def use_skill(self, name: str, path: str | None = None, scope: str | None = None) -> None:
         self.emit(e.SkillInvoked, name=name, path=path, scope=scope, inferred=True)
-        if self.session.turn:
-            self.session.turn.skills.append(name)
+        self.session.note_skill(name)
 
     def _use_plugin(self, server: str) -> None:
         """Hosts do not announce an MCP server, so its first call stands for the connection."""

@@ -9,17 +9,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from observers.hosts.engine import ledger, unrun
 from observers.hosts.engine.facts import (
-    Called,
     Compacted,
     Cursor,
+    Exited,
     Fact,
-    Inherited,
-    Ledger,
     Outcome,
-    Returned,
-    Total,
     Unhooked,
     Usage,
     Verdict,
@@ -44,8 +39,8 @@ class Reader(Struct, frozen=True, kw_only=True):
     related: Callable[[str], dict[str, str]] = lambda path: {}
     #: Whether a live session needs them, as its hooks do not tell of tokens.
     followed: bool = True
-    #: Whether they alone tell a live session of the calls that were denied or could not start.
-    tells_unrun: bool = False
+    #: Given the main cursor and the merged facts of a session, yields them with any corrections.
+    reconcile: Callable[[Cursor, Iterator[Dated]], Iterator[Dated]] = lambda main, facts: facts
 
 
 def files_below(folder: str | Path) -> Iterator[tuple[str, str]]:
@@ -64,57 +59,50 @@ def elapsed(since: float | None, cursor: Cursor) -> float | None:
 
 
 def read(reader: Reader, cursors: dict[str, Cursor]) -> Iterator[Dated]:
-    """Yield what is new in a session's transcripts, each in its own order, merged by time.
+    """Yield the new facts of a session's transcripts, merged by time. Each keeps its own order.
 
-    `cursors` are by sub-agent, and under "" for the main agent. Those of related files are
-    added. Before a `Total` comes a `Usage` for whatever it has beyond the requests so far.
+    `cursors` are by sub-agent, and under "" for the main agent. Cursors for related files are
+    added to it.
     """
     main = cursors.get("") or Cursor("")
     for owner, path in reader.related(main.path).items() if main.path else ():
-        _point(cursors, owner, path)
-    book = main.ledger = main.ledger or Ledger()
-    streams = [_ordered(reader, cursor, agent_id) for agent_id, cursor in cursors.items()]
-    for _, dated in heapq.merge(*streams, key=lambda pair: pair[0]):
-        at, agent_id, fact = dated
-        if isinstance(fact, Usage):
-            fact.at, fact.agent_id = at, fact.agent_id or agent_id
-            ledger.note(book, fact)
-        elif isinstance(fact, Inherited):
-            ledger.inherit(book, fact)
-        elif isinstance(fact, Total):
-            for remainder in ledger.settle(book, fact):
-                remainder.at = at
-                yield at, None, remainder
-        yield dated
+        _set_path(cursors, owner, path)
+    streams = [_with_sort_times(reader, cursor, owner) for owner, cursor in cursors.items()]
+    merged = (dated for _, dated in heapq.merge(*streams, key=lambda pair: pair[0]))
+    yield from reader.reconcile(main, merged)
 
 
-def _ordered(reader: Reader, cursor: Cursor, owner: str) -> Iterator[tuple[datetime, Dated]]:
-    """Give each fact its place in time.
+def _with_sort_times(
+    reader: Reader, cursor: Cursor, owner: str
+) -> Iterator[tuple[datetime, Dated]]:
+    """Yield each fact of one transcript, after the time by which it is sorted.
 
-    A total has no time, and sub-agents may have written after the row before it. So its place
-    is where the next thing starts.
+    An `Exited` has no time, and sub-agents may have written after the row before it. So it is
+    sorted at the start of the next fact.
     """
-    totals: list[Dated] = []
+    exits: list[Dated] = []
     cursor.agent_id = cursor.agent_id or owner or None
     for fact in reader.facts(cursor):
-        place, dated = cursor.at or _FIRST, (cursor.at, cursor.agent_id, fact)
-        while totals:
-            yield fact.began(place) if isinstance(fact, Compacted) else place, totals.pop(0)
-        if not isinstance(fact, Total):
-            yield place, dated
+        if isinstance(fact, Usage):
+            fact.at, fact.agent_id = cursor.at, fact.agent_id or cursor.agent_id
+        time, dated = cursor.at or _FIRST, (cursor.at, cursor.agent_id, fact)
+        while exits:
+            yield fact.began(time) if isinstance(fact, Compacted) else time, exits.pop(0)
+        if not isinstance(fact, Exited):
+            yield time, dated
         elif not owner:
-            totals.append(dated)
-    for total in totals:
-        yield _LAST, total
+            exits.append(dated)
+    for dated in exits:
+        yield _LAST, dated
 
 
 def follow(session: Session, agent_id: str | None, path: str) -> None:
     """Note where an agent's transcript is. One that has only moved is not read again."""
     if "\0" not in path:  # No file has such a name, and the system refuses to look for one.
-        _point(session.cursors, agent_id or "", path)
+        _set_path(session.cursors, agent_id or "", path)
 
 
-def _point(cursors: dict[str, Cursor], agent_id: str, path: str) -> None:
+def _set_path(cursors: dict[str, Cursor], agent_id: str, path: str) -> None:
     cursor = cursors.setdefault(agent_id, Cursor(path))
     if cursor.path == path:
         return
@@ -128,10 +116,6 @@ def catch_up(reader: Reader, session: Session) -> None:
     """Move what is new in a live session's transcripts to its `usage` and `outcomes`."""
     if not reader.followed:
         return
-    main = session.cursors.get("")
-    if main and main.offset and main.ledger is None:
-        # It was begun by a version that kept no ledger.
-        main.ledger = Ledger(known=None)
     for at, agent_id, fact in read(reader, session.cursors):
         if at and session.since and at < session.since:
             continue
@@ -139,10 +123,10 @@ def catch_up(reader: Reader, session: Session) -> None:
             session.outcomes[fact.subject] = fact
         elif isinstance(fact, Unhooked):
             session.unhooked.append(Unhooked(fact.event, fact.fields, at, agent_id))
-        elif isinstance(fact, Called | Returned) and reader.tells_unrun and at:
-            unrun.note(session, fact, at, agent_id)
         elif isinstance(fact, Verdict) and at and not agent_id:
             session.verdicts.append((at, fact.goes_on))
         elif isinstance(fact, Usage) and fact.call_id not in session.completed:
             # A request has a row for each part of its answer. The last has the full count.
             session.usage[fact.call_id] = fact
+        elif at:
+            session.note_fact(fact, at, agent_id)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Event
-from observers.hosts.engine import transcript, turn_end, unrun
+from observers.hosts.engine import transcript, turn_end
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Session
@@ -88,22 +88,24 @@ class Translator:
             return []
         at, name = at or said.at, said.session_id or ""
         if (session := self.sessions.get(name)) is None:
-            session = self.sessions[name] = Session(session_id=said.session_id, since=at)
+            session = self.sessions[name] = self.host.session_type(
+                session_id=said.session_id, since=at
+            )
         if session.ended and not (said.starts or said.reopens):
             return []
         if session.ended and not session.cursors:
             session.since = at  # How far we had read is forgotten, and all of that is history.
         session.ended = False
         if said.starts and process:
-            session.shares_process = any(s.process == process for s in self.sessions.values())
-            session.process = process
+            shared = any(other.process == process for other in self.sessions.values())
+            said, session.process = replace(said, shares_process=shared), process
 
         if said.transcript and self.host.reader:
             transcript.follow(session, said.agent_id, said.transcript)
         # What was written before a session starts is history, and its start says when that is.
         if session.started or not said.starts:
             self._catch_up(session)
-        ended = unrun.tell(self.host, session, at)
+        ended = self.host.end_unreported_calls(self.host, session, at)
         ended += turn_end.before_payload(self.host, session, said, at, undecided=undecided)
         if at:
             ended += self._tell_rows(session, key, at)
@@ -130,7 +132,7 @@ class Translator:
         """
         session = self.sessions[session_id]
         self._catch_up(session)
-        told = unrun.tell(self.host, session, at)
+        told = self.host.end_unreported_calls(self.host, session, at)
         if turn_end.is_over(session) or (give_up and session.turn and session.turn.stop):
             return told + turn_end.end(self.host, session)
         if session.turn and session.turn.stop:
@@ -183,7 +185,7 @@ class Translator:
         """Complete a session whose host's process has gone with no word."""
         session = self.sessions[session_id]
         self._catch_up(session)
-        ended = unrun.tell(self.host, session, at)
+        ended = self.host.end_unreported_calls(self.host, session, at)
         ended += turn_end.end(self.host, session) + self._tell_rows(session, key, at)
         step = Step(self.host, session, key, at)
         if _may_have_exited(session):

@@ -80,6 +80,7 @@ HOST = Host(
     plugins=plugins.PLUGINS,
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
+    session_type=hooks.GeminiSession,
     matchers={"PreCompress": "manual"},
     ignored=names("BeforeToolSelection"),
     before_tool="BeforeTool",

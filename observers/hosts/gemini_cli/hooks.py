@@ -2,9 +2,10 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from msgspec import field
 from msgspec.structs import replace
 
 from observers import events as e
@@ -13,6 +14,7 @@ from observers.hosts.engine import claude_dialect, common
 from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.payload import Envelope, Payload
+from observers.hosts.engine.state import Session, SubAgent
 from observers.hosts.engine.step import Step
 from observers.util.values import as_text
 
@@ -22,6 +24,23 @@ _TRAILER = (
     r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
 )
 _ENDED = r"Termination Reason: (\w+)"
+
+
+class GeminiSession(Session, kw_only=True):
+    #: The names of the options on its command line, if the session is observed live.
+    options: list[str] | None = None
+    #: The sub-agents that have called a model. Payloads do not say who makes a tool call.
+    working: list[str] = field(default_factory=list)
+
+    def pop_agent(self, agent_id: str) -> SubAgent | None:
+        if agent_id in self.working:
+            self.working.remove(agent_id)
+        return super().pop_agent(agent_id)
+
+    def note_process(self, command: Callable[[], list[str]], *, changed: bool) -> None:
+        if changed or self.options is None:
+            options = (word for word in command() if word.startswith("-"))
+            self.options = [option.partition("=")[0][:50] for option in options]
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
@@ -40,7 +59,7 @@ def _before_agent(step: Step, payload: Payload) -> None:
         turn.stop = None
     else:
         claude_dialect.prompt(step, payload)
-    if is_routed(step.envelope, step.session.options):
+    if is_routed(step.envelope, step.session_as(GeminiSession).options):
         step.session.unseen = True
 
 
@@ -52,7 +71,7 @@ def _after_agent(step: Step, payload: Payload) -> None:
 
 def _attribute(step: Step) -> None:
     """Whatever happens while one sub-agent is at work is its doing: its parent is waiting."""
-    working = [name for name, agent in step.session.agents.items() if agent.working]
+    working = step.session_as(GeminiSession).working
     step.agent_id = working[0] if len(working) == 1 else None
 
 
@@ -112,7 +131,7 @@ def _opening(request: Payload) -> str:
 
 
 def _before_model(step: Step, payload: Payload) -> None:
-    session, request = step.session, payload["llm_request"]
+    session, request = step.session_as(GeminiSession), payload["llm_request"]
     model, key = request.name("model") or "unknown", _request_key(request)
     step.end_compaction("unknown", inferred=True)
     if session.agents:
@@ -120,7 +139,8 @@ def _before_model(step: Step, payload: Payload) -> None:
         step.agent_id = max(
             session.agents, key=lambda name: (session.agents[name].prompt or "\0") in opening
         )
-        session.agents[step.agent_id].working = True
+        if step.agent_id not in session.working:
+            session.working.append(step.agent_id)
     else:
         step.abandon(step.calls_of(None), "unknown", refused=True)
         step.use_model(model)

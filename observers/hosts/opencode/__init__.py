@@ -30,6 +30,7 @@ HOST = Host(
     pid_variable=shim.PID_VARIABLE,
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
+    session_type=hooks.OpenCodeSession,
     ignored=frozenset([hooks.OTHER]),
     before_tool="tool.execute.before",
     denial=shim.denial,

@@ -8,13 +8,15 @@ import os
 import re
 from typing import Any
 
+from msgspec import field
+
 from observers import events as e
 from observers.events import Status
 from observers.hosts.engine import common
 from observers.hosts.engine.facts import Outcome, Usage
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
-from observers.hosts.engine.state import SubAgent, Turn
+from observers.hosts.engine.state import Session, SubAgent
 from observers.hosts.engine.step import Step
 
 #: What stands for every event that we do not translate. Each release of OpenCode adds some.
@@ -23,6 +25,15 @@ OTHER = "other"
 _SKILL = re.compile(r"^Base directory for this skill: (.+)\nRelative paths in this skill", re.M)
 _REFUSED = ("The user rejected permission", "The user has specified a rule")
 _CANCELLED = ("Tool execution aborted", "Task cancelled", "Cancelled")
+
+
+class OpenCodeSession(Session, kw_only=True):
+    #: What each sub-agent last said. OpenCode does not repeat that when the sub-agent ends.
+    responses: dict[str, str | None] = field(default_factory=dict)
+
+    def pop_agent(self, agent_id: str) -> SubAgent | None:
+        self.responses.pop(agent_id, None)
+        return super().pop_agent(agent_id)
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
@@ -121,16 +132,33 @@ def _part(step: Step, payload: Payload) -> None:
         return
     if part.get("type") == "tool":
         _tool_part(step, part)
-    elif part.get("type") == "text" and part["time"].get("end") and (speaker := _speaker(step)):
-        speaker.response = part.text("text")
+    elif part.get("type") == "text" and part["time"].get("end"):
+        _set_response(step, part.text("text"))
 
 
-def _speaker(step: Step) -> SubAgent | Turn | None:
-    """Return whose answer a text is. The summary that a compaction makes is nobody's."""
-    session = step.session
-    if session.compaction and session.compaction.agent_id == step.agent_id:
+def _is_compacting(step: Step) -> bool:
+    compaction = step.session.compaction
+    return bool(compaction and compaction.agent_id == step.agent_id)
+
+
+def _response(step: Step) -> str | None:
+    """Return what the payload's agent last said. The summary of a compaction is not an answer."""
+    session = step.session_as(OpenCodeSession)
+    if _is_compacting(step):
         return None
-    return session.agents.get(step.agent_id) if step.agent_id else session.turn
+    if step.agent_id:
+        return session.responses.get(step.agent_id)
+    return session.turn.response if session.turn else None
+
+
+def _set_response(step: Step, text: str | None) -> None:
+    session = step.session_as(OpenCodeSession)
+    if _is_compacting(step):
+        return
+    if step.agent_id:
+        session.responses[step.agent_id] = text
+    elif session.turn:
+        session.turn.response = text
 
 
 def _message(step: Step, payload: Payload) -> None:
@@ -146,7 +174,7 @@ def _message(step: Step, payload: Payload) -> None:
     if not (ended and taken and _is_working(step)) or call_id in session.completed:
         return
     session.complete(call_id)
-    speaker, last = _speaker(step), info.get("finish") != "tool-calls"
+    last = info.get("finish") != "tool-calls"
     provider, cost = info.name("providerID") or step.host.provider, info.amount("cost")
     usage = Usage(
         call_id=call_id,
@@ -154,7 +182,7 @@ def _message(step: Step, payload: Payload) -> None:
         turn_id=step.turn_id,
         agent_id=step.agent_id,
         duration_ms=max(0, ended - began) if began and last else None,
-        response=speaker.response if speaker else None,
+        response=_response(step),
         input_tokens=taken,
         output_tokens=(tokens.count("output") or 0) + (tokens.count("reasoning") or 0),
         cache_read_tokens=read,
@@ -164,8 +192,8 @@ def _message(step: Step, payload: Payload) -> None:
     )
     status, error = _failure(info["error"])
     step.end_request(usage, provider=provider, status=status, error=error)
-    if speaker and not last:
-        speaker.response = None
+    if not last:
+        _set_response(step, None)
     if last and status == "ok":  # It has got over any earlier error, as by compacting.
         session.outcomes.pop(_work(step), None)
 
@@ -199,13 +227,14 @@ def _replied(step: Step, payload: Payload) -> None:
 
 
 def _idle(step: Step, payload: Payload) -> None:
-    session = step.session
+    session = step.session_as(OpenCodeSession)
     outcome = session.outcomes.pop(_work(step), Outcome("", "ok"))
-    if session.compaction and session.compaction.agent_id == step.agent_id:
+    if _is_compacting(step):
         step.end_compaction("unknown" if outcome.status == "ok" else outcome.status, inferred=True)
-    if agent := session.agents.get(step.agent_id or ""):
-        name = step.agent_id or ""
-        step.end_agent(name, outcome.status, error=outcome.error, response=agent.response)
+    name = step.agent_id or ""
+    if name in session.agents:
+        response = session.responses.get(name)
+        step.end_agent(name, outcome.status, error=outcome.error, response=response)
     elif session.turn and not step.agent_id:
         step.end_turn(outcome.status, error=outcome.error, response=session.turn.response)
 
