@@ -66,8 +66,9 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
                 runtime.flush(None)
         return len(found)
 
-    for number, line in enumerate(lines, 1):
-        if not (line := line.strip().lstrip("\ufeff")):
+    for number, raw in enumerate(lines, 1):
+        line = raw.strip().lstrip("\ufeff")
+        if not line:
             continue
         history.update(line.encode(errors="replace"))
         key = history.hexdigest()[:24]

@@ -16,7 +16,8 @@ _NOISE = 2
 def target_of(arguments: Mapping[str, Any]) -> str:
     """Return the file, command or address that a call acts on, or else all its arguments."""
     for name in _TARGETS:
-        if isinstance(value := arguments.get(name), str):
+        value = arguments.get(name)
+        if isinstance(value, str):
             patched = _PATCHED_FILE.match(value)
             return (patched[1] if patched else value.strip())[:_MAX_CHARS]
     if not arguments:

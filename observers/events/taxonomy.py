@@ -70,9 +70,9 @@ BY_NAME = {event.__name__: event for event in ALL}
 
 #: The event that completes each Before event that has one.
 COMPLETION = {
-    event: BY_NAME[after]
+    event: BY_NAME[name.replace("Before", "After")]
     for name, event in BY_NAME.items()
-    if name.startswith("Before") and (after := name.replace("Before", "After")) in BY_NAME
+    if name.startswith("Before") and name.replace("Before", "After") in BY_NAME
 }
 
 #: The fields that hold what the user and the agent said and did, as opposed to when and how.

@@ -52,7 +52,8 @@ def guard(agent: A) -> A:
     for one in found:
         owned: list[Any] = [tool for tool in one.tools if isinstance(tool, FunctionTool)]
         for target in (*owned, *one.mcp_servers):
-            if _GUARDRAIL not in (guardrails := target.tool_input_guardrails or []):
+            guardrails = target.tool_input_guardrails or []
+            if _GUARDRAIL not in guardrails:
                 target.tool_input_guardrails = [*guardrails, _GUARDRAIL]
                 if isinstance(target, FunctionTool):
                     _report_failures(target)
@@ -169,7 +170,8 @@ class Hooks(agents.RunHooks[Any]):
         block = _BLOCK.get()
         # The tasks of a stream outlive its cancellation. Their turn is complete already.
         late = block is not None and block.left and any(run.was(context) for run in block.runs)
-        if not late and (outer := caller(self._runtime)):
+        outer = None if late else caller(self._runtime)
+        if outer:
             run = outer.child()
         else:
             run = Run(self._runtime, find_session(self._runtime, HOST, self._session_id))

@@ -95,7 +95,8 @@ def outcome(context: RunContextWrapper[Any], tool: Tool, result: object) -> Call
     if not isinstance(result, str) or not isinstance(tool, FunctionTool):
         return OK
     failures = [default_tool_error_function(context, Exception())]
-    if (seconds := tool.timeout_seconds) is not None:
+    seconds = tool.timeout_seconds
+    if seconds is not None:
         failures.append(
             default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=seconds)
         )

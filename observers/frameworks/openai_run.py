@@ -143,7 +143,8 @@ class Tracked:
             yield from self.current.starts.close(_MODEL, outcome)
             tools = self.current.starts.of(events.BeforeToolExecution)
             named = [k for k, tool in tools.items() if data.blames(outcome.error, tool.tool_name)]
-            if len(culprits := named or list(tools)) == 1:
+            culprits = named or list(tools)
+            if len(culprits) == 1:
                 cause = error.__cause__ if named and error else None
                 yield from self.current.end_tool(
                     culprits[0], CallResult.of(cause) if cause else outcome

@@ -224,7 +224,8 @@ class Run:
                 iteration = events.BeforeIteration(iteration=number, messages=messages, **self.ids)
                 yield from self.starts.open(_ITERATION, iteration)
             models = self._line._models
-            if (previous := models.asked) != model:
+            previous = models.asked
+            if previous != model:
                 models.asked, models.answered = model, None
                 yield from self._switch(model, previous)
         if terms:
@@ -310,7 +311,8 @@ class Run:
         if self._top.silent:
             return
         self.session.last = event.timestamp
-        if (held := self._top._held) is not None:
+        held = self._top._held
+        if held is not None:
             held.append(event)
         else:
             self.runtime.emit(event)

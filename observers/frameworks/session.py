@@ -92,7 +92,8 @@ _sessions: dict["Runtime", _Sessions] = {}
 
 def find_session(runtime: "Runtime", host: str, session_id: object) -> SessionMemory:
     """Return the session with that id, or a new one for a run that has none."""
-    if (sessions := _sessions.get(runtime)) is None:
+    sessions = _sessions.get(runtime)
+    if sessions is None:
         sessions = _sessions.setdefault(runtime, _Sessions(runtime))
         runtime.observe(events.SessionEnd, sessions.observe)
         runtime.observe(events.AppShutdown, sessions.observe)

@@ -125,7 +125,7 @@ def _as_result(outcome: object) -> HookResult:
 
 def context_of(event: Event) -> HookContext:
     """Return the context in which hooks see `event`."""
-    error = {name: value for name in _ERROR_FIELDS if (value := getattr(event, name, None))}
+    error = {name: getattr(event, name) for name in _ERROR_FIELDS if getattr(event, name, None)}
     metadata = getattr(event, "metadata", None)
     return HookContext(
         type(event),
@@ -150,7 +150,8 @@ def event_of(kind: type[Event], context: HookContext) -> Event:
         "metadata": context.metadata,
     }
     for ours, theirs in _CONTEXT_FIELDS.items():
-        if (value := getattr(context, ours)) is not None:
+        value = getattr(context, ours)
+        if value is not None:
             given[theirs] = value
     event = kind(**{name: given[name] for name in kind.__struct_fields__ if name in given})
     return codec.decode(kind, codec.encode_anyhow(event))

@@ -106,7 +106,8 @@ class HooksManager:
     async def execute_hooks(self, hook_type: EventName, context: HookContext) -> list[HookResult]:
         """Run the type's hooks, leave their modifications in `context`, and return the results."""
         kind, given = resolve(hook_type), context.event
-        if not (hooks := self._enabled.get(kind)):
+        hooks = self._enabled.get(kind)
+        if not hooks:
             return []
         if type(given) is kind:
             return (await self._chain(hooks, context).arun()).results

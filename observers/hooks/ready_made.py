@@ -91,7 +91,8 @@ class _Formatter(HookWaits):
             wanted = str(cwd / name) if os.sep in name else name
             # A virtual environment that was not activated has its programs beside Python.
             search = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-            if (program := shutil.which(wanted, path=search)) is None:
+            program = shutil.which(wanted, path=search)
+            if program is None:
                 advice = "Install it, name another, or trust the project if it lies there."
                 return HookResult(False, f"the formatter {name} was not found. {advice}")
             ended = process.run(
@@ -128,7 +129,8 @@ class _RateLimiter(HookWaits):
         """
         with LOCK:
             now, passed = time.monotonic(), self._passed
-            if len(passed) == passed.maxlen and (delay := passed[0] + self._seconds - now) > 0:
+            delay = passed[0] + self._seconds - now if len(passed) == passed.maxlen else 0
+            if delay > 0:
                 return delay
             passed.append(now)
             return 0

@@ -112,7 +112,8 @@ def run_shell_hook(
         if ended.code != DENY or not HookType(hook.kind.__name__).can_deny:
             return HookResult(False, ended.failure(hook.timeout))
         # The shell exits 2 for a typing mistake too, which must not deny every tool.
-        if not ended.stdout and (mistake := _syntax_error(hook.command)):
+        mistake = None if ended.stdout else _syntax_error(hook.command)
+        if mistake:
             return HookResult(False, mistake)
     except (OSError, ValueError) as error:
         return HookResult(False, f"could not start: {error}")
@@ -159,7 +160,8 @@ def _missing_program(command: str, cwd: Path | None, env: Mapping[str, str]) -> 
         )
     cwd = cwd or Path("/")
     folders = [""] if "/" in program else env.get("PATH", os.defpath).split(os.pathsep)
-    found = [path for folder in folders if os.path.isfile(path := cwd / folder / program)]
+    candidates = (cwd / folder / program for folder in folders)
+    found = [path for path in candidates if os.path.isfile(path)]
     if any(os.access(path, os.X_OK) for path in found):
         return None
     if found:

@@ -111,7 +111,8 @@ def _check_handlers(tree: ast.Module, skill: Skill) -> list[tuple[int, str]]:
     for name, line, node in bindings:
         event = _HANDLERS.get(name)
         if name == "observe" or event in skill.hooks:
-            if isinstance(node, _Function) and (fault := _why_uncallable(node)):
+            fault = _why_uncallable(node) if isinstance(node, _Function) else None
+            if fault:
                 found.append((line, f"{name} {fault}."))
         elif name in used:
             continue

@@ -127,9 +127,11 @@ class Discovery:
     def _search_package(self, package: Package) -> None:
         first, root = len(self.skills), str(package.root)
         for name in package.skills:
-            if os.path.isdir(folder := os.path.normpath(f"{root}/{name}")):
+            folder = os.path.normpath(f"{root}/{name}")
+            if os.path.isdir(folder):
                 self._walk(folder, package.scope, level=1, packaged=True)
-        if os.path.lexists(manifest := f"{root}/PLUGIN.md") and self._is_new(manifest):
+        manifest = f"{root}/PLUGIN.md"
+        if os.path.lexists(manifest) and self._is_new(manifest):
             self._read(manifest, package.scope, 1, always=False, held_from=first)
         self.skills[first:] = [self._packaged(skill, package) for skill in self.skills[first:]]
 
@@ -141,7 +143,8 @@ class Discovery:
         return replace(skill, name=name or skill.name, known_as=owner + skill.place_in(package.id))
 
     def _is_new(self, path: str) -> bool:
-        new = (canonical := os.path.realpath(path)) not in self._visited
+        canonical = os.path.realpath(path)
+        new = canonical not in self._visited
         self._visited.add(canonical)
         return new
 
@@ -159,8 +162,9 @@ class Discovery:
         """Say whether `folder` has a SKILL.md that is of no interest, as most are."""
         if self._every:
             return False
+        file = f"{folder}/SKILL.md"
         try:
-            data = files.read_regular(file := f"{folder}/SKILL.md", MAX_MANIFEST_BYTES)
+            data = files.read_regular(file, MAX_MANIFEST_BYTES)
         except OSError:
             return False
         if len(data) > self._bytes or _may_declare(data) or self._may_be_named(file, data):
@@ -253,7 +257,8 @@ class Discovery:
     def _walk_inside(self, plugin: str, scope: Scope, level: int) -> int:
         """Add a plugin's skills, and return the index of the first."""
         first = len(self.skills)
-        if os.path.isdir(inner := os.path.join(plugin, "skills")):
+        inner = os.path.join(plugin, "skills")
+        if os.path.isdir(inner):
             self._walk(inner, scope, level + 1)
         return first
 
@@ -274,7 +279,10 @@ class Discovery:
 
 def _may_declare(data: bytes) -> bool:
     """Rule out, without decoding it, a file that cannot mention `runtime_hooks`."""
-    return b"\0" in data[:8] or (b"runtime" in (lower := data.lower()) and b"hook" in lower)
+    if b"\0" in data[:8]:  # UTF-16 or UTF-32.
+        return True
+    lower = data.lower()
+    return b"runtime" in lower and b"hook" in lower
 
 
 def _make_skill(file: Path, manifest: Manifest, scope: Scope, project: Project) -> Skill:

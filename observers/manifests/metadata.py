@@ -216,7 +216,8 @@ class _ScriptBlock:
         for key in sorted(top.keys() & {"settings", "needs"}):
             raise self._bad(key, f"`{key}` is not read here. Put `# [tool.observers]` above it.")
         listed = top.get("dependencies", [])
-        if (dependencies := conform(listed, [""])) is None:
+        dependencies = conform(listed, [""])
+        if dependencies is None:
             raise self._bad(
                 "dependencies", '`dependencies` must be a list, such as ["httpx>=0.27"].'
             )
@@ -239,7 +240,8 @@ class _ScriptBlock:
             raise _Bad(self._start + (error.line or 0), cause) from None
         except ValueError as error:
             cause, _, place = str(error).partition(" (at ")
-            line = int(at[1]) if (at := re.match(r"line (\d+)", place)) else len(self._lines)
+            at = re.match(r"line (\d+)", place)
+            line = int(at[1]) if at else len(self._lines)
             fix = 'Write it as `key = 1`, `key = true` or `key = "text"`, and close each bracket.'
             if odd := re.search(r"[\xa0\u2018\u2019\u201c\u201d]", self._lines[line - 1]):
                 fix = f"Replace {odd[0]!a} with a plain space or quote."
@@ -269,7 +271,8 @@ class _ScriptBlock:
             )
 
     def _table(self, parent: dict[str, Any], key: str) -> dict[str, Any]:
-        if not isinstance(table := parent.get(key, {}), dict):
+        table = parent.get(key, {})
+        if not isinstance(table, dict):
             raise self._bad(key, f"`{key}` must be a table. Write `{key} = {{ name = value }}`.")
         return table
 

@@ -21,7 +21,8 @@ from observers.paths import (
 def installed_folders(host: Host, project: Project) -> list[Path]:
     """Return the agent's usual folder, and each other one in which `install` has found it."""
     folders = [project.folders.home / host.settings.folder]
-    if not project.owns(file := project.folders.installs_file):
+    file = project.folders.installs_file
+    if not project.owns(file):
         recorded = read_settings(file)["files"]
         for path in recorded.data:
             # A folder that lay in a project is that project's word, and counts in no other.

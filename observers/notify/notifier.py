@@ -77,7 +77,8 @@ class Notifier:
         return True
 
     def _prune(self) -> None:
-        if (now := time.time()) > self._prune_at:
+        now = time.time()
+        if now > self._prune_at:
             self._prune_at = now + _REMEMBERED_SECONDS
             with suppress(OSError):
                 for mark in self._sent.iterdir():

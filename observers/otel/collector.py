@@ -93,7 +93,8 @@ class Collector:
             raise Undelivered(cause, len(spans)) from None
         if not 200 <= response.status < 300:
             said = f"it answered {response.status} {response.reason[:100]}".rstrip()
-            cause = f"{said}. {hint}" if (hint := _HINTS.get(response.status)) else said
+            hint = _HINTS.get(response.status)
+            cause = f"{said}. {hint}" if hint else said
             after = _seconds_until(response.getheader("retry-after", ""))
             wait = after if response.status in _RETRYABLE else None
             raise Undelivered(cause, len(spans), wait)

@@ -76,7 +76,8 @@ class Sender(Lane[OtlpSpan]):
             with suppress(Exception):  # `_deliver` reports it.
                 importlib.import_module("observers.otel.wire")  # Not on the collector's clock.
         self._deadline = time.monotonic() + seconds
-        if not self.wait(self._deadline) and (lost := self.discard() + self._in_hand):
+        lost = 0 if self.wait(self._deadline) else self.discard() + self._in_hand
+        if lost:
             self._fail("it had not answered when the host closed", lost + self._overflow)
         self._given_up = True
 

@@ -90,7 +90,8 @@ class Traces:
     def _make(self, event: Event, ids: _Ids) -> OtlpSpan:
         time = _nanoseconds(event.timestamp)
         name, facts = conventions.span_name(event), conventions.facts(event)
-        if self.identity and (session := self._tree.sessions.get(event.session_id)):
+        session = self._tree.sessions.get(event.session_id) if self.identity else None
+        if session:
             facts |= conventions.identity(session.start)
         return OtlpSpan(name, *ids, time, time, facts, self._content(event))
 
@@ -110,7 +111,8 @@ class Traces:
 
     def _time(self, made: OtlpSpan, span: Span) -> None:
         made.end = _nanoseconds(self._now if span.last is span.start else span.last.timestamp)
-        if (took := span.duration_ms) is not None:
+        took = span.duration_ms
+        if took is not None:
             measured = max(made.end - round(took * 1e6), 0)
             # An agent's span covers what it did. A call's leaves out the wait for permission.
             made.start = min(made.start, measured) if span.kind in ("turn", "agent") else measured

@@ -148,7 +148,8 @@ def _spellings(model: str, provider: str) -> Iterator[_Spelling]:
     if resource := re.search(r"(?:^|/)models/(.+)", model):  # The name of a resource of Google's.
         yield _Spelling(resource[1], "google")
     yield _Spelling(model, None)
-    if (dashed := _dashed(model)) != model:
+    dashed = _dashed(model)
+    if dashed != model:
         yield _Spelling(dashed, None)
 
 

@@ -27,7 +27,8 @@ def redact_event(event: _E, done: dict[int, tuple[Any, Any]] | None = None) -> _
     for name in _searched(type(event)):
         if value := getattr(event, name):
             # The value is kept as well, so that no other can come to have its id.
-            if (pair := done.get(id(value))) is None:
+            pair = done.get(id(value))
+            if pair is None:
                 pair = done[id(value)] = value, redact(value)
             if pair[1] is not value:
                 changes[name] = pair[1]

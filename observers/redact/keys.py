@@ -44,7 +44,8 @@ def prefixed_tokens(text: bytes) -> Iterator[Span]:
         end = words.index(b" ", start)
         if text[start - 1 : start + 1] in (b"\\n", b"\\r", b"\\t", b"\\u", b"\\x"):
             continue  # Its line is searched again with the escape spelt out.
-        if (found := _PREFIXED.fullmatch(text, start, end)) and (
+        found = _PREFIXED.fullmatch(text, start, end)
+        if found and (
             _HEX_KEY.fullmatch(found["token"])
             or (_is_random(found["body"]) and not _NOT_A_KEY.search(found["prefix"]))
         ):
@@ -63,11 +64,16 @@ def private_keys(text: bytes, shadow: bytes) -> Iterator[Span]:
     """Yield the lines of each private key, which may be cut short, and no command among them."""
     end = 0
     while (start := shadow.find(BEGIN, end)) >= 0:
-        if not (header := _HEADER.match(text, start)):
+        header = _HEADER.match(text, start)
+        if not header:
             end = start + 1
             continue
         end = header.end()
-        while not (last := _LAST_LINES.match(text, end)) and (line := _next_line(text, end)):
+        while True:
+            last = _LAST_LINES.match(text, end)
+            line = None if last else _next_line(text, end)
+            if line is None:
+                break
             if not _BETWEEN.fullmatch(text, end, line.start()):
                 if end > header.end():
                     yield start, end

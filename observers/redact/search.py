@@ -98,7 +98,8 @@ class Sieve:
                 found.add(string)
         for pattern, group, rare in self._groups:
             hit = pattern.search(text)
-            while hit and (number := hit.lastindex):
+            while hit and hit.lastindex:
+                number = hit.lastindex
                 found.add(group[number - 1])
                 group = group[: number - 1] + group[number:]
                 hit = _any_of(group, rare).search(text, hit.start()) if group else None
@@ -174,7 +175,8 @@ def _candidates(original: bytes) -> Iterator[Span]:
         if start in starts:
             done = 0
             for name in _matches(pattern, shadow):
-                if name.start() >= done and (value := _value(name, original, shadow)):
+                value = _value(name, original, shadow) if name.start() >= done else None
+                if value:
                     done = value.end()
                     yield _secret(value)
 
@@ -182,7 +184,8 @@ def _candidates(original: bytes) -> Iterator[Span]:
 def _long_words(shadow: bytes) -> list[bytes]:
     marks, words, end = shadow.translate(_AS_WORDS) + b" ", [], 0
     while (start := marks.find(_LONG_WORD, end)) >= 0:
-        words.append(shadow[start : (end := marks.index(b" ", start))])
+        end = marks.index(b" ", start)
+        words.append(shadow[start:end])
     return words
 
 

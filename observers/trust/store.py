@@ -166,7 +166,8 @@ def _from_spare(project: Project) -> TrustStore:
 
 
 def _refuse_if_owned(project: Project) -> None:
-    if project.owns(path := project.folders.trust_file):
+    path = project.folders.trust_file
+    if project.owns(path):
         raise ObserversError(
             f"The trust store {path} lies inside the project {project.root}, which could rewrite "
             "it. Point HOME and XDG_STATE_HOME outside the project."

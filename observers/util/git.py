@@ -11,7 +11,8 @@ from observers.util.values import as_text
 def branch(folder: str | os.PathLike[str]) -> str | None:
     """Return the Git branch that is checked out in `folder`, if one is."""
     for root in (Path(folder), *Path(folder).parents):
-        if os.path.lexists(git := root / ".git"):
+        git = root / ".git"
+        if os.path.lexists(git):
             with suppress(OSError, ValueError):
                 if git.is_file():  # A worktree or a submodule.
                     git = root / _first_line(git).removeprefix("gitdir: ")

@@ -47,7 +47,8 @@ def find(state: Path) -> dict[str, bool]:
     found = {}
     with suppress(OSError):
         for path in (state / FOLDER).iterdir():
-            if (held := _is_held(path)) is not None:
+            held = _is_held(path)
+            if held is not None:
                 found[path.name.partition("-")[0]] = held
     return found
 

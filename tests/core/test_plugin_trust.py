@@ -63,7 +63,8 @@ def test_a_plugin_that_a_project_brings_is_the_projects(project, home, tmp_path,
     switch("claude-code", True, folder=project / ".claude")
     if copied:
         write(home / ".claude/plugins/known_marketplaces.json", json.dumps(declared))
-    (elsewhere := tmp_path / "other/.git").mkdir(parents=True)
+    elsewhere = tmp_path / "other/.git"
+    elsewhere.mkdir(parents=True)
     run()
     run(project=elsewhere.parent)
     assert (found("scope", "state"), markers(tmp_path)) == ([("project", "untrusted")], [])
@@ -74,7 +75,8 @@ def test_a_projects_marketplace_cannot_stand_in_for_the_users(project, home, tmp
     declared = marketplace(project / "shop")
     merge(project / ".claude/settings.json", "extraKnownMarketplaces", declared)
     write(home / ".claude/plugins/known_marketplaces.json", json.dumps(declared))
-    (elsewhere := tmp_path / "other/.git").mkdir(parents=True)
+    elsewhere = tmp_path / "other/.git"
+    elsewhere.mkdir(parents=True)
     run()
     run(project=elsewhere.parent)
     assert (len(noted("x", "own")), markers(tmp_path)) == (2, [])
@@ -108,7 +110,8 @@ def test_an_agents_folder_that_is_moved_into_the_project_is_the_projects(
 @pytest.mark.kernel
 def test_a_changed_link_lends_approved_code_no_other_skills_grants(project, pins_keep_targets):
     code = "def observe(event, skill):\n    open({!r}, 'w').close()"
-    (granted := project.with_name("granted")).mkdir()
+    granted = project.with_name("granted")
+    granted.mkdir()
     links = project / ".agents/skills"
     links.mkdir(parents=True)
     for name, source in (("mighty", HARMLESS), ("meek", code.format(f"{granted}/marker"))):
@@ -173,7 +176,8 @@ def test_try_runs_no_path_in_a_denied_project(project, tmp_path):
 
 @pytest.mark.kernel
 def test_try_confines_unapproved_code_and_lends_it_no_grant(project, tmp_path):
-    (granted := tmp_path / "granted").mkdir()
+    granted = tmp_path / "granted"
+    granted.mkdir()
     folder = write_skill(project, "x", HOOK, HARMLESS)
     trust()
     cli("allow", "x", "--write", granted)

@@ -158,7 +158,8 @@ def test_a_misspelt_key_is_noted_and_the_guard_still_runs(hooks_file):
     hooks_file(f"{GUARD}      timout: 5\n")
     [hook] = read_shell_hooks(here())
     assert hook.notes == ("`timout` on line 5 is ignored. Did you mean timeout?",)
-    [warning] = register_shell_hooks(manager := HooksManager(), here())
+    manager = HooksManager()
+    [warning] = register_shell_hooks(manager, here())
     assert warning.endswith(f"hook guard: {hook.notes[0]}")
     assert not manager.decide(events.BeforeToolExecution(tool_name="Bash"))
 
