@@ -15,7 +15,7 @@ __all__ = ["Denied", "ObserversError", "Runtime", "SkillContext", "events"]
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # A worker has no use for the one, nor a host for the other, and each takes time to import.
+        # Imported lazily: a worker needs no `Runtime`, a host no `SkillContext`, and both are slow.
         if name == "Runtime":
             from observers.runtime import Runtime as value
         elif name == "SkillContext":

@@ -1,4 +1,4 @@
-"""The user's `config.toml`: its schema, and a reader that keeps every setting it can."""
+"""The user's `config.toml`: its schema, and a reader in which one bad setting spoils no other."""
 
 import os
 import re
@@ -88,7 +88,7 @@ class Config(Struct, frozen=True):
 
 # A setting that cannot be read must not loosen what the user meant to tighten, or erase
 # what they meant to keep.
-_CAUTIOUS = Config(
+_SAFE_FALLBACK = Config(
     content="off",
     journal=JournalConfig(max_age_days=1e6, max_mb=1e6),
 )
@@ -113,27 +113,27 @@ def read_config(path: Path) -> tuple[Config, list[str]]:
     except (FileNotFoundError, NotADirectoryError):
         return Config(), []
     except (OSError, ValueError) as error:
-        return _CAUTIOUS, [
+        return _SAFE_FALLBACK, [
             f"{path}: {error}. Until it is fixed, the journal keeps no content and skills' "
             "code runs only under kernel confinement."
         ]
     faults: list[tuple[_Keys, str]] = []
-    config = _read(table, _CAUTIOUS, (), faults)
+    config = _read(table, _SAFE_FALLBACK, (), faults)
     return config, [f"{path}:{_line_of(keys, source)}: {message}" for keys, message in faults]
 
 
 def _read(
-    table: dict[str, Any], cautious: _Table, within: _Keys, faults: list[tuple[_Keys, str]]
+    table: dict[str, Any], fallbacks: _Table, within: _Keys, faults: list[tuple[_Keys, str]]
 ) -> _Table:
-    """Return the settings of `table`. One that does not fit is a fault, and is as in `cautious`."""
-    fields = {field.name: field for field in msgspec.structs.fields(cautious)}
+    """Return the settings of `table`. A bad one is added to `faults`, and gets its fallback."""
+    fields = {field.name: field for field in msgspec.structs.fields(fallbacks)}
     settings: dict[str, Any] = {}
     for key, value in table.items():
         keys = (*within, key)
         if key not in fields:
             faults.append((keys, f"`{key}` is not a setting here.{text.suggestion(key, fields)}"))
             continue
-        fallback = getattr(cautious, key)
+        fallback = getattr(fallbacks, key)
         if isinstance(fallback, Struct) and isinstance(value, dict):
             settings[key] = _read(value, fallback, keys, faults)
             continue
@@ -145,11 +145,11 @@ def _read(
         except msgspec.ValidationError as error:
             settings[key] = fallback
             faults.append((keys, _explain(key, fields[key].type, error, fallback)))
-    return type(cautious)(**settings)
+    return type(fallbacks)(**settings)
 
 
 def _read_prices(table: dict[str, Any], faults: list[tuple[_Keys, str]]) -> dict[str, Price]:
-    """Return each model's price. One that does not fit is a fault, and costs the others nothing."""
+    """Return each model's price. A bad one is added to `faults`, and the others are kept."""
     prices = {}
     for model, entry in table.items():
         try:
@@ -174,7 +174,7 @@ def _explain(key: str, kind: Any, error: msgspec.ValidationError, fallback: obje
 
 
 def _line_of(keys: _Keys, source: str) -> int:
-    """Find each key from the line of the one before, as two tables may share a name."""
+    """Return a setting's line. Each key is sought after its parent, as tables may share a name."""
     lines = [line.partition("#")[0] for line in source.split("\n")]
     at = 0
     for key in keys:

@@ -51,10 +51,10 @@ class Project(msgspec.Struct, frozen=True):
         return self.root == self.folders.home
 
     def owns(self, path: Path) -> bool:
-        """Say whether `path` is the project's to write, so that nothing in it is the user's word.
+        """Say whether the project can write `path`, so that it must not be trusted as the user's.
 
         An agent that starts in the home folder, or above it, does not make that a project.
-        Nor does working in `~/.config` give away what is there in its usual place. A repository
+        Nor does a project in `~/.config` own our files in their usual places. A repository
         that has moved `HOME` into itself is still a project.
         """
         path, home = real(path), self.folders.home
@@ -67,7 +67,7 @@ class Project(msgspec.Struct, frozen=True):
 
 
 def moved_folder(host: Host, folders: Folders) -> Path | None:
-    """Return where an agent's variable moves its folder. It speaks only for this process's home."""
+    """Return the agent's folder if its variable sets one. That applies only to our own `HOME`."""
     moved = os.environ.get(host.settings.variable)
     if moved and folders.home == real(os.path.expanduser("~")):
         return Path(os.path.abspath(os.path.expanduser(moved)), host.settings.below_variable)
@@ -77,8 +77,8 @@ def moved_folder(host: Host, folders: Folders) -> Path | None:
 def marked_root(start: Path, home: Path) -> Path | None:
     """Return the nearest ancestor with `.git`, else the nearest with a skills folder.
 
-    The home folder marks nothing: its skills are the user's, and a repository of dotfiles
-    must not swallow every folder below it.
+    The home folder is never a root: its skills are the user's, and a repository of dotfiles
+    must not make one project of every folder below it.
     """
     ancestors = [folder for folder in (start, *start.parents) if folder != home]
     if is_within(start, home):
@@ -120,7 +120,7 @@ def ready_made_skills() -> dict[str, Path]:
 
 
 def account_home() -> Path | None:
-    """Return the home folder that the system has on record, which no variable can move."""
+    """Return the home folder in the password database, which no variable can change."""
     try:
         import pwd
 

@@ -16,11 +16,11 @@ from observers.journal.withdrawal import ENDING
 from observers.runtime import Runtime
 from observers.runtime.relay import Relay
 
-# Up to here each event is waited for, so that its records are printed right below it.
-_IN_STEP = 500
-# A file is read far faster than it is observed, so reading waits after this much.
-_PACE_EVENTS = 2000
-_PACE_CHARACTERS = 32 << 20
+# Flush after each of this many first events, so that its records are printed right below it.
+_FLUSH_EACH_UP_TO = 500
+# A file is read far faster than it is observed, so flush after this much input.
+_FLUSH_EVERY_EVENTS = 2000
+_FLUSH_EVERY_CHARACTERS = 32 << 20
 
 
 class BadLine(NamedTuple):
@@ -31,7 +31,7 @@ class BadLine(NamedTuple):
 class Played(NamedTuple):
     events: int
     bad_lines: list[BadLine]
-    #: For each of a host's payloads, how the ids of its events begin.
+    #: The prefix of the event ids of each of a host's payloads.
     keys: list[str]
 
 
@@ -62,7 +62,7 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
         for event in found:
             known = runtime.completed(event) if isinstance(runtime, Relay) else event
             runtime.emit(replace(known, project=project))
-            if emitted < _IN_STEP:
+            if emitted < _FLUSH_EACH_UP_TO:
                 runtime.flush(None)
         return len(found)
 
@@ -76,11 +76,13 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
             keys.append(key)
         try:
             data = parse_line(line)
-            emitted += emit(translator.feed(data, key=key) if translator else _ours(data, key))
+            emitted += emit(
+                translator.feed(data, key=key) if translator else _parse_event(data, key)
+            )
         except ValueError as error:
             bad_lines.append(BadLine(number, str(error)))
-        weight += len(line) + _PACE_CHARACTERS // _PACE_EVENTS
-        if weight > _PACE_CHARACTERS:
+        weight += len(line) + _FLUSH_EVERY_CHARACTERS // _FLUSH_EVERY_EVENTS
+        if weight > _FLUSH_EVERY_CHARACTERS:
             runtime.flush(None)
             weight = 0
     if translator:
@@ -113,7 +115,7 @@ def _is_payload(host: hosts.Host, data: dict[str, Any]) -> bool:
     return True
 
 
-def _ours(data: dict[str, Any], key: str) -> list[Event]:
+def _parse_event(data: dict[str, Any], key: str) -> list[Event]:
     if "event" not in data and "record" in data:
         return []  # `log --json` prints records too. The observers will make them again.
     if "event" not in data and any(_is_payload(host, data) for host in hosts.HOSTS.values()):

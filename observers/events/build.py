@@ -43,7 +43,7 @@ def resolution(start: Event, decision: str, reason: str | None, **fields: Any) -
 
 def denial(start: Event, reason: str | None) -> list[Event]:
     """Return what follows a host hook's refusal: the decision, and any completion of `start`."""
-    told = [resolution(start, "denied", reason)]
+    events = [resolution(start, "denied", reason)]
     if type(start) in COMPLETION:
-        told += completion(start, "denied", error=reason, duration_ms=0.0)
-    return told
+        events += completion(start, "denied", error=reason, duration_ms=0.0)
+    return events

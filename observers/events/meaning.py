@@ -1,16 +1,16 @@
-"""What some fields of events come to, in the words that system skills and reports share."""
+"""Values derived from events' fields, shared by system skills and reports."""
 
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-#: The arguments that say what a call acts on, the most telling first.
+#: The arguments that say what a call acts on, in order of preference.
 _TARGETS = ("file_path", "notebook_path", "command", "cmd", "url", "pattern", "path", "query")
 _PATCHED_FILE = re.compile(r"\*\*\* Begin Patch\n\*\*\* \w+ File: (.+)")
 _MAX_CHARS = 1000
 #: A score that is within this many points of the session's first is steady.
-_NOISE = 2
+_STEADY_POINTS = 2
 
 
 def target_of(arguments: Mapping[str, Any]) -> str:
@@ -34,4 +34,10 @@ def trend_of(first: float | None, last: float | None) -> str | None:
     """Return where a session's quality scores are going."""
     if first is None or last is None:
         return None
-    return "steady" if abs(last - first) <= _NOISE else "improving" if last > first else "declining"
+    return (
+        "steady"
+        if abs(last - first) <= _STEADY_POINTS
+        else "improving"
+        if last > first
+        else "declining"
+    )

@@ -90,7 +90,7 @@ def fold(name: str) -> str:
 
 
 _BY_FOLDED = {fold(name): row.event for row in TABLE for name in (row.event.__name__, *row.aliases)}
-# Coding agents' own hook names are no aliases, but people try them, and spelling would mislead.
+# Coding agents' hook names are not aliases, but people try them, and fuzzy matching would mislead.
 _HOSTS_NAMES = {
     **dict.fromkeys(("pretooluse", "beforetool"), "BeforeToolExecution"),
     **dict.fromkeys(("posttooluse", "aftertool"), "AfterToolExecution"),

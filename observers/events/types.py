@@ -16,8 +16,8 @@ _BOUNDS = msgspec.Meta(ge=-(2**63), le=2**63 - 1)
 _Count = Annotated[int, _BOUNDS]
 _Time = Annotated[float, _BOUNDS]
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=2**63 - 1)]
-#: The types of the fields that never hold anybody's words.
-WORDLESS = (Status, bool, _Count | None, _Time | None, _Dollars | None)
+#: The types of the fields that never hold free text, and so need no redaction.
+NON_TEXT_TYPES = (Status, bool, _Count | None, _Time | None, _Dollars | None)
 
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()

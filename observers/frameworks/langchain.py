@@ -34,7 +34,7 @@ HOST = "langchain"
 
 
 def callback(runtime: "Runtime", *, session_id: str | None = None) -> BaseCallbackHandler:
-    """Return a callback handler that tells `runtime` of each run, and obeys its host hooks.
+    """Return a callback handler that emits each run's events, and obeys `runtime`'s host hooks.
 
     The session is the run's `thread_id`, unless `session_id` is given. One handler serves any
     number of runs at once, sync or async.
@@ -85,7 +85,7 @@ class _RunTree:
             if node.paused:
                 yield from self._leave(node, CallResult("interrupted"))
             elif node.owns:
-                yield from self._leave(node, OK, data.gist(outputs))
+                yield from self._leave(node, OK, data.main_value(outputs))
 
     def chat_start(self, serialized: Any, batch: list[list[BaseMessage]], **details: Any) -> Steps:
         messages = shapes.messages(data.message, batch[0])
@@ -210,7 +210,7 @@ class _RunTree:
         yield from self._guarded(node, details, steps)
 
     def _guarded(self, node: _GraphNode, details: Mapping[str, Any], steps: Steps) -> Steps:
-        """Begin something. LangChain reports no end for a start that a callback stopped."""
+        """Run a start, and end it if it is stopped: LangChain then reports no end."""
         try:
             yield from steps
         except (Refused, Abandoned) as stop:
@@ -222,7 +222,7 @@ class _RunTree:
 def _callback(step: Callable[..., Steps]) -> Any:
     """Return a handler method that is async for LangChain's async runs and sync for the others.
 
-    Either kind alone fails. Sync ones would wait out a rate limit in the loop's few threads, and
+    Neither kind works alone. Sync ones would block the loop's executor on a rate limit, and
     a sync run swallows the exceptions of async ones, and with them every denial.
     """
 
@@ -256,7 +256,7 @@ class _Handler(GraphCallbackHandler):
 
     @property
     def run_inline(self) -> bool:  # type: ignore[override]
-        """Be awaited in the run's own task, where no cancellation falls between us and it.
+        """Run in the run's own task, so that it cannot be cancelled between us and the operation.
 
         Not at a model's start: a denial there would leave other handlers' calls never awaited.
         """

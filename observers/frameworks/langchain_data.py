@@ -28,10 +28,10 @@ def _calls(original: BaseMessage) -> list[ToolRequest]:
     ]
 
 
-def gist(value: object) -> Any:
+def main_value(value: object) -> Any:
     """Return the last message of a graph's state, or a chain's input or output as it is."""
     if isinstance(value, Command):
-        return None if value.update is None else gist(value.update)
+        return None if value.update is None else main_value(value.update)
     if isinstance(value, Mapping) and value.get("messages"):
         given = value["messages"]
         try:
@@ -42,7 +42,7 @@ def gist(value: object) -> Any:
 
 
 def prompt(inputs: object) -> str | None:
-    text = gist(inputs)
+    text = main_value(inputs)
     return None if text is None else as_text(text)
 
 
@@ -66,7 +66,7 @@ def tool_names(details: Mapping[str, Any]) -> list[str]:
 
 
 def terms(details: Mapping[str, Any], messages: list[BaseMessage]) -> Terms:
-    """A streamed answer of Anthropic's leaves out its speed, region and length of caching."""
+    """Read speed, region and cache lifetime from the request: Anthropic's streams omit them."""
     given = details.get("invocation_params") or {}
     asked = {**(given.get("model_kwargs") or {}), **given}
     blocks = (block for one in messages if isinstance(one.content, list) for block in one.content)
@@ -130,9 +130,9 @@ def _is_standard_search(block: Mapping[str, Any]) -> bool:
 
 
 def tool_result(output: object) -> tuple[CallResult, Any]:
-    """Return how a tool went and what it gave. A failure that it handled comes as a message."""
+    """Return a tool's outcome and result. A failure that it handled comes as a message."""
     if not isinstance(output, ToolMessage):
-        return OK, gist(output) if isinstance(output, Command) else output
+        return OK, main_value(output) if isinstance(output, Command) else output
     failed = output.status == "error"
     return CallResult("error", shapes.text_of(output.content)) if failed else OK, output.content
 

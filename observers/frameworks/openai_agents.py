@@ -33,7 +33,7 @@ A = TypeVar("A", bound=Agent[Any])
 def hooks(
     runtime: "Runtime", *, session_id: str | None = None, run_config: RunConfig | None = None
 ) -> "Hooks":
-    """Return run hooks that tell `runtime` of each run, and obey its host hooks.
+    """Return run hooks that emit each run's events, and obey `runtime`'s host hooks.
 
     Each run is a session of its own unless `session_id` is given. The SDK shows hooks no
     `RunConfig`, so pass it here too if it sets the model.
@@ -83,7 +83,7 @@ _BLOCK: ContextVar[_Block | None] = ContextVar("observers_block", default=None)
 class Hooks(agents.RunHooks[Any]):
     """Run hooks for any number of runs at once, and a context manager, sync or async.
 
-    The SDK tells hooks nothing when a run fails, is cancelled or stops for approval. Leaving
+    The SDK calls no hook when a run fails, is cancelled or stops for approval. Leaving
     the block completes whatever the runs that began inside it have left open.
     """
 
@@ -147,7 +147,7 @@ class Hooks(agents.RunHooks[Any]):
     async def _start(
         self, context: Context, agent: Agent[Any], then: Callable[[Tracked], Steps | tuple[()]]
     ) -> None:
-        """Begin something, and the run first if need be: a resumed one starts with its tools."""
+        """Run `then`, after starting the run if it is new: a resumed run begins with its tools."""
 
         def steps() -> Steps:
             yield from self._track(context, agent)
@@ -179,7 +179,7 @@ class Hooks(agents.RunHooks[Any]):
         tracked.attach(context)
         run.silent = late
         if block and not block.left:
-            # One block may serve a whole program, so it lets go of what has finished.
+            # One block may serve a whole program, so drop the runs that have finished.
             block.runs = [*(other for other in block.runs if not other.ended), tracked]
         yield from sweep(self._runtime)
         yield from run.begin(agent.name, tracked.prompt, lambda: tracked.close(None))
@@ -218,7 +218,7 @@ _GUARDRAIL: agents.ToolInputGuardrail[Any] = agents.ToolInputGuardrail(_check, "
 
 
 def _report_failures(tool: FunctionTool) -> None:
-    """Note what a tool raises, as the text that its own handler makes of it looks like success."""
+    """Record what a tool raises, because its error handler turns that into an ordinary result."""
     handler = tools.resolve_function_tool_failure_error_function(tool)
     if handler is None or handler is tools.default_tool_error_function:
         return

@@ -70,7 +70,7 @@ def reply(response: ModelResponse) -> Reply:
 
 
 def terms(agent: Agent[Any], run_config: RunConfig | None) -> Terms:
-    """The SDK passes on no answer's tier, so the one that was asked for stands in."""
+    """Return the tier that was requested, because the SDK drops the tier of the response."""
     settings = agent.model_settings.resolve(run_config.model_settings if run_config else None)
     extras = (settings.extra_body, settings.extra_args)
     asked = (extra.get("service_tier") for extra in extras if isinstance(extra, Mapping))
@@ -78,7 +78,7 @@ def terms(agent: Agent[Any], run_config: RunConfig | None) -> Terms:
 
 
 def model(agent: Agent[Any], run_config: RunConfig | None) -> tuple[str, str | None]:
-    """Return the model's name and, where it can be told, its provider. No response has either."""
+    """Return the model's name and, if it is known, its provider. No response has either."""
     chosen = (run_config and run_config.model) or agent.model or get_default_model()
     name = chosen if isinstance(chosen, str) else getattr(chosen, "model", None)
     if not isinstance(name, str):
@@ -91,7 +91,7 @@ def model(agent: Agent[Any], run_config: RunConfig | None) -> tuple[str, str | N
 
 
 def outcome(context: RunContextWrapper[Any], tool: Tool, result: object) -> CallResult:
-    """Return how a tool went. The SDK hands a failure to the model as if it were a result."""
+    """Return a tool's outcome. The SDK hands a failure to the model as if it were a result."""
     if not isinstance(result, str) or not isinstance(tool, FunctionTool):
         return OK
     failures = [default_tool_error_function(context, Exception())]
@@ -134,7 +134,7 @@ def _built_in(tool: Tool | None) -> tuple[str, str] | None:
     return next((names for kind, names in _BUILT_IN.items() if isinstance(tool, kind)), None)
 
 
-def blames(error: str | None, tool_name: str) -> bool:
+def names_tool(error: str | None, tool_name: str) -> bool:
     """Say whether the error that ended a run is the SDK's report of this tool's exception."""
     return error is not None and error.startswith(f"Error running tool {tool_name}: ")
 

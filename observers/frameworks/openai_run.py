@@ -142,12 +142,14 @@ class Tracked:
         if outcome.status == "error" and not isinstance(error, InputGuardrailTripwireTriggered):
             yield from self.current.starts.close(_MODEL, outcome)
             tools = self.current.starts.of(events.BeforeToolExecution)
-            named = [k for k, tool in tools.items() if data.blames(outcome.error, tool.tool_name)]
-            culprits = named or list(tools)
-            if len(culprits) == 1:
+            named = [
+                k for k, tool in tools.items() if data.names_tool(outcome.error, tool.tool_name)
+            ]
+            failed = named or list(tools)
+            if len(failed) == 1:
                 cause = error.__cause__ if named and error else None
                 yield from self.current.end_tool(
-                    culprits[0], CallResult.of(cause) if cause else outcome
+                    failed[0], CallResult.of(cause) if cause else outcome
                 )
         yield from self.run.end(outcome, output)
 

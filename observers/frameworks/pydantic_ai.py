@@ -41,7 +41,7 @@ _PAUSES = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.RunC
 
 
 def capability(runtime: "Runtime", *, session_id: str | None = None) -> AbstractCapability[Any]:
-    """Return a capability that tells `runtime` of an agent's runs, and obeys its host hooks.
+    """Return a capability that emits an agent's events, and obeys `runtime`'s host hooks.
 
     The session is the run's conversation, unless `session_id` is given. An agent with this
     capability that is run from another's tool is that one's sub-agent.
@@ -62,7 +62,7 @@ class _Observing(AbstractCapability[Any]):
 
     @property
     def has_on_event(self) -> bool:
-        """Admitting to `on_event` would turn every model request into a streamed one."""
+        """False, because true would turn every model request into a streamed one."""
         return False
 
     async def for_run(self, ctx: RunContext[Any]) -> "_Observing":
@@ -206,7 +206,7 @@ class _Observing(AbstractCapability[Any]):
         yield from self.run.abandon(CallResult("unknown"))
         for part in request.messages[-1].parts if request.messages else ():
             if isinstance(part, m.ToolReturnPart | m.RetryPromptPart):
-                yield from self._account_for(part)
+                yield from self._emit_skipped_call(part)
         parameters = request.model_request_parameters
         instructions = [
             shapes.message("system", i.content) for i in parameters.instruction_parts or ()
@@ -219,8 +219,8 @@ class _Observing(AbstractCapability[Any]):
             [tool.name for tool in parameters.function_tools],
         )
 
-    def _account_for(self, part: m.ToolReturnPart | m.RetryPromptPart) -> Steps:
-        """Tell of a call that was answered without reaching its tool."""
+    def _emit_skipped_call(self, part: m.ToolReturnPart | m.RetryPromptPart) -> Steps:
+        """Emit the events of a call that was denied or failed before it reached its tool."""
         outcome = part.outcome if isinstance(part, m.ToolReturnPart) else "retried"
         if call := self.run.pending.get(part.tool_call_id):
             if outcome == "denied":

@@ -1,4 +1,4 @@
-"""One agent's run, in our events. Adapters report what their framework did, and this tells it."""
+"""One agent's run. Adapters report what their framework did, and `Run` emits the events."""
 
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -29,14 +29,14 @@ _CALLS = (events.BeforeModelCall, events.BeforeToolExecution, events.BeforeCompa
 
 
 class _OpenStarts:
-    """What one agent has begun and not yet finished.
+    """One agent's Before events that have no completion yet. Each is completed exactly once.
 
     It takes no lock. Whoever pops a start completes it, and that is atomic.
     """
 
     def __init__(self, output: Callable[[Event], None]) -> None:
         self._output = output
-        #: Set when nobody is left to complete a start. Hooks can still deny one, unseen.
+        #: Set once nothing can complete a start. Hooks can still deny one, but it is not emitted.
         self.sealed = False
         self._open: dict[Hashable, tuple[Event, float]] = {}
 
@@ -75,7 +75,7 @@ class _OpenStarts:
         """Complete the start under `key`, if it is still open."""
         if opened := self._open.pop(key, None):
             start, began = opened
-            # What we lost sight of may have ended long before we noticed.
+            # With an unknown status, it may have ended long before we noticed.
             known = outcome.status != "unknown"
             milliseconds = (time.perf_counter() - began) * 1000 if known else None
             yield from self.complete(start, outcome, **{"duration_ms": milliseconds} | fields)
@@ -120,8 +120,9 @@ class Run:
         #: Set to run the hooks and emit nothing.
         self.silent = False
         self._top: Run = parent._top if parent else self
-        self._line: Run = parent._line if parent and takes_over else self
-        self._models = session.models if self._line is self._top else Models()
+        #: The run whose iterations and model this one continues: itself, unless it took over.
+        self._lead: Run = parent._lead if parent and takes_over else self
+        self._models = session.models if self._lead is self._top else Models()
         self._children: list[Run] = []
         self._usage: list[tuple[int, int]] = []
         self._terms: dict[Hashable, Terms] = {}
@@ -150,9 +151,9 @@ class Run:
         return [*self.pending.values(), *(c for run in self._children for c in run.unanswered())]
 
     def begin(
-        self, name: str | None, prompt: str | None, give_up: Callable[[], Steps] | None = None
+        self, name: str | None, prompt: str | None, force_end: Callable[[], Steps] | None = None
     ) -> Steps:
-        """`give_up` ends a turn that is still open when its runtime closes."""
+        """Start the turn or sub-agent. `force_end` ends a turn left open at shutdown."""
         start: Event = events.BeforeConversationTurn(prompt=prompt, **self.ids)
         if self.parent:
             parent_id = self.parent.ids["agent_id"]
@@ -165,21 +166,21 @@ class Run:
             ids: dict[str, Any] = {**self.ids, "turn_id": None, "timestamp": start.timestamp}
             self._held = [events.SessionStart(config={"agent": name} if name else {}, **ids)]
         if not self.parent:
-            self.session.turns[self] = give_up or partial(self.end, _END_NOT_REPORTED)
+            self.session.turns[self] = force_end or partial(self.end, _END_NOT_REPORTED)
         try:
             yield from self.starts.open(_RUN, start)
         finally:
             if not self.is_open:
                 self.session.turns.pop(self, None)
-                self._release(())
+                self._flush_held(())
 
     def end(self, outcome: CallResult, response: object = None) -> Steps:
         """Complete the run, and before it whatever the framework has left open."""
         self.session.turns.pop(self, None)
-        yield from self._announce(())
+        yield from self._start_session(())
         left = CallResult("unknown" if outcome.status in ("ok", "unknown") else "interrupted")
         for child in self._children:
-            if child._line is self._line:
+            if child._lead is self._lead:
                 yield from child.end(outcome, response)
             else:
                 yield from child.end(left._replace(inferred=True))
@@ -213,17 +214,17 @@ class Run:
         step: bool = True,
         terms: Terms | None = None,
     ) -> Steps:
-        """Begin a model call. One that is no `step` was made by a tool, for its own ends."""
-        yield from self._announce(tools)
+        """Begin a model call. `step` is false if a tool made it, so that it is no iteration."""
+        yield from self._start_session(tools)
         if step:
             # A second try after a failure, or a parallel branch, is part of the same iteration.
             if self._reply is not None and not self.starts.of(*_CALLS):
                 yield from self.end_iteration(OK)
             if _ITERATION not in self.starts:
-                number = self._line._iteration = self._iteration = next(self._line._numbers)
+                number = self._lead._iteration = self._iteration = next(self._lead._numbers)
                 iteration = events.BeforeIteration(iteration=number, messages=messages, **self.ids)
                 yield from self.starts.open(_ITERATION, iteration)
-            models = self._line._models
+            models = self._lead._models
             previous = models.asked
             if previous != model:
                 models.asked, models.answered = model, None
@@ -243,18 +244,18 @@ class Run:
         if terms := self._terms.pop(key, None):
             reply = terms.applied_to(reply)
         if reply.input_tokens is not None:
-            self._line._usage.append((reply.input_tokens, reply.output_tokens or 0))
+            self._lead._usage.append((reply.input_tokens, reply.output_tokens or 0))
         if step:
             self._reply, self.pending = reply, {call.id: call for call in reply.calls}
-        told = {name: value for name, value in asdict(reply).items() if value is not None}
-        yield from self.starts.close(key, outcome, response=reply.text, **told)
+        fields = {name: value for name, value in asdict(reply).items() if value is not None}
+        yield from self.starts.close(key, outcome, response=reply.text, **fields)
         if step and reply.model:  # A router or a fallback answers with a model of its choice.
-            models = self._line._models
+            models = self._lead._models
             previous, models.answered = models.answered, reply.model
             yield from self._switch(reply.model, previous)
 
     def begin_tool(self, key: Hashable, call: ToolRequest, kind: str = "other") -> Steps:
-        yield from self._announce(())
+        yield from self._start_session(())
         self.pending.pop(call.id, None)
         yield from self.starts.open(key, self._tool_start(call, kind))
 
@@ -263,7 +264,7 @@ class Run:
         yield from self.starts.close(key, outcome, result=plain(result), iteration=iteration)
 
     def refuse_call(self, call_id: str | None, error: str | None) -> Steps:
-        """Tell of a call that the framework failed without running it, if we have not yet."""
+        """Emit a call that the framework failed without running it, unless it has been emitted."""
         if call := self.pending.pop(call_id, None):
             start = self._tool_start(call, "other", inferred=True)
             self._emit(start)
@@ -273,27 +274,27 @@ class Run:
     def ask(
         self, call: ToolRequest | None, reason: str | None = None, inferred: bool = False
     ) -> Steps:
-        """Tell that a person must decide on a call, or with no call, on how the run goes on."""
-        about = _about(call) | self.ids
+        """Emit `PermissionRequested` for a call or, with no call, for the run itself."""
+        about = _call_fields(call) | self.ids
         yield from self.starts.emit(
             events.PermissionRequested(reason=reason, inferred=inferred, **about)
         )
 
     def resolve(self, call: ToolRequest | None, decision: str, reason: str | None = None) -> Steps:
-        """Tell what a person decided, once for each call."""
+        """Emit `PermissionResolved`, once for each call."""
         if call is not None and call.id is not None:
             if call.id in self._resolved_calls:
                 return
             self._resolved_calls.add(call.id)
             if decision == "denied":
                 self.pending.pop(call.id, None)
-        about = _about(call) | self.ids
+        about = _call_fields(call) | self.ids
         yield from self.starts.emit(
             events.PermissionResolved(decision=decision, reason=reason, **about)
         )
 
     def _tool_start(self, call: ToolRequest, kind: str, inferred: bool = False) -> Event:
-        about = {**_about(call), "call_id": call.id or new_id(), **self.ids}
+        about = {**_call_fields(call), "call_id": call.id or new_id(), **self.ids}
         return events.BeforeToolExecution(tool_kind=kind, inferred=inferred, **about)
 
     def end_iteration(self, outcome: CallResult) -> Steps:
@@ -317,12 +318,12 @@ class Run:
         else:
             self.runtime.emit(event)
 
-    def _announce(self, tools: Sequence[str]) -> Steps:
-        if start := self._release(tools):
+    def _start_session(self, tools: Sequence[str]) -> Steps:
+        if start := self._flush_held(tools):
             yield start
 
-    def _release(self, tools: Sequence[str]) -> Event | None:
-        """Emit the session's start, and return it, and then what was held back to follow it."""
+    def _flush_held(self, tools: Sequence[str]) -> Event | None:
+        """Emit the held `SessionStart` and the events held after it, and return the start."""
         held, self._top._held = self._top._held, None
         if not held:
             return None
@@ -338,5 +339,5 @@ def caller(runtime: "Runtime") -> Run | None:
     return run if run and run.runtime is runtime and run.is_open else None
 
 
-def _about(call: ToolRequest | None) -> dict[str, Any]:
+def _call_fields(call: ToolRequest | None) -> dict[str, Any]:
     return {"tool_name": call.name, "call_id": call.id, "arguments": call.arguments} if call else {}

@@ -15,13 +15,13 @@ from observers.frameworks.steps import Steps, finish
 if TYPE_CHECKING:
     from observers import Runtime
 
-#: Past this many, the session that has been idle the longest ends. It can start again.
-REMEMBERED = 10_000
+#: Past this many, the least recently used session is ended and evicted. It can start again.
+MAX_SESSIONS = 10_000
 
 
 @dataclass
 class Models:
-    """The model that an agent last asked for, and the one that last answered to that name."""
+    """The model that an agent last requested, and the one that last served that request."""
 
     asked: str | None = None
     answered: str | None = None
@@ -35,7 +35,7 @@ class SessionMemory:
     #: The time of its latest event.
     last: datetime | None = None
     models: Models = field(default_factory=Models)
-    #: For each turn that is still open, the way to complete it if its framework never does.
+    #: For each open turn, a function that completes it if its framework never does.
     turns: dict[object, Callable[[], Steps]] = field(default_factory=dict)
     #: The calls that wait for a person's decision, under the framework's id for the question.
     waiting: dict[str, list[ToolRequest | None]] = field(default_factory=dict)
@@ -46,16 +46,16 @@ class _Sessions:
 
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
-        #: By host and id, the longest idle first. Threads share it, by single operations.
+        #: By host and id, least recently used first. Threads share it, so use atomic operations.
         self._known: OrderedDict[tuple[str, str], SessionMemory] = OrderedDict()
         self._hosts: set[str] = set()
 
     def find(self, host: str, session_id: str) -> SessionMemory:
         self._hosts.add(host)
         session = self._known.setdefault((host, session_id), SessionMemory(host, session_id))
-        with suppress(KeyError):  # Another thread may have forgotten it just now.
+        with suppress(KeyError):  # Another thread may have evicted it just now.
             self._known.move_to_end((host, session_id))
-        if len(self._known) > REMEMBERED:
+        if len(self._known) > MAX_SESSIONS:
             key, oldest = self._known.popitem(last=False)
             if oldest.turns:
                 self._known[key] = oldest
@@ -76,8 +76,8 @@ class _Sessions:
                     self._known.pop((host, event.session_id), None)
 
     def _end(self, session: SessionMemory, reason: str | None) -> None:
-        for give_up in session.turns.copy().values():
-            finish(give_up())
+        for force_end in session.turns.copy().values():
+            finish(force_end())
         if session.last is not None:
             # It ended with its last event: the idle time since then is no part of its length.
             about: dict[str, Any] = {"session_id": session.id, "host": session.host}

@@ -1,4 +1,4 @@
-"""The one shape that messages, tool calls and results have, whatever the framework."""
+"""The common form of messages, tool calls and results, whatever the framework."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
@@ -7,7 +7,7 @@ import msgspec
 
 from observers.errors import Denied, describe
 from observers.events import Status
-from observers.frameworks.steps import swallowed
+from observers.frameworks.steps import log_adapter_error
 from observers.util.values import as_text, freeze
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Terms(NamedTuple):
-    """What a request asked for that bears on its price, for an answer that does not say."""
+    """The options of a request that affect its price. They fill in what the reply omits."""
 
     tier: str | None = None
     region: str | None = None
@@ -104,7 +104,7 @@ def messages(convert: Callable[[T], Iterable[Message]], originals: Iterable[T]) 
         try:
             converted += convert(original)
         except Exception as error:
-            swallowed(error)
+            log_adapter_error(error)
     frozen: list[Message] = freeze(converted)
     return frozen
 

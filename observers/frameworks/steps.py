@@ -1,7 +1,7 @@
 """Adapters are written once for sync and async frameworks, as generators of events.
 
 A generator yields each event whose host hooks must run, and is sent their decision. The two
-drivers here run the hooks, and keep every fault of ours out of the framework's run.
+drivers here run the hooks, and keep our own exceptions from reaching the framework.
 """
 
 from collections.abc import Generator
@@ -49,8 +49,8 @@ async def adrive(hooks: HooksManager, steps: Steps) -> None:
         event = _next(steps, decision)
 
 
-def swallowed(error: Exception) -> None:
-    """Log a fault in reading what a framework gave us, once."""
+def log_adapter_error(error: Exception) -> None:
+    """Log an error in reading a framework's data, once."""
     _once.warn(f"an adapter lost some detail: {describe(error)}\n{format_traceback(error)}")
 
 
@@ -62,7 +62,7 @@ def _next(steps: Steps, decision: Decision | None) -> Event | None:
     except Refused:
         raise
     except Exception as error:
-        swallowed(error)
+        log_adapter_error(error)
         return None
 
 

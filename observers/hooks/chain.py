@@ -22,7 +22,7 @@ _FIXED_FIELDS = frozenset({*Event.__struct_fields__, "call_id"})
 
 
 class HookChain:
-    """Runs `hooks` one by one until one denies. Only Ctrl-C and cancellation get out of it."""
+    """Runs `hooks` one by one until one denies. Only Ctrl-C and cancellation propagate."""
 
     def __init__(
         self,
@@ -51,10 +51,10 @@ class HookChain:
 
     async def arun(self) -> Decision:
         for hook in self._hooks:
-            waits = hook.func if isinstance(hook.func, waiting.HookWaits) else None
-            outcome = self._call(waits.acall if waits else hook.func)
+            blocking = hook.func if isinstance(hook.func, waiting.BlockingHook) else None
+            outcome = self._call(blocking.acall if blocking else hook.func)
             if isinstance(outcome, Awaitable):
-                outcome = await waiting.within(None if waits else self._timeout, outcome)
+                outcome = await waiting.with_timeout(None if blocking else self._timeout, outcome)
             if not self._accept(hook, outcome):
                 break
         return self._decision()
@@ -66,7 +66,7 @@ class HookChain:
             return error
 
     def _accept(self, hook: Hook, outcome: object) -> bool:
-        """Take in what a hook returned or raised, and say whether the next one runs."""
+        """Record what a hook returned or raised, and say whether the next hook should run."""
         if isinstance(outcome, KeyboardInterrupt):
             raise outcome
         result = replace(_as_result(outcome), hook_name=hook.name)
@@ -140,7 +140,7 @@ def context_of(event: Event) -> HookContext:
 
 
 def event_of(kind: type[Event], context: HookContext) -> Event:
-    """Return the event that a hand-made context stands for. Its `metadata` may name any field."""
+    """Build the event for a context that the caller made. Its `metadata` may set any field."""
     given = {
         **dict.fromkeys(codec.required_fields(kind), ""),
         **context.metadata,

@@ -240,7 +240,7 @@ def _pairs(node: "Node") -> list[tuple[str, int, "Node"]]:
     assert isinstance(node, yaml.MappingNode)
     own = {id(key) for key, _ in node.value}
     yaml.constructor.SafeConstructor().flatten_mapping(node)
-    # Merged pairs come first, and give way to a later one with the same key.
+    # Merged pairs come first, and a later pair with the same key overrides them.
     last = {_scalar(key): key for key, _ in node.value}
     node.value = [(k, v) for k, v in node.value if id(k) in own or last[_scalar(k)] is k]
     return [(_scalar(key) or "", _line(key), value) for key, value in node.value]

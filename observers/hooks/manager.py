@@ -1,4 +1,4 @@
-"""The register of host hooks, and the ways to run them."""
+"""Registering host hooks, and running them."""
 
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import replace
@@ -73,12 +73,14 @@ class HooksManager:
         if not callable(fn):
             raise TypeError(f"expected a function that takes an event, not {fn!r}")
         label = getattr(fn, "__name__", type(fn).__name__)
-        self.register_hook(name, Hook(label, lambda context: _verdict(fn(context.event)), priority))
+        self.register_hook(
+            name, Hook(label, lambda context: _keep_only_result(fn(context.event)), priority)
+        )
         return fn
 
     def list_hooks(self) -> dict[HookType, list[dict[str, Any]]]:
         """Return the `name`, `priority` and `enabled` of each type's hooks, in running order."""
-        return _Listing(
+        return _HookListing(
             (
                 HookType(kind.__name__),
                 [{"name": h.name, "priority": h.priority, "enabled": h.enabled} for h in hooks],
@@ -140,28 +142,28 @@ class HooksManager:
         self._enabled[kind] = tuple(hook for hook in self._hooks[kind] if hook.enabled)
 
 
-class _Listing(dict[HookType, list[dict[str, Any]]]):
-    """Answers to an event class or an alias too, and with nothing for a type without hooks."""
+class _HookListing(dict[HookType, list[dict[str, Any]]]):
+    """Also takes an event class or an alias as a key. A type without hooks gives an empty list."""
 
     def __missing__(self, key: EventName) -> list[dict[str, Any]]:
         return self.get(HookType(resolve(key).__name__), [])
 
 
-def _verdict(value: object) -> object:
-    """Drop what a short-form hook returned by accident, as a lambda does."""
+def _keep_only_result(value: object) -> object:
+    """Drop what a hook registered with `on` returned by accident, as a lambda does."""
     if isinstance(value, Awaitable):
-        return _Later(value)
-    # A bare `{"should_cancel": True}` was meant to deny, so it must fail aloud.
+        return _AwaitedResult(value)
+    # A bare `{"should_cancel": True}` was meant to deny, so keep it, to be reported as an error.
     meant = isinstance(value, Mapping) and "should_cancel" in value
     return value if meant or isinstance(value, HookResult) else None
 
 
-class _Later:
-    """`_verdict` once awaited. A coroutine would not pass on `close` before its first step."""
+class _AwaitedResult:
+    """Filters an awaited value. A coroutine would not forward `close` before its first step."""
 
     def __init__(self, awaitable: Awaitable[object]) -> None:
         self._awaitable = awaitable
         self.close = getattr(awaitable, "close", None)
 
     def __await__(self) -> Generator[Any, None, object]:
-        return _verdict((yield from self._awaitable.__await__()))
+        return _keep_only_result((yield from self._awaitable.__await__()))

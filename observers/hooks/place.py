@@ -67,5 +67,5 @@ def _empty_folder(project: Project, stack: ExitStack) -> Path:
 
 
 def _is_outside(path: str, project: Project) -> bool:
-    """A link in the project is the project's, wherever it points today."""
+    """Say whether `path` is outside the project. A link inside it is not, wherever it points."""
     return os.path.isabs(path) and not any(map(project.owns, (Path(path), *Path(path).parents)))

@@ -25,7 +25,7 @@ class ProcessResult(NamedTuple):
     stderr: str
 
     def failure(self, timeout: float) -> str:
-        """Say what went wrong, in the program's own words too."""
+        """Describe the failure, with the program's output."""
         if self.code is None:
             how = f"timed out after {timeout:g} s"
         elif self.code < 0:
@@ -76,7 +76,7 @@ def _exchange(
         for pipe, output in zip((process.stdout, process.stderr), outputs, strict=True):
             selector.register(pipe, selectors.EVENT_READ, output)
         while time.monotonic() < deadline and not (stop and stop.is_set()):
-            # The exit ends the exchange, and not the end of output: a child may hold the pipe.
+            # Stop when it exits, and not at the end of output: a child may keep the pipe open.
             exited = process.poll() is not None
             if not selector.get_map():
                 with suppress(subprocess.TimeoutExpired):

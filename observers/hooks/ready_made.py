@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from observers.hooks.types import Hook, HookContext, HookResult
-from observers.hooks.waiting import LOCK, HookWaits
+from observers.hooks.waiting import LOCK, BlockingHook
 
 
 def quality_validation(min_score: float = 60, required_metrics: Iterable[str] = ()) -> Hook:
@@ -71,7 +71,7 @@ def rate_limit(calls: int, seconds: float = 60) -> Hook:
     return Hook("rate_limit", _RateLimiter(calls, seconds), priority=0)
 
 
-class _Formatter(HookWaits):
+class _Formatter(BlockingHook):
     def __init__(self, command: list[str], suffixes: tuple[str, ...], timeout: float) -> None:
         self._command, self._suffixes, self._timeout = command, suffixes, timeout
 
@@ -103,7 +103,7 @@ class _Formatter(HookWaits):
         return HookResult(True, data={"formatted": True, "path": path})
 
 
-class _RateLimiter(HookWaits):
+class _RateLimiter(BlockingHook):
     def __init__(self, calls: int, seconds: float) -> None:
         self._seconds = seconds
         self._passed: deque[float] = deque(maxlen=calls)
@@ -125,7 +125,7 @@ class _RateLimiter(HookWaits):
     def _take_turn(self) -> float:
         """Count a call and return 0, or return how long to wait before asking again.
 
-        Booking a later turn would be unsafe: a caller that woke late would crowd the next window.
+        Reserving a later slot would be unsafe: a caller that woke late would crowd the next window.
         """
         with LOCK:
             now, passed = time.monotonic(), self._passed

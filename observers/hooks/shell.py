@@ -16,7 +16,7 @@ from observers.hooks import place
 from observers.hooks.file import ShellHook, Skipped, read_shell_hooks
 from observers.hooks.manager import HooksManager
 from observers.hooks.types import Hook, HookContext, HookResult, HookType
-from observers.hooks.waiting import HookWaits
+from observers.hooks.waiting import BlockingHook
 from observers.paths import Project
 from observers.util.values import as_text
 
@@ -53,7 +53,9 @@ def register_shell_hooks(
             messages.append(str(entry))
         else:
             messages += (f"{entry.path}: hook {entry.name}: {note}" for note in entry.notes)
-            manager.register_hook(entry.kind, Hook(entry.name, _Script(entry, project, env)))
+            manager.register_hook(
+                entry.kind, Hook(entry.name, _ShellHookRunner(entry, project, env))
+            )
     return messages
 
 
@@ -123,7 +125,7 @@ def run_shell_hook(
     return HookResult.deny(ended.stdout or unexplained)
 
 
-class _Script(HookWaits):
+class _ShellHookRunner(BlockingHook):
     def __init__(self, hook: ShellHook, project: Project, env: Mapping[str, str] | None) -> None:
         self._hook, self._project, self._env = hook, project, env
 
@@ -138,7 +140,7 @@ def _expand_home(command: str) -> str:
 
 
 def _syntax_error(command: str) -> str | None:
-    """Return the shell's complaint about `command`, which it reads and does not run."""
+    """Return the syntax error in `command`, if any. The shell parses it and does not run it."""
     from observers.hooks import process
 
     ended = process.run([_SHELL, "-n", "-c", command], timeout=10)
@@ -171,7 +173,7 @@ def _missing_program(command: str, cwd: Path | None, env: Mapping[str, str]) -> 
 
 
 def _program(command: str, env: Mapping[str, str]) -> str | None:
-    """Return the first word, or `None` if it is the shell's own or only the shell can tell."""
+    """Return the program's name, or `None` for a built-in or a word that the shell expands."""
     lexer = shlex.shlex(re.sub(r"\A(\s*#.*\n)+", "", command), posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     try:
@@ -181,7 +183,7 @@ def _program(command: str, env: Mapping[str, str]) -> str | None:
         following = lexer.get_token() or ""
     except ValueError:
         return None
-    # `name()` defines a function, `2>` redirects, and `||` has an answer for a missing program.
+    # `name()` defines a function, `2>` redirects, and `||` handles a missing program.
     if not word or following.startswith("(") or word.isdigit() or "||" in command:
         return None
     word = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda m: env.get("HOME", m[0]), word)
@@ -204,6 +206,7 @@ def _stdin_payload(event: Event, hook: ShellHook, project: Path) -> bytes:
 
 
 def _openclacky_keys(event: Event, data: dict[str, Any]) -> dict[str, Any]:
+    """Return the extra keys that OpenClacky's scripts expect on stdin."""
     match event:
         case events.BeforeToolExecution() | events.AfterToolExecution() | events.ToolError():
             tool = {"id": data["call_id"], "type": "function", "name": data["tool_name"]}
@@ -242,7 +245,7 @@ class _RewriteOutput(msgspec.Struct, rename="camel"):
 
 
 def _matches_tool(matcher: str, event: BeforeToolExecution) -> bool:
-    """Say whether a hook is meant for this call. Each agent has its own name for `terminal`."""
+    """Say whether `matcher` selects this call. `terminal` matches any tool with a `command`."""
     names = [str(event.tool_name)]
     if "command" in (event.to_dict()["arguments"] or ()):
         names.append("terminal")
@@ -250,7 +253,7 @@ def _matches_tool(matcher: str, event: BeforeToolExecution) -> bool:
 
 
 def _rewrite_result(name: str, stdout: str, event: BeforeToolExecution) -> HookResult:
-    """Read what a hook printed before it exited with 0. What we cannot obey is never a success."""
+    """Parse the JSON of OpenClacky's `type: rewrite`. What we cannot obey never succeeds."""
     if not stdout:
         return HookResult(True, data={"stdout": stdout})
     try:

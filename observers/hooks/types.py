@@ -1,4 +1,4 @@
-"""What a host hook is, what it is given, and what it gives back."""
+"""The types of host hooks: the hook, its context, its result and the decision."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from observers.events.taxonomy import BY_NAME, TABLE, resolve, snake_case
 from observers.util.values import FrozenDict
 
 
-class _AnySpelling(EnumType):
+class _ResolvesAliases(EnumType):
     def __getattr__(cls, name: str) -> "HookType":
         try:
             if not name.startswith("_"):
@@ -23,7 +23,7 @@ class _AnySpelling(EnumType):
         raise AttributeError(name)
 
 
-class HookType(StrEnum, metaclass=_AnySpelling):
+class HookType(StrEnum, metaclass=_ResolvesAliases):
     """Every event, as `BEFORE_CHECKPOINT`, `BeforeCheckpoint` or an alias like `PRE_CHECKPOINT`.
 
     A member equals its event's name. `HookType(x)` takes an event class, name or alias.
@@ -53,7 +53,7 @@ EventName = HookType | type[Event] | str
 
 @dataclass
 class HookContext:
-    """What a hook is told. Each hook's `modifications` are applied to it before the next runs."""
+    """A hook's input. Each hook's `modifications` are applied to it before the next runs."""
 
     hook_type: EventName
     session_id: str | None = None
@@ -72,7 +72,7 @@ class HookContext:
 
 @dataclass(frozen=True)
 class HookResult:
-    """How a hook went. Only `modifications={"should_cancel": True}` denies; a failure does not."""
+    """A hook's result. Only `modifications={"should_cancel": True}` denies; a failure does not."""
 
     success: bool
     error: str | None = None
@@ -106,7 +106,7 @@ class Hook:
 
 
 class Decision(msgspec.Struct, frozen=True):
-    """What the hooks made of an event. It is true when the operation is allowed.
+    """The combined result of an event's hooks. It is true when the operation is allowed.
 
     `event` has the hooks' modifications in the fields that it has, and is the very event that
     was checked if there were none. `modifications` has all of them, a later hook's winning.

@@ -26,8 +26,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle_loops.clear)
 
 
-class HookWaits(ABC):
-    """A hook function that waits, with a form for each kind of caller and a deadline of its own."""
+class BlockingHook(ABC):
+    """A hook function that blocks. It has a sync and an async form, and its own timeout."""
 
     @abstractmethod
     def __call__(self, context: HookContext, stop: threading.Event | None = None) -> HookResult:
@@ -42,8 +42,8 @@ class HookWaits(ABC):
             stop.set()
 
 
-async def within(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
-    """Return what `awaitable` returns or raises, or a `TimeoutError` once it is overdue."""
+async def with_timeout(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
+    """Return what `awaitable` returns or raises, or a `TimeoutError` after `timeout` seconds."""
     import asyncio
 
     # Unlike `wait_for`, this does not wait for a hook that ignores its cancellation.
@@ -53,11 +53,11 @@ async def within(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
     finally:
         task.cancel()
         task.add_done_callback(lambda _: _discard(awaitable))
-    return task.result() if done else _overdue(timeout)
+    return task.result() if done else _timeout_error(timeout)
 
 
 def block_on(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
-    """Do as `within` from sync code, on a loop of ours: the caller's own may be running."""
+    """Do as `with_timeout` from sync code, on a loop of ours: the caller's own may be running."""
     with LOCK:
         loop = _idle_loops.pop() if _idle_loops else Loop()
     finished, outcomes = threading.Event(), []
@@ -69,13 +69,13 @@ def block_on(timeout: float | None, awaitable: Awaitable[Any]) -> Any:
 
     future = loop.submit(run())
     try:
-        return outcomes[0] if finished.wait(timeout) else _overdue(timeout)
+        return outcomes[0] if finished.wait(timeout) else _timeout_error(timeout)
     finally:
         if not finished.is_set():
             future.cancel()
 
 
-def _overdue(timeout: float | None) -> TimeoutError:
+def _timeout_error(timeout: float | None) -> TimeoutError:
     return TimeoutError(f"timed out after {timeout:g} s")
 
 
@@ -86,7 +86,7 @@ def _discard(awaitable: Awaitable[Any]) -> None:
 
 
 async def _in_thread(function: Callable[[], T]) -> T:
-    """Call `function` in a thread of its own: the loop's few belong to the host."""
+    """Call `function` in a new thread, to leave the loop's default executor to the host."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 

@@ -27,7 +27,7 @@ from observers.util import files, python, text
 
 _HANDLERS = {f"on_{snake_case(event)}": event for event in events.ALL}
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-# With one of these, a module may have handlers that no reading of it can find.
+# With one of these, a module may have handlers that static analysis cannot find.
 _DYNAMIC = {"*", "__getattr__", "globals", "vars", "setattr", "exec"}
 # Comparing a name with every handler's takes milliseconds.
 _MAX_NAMES_COMPARED = 200
@@ -37,7 +37,7 @@ _MAX_SEARCH_FOLDERS = 50
 _MAX_FILES_READ = 50
 _MAX_BYTES_READ = 64 << 10
 _MAX_MISNAMED_WARNINGS = 5
-# What a skill shows to the agent, hands to the user, or tests itself with.
+# Folders of a skill's documents, templates and tests, which hold no observer.
 _NOT_ITS_CODE = r"assets|docs?|examples?|fixtures|references?|resources|templates?|tests?|venv"
 _PYTHON_SUFFIXES = r"py[3w]?|python"
 _OTHER_SUFFIXES = (
@@ -55,7 +55,7 @@ MAX_COMPILE_SECONDS = 30
 _SECONDS_FOR_ANY_SKILL = 0.5
 _SECONDS_PER_MB = 10
 
-# Prints one byte for each source that it gets through. A syntax error is the caller's to report.
+# Prints one byte for each source that it finishes. The caller reports syntax errors.
 _COMPILE_SCRIPT = """
 import _ast, _signal, marshal, os, resource, sys
 sources, seconds, memory = marshal.loads(sys.stdin.buffer.read())
@@ -344,7 +344,7 @@ def _imports(source: bytes) -> Iterator[tuple[list[str], int]]:
 
 
 def _is_optional(node: ast.AST) -> bool:
-    """Say whether a statement is ready for an import to fail, or runs only in some places."""
+    """Say whether a statement catches a failed import, or depends on the platform or version."""
     guards: list[ast.AST] = []
     if isinstance(node, ast.Try):
         guards = [handler.type for handler in node.handlers if handler.type]

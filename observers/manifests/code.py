@@ -24,17 +24,17 @@ _TOO_LARGE = f"it is past the limit of {MAX_CODE_BYTES >> 20} MiB"
 
 MAX_OTHER_FILES = 20_000
 MAX_OTHER_BYTES = 1 << 30
-#: A file past the first limit is shown by its hash, and so is each file past the second in all.
+#: A file is shown by its hash if it is past the first limit, or once all are past the second.
 _SHOWN_BYTES, _ALL_SHOWN_BYTES = 1 << 20, 16 << 20
-# Git and Python write these by themselves. A worker's Python programs do not read the second.
+# Git and Python write these. A worker's Python programs do not read `__pycache__`.
 _GENERATED_FOLDERS = (".git", "__pycache__")
 
 
 class CodeBudget:
-    """What is left of the total for one project's skills. Those that come first get it."""
+    """The bytes of code that one project's skills may still use. Earlier skills get them first."""
 
     def __init__(self) -> None:
-        self._room = MAX_PROJECT_CODE_BYTES
+        self._bytes_left = MAX_PROJECT_CODE_BYTES
 
     def admit(self, skill: Skill) -> Skill:
         """Return the skill with its code listed, and invalid if that is past a limit."""
@@ -43,10 +43,10 @@ class CodeBudget:
         if size > MAX_CODE_BYTES:
             return _unreadable(skill, OSError(0, _TOO_LARGE))
         if skill.scope == "project" and skill.valid:
-            if size > self._room:
+            if size > self._bytes_left:
                 limit = f"the limit of {MAX_PROJECT_CODE_BYTES >> 20} MiB for all of their code"
                 return _unreadable(skill, OSError(0, f"it takes the project's skills past {limit}"))
-            self._room -= size
+            self._bytes_left -= size
         return skill
 
 
@@ -79,7 +79,7 @@ def read_code(skill: Skill) -> Skill:
     try:
         for name, size in skill.code_sizes.items():
             file = skill.path / name
-            # A worker is handed these bytes, so a link must not bring it a key that it cannot read.
+            # A worker gets these bytes, so a link must not leak a secret that it may not read.
             if real(file).suffix != ".py" or name.encode(errors="ignore").decode() != name:
                 raise OSError(0, "it is not a Python file, or its name is not UTF-8", file)
             sources[name] = files.read_regular(file, size + 1)
@@ -130,7 +130,10 @@ def _code_tree(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def read_other_files(skill: Skill) -> Skill:
-    """Return the skill with each file of its folder that is neither Markdown nor in `sources`."""
+    """Return the skill with each file of its folder that is neither Markdown nor in `sources`.
+
+    These are pinned along with its code when the skill may start programs.
+    """
     if skill.other_files is not None or not skill.valid:
         return skill
     found: dict[str, bytes] = {}

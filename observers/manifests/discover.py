@@ -41,7 +41,7 @@ def skill_folders(scope: Scope, project: Project) -> list[Path]:
 
 
 class Parser:
-    """Parses each distinct manifest once, and not at all if the `previous` parser has."""
+    """Caches parsed manifests by content, and reuses the cache of the `previous` parser."""
 
     def __init__(self, previous: "Parser | None" = None) -> None:
         self._parsed: dict[tuple[bytes, bool], Manifest | None] = {}
@@ -66,7 +66,7 @@ class Discovery:
     """The skills and plugins found so far, and a warning for each place that was not searched.
 
     One real folder is visited once, which also ends link cycles. No skill's code is read.
-    A skill that declares no events is wanted only with `every_skill`, or if it may be `named` so.
+    A skill that declares no events is included only with `every_skill`, or if it may be `named`.
     With a `host`, only the places that this agent loads from are searched.
     """
 
@@ -89,7 +89,7 @@ class Discovery:
         self.watched: list[str] = []
         self._visited: set[str] = set()
         self._real: dict[str, str] = {}
-        self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES
+        self._folders_left, self._bytes_left = MAX_FOLDERS, MAX_SCOPE_BYTES
 
     def search_scopes(self, scopes: Collection[Scope] = SCOPES) -> None:
         places = self.places
@@ -98,7 +98,7 @@ class Discovery:
         self.watched += places.watched
         self._visited |= {os.path.realpath(folder) for folder in places.built_in()}
         for scope in (scope for scope in SCOPES if scope in scopes):
-            self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES
+            self._folders_left, self._bytes_left = MAX_FOLDERS, MAX_SCOPE_BYTES
             for folder, base in places.skill_folders(scope):
                 self.watched.append(str(folder))
                 if os.path.lexists(folder):
@@ -121,7 +121,7 @@ class Discovery:
 
     def search(self, folder: Path, scope: Scope, *, always: bool = False) -> None:
         """Search a folder that was asked for by name, and may itself be a skill or a plugin."""
-        self._room, self._bytes = MAX_FOLDERS, MAX_SCOPE_BYTES
+        self._folders_left, self._bytes_left = MAX_FOLDERS, MAX_SCOPE_BYTES
         self._walk(str(folder), scope, level=1, always=always)
 
     def _search_package(self, package: Package) -> None:
@@ -149,7 +149,7 @@ class Discovery:
         return new
 
     def _canonical(self, path: str, steps: int = 5) -> str:
-        """`realpath`, but the long way to an agent's cache is gone once for all of its plugins."""
+        """`realpath`, with parents cached, so that an agent's plugin cache is resolved once."""
         if path not in self._real:
             parent, _, name = path.rpartition("/")
             if steps and parent and name not in ("", ".", "..") and not os.path.islink(path):
@@ -159,7 +159,7 @@ class Discovery:
         return self._real[path]
 
     def _is_plain_skill(self, folder: str) -> bool:
-        """Say whether `folder` has a SKILL.md that is of no interest, as most are."""
+        """Say whether `folder` has a SKILL.md that can be skipped, as it declares no events."""
         if self._every:
             return False
         file = f"{folder}/SKILL.md"
@@ -167,16 +167,16 @@ class Discovery:
             data = files.read_regular(file, MAX_MANIFEST_BYTES)
         except OSError:
             return False
-        if len(data) > self._bytes or _may_declare(data) or self._may_be_named(file, data):
+        if len(data) > self._bytes_left or _may_declare(data) or self._may_be_named(file, data):
             return False
-        self._bytes -= len(data)
+        self._bytes_left -= len(data)
         return True
 
     def _walk(
         self, top: str, scope: Scope, level: int, always: bool = False, packaged: bool = False
     ) -> None:
         pending = deque([(top, self._canonical(top), level)])
-        while pending and self._room >= 0 and self._bytes >= 0:
+        while pending and self._folders_left >= 0 and self._bytes_left >= 0:
             folder, canonical, level = pending.popleft()
             if canonical in self._visited:
                 continue
@@ -184,8 +184,8 @@ class Discovery:
                 self._warn(folder, f"it is past the limit of {MAX_LEVELS} levels")
                 continue
             self._visited.add(canonical)
-            self._room -= 1
-            if self._room < 0:
+            self._folders_left -= 1
+            if self._folders_left < 0:
                 self._warn(
                     folder, f"the {scope} scope is past its limit of {MAX_FOLDERS:,} folders"
                 )
@@ -233,8 +233,8 @@ class Discovery:
         except OSError as error:
             self._warn(file, error.strerror)
             data = b""
-        self._bytes -= len(data)
-        if self._bytes < 0:
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
             limit = f"{MAX_SCOPE_BYTES >> 20} MiB of manifests"
             self._warn(file, f"the {scope} scope is past its limit of {limit}")
         elif file[-9:].lower() == "plugin.md" and level:

@@ -43,7 +43,7 @@ _BY_NAME = re.compile(
 
 
 class Needs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Asking gives a skill nothing."""
+    """The grants that a skill asks for. Only the user can give them."""
 
     network: bool = False
     exec: bool = False
@@ -88,7 +88,7 @@ class Metadata(Struct, frozen=True):
     problems: tuple[Problem, ...] = ()
 
 
-class _Bad(Exception):
+class _BlockError(Exception):
     """Its arguments are a line and a message."""
 
 
@@ -139,7 +139,7 @@ def conform(value: object, default: object) -> Any:
 
 
 def in_force(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the defaults under the user's values, but for any that an update has made unfit."""
+    """Return the user's values over the defaults, ignoring any whose type no longer fits."""
     fitted = {key: conform(chosen.get(key), default) for key, default in defaults.items()}
     return {key: defaults[key] if value is None else value for key, value in fitted.items()}
 
@@ -168,7 +168,7 @@ def _parse(source: bytes) -> Metadata:
         return Metadata()  # Python's own error says more.
     try:
         return _ScriptBlock(lines).read() if _OPEN in lines else _without_block(lines)
-    except _Bad as bad:
+    except _BlockError as bad:
         # A block that is only for other tools is no reason to stop the skill.
         ours = any(re.match(rf"#.*(tool\.observers|{_PYTHON})", line) for line in lines)
         line, message = bad.args
@@ -176,7 +176,7 @@ def _parse(source: bytes) -> Metadata:
 
 
 def _without_block(lines: list[str]) -> Metadata:
-    """Only warn of a block that nothing opens, since its lines may be an example in a string."""
+    """Warn of a block with no valid opening line. It is no error: it may be an example."""
     fix = f"Put the line `{_OPEN}` first, exactly so, and `{_CLOSE}` last."
     meant = [number for number, line in enumerate(lines, 1) if _NEARLY_OPEN.fullmatch(line)]
     return Metadata(problems=tuple(Problem(n, f"this block is not read. {fix}") for n in meant[:1]))
@@ -189,7 +189,7 @@ class _ScriptBlock:
         rest = lines[self._start :]
         if _OPEN in rest:
             second = self._start + rest.index(_OPEN) + 1
-            raise _Bad(second, f"this is a second `{_OPEN}` block. Merge it into the first.")
+            raise _BlockError(second, f"this is a second `{_OPEN}` block. Merge it into the first.")
         self._lines: list[str] = []
         for number, line in enumerate([*rest, ""], self._start + 1):
             if line == _CLOSE:
@@ -199,7 +199,7 @@ class _ScriptBlock:
                 cause = (
                     f"has a line that starts {line[:2]!a}" if line[:1] == "#" else "is not closed"
                 )
-                raise _Bad(number, f"the `{_OPEN}` block {cause}. {fix}")
+                raise _BlockError(number, f"the `{_OPEN}` block {cause}. {fix}")
             self._lines.append(line[2:])
 
     def read(self) -> Metadata:
@@ -210,15 +210,17 @@ class _ScriptBlock:
             hint = suggestion(key, ("settings", "needs"))
             if key in ("dependencies", _PYTHON):
                 hint = " Move it above `[tool.observers]`."
-            raise self._bad(
+            raise self._error_at(
                 key, f"`tool.observers` has only `settings` and `needs`, not {key!r}.{hint}"
             )
         for key in sorted(top.keys() & {"settings", "needs"}):
-            raise self._bad(key, f"`{key}` is not read here. Put `# [tool.observers]` above it.")
+            raise self._error_at(
+                key, f"`{key}` is not read here. Put `# [tool.observers]` above it."
+            )
         listed = top.get("dependencies", [])
         dependencies = conform(listed, [""])
         if dependencies is None:
-            raise self._bad(
+            raise self._error_at(
                 "dependencies", '`dependencies` must be a list, such as ["httpx>=0.27"].'
             )
         warnings = chain(self._not_by_name(dependencies), self._misspelt(top))
@@ -232,12 +234,12 @@ class _ScriptBlock:
     def _toml(self) -> dict[str, Any]:
         text = "\n".join(self._lines)
         if len(text) > _MAX_CHARS:
-            raise _Bad(self._start, f"the `{_OPEN}` block is past 64 KiB. Shorten it.")
+            raise _BlockError(self._start, f"the `{_OPEN}` block is past 64 KiB. Shorten it.")
         try:
             return limits.parse_toml(text)
         except limits.PastLimit as error:
             cause = f"the block is not read: {error.cause}. Simplify it."
-            raise _Bad(self._start + (error.line or 0), cause) from None
+            raise _BlockError(self._start + (error.line or 0), cause) from None
         except ValueError as error:
             cause, _, place = str(error).partition(" (at ")
             at = re.match(r"line (\d+)", place)
@@ -245,7 +247,9 @@ class _ScriptBlock:
             fix = 'Write it as `key = 1`, `key = true` or `key = "text"`, and close each bracket.'
             if odd := re.search(r"[\xa0\u2018\u2019\u201c\u201d]", self._lines[line - 1]):
                 fix = f"Replace {odd[0]!a} with a plain space or quote."
-            raise _Bad(self._start + line, f"the block is not TOML: {cause}. {fix}") from None
+            raise _BlockError(
+                self._start + line, f"the block is not TOML: {cause}. {fix}"
+            ) from None
 
     def _check_python(self, wanted: object) -> None:
         """Workers run the Python that runs us, so that is the one that must fit."""
@@ -254,7 +258,7 @@ class _ScriptBlock:
         from packaging.specifiers import SpecifierSet
 
         running = ".".join(map(str, sys.version_info[:3]))
-        malformed = self._bad(
+        malformed = self._error_at(
             _PYTHON, f'`{_PYTHON}` must be a range of versions in quotes, such as ">=3.11".'
         )
         if not isinstance(wanted, str):
@@ -264,7 +268,7 @@ class _ScriptBlock:
         except ValueError:
             raise malformed from None
         if not fits:
-            raise self._bad(
+            raise self._error_at(
                 _PYTHON,
                 f"it needs Python {wanted:.60}, and skill-observers runs on {running}. Install "
                 f"skill-observers with a Python that fits, or change `{_PYTHON}`.",
@@ -273,22 +277,28 @@ class _ScriptBlock:
     def _table(self, parent: dict[str, Any], key: str) -> dict[str, Any]:
         table = parent.get(key, {})
         if not isinstance(table, dict):
-            raise self._bad(key, f"`{key}` must be a table. Write `{key} = {{ name = value }}`.")
+            raise self._error_at(
+                key, f"`{key}` must be a table. Write `{key} = {{ name = value }}`."
+            )
         return table
 
     def _settings(self, table: dict[str, Any]) -> dict[str, Any]:
         for key, default in table.items():
             if not re.fullmatch(r"\w[\w-]*", key):
-                raise self._bad(key, f"{key!r} cannot name a setting. Use letters, digits and `_`.")
+                raise self._error_at(
+                    key, f"{key!r} cannot name a setting. Use letters, digits and `_`."
+                )
             if conform(default, default) is None:
                 kinds = "true or false, a finite number, text, or a list of one of those"
-                raise self._bad(key, f"the setting `{key}` has a bad default. Make it {kinds}.")
+                raise self._error_at(
+                    key, f"the setting `{key}` has a bad default. Make it {kinds}."
+                )
         return {key: conform(default, default) for key, default in table.items()}
 
     def _needs(self, table: dict[str, Any]) -> Needs:
         for key, value in table.items():
             if fault := _check_need(key, value):
-                raise self._bad(key, fault)
+                raise self._error_at(key, fault)
         return msgspec.convert(table, Needs)
 
     def _not_by_name(self, dependencies: list[str]) -> Iterator[Problem]:
@@ -305,8 +315,8 @@ class _ScriptBlock:
             if meant := get_close_matches(name.lower(), ours, 1, 0.78):
                 yield Problem(self._line_of(name), f"`{name}` is not read. Write `{meant[0]}`.")
 
-    def _bad(self, key: str, message: str) -> _Bad:
-        return _Bad(self._line_of(key), message)
+    def _error_at(self, key: str, message: str) -> _BlockError:
+        return _BlockError(self._line_of(key), message)
 
     def _line_of(self, word: str) -> int:
         pattern = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])")

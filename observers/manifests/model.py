@@ -23,7 +23,7 @@ def as_name(text: str) -> str:
 
 
 class Problem(msgspec.Struct, frozen=True):
-    """Something to tell the author. An `error` or a `note` keeps the skill from loading."""
+    """A message for the author. An `error` or a `note` keeps the skill from loading."""
 
     line: int
     message: str
@@ -54,7 +54,7 @@ class Package(msgspec.Struct, frozen=True, kw_only=True):
     scope: Scope
     #: The subfolder of the project whose settings enable it.
     base: Path | None
-    #: What it has in common with its copies in other agents, and the ids of them all.
+    #: The name that it shares with its copies in other agents, and the ids of them all.
     family: str
     aliases: tuple[str, ...]
 
@@ -95,12 +95,12 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     #: Its `location`, where that is not its folder.
     known_as: str | None = None
     bundled: bool = False
-    #: Its plugin, where the journal needs that to tell it from another skill of its name.
+    #: Its plugin, if the journal needs that to distinguish it from a skill of the same name.
     qualifier: str | None = None
 
     @property
     def key(self) -> tuple[Kind, Path]:
-        """What tells it from all others in one search. A folder may be a skill and a plugin."""
+        """Its unique key within one search. A folder may be both a skill and a plugin."""
         return self.kind, self.path
 
     @property
@@ -117,7 +117,7 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def selector(self) -> str:
-        """What to type to mean it."""
+        """The argument that selects it on the command line."""
         held = self.plugin_id and self.kind == "skill"
         return f"{self.scope}:{self.plugin_id}/{self.name}" if held else self.label
 
@@ -132,7 +132,7 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def only_mentions(self) -> bool:
-        """Whether the manifest speaks of `runtime_hooks` in prose, and means nothing by it."""
+        """Whether the manifest only mentions `runtime_hooks` in prose, and declares nothing."""
         return any(problem.severity == "note" for problem in self.problems)
 
     @property

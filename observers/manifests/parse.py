@@ -144,7 +144,7 @@ def _misplaced(source: str) -> Problem:
 
 
 def _read_entries(source: str, problems: list[Problem]) -> tuple[_YamlEntry, ...]:
-    """Return the entries of a file's frontmatter, and add what is amiss in it to `problems`."""
+    """Return the frontmatter's entries, and add to `problems`. Scalars stay text; aliases fail."""
     # python-frontmatter strips the text before its handler sees it.
     handler = _TextHandler(_line_at(source, len(source) - len(source.lstrip())), problems)
     metadata: dict[str, Any] = frontmatter.parse(source, handler=handler)[0]
@@ -199,7 +199,7 @@ class _TextHandler(frontmatter.YAMLHandler):  # type: ignore[name-defined,misc]
             return {"entries": tuple(self._one_by_one(fm, self.first_line))}
 
     def _one_by_one(self, block: str, line: int, nested: bool = False) -> Iterator[_YamlEntry]:
-        """Parse each key alone, so that a fault in one costs only that one its structure."""
+        """Parse each key separately, so that only a key with bad YAML is read as plain text."""
         for chunk in _ENTRY_START.split(textwrap.dedent(block)):
             try:
                 yield from _mapping(chunk, line)

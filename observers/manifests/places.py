@@ -25,7 +25,7 @@ def installed_folders(host: Host, project: Project) -> list[Path]:
     if not project.owns(file):
         recorded = read_settings(file)["files"]
         for path in recorded.data:
-            # A folder that lay in a project is that project's word, and counts in no other.
+            # A folder inside a project is controlled by it, so other projects ignore it.
             elsewhere = recorded[path].text("project") not in (None, "", str(project.root))
             if recorded[path].text("host") == host.name and not elsewhere:
                 folders.append(Path(path.removesuffix(host.settings.file)))

@@ -14,13 +14,13 @@ from observers.manifests.model import Skill
 from observers.paths import Folders, real, same_path
 from observers.util import files
 
-_USUAL, _APART = "skills", "skill-state"
+_STATE_FOLDER, _SEPARATE_STATE_FOLDER = "skills", "skill-state"
 _NAME = re.compile(r"[\w-]{0,40}-[0-9a-f]{16}", re.ASCII)
 _OWNERS = "skill-owners"
 
 
 class _OwnerFile(msgspec.Struct):
-    """Whose a state folder is. It is kept outside that folder, where no skill can write."""
+    """The owner of a state folder. It is stored outside that folder, where no skill can write."""
 
     version: Literal[1]
     location: str
@@ -36,11 +36,11 @@ def state_dir(skill: Skill, folders: Folders, *, move: bool = True) -> Path:
     """Return a skill's own folder. Another skill of the same name has another.
 
     Where the config and state folders are one, as on macOS, the usual place is the user's skills
-    folder. State is then kept apart, and what version 0.1.0 left there for this skill is moved,
-    unless the caller only wants to know where it is now.
+    folder. State is then kept in a separate folder, and any that is found in the usual place is
+    moved there, unless `move` is false.
     """
     name = _folder_name(Path(skill.known_as or skill.path).name, skill.location)
-    usual, apart = folders.state / _USUAL, folders.state / _APART
+    usual, apart = folders.state / _STATE_FOLDER, folders.state / _SEPARATE_STATE_FOLDER
     if not os.path.isdir(apart) and not same_path(real(usual), real(folders.config / "skills")):
         return usual / name
     if os.path.lexists(usual / name) and not os.path.lexists(apart / name):
@@ -53,7 +53,7 @@ def state_dir(skill: Skill, folders: Folders, *, move: bool = True) -> Path:
 
 
 def remember_owner(skill: Skill, folder: Path, folders: Folders) -> None:
-    """Note whose state folder this is, so that it can be named once the skill is gone."""
+    """Record a state folder's owner, so that it can be named once the skill is gone."""
     path = folders.state / _OWNERS / f"{folder.name}.json"
     with suppress(OSError, UnicodeError):
         if not path.exists():
@@ -67,7 +67,11 @@ def state_owners(folders: Folders, skill_folders: Sequence[Path]) -> dict[str, O
     One with no record is known if its name shows that its skill lay in one of `skill_folders`.
     """
     owners = {}
-    found = (each for place in (_USUAL, _APART) for each in (folders.state / place).glob("*"))
+    found = (
+        each
+        for place in (_STATE_FOLDER, _SEPARATE_STATE_FOLDER)
+        for each in (folders.state / place).glob("*")
+    )
     for folder in (each for each in found if _NAME.fullmatch(each.name)):
         try:
             data = files.read_regular(folders.state / _OWNERS / f"{folder.name}.json")
@@ -87,8 +91,9 @@ def _folder_name(name: str, location: str) -> str:
 
 
 def is_state_dir(folder: str, folders: Folders) -> bool:
-    """Say whether canonical `folder` is some skill's, going by what no skill can choose."""
+    """Say whether canonical `folder` is a state folder, by its path, which no skill can choose."""
     parent, _, name = folder.rpartition("/")
     return bool(_NAME.fullmatch(name)) and any(
-        same_path(Path(parent), real(folders.state / place)) for place in (_USUAL, _APART)
+        same_path(Path(parent), real(folders.state / place))
+        for place in (_STATE_FOLDER, _SEPARATE_STATE_FOLDER)
     )

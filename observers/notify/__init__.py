@@ -1,1 +1,1 @@
-"""Telling the user: what becomes of a record of kind `notification` in a live runtime."""
+"""Delivering a live runtime's records of kind `notification` to the user."""

@@ -40,7 +40,7 @@ _MENTION_OR_LINK = re.compile(r"(?<=[@<#])(?=\S)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=
 
 class Channel(Struct, frozen=True):
     kind: Literal["desktop", "service"]
-    #: Safe to show, which a service's address is not: any part of it may be a token.
+    #: Safe to show, unlike a service's address, any part of which may be a token.
     name: str
     #: An Apprise URL, a D-Bus address or the path of `osascript`. Empty if there is no desktop.
     address: str
@@ -112,7 +112,7 @@ def _send_over_dbus(address: str, title: str, text: str) -> None:
     with closing(open_dbus_connection(address, auth_timeout=10)) as bus:
         try:
             [can] = unwrap_msg(bus.send_and_get_reply(new_method_call(service, "GetCapabilities")))
-            # A title is never markup. A service that reads none would show the escapes.
+            # A title is never markup. A service without markup would show the escapes.
             body = html.escape(text, quote=False) if "body-markup" in can else text
             fields = ("observers", 0, "", title, body, list[str](), dict[str, object](), -1)
             call = new_method_call(service, "Notify", "susssasa{sv}i", fields)
@@ -126,7 +126,7 @@ if TYPE_CHECKING:
 
 
 def service_client(url: str) -> "Apprise":
-    """Return a client of the service, or say why there can be none. Uses no network."""
+    """Return a client for the service, or raise `ObserversError`. Uses no network."""
     try:
         from apprise import Apprise
     except ImportError:

@@ -1,4 +1,4 @@
-"""Which notifications are delivered, and a queue for each channel, so that none delays another."""
+"""Delivering notifications, with a queue for each channel, and notifying when a skill stops."""
 
 import hashlib
 import os
@@ -20,10 +20,10 @@ from observers.paths import Folders
 from observers.util import files
 from observers.util.text import printable
 
-#: News of an event that is older than this is no longer news.
+#: Notifications about events older than this are replaced by one summary.
 LATE_SECONDS = 600
-_REMEMBERED_SECONDS = 86_400
-_MOST_WAITING = 50
+_KEEP_MARKS_SECONDS = 86_400
+_MAX_WAITING = 50
 
 #: Gives the desktop variables of the session that has an id.
 Desktops = Callable[[str | None], Mapping[str, str]]
@@ -48,7 +48,7 @@ class Notifier:
         title = printable(f"{record.skill} in {os.path.basename(record.project or '')}")
         text = printable(record.data.get("text", ""), keep="\n\t")
         if time.time() - record.timestamp.timestamp() > LATE_SECONDS:
-            # A backlog gets one line. Silence would lose what a skill says only once.
+            # A backlog gets one summary. Dropping it would lose what a skill says only once.
             if not self._is_first(f"late {title} {time.time() // LATE_SECONDS}"):
                 return
             text = (
@@ -60,12 +60,12 @@ class Notifier:
             queue.add((title, text))
 
     def close(self) -> None:
-        """Hand what still waits to senders, which outlive us."""
+        """Hand the queued messages to sender processes, which outlive this one."""
         for queue in list(self._queues.values()):
             queue.send_waiting()
 
     def _is_first(self, key: str) -> bool:
-        """Leave a mark that other processes see, as a new daemon sends the last events again."""
+        """Deduplicate across processes with a marker file: a new daemon repeats the last events."""
         self._prune()
         try:
             name = hashlib.sha256(os.fsencode(key)).hexdigest()[:32]
@@ -79,10 +79,10 @@ class Notifier:
     def _prune(self) -> None:
         now = time.time()
         if now > self._prune_at:
-            self._prune_at = now + _REMEMBERED_SECONDS
+            self._prune_at = now + _KEEP_MARKS_SECONDS
             with suppress(OSError):
                 for mark in self._sent.iterdir():
-                    if now - mark.stat().st_mtime > _REMEMBERED_SECONDS:
+                    if now - mark.stat().st_mtime > _KEEP_MARKS_SECONDS:
                         mark.unlink()
 
 
@@ -105,7 +105,7 @@ class ChannelQueue(Lane["subprocess.Popen[bytes]"]):
         with self._mutex:
             if self._channel.kind == "desktop" and not self._channel.address:
                 note_failure(self._fault_file, NO_DESKTOP, 1)
-            elif len(self._waiting) >= _MOST_WAITING:
+            elif len(self._waiting) >= _MAX_WAITING:
                 note_failure(self._fault_file, "it could not keep up", 1)
             else:
                 self._waiting.append(message)
@@ -131,14 +131,14 @@ class ChannelQueue(Lane["subprocess.Popen[bytes]"]):
 
 
 class Notices:
-    """A mark on disk says that the user has been notified. It goes when the skill runs again."""
+    """Notifies once when a skill stops. A marker file prevents repeats until it runs again."""
 
     def __init__(self, folders: Folders, recorder: Recorder) -> None:
         self._folders = folders
         self._recorder = recorder
 
     def update(self, skill: Skill, state: str, reason: str | None) -> None:
-        """Notify that the skill is in `state` for `reason` or, with `None`, note that it is not."""
+        """Notify that the skill is in `state` for `reason`. With `None`, clear the marker."""
         if self._recorder.notify is None:  # These events are not live.
             return
         if reason is None:
@@ -160,7 +160,7 @@ def _mark_file(folders: Folders, skill: Skill, state: str) -> Path:
 
 
 def _mark(path: Path) -> bool:
-    """Make the mark, and say whether it is new. Without it, each reload would notify again."""
+    """Create the marker, and say whether it is new. Without it, each reload would notify again."""
     try:
         files.make_private_dir(path.parent)
         path.touch(0o600, exist_ok=False)

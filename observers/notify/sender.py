@@ -1,4 +1,4 @@
-"""The short-lived process that takes messages to one channel, and notes how that went.
+"""The short-lived process that sends messages to one channel, and records any failure.
 
 As a process, it can be held to a deadline, it loads no library into the host, and a host that
 is ending need not wait for it.
@@ -20,7 +20,7 @@ from observers.redact import redact_text
 from observers.util import python
 
 #: How long a channel may take over one message.
-SECONDS = 20
+TIMEOUT_SECONDS = 20
 #: A title and a text.
 Message = tuple[str, str]
 
@@ -52,7 +52,9 @@ def _main() -> None:
     file = Path(os.fsdecode(job.fault_file))
     send = channels.send_to_desktop if job.channel.kind == "desktop" else channels.send_to_service
     for done, message in enumerate(job.messages):
-        deadline = threading.Timer(SECONDS, _give_up, (file, len(job.messages) - done))
+        deadline = threading.Timer(
+            TIMEOUT_SECONDS, _exit_on_timeout, (file, len(job.messages) - done)
+        )
         deadline.start()
         try:
             send(job.channel.address, *message)
@@ -64,8 +66,8 @@ def _main() -> None:
         deadline.cancel()
 
 
-def _give_up(file: Path, lost: int) -> None:
-    note_failure(file, f"it did not answer within {SECONDS} s", lost)
+def _exit_on_timeout(file: Path, lost: int) -> None:
+    note_failure(file, f"it did not answer within {TIMEOUT_SECONDS} s", lost)
     os._exit(0)
 
 

@@ -1,6 +1,6 @@
 """The collector that `config.toml` names, and one request to it.
 
-The request is ours because the SDK's exporter adds headers, certificates and proxies from the
+We make the request because the SDK's exporter adds headers, certificates and proxies from the
 environment, follows redirects, and does not say why it failed.
 """
 
@@ -62,7 +62,7 @@ class Collector:
             install = f"{shlex.quote(sys.executable)} -m pip install 'skill-observers[otel]'"
             raise ObserversError(f"`otel.endpoint` needs OpenTelemetry. Run: {install}")
         path = parts.path.rstrip("/").removesuffix(_TRACES) + _TRACES
-        #: Fit to be shown: without the query, which may hold a key.
+        #: Safe to show: it omits the query, which may hold a key.
         self.url = f"{parts.scheme}://{parts.netloc}{path}"
         self._target = f"{path}?{parts.query}" if parts.query else path
         self._secure = parts.scheme == "https"

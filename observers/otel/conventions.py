@@ -1,4 +1,4 @@
-"""What an event is called, and which of its fields go where, under the GenAI conventions.
+"""Span names and attributes for events, by OpenTelemetry's GenAI conventions.
 
 The names are spelt out because the conventions are in development, and their Python constants
 lag behind.
@@ -21,7 +21,7 @@ Attributes = dict[str, str | int | float | bool]
 
 
 class Operation(NamedTuple):
-    """What a kind of span is called. `subject` is the field that says what it is of."""
+    """The name of a kind of span. `subject` is the event's field that completes the name."""
 
     name: str
     subject: str
@@ -37,7 +37,7 @@ _NAMES = {
 }
 OPERATIONS = {event: _NAMES[kind] for kind, pair in PAIRS.items() for event in pair}
 OPERATIONS[e.ToolError] = _NAMES["tool"]
-#: Moments, which become events on the span that they happened in.
+#: Events with no duration. Each becomes an event on the span that it happened in.
 MOMENTS: tuple[type[Event], ...] = (
     *(e.PermissionRequested, e.PermissionResolved, e.AfterFileEdit, e.SkillInvoked, e.ModelSwitch),
     *(e.AfterCheckpoint, e.AfterReflectionStore, e.SessionRollback, e.AgentError, e.AppCrash),
@@ -109,7 +109,7 @@ def span_name(event: Event) -> str:
 
 
 def facts(event: Event) -> Attributes:
-    """Return the attributes that say when and how, and nothing of what was said or done."""
+    """Return the attributes that hold no content, such as ids, statuses and token counts."""
     found: dict[str, Any] = {
         key: getattr(event, field, None) for field, keys in _FIELDS.items() for key in keys
     }
@@ -121,7 +121,7 @@ def facts(event: Event) -> Attributes:
     if hasattr(event, "tool_name"):
         found["gen_ai.tool.call.id"] = getattr(event, "call_id", None)
     if isinstance(event, e.SkillInvoked):
-        # The second is our former name, which users' dashboards may still read.
+        # Users' dashboards may read either name.
         found["gen_ai.skill.name"] = found["observers.skill.name"] = event.name
     if getattr(event, "tool_kind", None) == "skill":
         found["gen_ai.skill.name"] = _skill_named_in(getattr(event, "arguments", {}))
@@ -194,7 +194,7 @@ class Moment(msgspec.Struct):
 
 
 class OtlpSpan(msgspec.Struct):
-    """A span as plain data. `content` is kept apart, so that it can be left out at the last."""
+    """A span as plain data. `content` is separate, so that it can be dropped when it is sent."""
 
     name: str
     trace_id: int

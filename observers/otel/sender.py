@@ -18,8 +18,8 @@ from observers.util import log
 
 #: Seconds before each new try, unless the collector asks for more.
 BACKOFF = (0.5, 1.0, 2.0)
-_LONGEST_WAIT = 30.0
-#: A pause after a small batch lets the next one gather, in place of a request for each span.
+_MAX_RETRY_WAIT = 30.0
+#: Seconds to pause after a small batch, so that spans are not sent one request each.
 GATHER = 0.2
 
 
@@ -45,7 +45,7 @@ class Sender(Lane[OtlpSpan]):
     def _reset(self) -> None:
         super()._reset()
         self._closing = threading.Event()
-        self._overflow = self._in_hand = 0
+        self._overflow = self._in_flight = 0
 
     def send(self, span: OtlpSpan) -> None:
         """Queue a span. Never waits."""
@@ -54,9 +54,9 @@ class Sender(Lane[OtlpSpan]):
                 self._overflow += 1
 
     def consume(self, batch: list[OtlpSpan]) -> None:
-        self._in_hand = len(batch)
+        self._in_flight = len(batch)
         self._deliver(batch)
-        self._in_hand = 0
+        self._in_flight = 0
         with self._changed:
             overflow, self._overflow = self._overflow, 0
         if overflow:
@@ -65,7 +65,7 @@ class Sender(Lane[OtlpSpan]):
             self._closing.wait(GATHER)
 
     def close(self) -> None:
-        """Take nothing more, and try what is queued once each."""
+        """Accept no more spans, and try each queued batch once."""
         super().close()
         self._closing.set()
 
@@ -74,9 +74,9 @@ class Sender(Lane[OtlpSpan]):
         self.close()
         if self.backlog:
             with suppress(Exception):  # `_deliver` reports it.
-                importlib.import_module("observers.otel.wire")  # Not on the collector's clock.
+                importlib.import_module("observers.otel.wire")  # Before the timeout starts.
         self._deadline = time.monotonic() + seconds
-        lost = 0 if self.wait(self._deadline) else self.discard() + self._in_hand
+        lost = 0 if self.wait(self._deadline) else self.discard() + self._in_flight
         if lost:
             self._fail("it had not answered when the host closed", lost + self._overflow)
         self._given_up = True
@@ -91,7 +91,7 @@ class Sender(Lane[OtlpSpan]):
                     self._fail(str(error), error.lost)
                     return
                 self._fail(str(error), 0)
-                self._closing.wait(min(max(backoff, error.wait), _LONGEST_WAIT))
+                self._closing.wait(min(max(backoff, error.wait), _MAX_RETRY_WAIT))
             except Exception as error:
                 self._fail(f"OpenTelemetry raised {describe(error)}", len(batch))
                 return

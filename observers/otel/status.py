@@ -1,4 +1,4 @@
-"""How export last went wrong, in a small file that is removed when it next goes right."""
+"""The last export failure, in a small file that the next success removes."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ class _Fault(msgspec.Struct):
 
 
 def problems(project: Project) -> list[str]:
-    """Say what keeps traces from the collector, if one is set. Uses no network."""
+    """Say why traces are not reaching the collector, if one is set. Uses no network."""
     config, _ = load_config(project)
     if not config.otel.endpoint:
         return []

@@ -21,9 +21,9 @@ MAX_OPEN = 2000
 MAX_MOMENTS = 128
 # How long, in the events' own time, a failed tool's span waits for its `ToolError`.
 _TOOL_ERROR_TIMEOUT = timedelta(seconds=1)
-_ASKED = "gen_ai.request.model"
+_REQUEST_MODEL = "gen_ai.request.model"
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_END_OF_TIME = 2**63 - 1
+_MAX_TIME = 2**63 - 1
 
 
 class _Ids(NamedTuple):
@@ -33,11 +33,11 @@ class _Ids(NamedTuple):
 
 
 class _Note(msgspec.Struct):
-    """What is kept with a span of the tree. Its ids are fixed when they are first needed."""
+    """Our data on a span of the tree. Its ids are fixed when they are first needed."""
 
     ids: _Ids | None = None
     #: When the earliest of the spans below it began.
-    earliest: int = _END_OF_TIME
+    earliest: int = _MAX_TIME
     moments: list[Moment] = []
     #: Whether a model call below it has carried token counts.
     counted_below: bool = False
@@ -64,7 +64,7 @@ class Traces:
             self._add_moment(event, _exported(span))
         elif span and span.kind == "agent" and event is span.first:
             _ids(span)  # The call that started it may end first, and must keep the id it has now.
-            _cover(span, _nanoseconds(event.timestamp))
+            _extend_parent(span, _nanoseconds(event.timestamp))
         self._tree.release_failed(max(event.timestamp, _EPOCH) - _TOOL_ERROR_TIMEOUT)
         self._send_ended()
 
@@ -84,7 +84,7 @@ class Traces:
             made.moments, span.note.moments = span.note.moments, []
             self._describe(made, span)
             self._time(made, span)
-            _count_once(made, span)
+            _deduplicate_usage(made, span)
             self._send(made)
 
     def _make(self, event: Event, ids: _Ids) -> OtlpSpan:
@@ -96,13 +96,16 @@ class Traces:
         return OtlpSpan(name, *ids, time, time, facts, self._content(event))
 
     def _describe(self, made: OtlpSpan, span: Span) -> None:
-        asked = made.facts.get(_ASKED)
+        asked = made.facts.get(_REQUEST_MODEL)
         for event in (span.end, span.error):
             if event and event is not span.first:
                 made.facts |= conventions.facts(event)
                 made.content |= self._content(event)
-        if asked is not None and asked != made.facts[_ASKED]:
-            made.facts |= {_ASKED: asked, "gen_ai.response.model": made.facts[_ASKED]}
+        if asked is not None and asked != made.facts[_REQUEST_MODEL]:
+            made.facts |= {
+                _REQUEST_MODEL: asked,
+                "gen_ai.response.model": made.facts[_REQUEST_MODEL],
+            }
         made.facts["observers.status"] = status = span.status
         if status == "unfinished":
             made.facts |= {"observers.status": "unknown", "observers.inferred": True}
@@ -117,7 +120,7 @@ class Traces:
             # An agent's span covers what it did. A call's leaves out the wait for permission.
             made.start = min(made.start, measured) if span.kind in ("turn", "agent") else measured
         made.start = min(made.start, span.note.earliest, made.end)
-        _cover(span, made.start)
+        _extend_parent(span, made.start)
 
     def _add_moment(self, event: Event, span: Span | None) -> None:
         if span and self._tree.is_open(span) and len(_note(span).moments) < MAX_MOMENTS:
@@ -146,11 +149,11 @@ def _exported(span: Span | None) -> Span | None:
     return span
 
 
-def _count_once(made: OtlpSpan, span: Span) -> None:
+def _deduplicate_usage(made: OtlpSpan, span: Span) -> None:
     """A turn's tokens repeat its model calls', so it has them only if none of those did.
 
-    Otherwise they get a name that no back end adds up. So they do if we missed its start, since
-    another process may have sent its calls.
+    Otherwise they are renamed, so that no back end adds them up. The same is done if we missed its
+    start, since another process may have sent its calls.
     """
     usage = [key for key in made.facts if key.startswith(conventions.USAGE)]
     if span.note.counted_below or (span.kind != "model" and span.start is None):
@@ -161,7 +164,7 @@ def _count_once(made: OtlpSpan, span: Span) -> None:
             _note(above).counted_below = True
 
 
-def _cover(span: Span, start: int) -> None:
+def _extend_parent(span: Span, start: int) -> None:
     if parent := _exported(span.parent):
         _note(parent).earliest = min(_note(parent).earliest, start)
 
@@ -191,7 +194,7 @@ def _ids_below(parent: Span | None, *name: object) -> _Ids:
 
 
 def _error_type(span: OtlpSpan) -> str:
-    """Return the type of the last error within a span, or the conventions' word for unknown."""
+    """Return the type of the last error within a span, or `_OTHER`, the conventions' default."""
     named = [moment.facts["error.type"] for moment in span.moments if "error.type" in moment.facts]
     return str(named[-1]) if named else "_OTHER"
 
@@ -203,4 +206,4 @@ def _hash(bits: int, *parts: object) -> int:
 
 def _nanoseconds(moment: datetime) -> int:
     """Return a time as OTLP has it, which is unsigned."""
-    return min(max((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 0), _END_OF_TIME)
+    return min(max((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 0), _MAX_TIME)

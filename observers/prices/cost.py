@@ -1,4 +1,4 @@
-"""The order of truth: the user's prices, then the price list, then the host's own figure."""
+"""Pricing a request: by the user's prices, else the price list, else the host's own figure."""
 
 import re
 import zlib

@@ -1,7 +1,7 @@
 """The price list: that of genai-prices, with its gaps filled from `gaps.toml`.
 
 genai-prices takes a third of a millisecond for a request, which would be most of a large report.
-Between two sizes at which its rates change, cost is linear. So we ask it for the rates, once.
+Cost is linear between the sizes at which its rates change, so we cache the rates.
 """
 
 import re
@@ -82,7 +82,7 @@ class _Listed:
         self._known: dict[tuple[int, date | None], Tariff | None] = {}
 
     def at(self, moment: datetime) -> Tariff | None:
-        # The model keeps its ordinary prices alive. A tier's may change on a day of their own.
+        # The model holds `ordinary`, so its id is stable. A tier's prices may change on any day.
         ordinary = self._model.get_prices(moment)
         key = id(ordinary), moment.date() if self._tier else None
         if key not in self._known:
@@ -131,7 +131,7 @@ class _Spelling(NamedTuple):
 
 
 def _spellings(model: str, provider: str) -> Iterator[_Spelling]:
-    """Yield the ways to ask for a model, the most exact first."""
+    """Yield the names under which the price list may have a model, the most exact first."""
     if _WEIGHTS.fullmatch(model):
         return
     if bedrock := _BEDROCK.fullmatch(model.rpartition("/")[2]):  # An id, or an ARN that ends in it.

@@ -42,13 +42,13 @@ class Meter:
         return event
 
     def forget(self) -> None:
-        """Begin a stream that may repeat events of the last one."""
+        """Drop the open turns' totals, before a stream that may repeat events of the last one."""
         self._turns.clear()
 
     def _call(self, call: AfterModelCall) -> AfterModelCall:
         try:
             cost = self.prices.of(call)
-        except Exception as error:  # A fault in the price list must not cost anybody the event.
+        except Exception as error:  # An error in the price list must not drop the event.
             self._once.warn(f"A model call could not be priced: {error!r}")
             cost = None
         if call.cost_usd is None:
@@ -76,5 +76,5 @@ class Meter:
             return turn
         given, output = turn.input_tokens or 0, turn.output_tokens or 0
         if given > spent.input_tokens or output > spent.output_tokens:
-            return turn  # Some of its calls passed us by, as they do before a restart.
+            return turn  # We missed some of its calls, as happens across a restart.
         return replace(turn, cost_usd=round(spent.cost, 10), partial=turn.partial or spent.partial)

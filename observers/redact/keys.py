@@ -1,4 +1,4 @@
-"""Keys that are known by their randomness: any provider's tokens, and private keys' bodies."""
+"""Finding secrets by their randomness: any provider's tokens, and private keys' bodies."""
 
 import re
 import string
@@ -43,7 +43,7 @@ def prefixed_tokens(text: bytes) -> Iterator[Span]:
     while (start := words.find(b"w" * SHORTEST_TOKEN, end)) >= 0:
         end = words.index(b" ", start)
         if text[start - 1 : start + 1] in (b"\\n", b"\\r", b"\\t", b"\\u", b"\\x"):
-            continue  # Its line is searched again with the escape spelt out.
+            continue  # Its line is searched again with the escape decoded.
         found = _PREFIXED.fullmatch(text, start, end)
         if found and (
             _HEX_KEY.fullmatch(found["token"])
@@ -60,10 +60,10 @@ def _is_random(body: bytes) -> bool:
     return longest >= 10 and len(_PIECES.findall(body)) >= 0.32 * len(body)
 
 
-def private_keys(text: bytes, shadow: bytes) -> Iterator[Span]:
+def private_keys(text: bytes, lowered: bytes) -> Iterator[Span]:
     """Yield the lines of each private key, which may be cut short, and no command among them."""
     end = 0
-    while (start := shadow.find(BEGIN, end)) >= 0:
+    while (start := lowered.find(BEGIN, end)) >= 0:
         header = _HEADER.match(text, start)
         if not header:
             end = start + 1

@@ -27,7 +27,7 @@ _WEAK = (
 )
 _ANYWHERE = re.compile(rf"(?:{_STRONG})(?:_|\d*$)")
 _AT_END = re.compile(rf"(?:{_WEAK})(?:_(?:value|string|b64|base64|prod|dev|old|new))?_?\d*$")
-# An environment variable's name is no word of code, so more is taken at face value.
+# A name in capitals is an environment variable and not code, so more words count in it.
 _IN_CAPITALS = re.compile(rf"(?:{_WEAK})_|_(?:key|pat)$")
 _HARMLESS = re.compile(
     r"_(?:count|type|file|path|dir|url|uri|name|names|length|limit|usage|size|ttl|expiry|enabled"

@@ -1,6 +1,6 @@
 """Finding secrets in text, in linear time and in short steps.
 
-The search runs on a lower-case ASCII shadow of the text, one byte to a character. It goes a
+The search runs on a lower-case ASCII copy of the text, one byte to a character. It goes a
 window at a time, because the regex engine keeps the GIL, and so holds up the host, until it ends.
 """
 
@@ -41,14 +41,14 @@ _OPTIONS = [
 ]
 _STARTS = {
     *(start for start, _ in patterns.SHAPES),
-    *(sign for signs, *_ in _OPTIONS for sign in signs),
+    *(trigger for triggers, *_ in _OPTIONS for trigger in triggers),
     *_IN_FLAGS,
     keys.BEGIN,
 }
 
 
 class _UnescapedLine:
-    """One line without its escapes, as `text`, and the way back to where its parts stood."""
+    """One line, as `text`, with colour codes removed and escapes decoded, and a map of offsets."""
 
     def __init__(self, whole: bytes, start: int, end: int) -> None:
         # Each piece of `text` begins at an offset in it, and came from an offset in `whole`.
@@ -63,7 +63,7 @@ class _UnescapedLine:
         self.text = b"".join([*pieces, whole[start:end]])
 
     def origin(self, start: int, end: int) -> tuple[int, int]:
-        """Return where this part of `text` stood, without a colour code just outside it."""
+        """Return the original offsets of a part of `text`, without adjacent colour codes."""
         return self._origin(start), self._origin(end - 1) + 1
 
     def _origin(self, offset: int) -> int:
@@ -81,7 +81,7 @@ def _unescaped_lines(whole: bytes) -> Iterator[_UnescapedLine]:
 
 
 class Sieve:
-    """Strings that share a rare character are looked for together, by that character."""
+    """Finds which of many strings a text has. Those that share a rare character take one pass."""
 
     def __init__(self, strings: Iterable[bytes]) -> None:
         self._alone = sorted(set(strings))
@@ -146,27 +146,27 @@ def _search(text: str) -> list[Span]:
 
 
 def _candidates(original: bytes) -> Iterator[Span]:
-    shadow = original.lower()
-    words = _long_words(shadow)
+    lowered = original.lower()
+    words = _long_words(lowered)
     if words and max(map(len, words)) >= keys.SHORTEST_TOKEN:
         yield from keys.prefixed_tokens(original)
     # Most of the time goes on seeing which patterns cannot match, so that is done first.
-    starts = _in_text(shadow)
+    starts = _in_text(lowered)
     if words:
         starts |= _in_words(b" ".join(words))
-    if ord("@") in shadow:
-        starts.update(start for start, _ in patterns.ADDRESSES if start in shadow)
+    if ord("@") in lowered:
+        starts.update(start for start, _ in patterns.ADDRESSES if start in lowered)
     if not starts:
         return
     if keys.BEGIN in starts:
-        yield from keys.private_keys(original, shadow)
+        yield from keys.private_keys(original, lowered)
     for start, pattern in _PLAIN:
         if start in starts:
-            yield from map(_secret, _matches(pattern, shadow))
-    for signs, pattern, commands in _OPTIONS:
-        if not starts.isdisjoint(signs) and any(command in shadow for command in commands):
-            for match in _matches(pattern, shadow):
-                before = shadow[max(match.start() - 300, 0) : match.start()]
+            yield from map(_secret, _matches(pattern, lowered))
+    for triggers, pattern, commands in _OPTIONS:
+        if not starts.isdisjoint(triggers) and any(command in lowered for command in commands):
+            for match in _matches(pattern, lowered):
+                before = lowered[max(match.start() - 300, 0) : match.start()]
                 if any(command in before for command in commands):
                     yield _secret(match)
     if not starts.isdisjoint(_IN_FLAGS):
@@ -174,30 +174,30 @@ def _candidates(original: bytes) -> Iterator[Span]:
     for start, pattern in _NAMED:
         if start in starts:
             done = 0
-            for name in _matches(pattern, shadow):
-                value = _value(name, original, shadow) if name.start() >= done else None
+            for name in _matches(pattern, lowered):
+                value = _value(name, original, lowered) if name.start() >= done else None
                 if value:
                     done = value.end()
                     yield _secret(value)
 
 
-def _long_words(shadow: bytes) -> list[bytes]:
-    marks, words, end = shadow.translate(_AS_WORDS) + b" ", [], 0
+def _long_words(lowered: bytes) -> list[bytes]:
+    marks, words, end = lowered.translate(_AS_WORDS) + b" ", [], 0
     while (start := marks.find(_LONG_WORD, end)) >= 0:
         end = marks.index(b" ", start)
-        words.append(shadow[start:end])
+        words.append(lowered[start:end])
     return words
 
 
-def _matches(pattern: re.Pattern[bytes], shadow: bytes) -> Iterator[re.Match[bytes]]:
+def _matches(pattern: re.Pattern[bytes], lowered: bytes) -> Iterator[re.Match[bytes]]:
     position = 0
-    while position < len(shadow):
+    while position < len(lowered):
         limit = position + _WINDOW
-        found = pattern.search(shadow, position, limit + patterns.REACH)
+        found = pattern.search(lowered, position, limit + patterns.REACH)
         if found is None or found.start() >= limit:
             position = limit
         # The window may have cut the match short, or made it.
-        elif whole := pattern.match(shadow, found.start()):
+        elif whole := pattern.match(lowered, found.start()):
             position = whole.end()
             yield whole
         else:
@@ -208,13 +208,13 @@ def _secret(match: re.Match[bytes]) -> Span:
     return match.span(match.lastindex or 0)
 
 
-def _value(found: re.Match[bytes], original: bytes, shadow: bytes) -> re.Match[bytes] | None:
+def _value(found: re.Match[bytes], original: bytes, lowered: bytes) -> re.Match[bytes] | None:
     """Return the value of the name that ends with `found`, if the name is a secret's."""
     start, end = found.span()
-    window = shadow[max(start - 80, 0) : start]
+    window = lowered[max(start - 80, 0) : start]
     before = window.rstrip(_NAME_CHARACTERS)
     name = original[start - len(window) + len(before) : end].decode()
-    if not is_secret_name(name) or (name.lower() == "pass" and shadow[end : end + 1] == b":"):
+    if not is_secret_name(name) or (name.lower() == "pass" and lowered[end : end + 1] == b":"):
         return None  # `PASS: test_name` is a test runner's.
     ways = [patterns.ASSIGNED, patterns.PAIRED]
     if name.lower().endswith(("authorization", "cookie")):
@@ -229,4 +229,4 @@ def _value(found: re.Match[bytes], original: bytes, shadow: bytes) -> re.Match[b
         ways.append(patterns.NEXT_ARGUMENT)
     elif patterns.SETTER.fullmatch(name):
         ways.append(patterns.FIRST_ARGUMENT)
-    return next(filter(None, (way.match(shadow, end) for way in ways)), None)
+    return next(filter(None, (way.match(lowered, end) for way in ways)), None)

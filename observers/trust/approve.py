@@ -23,7 +23,7 @@ def approve(project: Project, skills: Sequence[Skill], *, follow_edits: bool = F
         shares_grants = not follow_edits and repository_of_worktree(project.root) is not None
         old = store.projects.get(store.key_for(project.root), Approval("denied"))
         # A review in one part of a monorepo leaves the other parts as they were approved.
-        unseen = {key: pin for key, pin in old.pins.items() if _is_out_of_sight(project, pin)}
+        unseen = {key: pin for key, pin in old.pins.items() if _is_outside_review(project, pin)}
         pins = unseen if old.shares_grants or not shares_grants else {}
         for skill in (skill for skill in skills if skill.sources):
             base = str(skill.base.relative_to(project.root)) if skill.base else "."
@@ -35,7 +35,7 @@ def approve(project: Project, skills: Sequence[Skill], *, follow_edits: bool = F
         store.projects[store.key_for(project.root)] = approval
 
 
-def _is_out_of_sight(project: Project, pin: Pin) -> bool:
+def _is_outside_review(project: Project, pin: Pin) -> bool:
     base = project.root / pin.base
     return base not in (project.root, *project.places) and os.path.isdir(base)
 

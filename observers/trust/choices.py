@@ -1,4 +1,4 @@
-"""The user's choices about one skill, `disable` and grants, and the identity they are kept under.
+"""The user's choices about one skill (`disable`, grants, settings), and the access they give.
 
 A skill in a git worktree has the identity of the skill at the same place in the repository.
 A choice that is stored under the worktree's own folder holds as well, and for that worktree alone.
@@ -207,7 +207,7 @@ def access_of(
 
 
 def _is_denied(store: TrustStore, root: Path, denied: tuple[Path, ...]) -> bool:
-    """A clone or submodule in a denied project is closed with it, until it is trusted itself."""
+    """A clone or submodule in a denied project is denied too, until it is trusted itself."""
     if approval := approval_for(store, root):
         return approval.decision == "denied"
     return any(is_within(root, each) for each in denied)

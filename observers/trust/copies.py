@@ -1,4 +1,4 @@
-"""Copies of approved code, kept outside every project, and the diff from a copy to today."""
+"""Copies of approved code, kept outside every project, and diffs against the current code."""
 
 import os
 import shutil
@@ -22,11 +22,11 @@ Texts = dict[str, list[str]]
 def update_pins(project: Project) -> Iterator[TrustStore]:
     """Like `update_store`, and delete the copies that nothing pins."""
     with update_store(project) as store:
-        # The old store stands until the new one is saved, so its copies stay for now.
+        # The old store applies until the new one is saved, so its copies stay for now.
         before = _digests(store)
         yield store
         used = before | _digests(store)
-        for folder in _top(project).glob("*"):
+        for folder in _copies_folder(project).glob("*"):
             if folder.name not in used:
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -34,7 +34,7 @@ def update_pins(project: Project) -> Iterator[TrustStore]:
 def keep(project: Project, digest: str, contents: Mapping[str, bytes]) -> None:
     """Save a copy. Call it, and pin `digest`, within `update_pins`."""
     for name, content in contents.items():
-        files.write_atomic(_top(project) / digest / name, content, sync=False)
+        files.write_atomic(_copies_folder(project) / digest / name, content, sync=False)
 
 
 def code_diff(
@@ -82,12 +82,12 @@ def _lines(content: bytes) -> list[str]:
 def _read(project: Project, digest: str | None) -> dict[str, bytes]:
     if digest is None:
         return {}
-    folder = _top(project) / digest
+    folder = _copies_folder(project) / digest
     found = filter(os.path.isfile, folder.rglob("*"))
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
 
 
-def _top(project: Project) -> Path:
+def _copies_folder(project: Project) -> Path:
     return project.folders.state / "approved"
 
 

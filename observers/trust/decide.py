@@ -24,7 +24,7 @@ class TrustVerdict(NamedTuple):
 def decide(
     store: TrustStore, root: Path, skill: Skill | None = None, base: Path | None = None
 ) -> TrustVerdict:
-    """Decide on the project at `root`, or on one of its skills. Only a match says yes.
+    """Decide on the project at `root`, or on one of its skills. The default is no.
 
     `base` is the subfolder from which a review would find the skill.
     """
@@ -82,7 +82,7 @@ def as_approved(store: TrustStore, root: Path, skill: Skill) -> Skill:
         return skill
     target = approval.pins[place].target
     if target is None and skill.manifest.parent != skill.path:
-        # All that old pins tell is that each place led to a folder, and no two to the same.
+        # A pin with no target shows only that each place led to a folder, and no two to the same.
         own = place.removesuffix("#plugin")
         others = {key.removesuffix("#plugin") for key in approval.pins} - {own}
         folders = [real(root / other) for other in others]
@@ -92,7 +92,7 @@ def as_approved(store: TrustStore, root: Path, skill: Skill) -> Skill:
 
 
 def repository_of_worktree(root: Path) -> Path | None:
-    """Follow a `.git` file, and believe it only if that repository points back at `root`."""
+    """Follow a `.git` file, and accept it only if that repository points back at `root`."""
     try:
         pointer = os.fsdecode(files.read_regular(root / ".git", 4096)).strip()
         admin = real(root / pointer.removeprefix("gitdir:").strip())

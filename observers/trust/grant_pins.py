@@ -1,7 +1,7 @@
 """A grant is for the code that the user saw: pinning that code, and noticing when it changes.
 
 `trust` pins the Python of a project's skills. For those, a pin here adds only what `trust` does
-not settle: the other files of a skill that may start programs, and who may run unconfined.
+not cover: the other files of a skill that may start programs, and who may run unconfined.
 """
 
 import shlex
@@ -23,7 +23,7 @@ def why_changed(store: TrustStore, skill: Skill, known_as: SkillIdentity) -> str
     Its code must have been read, and its other files too if it may start programs.
     """
     grants = grants_of(store, known_as)
-    pins_code, pins_files = _covered(store, skill, known_as, grants)
+    pins_code, pins_files = _what_is_pinned(store, skill, known_as, grants)
     if not (skill.has_code and (pins_code or pins_files)):
         return None
     for pin in _pins(store, known_as):
@@ -65,7 +65,7 @@ def pin(
 
 
 def awaits_pin(store: TrustStore, known_as: SkillIdentity) -> bool:
-    """Say whether its grants are from a store of format 1, and their code is yet to be found."""
+    """Say whether its grants are from a store of format 1, and are not yet pinned to any code."""
     pins = _pins(store, known_as)
     return bool(pins) and pins[0].code is None
 
@@ -101,7 +101,7 @@ def _pins(store: TrustStore, known_as: SkillIdentity) -> list[GrantPin]:
     return [store.grant_pins[key] for key in keys if key in store.grant_pins]
 
 
-def _covered(
+def _what_is_pinned(
     store: TrustStore, skill: Skill, known_as: SkillIdentity, grants: Grants
 ) -> tuple[bool, bool]:
     """Say whether a change to its code, and one to its other files, needs a new review."""

@@ -10,7 +10,7 @@ from observers.manifests.metadata import conform, describe_kind, metadata_of
 from observers.manifests.model import ENTRY_POINT, Skill
 from observers.util.text import suggestion
 
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def parse(skill: Skill, pairs: Iterable[str]) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def _parse_pair(pair: str, defaults: dict[str, Any]) -> tuple[str, object]:
 
 
 def _read(text: str, default: object) -> object:
-    """Read text as the kind of thing that `default` is. What is no such thing stays text."""
+    """Convert text to the type of `default`. Text that does not convert is returned as it is."""
     try:
         if isinstance(default, list):
             if text.lstrip().startswith("["):
@@ -54,7 +54,7 @@ def _read(text: str, default: object) -> object:
             items = filter(None, map(str.strip, text.split(",")))
             return [_read(item, default[0] if default else "") for item in items]
         if isinstance(default, bool):
-            return _TRUTHS[text.strip().lower()]
+            return _BOOLEANS[text.strip().lower()]
         return type(default)(text) if isinstance(default, int | float) else text
     except (KeyError, ValueError, RecursionError, msgspec.DecodeError):
         return text

@@ -1,4 +1,4 @@
-"""The trust store: the user's word on projects and skills, in one versioned JSON file."""
+"""The trust store: the user's decisions on projects and skills, in one versioned JSON file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +13,7 @@ from observers.paths import Folders, Project, same_path
 from observers.util import files, log
 
 VERSION = 2
-_SPARE = "disabled.json"
+_DISABLED_BACKUP = "disabled.json"
 
 
 class Pin(Struct, frozen=True):
@@ -21,7 +21,7 @@ class Pin(Struct, frozen=True):
 
     digest: str
     hooks: tuple[str, ...]
-    #: The folder that its place led to, from the root if it is inside. Version 0.1.0 kept none.
+    #: The folder that its place led to, relative to the root if inside it. Old pins have none.
     target: str | None = None
     #: The subfolder of a monorepo from which it was found.
     base: str = "."
@@ -108,7 +108,7 @@ class _Versioned(Struct):
     version: int
 
 
-class _Spare(Struct):
+class _DisabledBackup(Struct):
     """A backup of `TrustStore.disabled`: the only part whose loss would let more code run."""
 
     version: Literal[1]
@@ -127,12 +127,12 @@ def read_store(project: Project) -> tuple[TrustStore, str | None]:
         fault = f"{error} No project is trusted. `observers trust` starts a new store."
     except ObserversError as error:
         fault = f"{error} No project is trusted."
-    return _from_spare(project), fault
+    return _from_backup(project), fault
 
 
 @contextmanager
 def update_store(project: Project) -> Iterator[TrustStore]:
-    """Lock the store, yield it as it is now, and save it if the block ends well."""
+    """Lock the store, yield its current content, and save it unless the block raises."""
     import filelock
 
     path = project.folders.trust_file
@@ -144,24 +144,24 @@ def update_store(project: Project) -> Iterator[TrustStore]:
                 store = _read(project)
             except _Corrupt as error:
                 log.warn(f"{error} It is kept as {path.rename(files.aside(path))}.")
-                store = _from_spare(project)
+                store = _from_backup(project)
             yield store
-            spare = msgspec.json.encode(_Spare(1, store.disabled))
-            files.write_atomic(path.with_name(_SPARE), spare + b"\n")
+            backup = msgspec.json.encode(_DisabledBackup(1, store.disabled))
+            files.write_atomic(path.with_name(_DISABLED_BACKUP), backup + b"\n")
             files.write_atomic(path, msgspec.json.format(msgspec.json.encode(store)) + b"\n")
     except (OSError, UnicodeEncodeError) as error:
         raise ObserversError(f"The trust store {path} cannot be written: {error}") from None
 
 
-def _from_spare(project: Project) -> TrustStore:
+def _from_backup(project: Project) -> TrustStore:
     """Return a store that has only what was disabled when the real one was last written."""
-    path = project.folders.state / _SPARE
+    path = project.folders.state / _DISABLED_BACKUP
     if project.owns(path):
-        path = Folders.find(project.folders.home).state / _SPARE
+        path = Folders.find(project.folders.home).state / _DISABLED_BACKUP
     if not project.owns(path):
         with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
-            spare = msgspec.json.decode(files.read_regular(path), type=_Spare)
-            return TrustStore(disabled=spare.disabled)
+            backup = msgspec.json.decode(files.read_regular(path), type=_DisabledBackup)
+            return TrustStore(disabled=backup.disabled)
     return TrustStore()
 
 

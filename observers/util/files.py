@@ -1,4 +1,4 @@
-"""Reading files that may be anything, and writing files that must never be half written."""
+"""Safe reads, atomic writes, change stamps, and the limit on open files."""
 
 import errno
 import os
@@ -72,7 +72,7 @@ def stamp(path: str | Path) -> tuple[int, ...] | None:
 def code_stamp(sources: Iterable[Path]) -> object:
     """Return a value that two processes share only if they run the same code from `sources`.
 
-    One that has run through an upgrade may have the old code or the new, so its value is its own.
+    A process that outlived an upgrade may have the old code or the new, so its value is unique.
     """
     stamps = [stamp(path) for path in sources]
     upgraded = any(each is None or each[-1] > _LOADED_NS for each in stamps)
@@ -80,6 +80,7 @@ def code_stamp(sources: Iterable[Path]) -> object:
 
 
 def descriptor_limit() -> int:
+    """Return how many files this process may have open, for all its workers and projects."""
     if sys.platform == "win32":
         return sys.maxsize
     import resource

@@ -1,4 +1,4 @@
-"""Our own folders. Finding them loads nothing that is known of the agents."""
+"""Our own folders. This is separate from `paths`, so that it imports nothing from `hosts`."""
 
 import os
 from pathlib import Path

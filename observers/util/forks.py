@@ -1,4 +1,4 @@
-"""A forked child has its parent's queues and locks but none of its threads, and starts afresh."""
+"""Resetting state in a forked child, which has its parent's queues and locks but no threads."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ class Forkable(Protocol):
 _registered: "weakref.WeakSet[Forkable]" = weakref.WeakSet()
 _unfinished: set[threading.Event] = set()
 # The thread that forks may hold a lock that the awaited one needs.
-_PATIENCE_SECONDS = 5.0
+_TIMEOUT_SECONDS = 5.0
 
 
 def register(part: Forkable) -> None:
@@ -37,7 +37,7 @@ def postponed() -> Iterator[None]:
 
 def _before() -> None:
     for done in _unfinished.copy():
-        done.wait(_PATIENCE_SECONDS)
+        done.wait(_TIMEOUT_SECONDS)
 
 
 def _in_child() -> None:

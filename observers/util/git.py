@@ -1,4 +1,4 @@
-"""What a repository's files say. Git is not run."""
+"""Reading the current branch from a repository's files. Git is not run."""
 
 import os
 from contextlib import suppress

@@ -21,7 +21,7 @@ class _Node(NamedTuple):
 
 
 def loads(text: str) -> Any:
-    """Return JSON that may have comments as data. To only read it, this costs far less."""
+    """Parse JSON that may have comments. This is far faster than `Document`."""
     return json.loads(_without_comments(text.removeprefix("\ufeff")))
 
 
@@ -78,7 +78,7 @@ class Document:
         self._set(text)
 
     def _set(self, text: str) -> None:
-        # With the comments blanked, the standard parser judges it and positions stay the same.
+        # With the comments blanked, the standard parser validates it and positions stay the same.
         self.text = text
         self._bare = re.sub(r"\A\ufeff", " ", text)
         if self._comments:

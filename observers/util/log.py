@@ -1,4 +1,4 @@
-"""The `observers` logger, where the library says what it swallowed."""
+"""The `observers` logger, for errors that the library catches and does not raise."""
 
 
 def warn(message: str) -> None:
@@ -14,9 +14,9 @@ class Once:
     """Warns of each distinct message once, for faults that would repeat on every event."""
 
     def __init__(self) -> None:
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
 
     def warn(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
+        if message not in self._logged:
+            self._logged.add(message)
             warn(message)

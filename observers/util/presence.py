@@ -15,7 +15,7 @@ _KEPT_SECONDS = 24 * 3600
 
 
 class Presence:
-    """Says that the process called `name` runs, until `close`. It raises nothing."""
+    """Shows that the process called `name` is running, until `close`. Never raises."""
 
     def __init__(self, state: Path, name: str) -> None:
         self.name, self._pid = name, os.getpid()

@@ -139,7 +139,7 @@ def thaw(value: Any) -> Any:
 def cut(value: Any, chars: int, items: int, hint: str = "") -> Any:
     """Shorten each text in JSON data to `chars` and each container to `items`, with a mark.
 
-    A text or a list keeps its head and its tail, where a failure is often told. The mark ends
+    A text or a list keeps its head and its tail, where an error often is. The mark ends
     with `hint`. What has been cut to these sizes is not cut again.
     """
     if type(value) is str:

@@ -266,7 +266,7 @@ def test_a_session_that_the_host_ends_is_not_ended_again(rig, runtime, seen):
 
 
 def test_past_the_bound_the_session_idle_the_longest_ends(rig, seen, monkeypatch):
-    monkeypatch.setattr("observers.frameworks.session.REMEMBERED", 2)
+    monkeypatch.setattr("observers.frameworks.session.MAX_SESSIONS", 2)
     for session in "abac":
         play(rig, Script(["done"]), session=session)
     assert [(e.session_id, e.reason) for e in seen.of("SessionEnd")] == [("b", "idle")]
