@@ -34,7 +34,7 @@ def test_a_recording_gives_the_declared_events_alone(skill):
     with Harness(skill(SLOW)) as harness:
         harness.replay(TOOLS, host="claude-code")
         assert harness.records() == [{"tool": "Bash", "ms": 59}]
-        assert [type(event) for event in harness.seen] == [events.AfterToolExecution] * 9
+        assert [type(event) for event in harness.seen] == [events.AfterToolExecution] * 7
 
 
 def test_a_bad_line_in_a_recording_is_an_error(skill):

@@ -34,7 +34,7 @@ def test_the_main_job_declare_trust_observe(project):
     assert f"run: observers trust {project}" in untrusted.stderr
     trust()
     rows = of("errors", json_lines(*replay))
-    failed = ["Bash", "Read", "Edit", "NoSuchTool"]
+    failed = ["Bash", "Read"]
     assert [(r["event"], r["tool_name"]) for r in rows if "event" in r] == [
         ("ToolError", name) for name in failed
     ]
@@ -43,7 +43,7 @@ def test_the_main_job_declare_trust_observe(project):
     for _ in range(2):
         cli(*replay, "--record")
     logged = json_lines("log", "--skill", "errors")
-    assert [row.get("event", row.get("record")) for row in logged] == ["ToolError", "failed"] * 4
+    assert [row.get("event", row.get("record")) for row in logged] == ["ToolError", "failed"] * 2
     assert {row["project"] for row in logged} == {str(project)}
 
 

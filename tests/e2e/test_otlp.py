@@ -63,7 +63,7 @@ def test_a_turn_stays_one_trace_when_the_daemon_stops_in_the_middle(installation
     send(installation, "claude-code", payloads[:7])
     send(installation, "claude-code", payloads[7:])
     [(turn, below)] = tree(receiver.spans)
-    assert (turn, len(below), len(receiver.spans)) == ("invoke_agent claude-code", 9, 10)
+    assert (turn, len(below), len(receiver.spans)) == ("invoke_agent claude-code", 7, 8)
     calls = {attributes(span).get("gen_ai.tool.call.id"): span for span in receiver.spans}
     assert milliseconds(calls["toolu_010"]) == 59
     assert calls["toolu_020"].status.code == Status.STATUS_CODE_ERROR
@@ -73,10 +73,10 @@ def test_a_stalled_collector_loses_the_journal_nothing(installation, receiver):
     receiver.awake.clear()
     installation.install("claude-code")
     send(installation, "claude-code", recording("claude-code", "tools"))
-    assert len(installation.rows("AfterToolExecution")) == 9
+    assert len(installation.rows("AfterToolExecution")) == 7
     [problem] = [f for f in installation.doctor(code=1)["findings"] if f["subject"] == "export"]
-    assert "10 spans did not arrive" in problem["message"]
+    assert "8 spans did not arrive" in problem["message"]
 
     receiver.awake.set()
-    assert cli("export", "--otlp").stdout.startswith("Sent 10 spans")
+    assert cli("export", "--otlp").stdout.startswith("Sent 8 spans")
     assert "export" not in [finding["subject"] for finding in installation.doctor()["findings"]]

@@ -51,14 +51,14 @@ def test_the_main_job_from_an_installed_package(home, project, tmp_path, source)
 
     assert "project:mine is untrusted" in run(*replay).stderr
     run(observers, "trust", "--yes")
-    assert "project:mine saw 4" in run(*replay).stderr
+    assert "project:mine saw 2" in run(*replay).stderr
     host = """if True:
         from observers import Runtime, events
         with Runtime.load() as runtime:
             runtime.emit(events.ToolError(tool_name="x"))
     """
     run(programs / "python", "-c", host)
-    assert run(observers, "log", "--skill", "mine").stdout.count("mine: ran") == 5
+    assert run(observers, "log", "--skill", "mine").stdout.count("mine: ran") == 3
 
     skills = json.loads(run(observers, "list", "--json").stdout)["skills"]
     assert [(s["scope"], s["state"]) for s in skills] == [("system", "active")] * 5 + [
@@ -66,7 +66,7 @@ def test_the_main_job_from_an_installed_package(home, project, tmp_path, source)
     ]
     assert skills[-1]["confinement"] == "kernel"
     run(observers, "report", "--html", tmp_path / "report.html")
-    assert "NoSuchTool" in (tmp_path / "report.html").read_text()
+    assert "a.txt2" in (tmp_path / "report.html").read_text()
     assert "meddler" in run(observers, "demo").stdout
     assert "export default" in run(observers, "install", "pi", "--dry-run").stdout
     Codex(home, project, START, 0).ask("Hello").answer("Yes.").save()

@@ -254,7 +254,7 @@ def test_a_recording_that_grows_with_its_transcript_counts_each_thing_once(live)
     call = {"tool_name": "Bash", "tool_use_id": "t"}
     agent.write(answer("a"), answer("b", stop=None, output_tokens=1))
     agent.send("PreToolUse", **call)
-    agent.send("PostToolBatch", tool_calls=[call])
+    agent.send("PostToolUse", **call)
     assert agent.totals(end=False)["output_tokens"] == 501
     agent.write(answer("b"), answer("c"))
     agent.send("Stop", last_assistant_message="Half.")

@@ -223,9 +223,9 @@ class TestClaudeCode:
     def test_a_transcript_that_moves_to_a_worktree_is_not_read_again(self, main):
         feeder, moved, found = translator(self.host), main.with_name("moved.jsonl"), []
         save(main, self.asked, *(answer(f"r{number}") for number in range(300)))
-        for event, path, second in (("UserPromptSubmit", main, 0), ("PostToolBatch", main, 400)):
-            payload = {"hook_event_name": event, "transcript_path": str(path)}
-            found += feeder.feed(payload, key=event, at=NOON + timedelta(seconds=second))
+        payload = {"hook_event_name": "UserPromptSubmit", "transcript_path": str(main)}
+        found += feeder.feed(payload, key="prompt", at=NOON)
+        found += feeder.follow("", key="follow", at=NOON + timedelta(seconds=400), give_up=False)
         write(moved, main.read_text() + json.dumps(answer("new")) + "\n")
         main.unlink()
         payload = {"hook_event_name": "Stop", "transcript_path": str(moved)}
@@ -464,3 +464,19 @@ def test_counting_goes_on_from_a_stored_checkpoint(live, monkeypatch):
     assert pick(found, "AfterModelCall", "inferred", "output_tokens") == [(False, 500), (True, 500)]
     assert pick(found, "AfterConversationTurn", "iterations", "output_tokens") == [(2, 1000)]
     assert pick(found, "AfterToolExecution", "arguments") == [{"command": "echo " + "x" * 17_000}]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_checkpoint_keeps_the_fields_that_only_one_agent_uses(live, version):
+    """Each version wrote its file after the same payloads. Never write them again."""
+    live.layout.daemon.mkdir(parents=True, exist_ok=True)
+    shutil.copy(FIXTURES / f"checkpoint-{version}/five-agents", live.layout.checkpoint)
+    of = {name: host.sessions["s"] for name, host in checkpoint.load(live.layout).hosts.items()}
+    claude = of["claude-code"]
+    assert [(f.tool.call_id, f.cause) for f in claude.failures] == [("failed", "invalid")]
+    assert list(claude.written) == ["pending"]
+    assert claude.cursors[""].memory["ledger"]["latest"] == {"m": ["opus", [5, 7, 0, 0, 0, 0]]}
+    assert of["codex"].skills == ["tidy-up"]
+    assert of["copilot-cli"].prolonged is True
+    assert (of["gemini-cli"].options, of["gemini-cli"].working) == (["--model"], ["k1"])
+    assert of["opencode"].responses == {"child": "Done."}

@@ -134,11 +134,11 @@ def test_an_agent_that_ignores_unknown_names_gets_them_all_and_needs_no_new_inst
     assert "Nothing changed" in live.install("pi").stdout
 
 
-def test_each_later_hook_is_translated_newer_than_the_minimum_and_in_the_docs():
+def test_each_later_hook_is_known_newer_than_the_minimum_and_in_the_docs():
     docs = (ROOT / "docs/agents.md").read_text()
     for host in HOSTS.values():
         for event, later in host.settings.later_hooks.items():
-            assert event in host.handlers
+            assert event in host.handlers or event in host.ignored
             assert not is_at_least(host.settings.minimum, later.since)
             if event in host.subscribed:
                 assert f"| {host.title} | `{event}` | {later.since} |" in docs

@@ -11,7 +11,7 @@ import pytest
 from observers import events
 from observers.hosts import HOSTS, translator
 from observers.hosts.engine import transcript
-from observers.hosts.engine.state import Cursor
+from observers.hosts.engine.facts import Cursor
 from tests.hosts.live import SHELL_HOSTS, recording
 from tests.hosts.test_translation import pick, translate
 from tests.support import write
@@ -27,6 +27,10 @@ class Conversation:
         stamp = (NOON + timedelta(seconds=second)).isoformat()
         with open(path or self.path, "a") as file:
             file.write(json.dumps({"timestamp": stamp, **row}) + "\n")
+
+    def follow(self, second):
+        """Return what the daemon would find in the transcript between two hooks."""
+        return self.feeder.follow("", key="f", at=NOON + timedelta(seconds=second), give_up=False)
 
     def send(self, second, name, **fields):
         payload = {"hook_event_name": name, "transcript_path": str(self.path), **fields}
@@ -53,7 +57,7 @@ def test_a_request_is_counted_once_with_its_last_figures(claude):
     claude.send(0, "UserPromptSubmit", prompt_id="p")
     claude.write(1, answer("a", output=1))
     claude.write(1, answer("a", output=30))
-    [call] = claude.send(2, "PostToolBatch", prompt_id="p")
+    [call] = claude.follow(2)
     assert (call.model, call.provider, call.turn_id) == ("opus", "anthropic", "p")
     assert (call.input_tokens, call.output_tokens) == (120, 30)
     assert (call.cache_read_tokens, call.cache_write_tokens) == (100, 15)
@@ -88,12 +92,12 @@ def test_a_replay_gives_each_turn_its_own_requests(claude):
 def test_only_what_is_new_is_read_and_half_a_row_waits(claude):
     claude.send(0, "UserPromptSubmit")
     claude.write(1, answer("a"))
-    assert requests(claude.send(2, "PostToolBatch")) == ["a"]
+    assert requests(claude.follow(2)) == ["a"]
     row = json.dumps(answer("b"))
     claude.path.write_text(claude.path.read_text().replace('"a"', '"x"') + "junk\n" + row[:20])
-    assert claude.send(3, "PostToolBatch") == []
+    assert claude.follow(3) == []
     claude.path.write_text(claude.path.read_text() + row[20:] + "\n")
-    assert requests(claude.send(4, "PostToolBatch")) == ["b"]
+    assert requests(claude.follow(4)) == ["b"]
 
 
 def test_a_sub_agents_requests_are_its_own(claude, tmp_path):

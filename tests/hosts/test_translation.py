@@ -85,7 +85,7 @@ def test_state_that_is_stored_after_every_payload_gives_the_same_events(host, na
         (
             "claude-code",
             "Bash:shell:ok Bash:shell:error Read:read:error Read:read:ok Bash:shell:ok "
-            "Edit:edit:ok Edit:edit:error Write:edit:ok NoSuchTool:other:error",
+            "Edit:edit:ok Write:edit:ok",
         ),
         ("codex", "Bash:shell:unknown " * 4 + "apply_patch:edit:ok apply_patch:edit:unknown"),
         (
@@ -153,7 +153,7 @@ def test_a_gemini_command_is_judged_by_its_trailer_and_not_its_output(content, s
     ("host", "name", "asked", "decisions"),
     [
         ("claude-code", "interactive_permission_model_clear", 2, ["allowed", "denied"]),
-        ("claude-code", "permission_denied", 1, ["denied", "denied"]),
+        ("claude-code", "permission_denied", 1, ["denied"]),
         ("codex", "app_server_permission_compact", 2, ["allowed", "denied"]),
         ("codex", "permission_exec", 1, ["denied"]),
         ("gemini-cli", "interactive_permission_compress_clear", 2, ["allowed", "denied"]),

@@ -1,13 +1,15 @@
 """Claude Code's calls that were denied or could not start, which only its transcript ends."""
 
-from datetime import timedelta
+import json
 
 import msgspec
 import pytest
 
 from observers import events
-from observers.hosts.engine.state import Session
-from tests.hosts.test_transcripts import NOON, Conversation
+from observers.hosts.claude_code.unrun import ClaudeSession
+from tests.hosts.stored import restore_settings
+from tests.hosts.test_transcripts import Conversation
+from tests.support import FIXTURES
 
 CALL = {"tool_use_id": "c", "tool_name": "Edit", "tool_input": {"file_path": "/a"}}
 INVALID = "<tool_use_error>String to replace not found in file.</tool_use_error>"
@@ -25,10 +27,6 @@ def begin(path, hooks, answer, **row):
     for second, hook in enumerate(hooks, 2):
         claude.send(second, hook, **CALL)
     return claude
-
-
-def follow(claude, second):
-    return claude.feeder.follow("", key="f", at=NOON + timedelta(seconds=second), give_up=False)
 
 
 def batch(claude, second, answer):
@@ -50,24 +48,41 @@ def statuses(found):
         (["PreToolUse", "PermissionRequest"], STOPPED, "denied"),
     ],
 )
-def test_the_transcript_gives_what_the_batch_hook_does_and_both_count_once(
-    tmp_path, hooks, answer, status
-):
-    read, hooked = (begin(tmp_path / name, hooks, answer) for name in ("a.jsonl", "b.jsonl"))
-    assert follow(read, 4) == []
-    found, expected = follow(read, 6), batch(hooked, 5, answer)
-    assert statuses(found) == [status]
-    assert [e.to_dict() | {"event_id": 0} for e in found] == [
-        e.to_dict() | {"event_id": 0} for e in expected
-    ]
-    assert batch(read, 7, answer) == follow(hooked, 7) == []
+def test_the_transcript_ends_such_a_call_once(tmp_path, hooks, answer, status):
+    claude = begin(tmp_path / "s.jsonl", hooks, answer)
+    assert claude.follow(4) == batch(claude, 5, answer) == []
+    [end] = (event for event in claude.follow(6) if isinstance(event, events.AfterToolExecution))
+    assert (end.status, end.inferred, end.arguments) == (status, True, CALL["tool_input"])
+    assert end.error == (answer if answer != INVALID else "String to replace not found in file.")
+    assert batch(claude, 7, answer) == claude.follow(8) == []
+
+
+def test_the_batch_hook_of_an_old_installation_is_harmless(live):
+    restore_settings(FIXTURES / "format-1/at-work/settings/plain", live.home)
+    settings = live.settings("claude-code")
+    old = json.loads(settings.read_text())["hooks"]["PostToolBatch"]
+    live.install()
+    installed = json.loads(settings.read_text())
+    installed["hooks"]["PostToolBatch"] = old
+    settings.write_text(json.dumps(installed))
+
+    live.send("PostToolBatch", session_id="unknown", tool_calls=[CALL])
+    for hook in ("SessionStart", "PreToolUse", "PostToolUse"):
+        live.send(hook, **CALL)
+    live.send("PostToolBatch", tool_calls=[CALL])
+    live.stop()
+    assert [row["status"] for row in live.rows("AfterToolExecution")] == ["ok"]
+    report = live.doctor()
+    assert (report["spool"]["set_aside"], report["spool"]["dropped"]) == (0, 0)
+    problems = [f for f in report["findings"] if f["level"] == "problem"]
+    assert [f for f in problems if f["subject"] in ("claude-code", "spool", "daemon")] == []
 
 
 def test_a_call_that_ran_and_failed_is_left_to_its_own_hook(tmp_path):
     claude = begin(tmp_path / "s.jsonl", ["PreToolUse"], "Exit code 3")
     end, _ = claude.send(5, "PostToolUseFailure", error="Exit code 3", **CALL)
     assert (end.status, end.inferred) == ("error", False)
-    assert follow(claude, 6) == []
+    assert claude.follow(6) == []
 
 
 def test_a_running_call_that_the_user_stops_is_not_denied(tmp_path):
@@ -75,11 +90,11 @@ def test_a_running_call_that_the_user_stops_is_not_denied(tmp_path):
     assert statuses(claude.send(6, "Interrupt")) == ["interrupted"]
 
 
-def test_a_new_daemon_tells_it_before_the_turn_ends(tmp_path):
+def test_a_new_daemon_emits_it_before_the_turn_ends(tmp_path):
     claude = begin(tmp_path / "s.jsonl", [], INVALID)
-    follow(claude, 4)
+    claude.follow(4)
     stored = msgspec.msgpack.encode(claude.feeder.sessions)
-    claude.feeder.sessions = msgspec.msgpack.decode(stored, type=dict[str, Session])
+    claude.feeder.sessions = msgspec.msgpack.decode(stored, type=dict[str, ClaudeSession])
     start, end, _, turn = claude.send(6, "Stop", prompt_id="p")
     assert (start.arguments, end.status, end.turn_id) == (CALL["tool_input"], "error", "p")
     assert isinstance(turn, events.AfterConversationTurn)

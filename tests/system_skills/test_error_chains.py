@@ -220,5 +220,5 @@ def test_a_real_recording_gives_a_chain_for_each_failure(project):
     recording = FIXTURES / "hosts/claude-code/tools.jsonl"
     rows = json_lines("replay", "--host", "claude-code", recording)
     errors = [row["event_id"] for row in rows if row.get("event") == "ToolError"]
-    assert len(errors) == 4
+    assert len(errors) == 2
     assert [row["data"]["chain_id"] for row in rows if row.get("record") == "chain"] == errors
