@@ -53,7 +53,7 @@ def play(runtime: Runtime, lines: Iterable[str], project: str, host: str | None 
     A bad line is noted and the rest still run. The ids of a host's events derive from the lines
     so far, so the same recording always gives the same ids.
     """
-    translator = None if host is None else hosts.translator(host, patient=True)
+    translator = None if host is None else hosts.translator(host, defer_turn_end=True)
     history = hashlib.sha256(os.fsencode(project))
     bad_lines, keys = [], []
     emitted = weight = 0

@@ -63,7 +63,7 @@ class Following:
         """Return a session's events of which no hook will tell."""
         session, key = translator.sessions[session_id], f"seen-{os.urandom(8).hex()}"
         give_up = not (self.hook_runs(session, origin) or self.is_recent(session, at))
-        events = translator.follow(session_id, key=key, at=at, give_up=give_up)
+        events = translator.follow(session_id, key=key, at=at, timed_out=give_up)
         events += turn_end.end_cancelled(translator.host, session, key=f"{key}-cancelled", at=at)
         for number, call in enumerate(session.calls.values()):
             if not (call.asked and call.started and origin.pid and origin.certain):

@@ -19,11 +19,10 @@ from observers.daemon.variables import AgentVariables
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
 from observers.hosts import DIALECTS, Translator, find_host, sender
-from observers.hosts.engine import whereabouts
 from observers.hosts.engine.payload import parse
 from observers.hosts.engine.state import Session
 from observers.paths import Project, marked_root
-from observers.util import log
+from observers.util import identity, log
 from observers.util.values import as_text
 
 _ENDED_KEPT = 100
@@ -53,7 +52,7 @@ class LiveSessions:
             raise ValueError(f"not JSON: {error}") from None
         host = sender(find_host(file.host), payload)
         state = self._hosts.setdefault(host.name, HostState())
-        translator = Translator(host, state.sessions, patient=True)
+        translator = Translator(host, state.sessions, defer_turn_end=True)
         said, body = translator.read(payload, fields.get("event") or None)
         session_id = said.session_id or ""
         known = state.origins.get(session_id)
@@ -104,7 +103,7 @@ class LiveSessions:
         held, self._held = self._held, set()
         self.following.forget_hooks(at)
         for name, state in self._hosts.items():
-            translator = Translator(DIALECTS[name], state.sessions, patient=True)
+            translator = Translator(DIALECTS[name], state.sessions, defer_turn_end=True)
             for session_id, origin in state.origins.items():
                 if origin.crashed or (name, session_id) in held:
                     continue
@@ -191,7 +190,7 @@ def _arrival(origin: Origin, events: list[Event], gated: GateResult | None = Non
 def _placed(event: Event, project: str) -> Event:
     if not isinstance(event, SessionStart | SessionRestore):
         return replace(event, project=project)
-    user, machine, branch = whereabouts.user(), whereabouts.machine(), whereabouts.branch(project)
+    user, machine, branch = identity.user(), identity.machine(), identity.branch(project)
     return replace(event, project=project, user=user, machine=machine, branch=branch)
 
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from observers import events
 from observers.config import Config
 from observers.events import Event, codec
-from observers.hosts.engine import whereabouts
 from observers.journal.entries import IMPORTED, PAST, Seen
 from observers.journal.imports import Mark, TranscriptRows
 from observers.journal.rows import EntryRow, row_of
@@ -19,6 +18,7 @@ from observers.paths import Project
 from observers.prices import Meter
 from observers.redact import redact_event
 from observers.runtime.survey import survey
+from observers.util import identity
 
 _STARTS = (events.SessionStart, events.SessionRestore)
 _Redacted = dict[int, tuple[Any, Any]]
@@ -30,7 +30,7 @@ class Preparer:
     def __init__(self, here: Project, config: Config) -> None:
         self._content = config.content
         self._meter = Meter(config.prices)
-        self._origin = {"user": whereabouts.user(), "machine": whereabouts.machine()}
+        self._origin = {"user": identity.user(), "machine": identity.machine()}
         self._root = cache(lambda cwd: cwd and str(Project.find(cwd, here.folders).root))
         active = [s.skill for s in survey(here, ("system", "user")).statuses if s.state == "active"]
         # As with live events, the journal takes only what some skill has declared.

@@ -144,7 +144,7 @@ def _parts(preparer: "Preparer", since: datetime | None, job: _ImportJob) -> lis
 
 def _mark(job: _ImportJob, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
     # A file that could not be opened may be mended with no change to its size or time.
-    settled = found.settled and bool(found.events or not found.problem)
+    settled = found.finished and bool(found.events or not found.problem)
     start = microseconds(since) if since else None
     problem = found.problem and as_text(found.problem)
     return Mark(job.key(source), source.size, source.modified, start, settled, problem)

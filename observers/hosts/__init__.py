@@ -68,6 +68,6 @@ def sender(host: Host, payload: object) -> Dialect:
     return next((guest for guest in guests if guest.recognizes(Payload(payload))), host)
 
 
-def translator(name: str, *, patient: bool = False) -> Translator:
+def translator(name: str, *, defer_turn_end: bool = False) -> Translator:
     """Return a new translator for the payloads of the host of that name."""
-    return Translator(DIALECTS.get(name) or find_host(name), patient=patient)
+    return Translator(DIALECTS.get(name) or find_host(name), defer_turn_end=defer_turn_end)

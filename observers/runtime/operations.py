@@ -285,11 +285,11 @@ class SessionBlock(_Operation):
     def __init__(
         self, runtime: Checker, session_id: str | None, fields: dict[str, Any], root: str | None
     ) -> None:
-        from observers.hosts.engine import whereabouts
+        from observers.util import identity
 
         self.id = session_id or _new_id("session")
-        branch = whereabouts.branch(root) if root else None
-        known = {"user": whereabouts.user(), "machine": whereabouts.machine(), "branch": branch}
+        branch = identity.branch(root) if root else None
+        known = {"user": identity.user(), "machine": identity.machine(), "branch": branch}
         super().__init__(runtime, events.SessionStart, known | fields | {"session_id": self.id})
 
     def _opened(self) -> None:

@@ -59,7 +59,7 @@ def test_the_reason_of_a_hook_that_overrules_a_stop_is_no_turn(home):
 
 
 def test_nor_is_it_while_the_transcript_has_yet_to_say_so():
-    feeder, payloads = translator(HOST, patient=True), recording(HOST, "prolonged")
+    feeder, payloads = translator(HOST, defer_turn_end=True), recording(HOST, "prolonged")
     found = [e for n, payload in enumerate(payloads) for e in feeder.feed(payload, key=str(n))]
     assert pick(found, "AfterConversationTurn", "prompt") == ["go @@a"]
 

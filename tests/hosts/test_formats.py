@@ -225,7 +225,7 @@ class TestClaudeCode:
         save(main, self.asked, *(answer(f"r{number}") for number in range(300)))
         payload = {"hook_event_name": "UserPromptSubmit", "transcript_path": str(main)}
         found += feeder.feed(payload, key="prompt", at=NOON)
-        found += feeder.follow("", key="follow", at=NOON + timedelta(seconds=400), give_up=False)
+        found += feeder.follow("", key="follow", at=NOON + timedelta(seconds=400), timed_out=False)
         write(moved, main.read_text() + json.dumps(answer("new")) + "\n")
         main.unlink()
         payload = {"hook_event_name": "Stop", "transcript_path": str(moved)}

@@ -33,7 +33,7 @@ def test_a_session_in_the_terminal(home):
 
 @pytest.mark.parametrize("name", ["tools", "subagent", "prolonged", "compact_auto"])
 def test_only_what_the_user_submitted_is_a_turn(name):
-    feeder = translator(HOST, patient=True)
+    feeder = translator(HOST, defer_turn_end=True)
     found = [e for n, p in enumerate(recording(HOST, name)) for e in feeder.feed(p, key=str(n))]
     assert pick(found + feeder.finish(key="end"), "AfterConversationTurn", "status") == ["ok"]
 
@@ -88,5 +88,5 @@ def test_a_request_that_is_written_after_its_turn_has_ended_still_belongs_to_it(
     ]
     rows = [{"timestamp": now.isoformat(), "systemPayload": {"uiEvent": r}} for r in requests]
     write(path, "".join(json.dumps(row) + "\n" for row in rows))
-    found = feeder.follow(prompt["session_id"], key="3", at=now, give_up=False)
+    found = feeder.follow(prompt["session_id"], key="3", at=now, timed_out=False)
     assert pick(found, "AfterModelCall", "turn_id") == ["s########1", None]

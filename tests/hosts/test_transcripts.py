@@ -30,7 +30,7 @@ class Conversation:
 
     def follow(self, second):
         """Return what the daemon would find in the transcript between two hooks."""
-        return self.feeder.follow("", key="f", at=NOON + timedelta(seconds=second), give_up=False)
+        return self.feeder.follow("", key="f", at=NOON + timedelta(seconds=second), timed_out=False)
 
     def send(self, second, name, **fields):
         payload = {"hook_event_name": name, "transcript_path": str(self.path), **fields}

@@ -13,6 +13,6 @@ def replay(host, name, home, edit=lambda: None):
     edit()
     text = (FIXTURES / "hosts" / host / f"{name}.jsonl").read_text()
     lines = text.replace("/home/user/.", f"{home}/.").splitlines()
-    feeder = translator(host, patient=True)
+    feeder = translator(host, defer_turn_end=True)
     found = [e for n, line in enumerate(lines) for e in feeder.feed(json.loads(line), key=str(n))]
     return found + feeder.finish(key="end")

@@ -29,7 +29,7 @@ class _Work(Struct, kw_only=True):
     stopped: bool = False
 
 
-class Retelling:
+class EventBuilder:
     """Takes a session's facts, and gives all its events at the end."""
 
     def __init__(self, host: Dialect) -> None:

@@ -12,7 +12,7 @@ from observers.events import Event
 from observers.hosts.engine import transcript
 from observers.hosts.engine.facts import Cursor
 from observers.hosts.engine.host import Host
-from observers.hosts.engine.import_events import Retelling
+from observers.hosts.engine.import_events import EventBuilder
 from observers.hosts.engine.transcript import Dated
 
 #: A session that has written nothing for this long is taken to be over.
@@ -37,7 +37,7 @@ class Past(Struct, frozen=True):
     #: Why some or all of it could not be read.
     problem: str | None
     #: If not, what is open has been left open, and a later reading may end it.
-    settled: bool
+    finished: bool
 
 
 def sources(host: Host, home: Path, environ: Mapping[str, str]) -> list[Source]:
@@ -69,18 +69,18 @@ def read(host: Host, paths: Sequence[str], now: datetime) -> list[Past]:
         return [Past([], f"{host.title}'s transcripts cannot be read", True) for _ in paths]
     cursors = [{"": Cursor(path)} for path in paths]
     facts = [list(transcript.read(host.reader, each)) for each in cursors]
-    return [_retell(host, *pair, now) for pair in zip(cursors, facts, strict=True)]
+    return [_build(host, *pair, now) for pair in zip(cursors, facts, strict=True)]
 
 
-def _retell(host: Host, cursors: dict[str, Cursor], facts: list[Dated], now: datetime) -> Past:
-    main, retelling = cursors[""], Retelling(host)
+def _build(host: Host, cursors: dict[str, Cursor], facts: list[Dated], now: datetime) -> Past:
+    main, builder = cursors[""], EventBuilder(host)
     for at, agent_id, fact in facts:
-        retelling.take(at, agent_id, fact)
-    events = retelling.finish(over=retelling.latest is None or now - retelling.latest > IDLE)
+        builder.take(at, agent_id, fact)
+    events = builder.finish(over=builder.latest is None or now - builder.latest > IDLE)
     problem = main.problem
     if main.offset and not (facts or main.recognized):
         problem = "its format is unknown"
     for cursor in cursors.values():
         if cursor.problem and not problem:
             problem = f"{os.path.basename(cursor.path)}: {cursor.problem}"
-    return Past(events, problem, settled=not retelling.session.started)
+    return Past(events, problem, finished=not builder.session.started)

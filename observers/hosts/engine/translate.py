@@ -27,9 +27,13 @@ class Translator:
     """
 
     def __init__(
-        self, host: Dialect, sessions: dict[str, Session] | None = None, *, patient: bool = False
+        self,
+        host: Dialect,
+        sessions: dict[str, Session] | None = None,
+        *,
+        defer_turn_end: bool = False,
     ) -> None:
-        self.host, self._patient = host, patient
+        self.host, self._defer_turn_end = host, defer_turn_end
         self.sessions = {} if sessions is None else sessions
 
     def read(self, payload: object, event: str | None = None) -> tuple[Envelope, Payload]:
@@ -120,20 +124,20 @@ class Translator:
             for event in list(step.events):
                 if isinstance(event, e.BeforeToolExecution) and event.call_id in session.calls:
                     step.end_call(session.calls[event.call_id], "denied", error=denial)
-        if not self._patient:
+        if not self._defer_turn_end:
             return ended + step.events + turn_end.end(self.host, session)
         return ended + step.events
 
-    def follow(self, session_id: str, *, key: str, at: datetime, give_up: bool) -> list[Event]:
+    def follow(self, session_id: str, *, key: str, at: datetime, timed_out: bool) -> list[Event]:
         """Return what the transcripts add, once every payload from before `at` has been applied.
 
         That includes the end of a turn that has stopped, if the transcript shows that it is over
-        or if we `give_up` waiting for that.
+        or if we `timed_out` waiting for that.
         """
         session = self.sessions[session_id]
         self._catch_up(session)
         told = self.host.end_unreported_calls(self.host, session, at)
-        if turn_end.is_over(session) or (give_up and session.turn and session.turn.stop):
+        if turn_end.is_over(session) or (timed_out and session.turn and session.turn.stop):
             return told + turn_end.end(self.host, session)
         if session.turn and session.turn.stop:
             return told

@@ -1,4 +1,4 @@
-"""Who works, on which machine and on which branch. No program is run to find out."""
+"""Find the user's name, the machine's name and the git branch, without running a program."""
 
 from contextlib import suppress
 
