@@ -22,11 +22,15 @@ from observers.report.tools import Tools
 from observers.report.turns import Turns, turn_of
 from observers.spans import Span, Tree
 
-when = itemgetter("timestamp")
+#: How many turns, decisions and notifications the page lists, whose tables scroll.
+LISTED_ON_PAGE = 2000
+
+Entries = Iterable[tuple[Event | Record | None, str]]
+_by_time = itemgetter("timestamp")
 
 
 class Figures(Struct):
-    """It is plain data, so the journal can keep it."""
+    """All that a report knows of some sessions. It is plain data, so it can be cached."""
 
     sessions: dict[str | None, SessionTotals] = {}
     turns: Turns = field(default_factory=Turns)
@@ -42,7 +46,7 @@ class Figures(Struct):
     listed: int = 100
     notified: int = 0
     projects: set[str | None] = set()
-    #: The numbers of events and of records, by their skills as the journal joins them.
+    #: The numbers of events and of records, by the value of the journal's `skills` column.
     seen: dict[str, int] = {}
     recorded: dict[str, int] = {}
     #: How many entries there were, and how many of them this release cannot read.
@@ -51,7 +55,7 @@ class Figures(Struct):
 
     @classmethod
     def listing(cls, most: int) -> "Figures":
-        """Return empty figures that will list so many turns, decisions and notifications."""
+        """Return empty figures that will list up to `most` turns, decisions and notifications."""
         return cls(turns=Turns(most), permissions=Permissions(most), listed=most)
 
     def merge(self, other: "Figures") -> None:
@@ -63,7 +67,9 @@ class Figures(Struct):
         self.chains.merge(other.chains)
         self.checkpoints.merge(other.checkpoints)
         self.skills.merge(other.skills)
-        self.notifications = keep_top(self.notifications + other.notifications, self.listed, when)
+        self.notifications = keep_top(
+            self.notifications + other.notifications, self.listed, _by_time
+        )
         self.notified += other.notified
         self.projects |= other.projects
         for name in ("files", "seen", "recorded"):
@@ -75,18 +81,13 @@ class Figures(Struct):
 if TYPE_CHECKING:
     from observers.report.timeline import Timeline
 
-#: How many turns, decisions and notifications the page lists, whose tables scroll.
-LISTED_ON_PAGE = 2000
-
-Entries = Iterable[tuple[Event | Record | None, str]]
-
 
 def aggregate(entries: Entries, prices: Prices, timeline: "Timeline | None" = None) -> Figures:
     """Return the figures of `entries`, and fill `timeline` with them.
 
-    Each session's must be in order. How sessions lie among each other changes no figure.
+    Each session's entries must be in order. How sessions are interleaved changes no figure.
     """
-    return _Aggregator(prices, timeline).of(entries)
+    return _Aggregator(prices, timeline).run(entries)
 
 
 class _Aggregator:
@@ -108,7 +109,7 @@ class _Aggregator:
             **dict.fromkeys(COUNTED, self._count),
         }
 
-    def of(self, entries: Entries) -> Figures:
+    def run(self, entries: Entries) -> Figures:
         figures, tree, timeline = self._figures, self._tree, self._timeline
         seen: defaultdict[str, int] = defaultdict(int)
         for entry, skills in entries:
@@ -117,7 +118,8 @@ class _Aggregator:
                 continue
             seen[skills] += 1
             figures.projects.add(entry.project)
-            for rerun in self._reruns[kind := type(entry)]:
+            kind = type(entry)
+            for rerun in self._reruns[kind]:
                 rerun.add(entry, skills)
             span = tree.add(entry)
             if kind in self._handlers:
@@ -139,12 +141,12 @@ class _Aggregator:
         for span in self._tree.ended():
             self._add_span(span)
         for name, session in self._tree.sessions.items():
-            figures.sessions[name] = self._totals[name].of(session)
+            figures.sessions[name] = self._totals[name].with_span(session)
         figures.chains.unloading = True
         self._chains.finish()
         figures.turns.finish()
         figures.skills.finish()
-        keep_top(figures.notifications, figures.listed, when)
+        keep_top(figures.notifications, figures.listed, _by_time)
         return figures
 
     def _add_record(self, record: Record | None, skills: str) -> None:
@@ -156,7 +158,7 @@ class _Aggregator:
         if record.kind not in ("failure", "dropped"):
             figures.recorded[skills] = figures.recorded.get(skills, 0) + 1
         if record.kind == "notification":
-            add_candidate(figures.notifications, _notification(record), figures.listed, when)
+            add_candidate(figures.notifications, _notification(record), figures.listed, _by_time)
             figures.notified += 1
         if record.scope == "system":
             if (record.skill, record.kind) == ("error-chains", "chain"):

@@ -1,4 +1,4 @@
-"""The two functions for embedders."""
+"""The public functions, for programs that embed us."""
 
 import os
 from datetime import UTC, datetime
@@ -21,7 +21,7 @@ def summarize(
 ) -> dict[str, Any]:
     """Return what `observers report --json` prints. With no filter it covers the whole journal.
 
-    `session` is an id or its unique start. `project` is any folder of a project, and takes in its
+    `session` is an id or its unique start. `project` is any folder of a project, and includes its
     worktrees. A time with no zone is local, and `home` is as in `Runtime.load`.
     Flush a runtime first, to include its latest events. Raises `ObserversError`
     if the journal cannot be read.

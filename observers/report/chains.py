@@ -1,4 +1,4 @@
-"""Error chains, each once, however many processes saw a part of it."""
+"""Error chains, without the duplicates that several processes record for one chain."""
 
 from datetime import datetime
 from typing import Any
@@ -24,16 +24,16 @@ class ErrorChain(msgspec.Struct, kw_only=True):
     session_id: str | None = None
 
 
-#: Whether a chain was still open after the last event, when it ended, and the chain.
+#: (Is it still open after the last event, when it ended, the chain).
 _Ended = tuple[bool, datetime, ErrorChain]
 
 
 class Chains(msgspec.Struct):
-    """Works from the events. Where those have no content, only the live skill knew the targets."""
+    """Chains from rerunning the skill, or from its records if the events have no content."""
 
     found: dict[str, _Ended] = {}
     recorded: dict[str, _Ended] = {}
-    #: Whether the skill has had the last event, and is giving up the chains that are open.
+    #: Whether the skill is being unloaded, so that the chains it records now are still open.
     unloading: bool = False
 
     def add_found(self, kind: str, data: dict[str, Any], event: Event) -> None:
@@ -55,16 +55,16 @@ class Chains(msgspec.Struct):
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the chains in the order in which they ended, and then those that are open."""
-        blind = {chain.session_id for _, _, chain in self.recorded.values()}
+        withheld = {chain.session_id for _, _, chain in self.recorded.values()}
         found = {
             chain.chain_id: (is_open, time, chain)
             for is_open, time, chain in self.found.values()
-            if chain.target != "" or not (chain.error == WITHHELD or chain.session_id in blind)
+            if chain.target != "" or not (chain.error == WITHHELD or chain.session_id in withheld)
         }
-        chains = sorted((found | self.recorded).values(), key=_place)
+        chains = sorted((found | self.recorded).values(), key=_sort_key)
         return [msgspec.structs.asdict(chain) for _, _, chain in chains]
 
 
-def _place(ended: _Ended) -> tuple[bool, object]:
+def _sort_key(ended: _Ended) -> tuple[bool, object]:
     is_open, time, chain = ended
     return is_open, chain.session_id or "" if is_open else time

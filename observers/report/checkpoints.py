@@ -31,7 +31,7 @@ class Checkpoints(Struct):
     made: dict[str | None, list[float | None]] = {}
     failed: int = 0
     good: list[_WorkSinceCheckpoint] = []
-    #: The events that were commits, by session.
+    #: The ids of the events that were commits, by session.
     commits: dict[str | None, set[str | None]] = {}
 
     def add(self, checkpoint: events.AfterCheckpoint) -> None:
@@ -54,7 +54,7 @@ class Checkpoints(Struct):
         self.commits |= other.commits
 
     def to_dict(self, lengths: Mapping[str | None, float]) -> dict[str, Any]:
-        """`lengths` holds every session's, in milliseconds."""
+        """`lengths` has the duration of every session, in milliseconds."""
         library: dict[frozenset[str], list[_WorkSinceCheckpoint]] = {}
         for work in sorted(self.good, key=lambda work: work.timestamp):
             library.setdefault(frozenset(work.tools), []).append(work)

@@ -52,7 +52,7 @@ def local_time(timestamp: str, form: str = "%Y-%m-%d %H:%M") -> str:
 
 
 def duration(ms: float | None) -> str:
-    """Return `12 ms`, `1.5 s`, `3m 20s` or `2h 05m`, or `-` for a time that nobody took."""
+    """Return `12 ms`, `1.5 s`, `3m 20s` or `2h 05m`, or `-` for an unknown time."""
     if ms is None:
         return "-"
     if ms < 999.5:
@@ -64,7 +64,7 @@ def duration(ms: float | None) -> str:
 
 
 def cost(row: Mapping[str, Any]) -> str:
-    """Return a row's cost. What is unknown says so, and what is tiny does not look free."""
+    """Return a row's cost. An unknown part is marked, and a tiny amount is not shown as 0."""
     known = row["known_cost_usd"]
     if known is None:
         return "unknown"
@@ -86,7 +86,7 @@ def keep_top(rows: list[_Row], most: int, key: Callable[[_Row], Any]) -> list[_R
 
 
 def add_candidate(rows: list[_Row], row: _Row, most: int, key: Callable[[_Row], Any]) -> None:
-    """Add a row to those that `keep_top` will choose from, which stay few."""
+    """Add a row for a later `keep_top`, and trim the list now if it has grown long."""
     rows.append(row)
     if len(rows) > 4 * most:
         keep_top(rows, most, key)

@@ -21,7 +21,7 @@ from observers.report.timeline import Timeline
 _STYLES = ("page.css", "tables.css", "waterfall.css")
 _SCRIPTS = ("model", "details", "overview", "waterfall", "charts", "tables", "main")
 _BARS = 6
-#: Each part of the turns' time: its label, and its colour.
+#: Each part of the turns' time: its label, and the CSS class of its colour.
 _PARTS = {
     "model_ms": ("Model", "model"),
     "tool_ms": ("Tools", "tool"),

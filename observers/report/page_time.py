@@ -13,7 +13,7 @@ from observers.paths import Project
 from observers.prices import Prices, Spending, tokens_of
 from observers.report.formats import iso, local_time
 
-# Clocks are changed on a quarter of an hour.
+# A UTC offset changes only on a quarter of an hour.
 _QUARTER_MS = 900_000
 
 
@@ -33,7 +33,7 @@ class Days:
             self._day(end).partial = True
 
     def add_pruned(self, here: Project, query: Query) -> None:
-        """Add the usage that outlasts the journal's entries, as the report's total does."""
+        """Add the usage of pruned entries, as the report's total does."""
         prices = Prices(load_config(here)[0].prices)
         for end in pruned_usage(here.folders.journal_file, query):
             self.add(end, prices.of(end) if isinstance(end, AfterModelCall) else None)

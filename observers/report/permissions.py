@@ -11,11 +11,11 @@ from observers.events.meaning import target_of
 from observers.report.formats import add_candidate, iso, keep_top
 
 _COUNTS = ("requested", "allowed", "denied", "unknown")
-_when = itemgetter("timestamp")
+_by_time = itemgetter("timestamp")
 
 
 def verdict_of(decision: str | None) -> str:
-    """Return `allowed`, `denied` or `unknown`, for a decision in any host's words."""
+    """Return `allowed`, `denied` or `unknown`, whatever word the host used."""
     word = (decision or "").lower()
     if word.startswith(("allow", "approve", "accept", "grant")):
         return "allowed"
@@ -33,7 +33,8 @@ class Permissions(Struct):
         self._count(event.tool_name, "requested")
 
     def add_decision(self, event: events.PermissionResolved) -> None:
-        self._count(event.tool_name, verdict := verdict_of(event.decision))
+        verdict = verdict_of(event.decision)
+        self._count(event.tool_name, verdict)
         row = {
             "tool": event.tool_name,
             "target": target_of(event.arguments),
@@ -42,19 +43,19 @@ class Permissions(Struct):
             "timestamp": iso(event.timestamp),
             "session_id": event.session_id,
         }
-        add_candidate(self.latest, row, self.listed, _when)
+        add_candidate(self.latest, row, self.listed, _by_time)
 
     def add_trust(self, event: events.TrustVerification) -> None:
         about = {"name": event.name, "path": event.path, "decision": event.decision}
-        self._note_trust({**about, "timestamp": iso(event.timestamp)})
+        self._keep_latest_trust({**about, "timestamp": iso(event.timestamp)})
 
     def merge(self, other: "Permissions") -> None:
         for name, counts in other.tools.items():
             for key, number in counts.items():
                 self._count(name, key, number)
-        self.latest = keep_top(self.latest + other.latest, self.listed, _when)
+        self.latest = keep_top(self.latest + other.latest, self.listed, _by_time)
         for row in other.trust.values():
-            self._note_trust(row)
+            self._keep_latest_trust(row)
 
     def to_dict(self) -> dict[str, Any]:
         counted = {name: Counter(counts) for name, counts in self.tools.items()}
@@ -62,7 +63,7 @@ class Permissions(Struct):
         return {
             **{key: sum(counts[key] for counts in counted.values()) for key in _COUNTS},
             "tools": [{"name": name, **{key: n[key] for key in _COUNTS}} for name, n in ranked],
-            "decisions": keep_top(self.latest, self.listed, _when),
+            "decisions": keep_top(self.latest, self.listed, _by_time),
             "trust": list(self.trust.values()),
         }
 
@@ -70,5 +71,5 @@ class Permissions(Struct):
         counts = self.tools.setdefault(tool, {})
         counts[key] = counts.get(key, 0) + number
 
-    def _note_trust(self, row: dict[str, Any]) -> None:
-        self.trust[row["path"]] = max(row, self.trust.get(row["path"], row), key=_when)
+    def _keep_latest_trust(self, row: dict[str, Any]) -> None:
+        self.trust[row["path"]] = max(row, self.trust.get(row["path"], row), key=_by_time)

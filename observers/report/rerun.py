@@ -31,14 +31,14 @@ class Rerun:
         runner = Runner(sources, str(folder), events.ALL, skill)
         if failure := runner.load():
             raise RuntimeError(f"the system skill {name} did not load:\n{failure['traceback']}")
-        # Called directly, so that a fault of ours or a Ctrl-C ends the report.
+        # Called directly, so that a bug of ours or a Ctrl-C ends the report.
         self._handlers = runner.handlers
         # In the journal, an unload is only the end of one process among many.
         self._unload = self._handlers.pop(events.BeforeSkillUnload, None)
         self.kinds = frozenset(self._handlers)
 
     def add(self, event: Event, skills: str) -> None:
-        """Hand over one of `kinds`, if the skill saw it then: a disabled one stays silent."""
+        """Deliver an event of one of `kinds`, unless the live skill missed it, as when disabled."""
         if self._mark in skills:
             self._event = event
             self._handlers[type(event)](event)

@@ -1,4 +1,4 @@
-"""From the way in which a user names a session or a project to the journal's entries."""
+"""Turn a user's choice of session, project and time into a query of the journal."""
 
 import os
 from contextlib import suppress
@@ -14,7 +14,7 @@ from observers.paths import Folders, Project, real
 from observers.trust.decide import repository_of_worktree
 from observers.util import files
 
-_NAMED = 5
+_MAX_LISTED = 5
 
 
 def select(
@@ -26,9 +26,9 @@ def select(
     since: datetime | None = None,
     before: datetime | None = None,
 ) -> Query:
-    """Return the entries meant. Every command and function chooses entries through this.
+    """Return the query for these filters. Every command and function selects through this.
 
-    `session` may be the start of an id. `project` is any folder of one, and takes in its worktrees.
+    `session` may be the start of an id. `project` is any folder of one, and includes its worktrees.
     """
     journal, query = folders.journal_file, Query(since=since, before=before)
     if session is not None:
@@ -41,18 +41,18 @@ def select(
 
 
 def _whole_id(journal: Path, prefix: str) -> str:
-    found = reader.sessions_from(journal, prefix, _NAMED + 1)
+    found = reader.sessions_from(journal, prefix, _MAX_LISTED + 1)
     # Or purging "s1" a second time would erase "s10".
     if reader.was_purged(journal, prefix):
         return prefix
     if len(found) > 1 and prefix not in found:
-        some = ", ".join(found[:_NAMED]) + (", and more" if found[_NAMED:] else "")
+        some = ", ".join(found[:_MAX_LISTED]) + (", and more" if found[_MAX_LISTED:] else "")
         raise ObserversError(f"{prefix!r} starts more than one session's id: {some}. Give more.")
     return found[0] if found else prefix
 
 
 def _worktrees(journal: Path, root: Path) -> tuple[str, ...]:
-    """Return those that git knows of, and the deleted ones that agents had made inside `root`."""
+    """Return the worktrees that git knows of, and deleted ones that agents made in `root`."""
     found = set()
     for pointer in root.glob(".git/worktrees/*/gitdir"):
         with suppress(OSError, ValueError):

@@ -16,30 +16,32 @@ from observers.report.formats import brief, iso
 from observers.report.turns import PARTS, PROMPT_CHARS, TurnFigures, time_of
 from observers.spans import SessionSpan, Span
 
-#: The model of the tokens that only a turn has counted.
+#: The model name for tokens that a turn reported, and no model call did.
 UNKNOWN_MODEL = "unknown"
 
 
 class SessionUsage(msgspec.Struct):
-    """One session's. Each request is priced by itself, as a long one may cost more for a token."""
+    """One session's usage. Requests are priced one by one, as a long one may cost extra."""
 
     models: dict[str, Spending] = {}
     turns: Spending = msgspec.field(default_factory=Spending)
 
     def add_call(self, call: events.AfterModelCall, prices: Prices) -> float | None:
         """Count a model call, and return its cost if that is known."""
-        if (spending := self.models.get(call.model)) is None:
+        spending = self.models.get(call.model)
+        if spending is None:
             spending = self.models[call.model] = Spending()
         return spending.add_call(call, prices)
 
     def add_turn(self, turn: events.AfterConversationTurn) -> None:
         self.turns.add_turn(turn)
 
-    def accounts(self) -> list[tuple[str, Spending]]:
+    def per_model(self) -> list[tuple[str, Spending]]:
         """Return what each model used. A turn's tokens count only where no call had any."""
         found, turns = list(self.models.items()), self.turns
         if turns.counted and not any(used.counted for _, used in found):
-            found.append((UNKNOWN_MODEL, unknown := Spending()))
+            unknown = Spending()
+            found.append((UNKNOWN_MODEL, unknown))
             unknown.add(Tokens(turns.input_tokens, turns.output_tokens), None, 0)
         return found
 
@@ -48,16 +50,16 @@ def total_of(sessions: Iterable[SessionUsage]) -> Spending:
     total = Spending()
     for usage in sessions:
         total.partial |= usage.turns.partial
-        for _, used in usage.accounts():
+        for _, used in usage.per_model():
             total.merge(used)
     return total
 
 
 def by_model(sessions: Iterable[SessionUsage]) -> list[dict[str, Any]]:
-    """Return a row for each model, the dearest first."""
+    """Return a row for each model, the most expensive first."""
     models: defaultdict[str, Spending] = defaultdict(Spending)
     for usage in sessions:
-        for model, used in usage.accounts():
+        for model, used in usage.per_model():
             models[model].merge(used)
     ranked = sorted(models.items(), key=lambda row: (-row[1].known_cost_usd, row[0]))
     return [{"model": model, "calls": used.calls, **used.to_dict()} for model, used in ranked]
@@ -70,7 +72,7 @@ _SPANS = {
     "agent": "sub_agents",
     "compaction": "compactions",
 }
-#: The events that are counted as they are.
+#: The events that are only counted, and the name of each count.
 COUNTED: dict[type[Event], str] = {
     events.AgentError: "agent_errors",
     events.AppCrash: "crashes",
@@ -95,8 +97,8 @@ class SessionTotals(Struct, gc=False):
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0))
     times: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_SPANS, 0.0))
     waiting_ms: float = 0.0
-    #: When each answer of this turn was inferred, and the wait that it gave.
-    deduced: list[tuple[datetime, float]] = []
+    #: For each inferred answer to a permission request in this turn: its time, and the wait.
+    inferred_waits: list[tuple[datetime, float]] = []
     parts: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
     usage: SessionUsage = field(default_factory=SessionUsage)
     #: Whether it has a span, or anything else that is counted.
@@ -106,13 +108,15 @@ class SessionTotals(Struct, gc=False):
     def duration_ms(self) -> float:
         return SessionSpan(self.first, self.last, self.host, self.project).duration_ms
 
-    def of(self, session: SessionSpan) -> "SessionTotals":
-        """Take in what the tree knows of the session, and return these totals."""
-        self.widen(session.first, session.last, session.host, session.project)
+    def with_span(self, session: SessionSpan) -> "SessionTotals":
+        """Add the times, host, project and branch of the session's span, and return these totals."""
+        self.extend_to(session.first, session.last, session.host, session.project)
         self.branch = getattr(session.start, "branch", None)
         return self
 
-    def widen(self, first: datetime, last: datetime, host: str | None, project: str | None) -> None:
+    def extend_to(
+        self, first: datetime, last: datetime, host: str | None, project: str | None
+    ) -> None:
         if self.last < self.first:
             self.host, self.project = host, project
         self.first, self.last = min(self.first, first), max(self.last, last)
@@ -123,7 +127,7 @@ class SessionTotals(Struct, gc=False):
 
     def add(self, span: Span, status: str, took: float | None) -> None:
         self.worked, kind = True, span.kind
-        # A turn that is still going is worth a mention. A call is counted when it has an outcome.
+        # An unfinished turn is counted, but a call only once it has an outcome.
         if status != "unfinished" or kind == "turn":
             self.counts[_SPANS[kind]] += 1
             self.times[kind] += took or 0.0
@@ -134,15 +138,16 @@ class SessionTotals(Struct, gc=False):
             self.waiting_ms += waited or 0.0
             self.counts["untimed_waits"] += waited is None
             if waited and wait.answered and wait.answered.inferred:
-                self.deduced.append((wait.answered.timestamp, waited))
+                self.inferred_waits.append((wait.answered.timestamp, waited))
 
     def add_turn(self, turn: TurnFigures, end: Event | None) -> None:
-        for noticed, waited in self.deduced:
-            # The agent told of neither: we learnt of them from whatever came next, however late.
+        for noticed, waited in self.inferred_waits:
+            # The answer and the turn's end were both inferred from a later event, which may
+            # have come much later. So the length of the wait is unknown.
             if end and end.inferred and end.timestamp == noticed:
                 self.waiting_ms -= waited
                 self.counts["untimed_waits"] += 1
-        self.deduced.clear()
+        self.inferred_waits.clear()
         if turn.parts:
             self.parts = [*map(add, self.parts, turn.parts)]
         if turn.prompt and turn.began < self.prompted:

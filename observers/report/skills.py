@@ -24,7 +24,7 @@ from observers.runtime.survey import survey
 class _Use(msgspec.Struct):
     number: int
     latest: datetime
-    #: By a name that tells one from another even once it has been stored.
+    #: By a key that stays unique after the figures have been cached.
     turns: dict[str, TurnFigures] = {}
 
     def merge(self, other: "_Use") -> None:
@@ -58,23 +58,23 @@ class SkillUse(msgspec.Struct):
         installed = _installed(here, roots)
         rows: defaultdict[str, list[_Use]] = defaultdict(list)
         for (name, path), use in self.uses.items():
-            rows[self._one_name(name, path, installed)].append(use)
+            rows[self._canonical_name(name, path, installed)].append(use)
         used = sorted(starmap(_row, rows.items()), key=lambda row: (-row["uses"], row["name"]))
-        taken = {_full_name(s) for name in rows for s in _called(name, installed)}
+        taken = {_full_name(s) for name in rows for s in _skills_named(name, installed)}
         unused = [
             {"name": s.name, "scope": s.scope, "path": str(s.path), "observes": bool(s.hooks)}
-            for s in _once_each(installed)
+            for s in _without_duplicates(installed)
             if _full_name(s) not in taken and _is_offered(s, here)
         ]
         return {"used": used, "never_used": unused}
 
-    def _one_name(self, name: str, path: str | None, installed: list[Skill]) -> str:
+    def _canonical_name(self, name: str, path: str | None, installed: list[Skill]) -> str:
         """Agents call a plugin's skill `demo:x` or `x`. Return the first, where that is certain."""
-        there = meant_by(name, path, installed) if path else []
-        meant = there or meant_by(name, None, installed)
+        at_path = meant_by(name, path, installed) if path else []
+        meant = at_path or meant_by(name, None, installed)
         names = {_full_name(skill) if skill.plugin_name else name for skill in meant}
         if not names and ":" not in name:
-            # It has been removed since, so only the other uses can tell whose it was.
+            # It has been removed since, so only the other uses can show its plugin.
             names = {other for other, _ in self.uses if other.endswith(f":{name}")}
         return names.pop() if len(names) == 1 else name
 
@@ -84,17 +84,17 @@ def _full_name(skill: Skill) -> str:
 
 
 def _is_offered(skill: Skill, here: Project) -> bool:
-    """No agent looks in our own folders, so a skill there only observes, and cannot be used."""
+    """No agent looks in our own folders, so a skill at_path only observes, and cannot be used."""
     return not any(is_within(skill.manifest, f) for f in (here.folders.config, here.folders.site))
 
 
-def _called(name: str, installed: list[Skill]) -> list[Skill]:
+def _skills_named(name: str, installed: list[Skill]) -> list[Skill]:
     """Return the skills that a row may stand for, so that none is wrongly said to be unused."""
     exact = [skill for skill in installed if _full_name(skill) == name]
     return exact or meant_by(name.rpartition(":")[2], None, installed)
 
 
-def _once_each(installed: list[Skill]) -> list[Skill]:
+def _without_duplicates(installed: list[Skill]) -> list[Skill]:
     """Leave out plugins that are switched off, and a second agent's copy of one."""
     found: dict[object, Skill] = {}
     for skill in installed:
@@ -136,7 +136,7 @@ def observers_of(
 ) -> list[dict[str, Any]]:
     """Return a row for each observer that is in the entries, or is installed here.
 
-    `seen` and `recorded` count events and records by their skills, as the journal joins them.
+    `seen` and `recorded` count events and records by the journal's `skills` column.
     `state` is today's, and is `None` for an observer that is not installed here.
     """
     states = {s.skill.label: s.state for s in reversed(survey(here).statuses)}

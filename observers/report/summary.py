@@ -34,7 +34,8 @@ def read_summary(
     """Return the JSON form of a report on the entries of `query`, and fill `timeline` with them.
 
     `here` gives the user's folders, and the project whose observers' states are shown. Only a
-    process of our own, with one thread, may let this `fork`.
+    process of our own, with one thread, may let this `fork`. `progress` and `part_entries` are
+    for a large journal: see `read_figures`.
     """
     config, warnings = load_config(here)
     journal, prices = here.folders.journal_file, Prices(config.prices)
@@ -60,7 +61,8 @@ def read_summary(
 def _to_dict(figures: Figures, pruned: int, here: Project, query: Query) -> dict[str, Any]:
     sessions = dict(sorted(figures.sessions.items(), key=lambda pair: pair[1].first))
     named = {name: session for name, session in sessions.items() if name is not None}
-    # Beside sessions, what has none is mostly our own loading and unloading.
+    # Events with no session are mostly our own loading and unloading, so their times count only
+    # if they include real work, or if there is no session at all.
     worked = not named or (None in sessions and sessions[None].worked)
     timed = list((sessions if worked else named).values())
     usages = [session.usage for session in sessions.values()]
@@ -108,7 +110,7 @@ def _add_pruned(
     pruned, totals = 0, defaultdict(SessionTotals, sessions)
     for event in pruned_usage(journal, query):
         session = totals[event.session_id]
-        session.widen(event.timestamp, event.timestamp, event.host, event.project)
+        session.extend_to(event.timestamp, event.timestamp, event.host, event.project)
         if isinstance(event, AfterModelCall):
             session.usage.add_call(event, prices)
             session.count("model_calls")
@@ -117,7 +119,7 @@ def _add_pruned(
         pruned += event.session_id is None  # No summary counts it.
     for summary in pruned_sessions(journal, query):
         session = totals[summary.session_id]
-        session.widen(summary.first, summary.last, summary.host, summary.project)
+        session.extend_to(summary.first, summary.last, summary.host, summary.project)
         session.prompt = brief(summary.prompt, PROMPT_CHARS) or session.prompt
         session.branch = session.branch or summary.branch
         pruned += summary.events

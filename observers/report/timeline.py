@@ -15,7 +15,7 @@ from observers.journal.entries import Record
 from observers.journal.reader import labels_in
 from observers.report import formats
 from observers.report.formats import brief, iso
-from observers.report.page_text import readable, shown
+from observers.report.page_text import readable, readable_json
 from observers.report.page_time import Days
 from observers.report.permissions import verdict_of
 from observers.spans import Span
@@ -26,17 +26,17 @@ from observers.util.values import cut
 MAX_ROWS = 50_000
 MAX_CHARS = 4000
 MAX_ITEMS = 100
-_WHOLE = "; `observers log --json` prints them"
+_CUT_HINT = "; `observers log --json` prints them"
 
-# For each event that is no part of a span: the fields that say, in a line, what happened.
-_TOLD = ("tool_name", "name", "model", "decision", "quality_score", "error", "reason")
+# The fields that sum up an event which is not part of a span.
+_NOTE_FIELDS = ("tool_name", "name", "model", "decision", "quality_score", "error", "reason")
 # This skill watches unloads only to end its chains, which is nothing that the agent did.
 _HOUSEKEEPING = "\nsystem:error-chains\n"
-_LONG = CONTENT_FIELDS | {"data", "tools", "tags", "reason"}
+_LONG_FIELDS = CONTENT_FIELDS | {"data", "tools", "tags", "reason"}
 
 
 class TimelineRow(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """As the page's script reads it. Times are milliseconds, and `start` is since 1970."""
+    """A row, as the page's script reads it. Times are milliseconds, and `start` is since 1970."""
 
     #: `session`, a kind of span, `wait`, `event` or `record`.
     kind: str
@@ -47,12 +47,12 @@ class TimelineRow(msgspec.Struct, kw_only=True, omit_defaults=True):
     status: str = "ok"
     cost: float | None = None
     session: str | None = None
-    #: The number of the row above it in the tree.
+    #: The index of its parent row.
     parent: int | None = None
     #: The time of its first event, as a summary writes it.
     stamp: str = ""
     events: list[str] = []
-    #: Those of `events`, in the same order.
+    #: The ids of `events`, in the same order.
     ids: list[str] = []
     skills: list[str] = []
     details: dict[str, Any] = {}
@@ -60,7 +60,7 @@ class TimelineRow(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 class Timeline:
     def __init__(self) -> None:
-        #: Each row, and the span that it shows or else happened in.
+        #: Each row, with the span that it shows or that its event happened in.
         self._rows: deque[tuple[TimelineRow, Span | None]] = deque(maxlen=MAX_ROWS)
         self.added = 0
         self.days = Days()
@@ -74,14 +74,14 @@ class Timeline:
         last, took = span.last, span.duration_ms
         parts = [part for part in (span.start, span.error, span.end) if part]
         details = {name: value for part in parts for name, value in _fields(part).items()}
-        # A host's figure leaves out the wait for permission, which came before the work did.
+        # A host's duration leaves out the wait for permission, which came before the work.
         start = _ms(parts[0]) if took is None else _ms(last) - took
         start = max(start, _ms(span.start)) if span.start else start
         name, note = _describe(span.kind, details)
         row = TimelineRow(
             kind=span.kind,
             name=name,
-            note=_in_a_line(note),
+            note=_one_line(note),
             start=round(start, 3),
             duration=None if took is None else round(took, 3),
             status=span.status,
@@ -99,12 +99,12 @@ class Timeline:
             span.note = (span.note or "") + skills
         elif not (isinstance(event, e.BeforeSkillUnload) and skills == _HOUSEKEEPING):
             details, name = _fields(event), type(event).__name__
-            told = " · ".join(str(details[key]) for key in _TOLD if key in details)
-            told = event.path if isinstance(event, e.AfterFileEdit) else told
+            note = " · ".join(str(details[key]) for key in _NOTE_FIELDS if key in details)
+            note = event.path if isinstance(event, e.AfterFileEdit) else note
             row = TimelineRow(
                 kind="event",
                 name=name,
-                note=_in_a_line(told),
+                note=_one_line(note),
                 start=_ms(event),
                 status=_status(event),
                 stamp=details["timestamp"],
@@ -117,11 +117,11 @@ class Timeline:
     def add_record(self, record: Record, skills: str, turn: Span | None) -> None:
         details = {"record": record.kind, "skill": record.skill, "event_id": record.event_id}
         facts = ((key, value) for key, value in record.data.items() if value is not None)
-        said = (f"{key}={value}" for key, value in facts if not key.endswith(("_id", "_ids")))
+        pairs = (f"{key}={value}" for key, value in facts if not key.endswith(("_id", "_ids")))
         row = TimelineRow(
             kind="record",
             name=f"{record.skill}: {record.kind}",
-            note=_in_a_line(" ".join(said)),
+            note=_one_line(" ".join(pairs)),
             stamp=iso(record.timestamp),
             start=_ms(record),
             status="error" if record.kind in ("failure", "dropped") else "ok",
@@ -138,7 +138,7 @@ class Timeline:
         of_event = {(row.session, name): span for row, span in self._rows for name in row.ids}
         known = {session["session_id"]: _session(session) for session in totals}
         sessions: dict[str | None, TimelineRow] = {}
-        held: defaultdict[int, list[TimelineRow]] = defaultdict(list)
+        children: defaultdict[int, list[TimelineRow]] = defaultdict(list)
         for row, span in sorted(self._rows, key=lambda item: item[0].start):
             if row.session not in sessions:
                 name = readable(row.session or "No session")
@@ -152,16 +152,16 @@ class Timeline:
             elif span and row.events == ["PermissionRequested"]:
                 _show_wait(row, span)
             lineage = map(of_span.get, span.lineage()) if span else ()
-            holders = (holder for holder in lineage if holder and holder is not row)
-            held[id(next(holders, session))].append(row)
-        return list(_flatten(list(sessions.values()), held))
+            ancestors = (ancestor for ancestor in lineage if ancestor and ancestor is not row)
+            children[id(next(ancestors, session))].append(row)
+        return list(_flatten(list(sessions.values()), children))
 
     def _add(self, row: TimelineRow, skills: str, session: str | None, span: Span | None) -> None:
         row.session, row.name = session, readable(row.name)
         row.skills = sorted(set(filter(None, labels_in(skills))))
-        for name in row.details.keys() & _LONG:
-            row.details[name] = cut(row.details[name], MAX_CHARS, MAX_ITEMS, _WHOLE)
-        row.details = shown(row.details)
+        for name in row.details.keys() & _LONG_FIELDS:
+            row.details[name] = cut(row.details[name], MAX_CHARS, MAX_ITEMS, _CUT_HINT)
+        row.details = readable_json(row.details)
         self._rows.append((row, span))
         self.added += 1
 
@@ -169,17 +169,17 @@ class Timeline:
 def _session(totals: dict[str, Any]) -> TimelineRow:
     cost = formats.cost(totals) if totals["model_calls"] or totals["input_tokens"] else None
     where = totals["project"] and formats.project_label(totals["project"], totals["branch"])
-    told = ("prompt", "host", "project", "branch", "session_id", "turns", "tool_calls")
-    details = {key: totals[key] for key in told} | {"cost": cost}
+    keys = ("prompt", "host", "project", "branch", "session_id", "turns", "tool_calls")
+    details = {key: totals[key] for key in keys} | {"cost": cost}
     details["waiting"] = totals["waiting_ms"] and formats.duration(totals["waiting_ms"])
     return TimelineRow(
         kind="session",
-        name=_in_a_line(totals["prompt"]) or readable(totals["session_id"]),
-        note=_in_a_line(" · ".join(filter(None, (totals["host"], where, cost)))),
+        name=_one_line(totals["prompt"]) or readable(totals["session_id"]),
+        note=_one_line(" · ".join(filter(None, (totals["host"], where, cost)))),
         start=round(datetime.fromisoformat(totals["first"]).timestamp() * 1000, 3),
         duration=totals["duration_ms"],
         session=totals["session_id"],
-        details=shown({key: value for key, value in details.items() if value}),
+        details=readable_json({key: value for key, value in details.items() if value}),
     )
 
 
@@ -189,24 +189,26 @@ def _show_wait(request: TimelineRow, span: Span) -> None:
     if wait is None or not (took := span.length_of(wait)):
         return
     end, answer = list(span.lineage())[-1].end, wait.answered
-    # We learnt of both the answer and the turn's end from whatever came next, however late.
+    # If the answer and the turn's end were both inferred from a later event, the wait is unknown.
     if not (
         end and answer and end.inferred and answer.inferred and end.timestamp == answer.timestamp
     ):
         request.kind, request.name, request.duration = "wait", "Waiting for you", round(took, 3)
 
 
-def _in_a_line(text: object) -> str:
+def _one_line(text: object) -> str:
     return brief(readable(str(text or "")[:2000]), 200)
 
 
-def _flatten(roots: list[TimelineRow], held: dict[int, list[TimelineRow]]) -> Iterator[TimelineRow]:
+def _flatten(
+    roots: list[TimelineRow], children: dict[int, list[TimelineRow]]
+) -> Iterator[TimelineRow]:
     pending: list[tuple[TimelineRow, int | None]] = [(root, None) for root in reversed(roots)]
     number = 0
     while pending:
         row, parent = pending.pop()
         row.parent = parent
-        pending += [(inner, number) for inner in reversed(held.get(id(row), ()))]
+        pending += [(inner, number) for inner in reversed(children.get(id(row), ()))]
         number += 1
         yield row
 
@@ -232,7 +234,7 @@ def _status(event: Event) -> str:
 
 
 def _fields(event: Event) -> dict[str, Any]:
-    """Return the fields that say something."""
+    """Return the fields that are not empty."""
     fields = {**msgspec.structs.asdict(event), "timestamp": iso(event.timestamp)}
     return {k: v for k, v in fields.items() if v or type(v) in (int, float)}
 

@@ -13,7 +13,7 @@ from observers.spans import Span
 
 SLOWEST = 10
 
-#: A call's duration, its end in seconds before 1970, and its row. Of two as slow, the earlier wins.
+#: A call's duration, its end time negated so that the earlier wins a tie, and its row.
 _Slow = tuple[float, float, dict[str, Any]]
 
 
@@ -24,15 +24,16 @@ class _ToolTotals(Struct):
 
 class Tools(Struct):
     by_name: dict[str, _ToolTotals] = {}
-    #: The fastest of the slowest first.
+    #: The slowest calls, in ascending order of duration.
     slow: list[_Slow] = []
 
     def add(self, span: Span, status: str, took: float | None) -> None:
         last = span.last
-        if (tool := self.by_name.get(last.tool_name)) is None:
+        tool = self.by_name.get(last.tool_name)
+        if tool is None:
             tool = self.by_name[last.tool_name] = _ToolTotals()
         tool.statuses[status] = tool.statuses.get(status, 0) + 1
-        # A call that was refused never ran, and its instant would pull the median down.
+        # A denied call never ran, and its near-zero time would pull the median down.
         if took is not None and status != "denied":
             tool.durations.append(took)
             if len(self.slow) < SLOWEST or took >= self.slow[0][0]:

@@ -1,4 +1,4 @@
-// A click on a column's name sorts by it, and another turns the order round.
+// A click on a column's name sorts by it, and another reverses the order.
 
 function makeSortable(table) {
   const heads = [...table.tHead.rows[0].cells];
