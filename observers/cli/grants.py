@@ -49,7 +49,7 @@ def in_plain_words(skill: Skill, grants: Grants) -> Iterator[str]:
 
 
 def unenforced_warning(found: Survey) -> str | None:
-    """Return a warning if the user's setting lets code run where those sentences do not hold."""
+    """Return a warning if the config lets code run where `in_plain_words` is not enforced."""
     workers = found.config.workers
     if workers.min_confinement == "kernel":
         return None
@@ -88,7 +88,8 @@ def unmet_needs(skill: Skill, held: Grants) -> list[str]:
 
 def describe_unmet(skill: Skill, held: Grants) -> str | None:
     """Return "asks for ... To give it that, run: ...", or `None` if it lacks nothing."""
-    if not (missing := unmet_needs(skill, held)):
+    missing = unmet_needs(skill, held)
+    if not missing:
         return None
     fix = f"observers allow {shlex.quote(skill.selector)} --needs"
     return f"asks for {', '.join(missing)}. To give it that, run: {fix}"

@@ -28,7 +28,7 @@ FieldsArgument = Annotated[
 def live_runtime(project: Project, *, shell_hooks: bool = False) -> Relay:
     """Open a runtime for one event, and say which skills will not see it."""
     runtime = Relay(project, quiet=True, shell_hooks=shell_hooks)
-    silence.warn_about_silent(runtime.survey, but=("disabled", "denied"))
+    silence.warn_about_silent(runtime.survey, ignore=("disabled", "denied"))
     return runtime
 
 

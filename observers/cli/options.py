@@ -61,11 +61,12 @@ def confirm(question: str, otherwise: str) -> bool:
 def parse_time(text: str | None) -> datetime | None:
     """Read an age such as `2h`, `today`, `yesterday`, or an ISO 8601 date or time.
 
-    A day means its start, and a time is local unless it says.
+    A day means its start, and a time with no zone is local.
     """
     if text is None:
         return None
-    if (days := _DAYS_AGO.get(text.strip().lower())) is not None:
+    days = _DAYS_AGO.get(text.strip().lower())
+    if days is not None:
         return datetime.combine(date.today() - timedelta(days), time()).astimezone(UTC)
     try:
         if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):

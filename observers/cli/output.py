@@ -1,4 +1,4 @@
-"""Printing: coloured in a terminal, plain in a pipe, and with everybody's text kept as text."""
+"""Printing: coloured in a terminal, plain in a pipe, and with control characters escaped."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _SUMMARY_FIELDS = (
     *("tool_name", "name", "model", "path", "decision", "status", "duration_ms", "reason"),
     *("trigger", "quality_score", "input_tokens", "output_tokens", "error", "arguments", "prompt"),
 )
-_BARE = {"tool_name", "name", "model", "path", "decision", "status"}
+_SHOWN_WITHOUT_NAME = {"tool_name", "name", "model", "path", "decision", "status"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
@@ -38,7 +38,7 @@ def say(text: object = "", colour: str | None = None) -> None:
 
 
 def say_stderr(text: object, colour: str | None = "yellow") -> None:
-    """Print one line of explanation, on stderr, so that stdout stays fit for a pipe."""
+    """Print one line of explanation, on stderr, so that stdout can be piped."""
     sys.stdout.flush()
     print(styled(_one_line(text), colour, sys.stderr), file=sys.stderr)
 
@@ -50,7 +50,7 @@ def say_stderr_block(text: object, colour: str | None = "red") -> None:
 
 
 def _one_line(text: object) -> str:
-    """Escape every line break that could forge a line. Blank lines around the text stay."""
+    """Escape line breaks, so that text cannot fake a line of ours. Blank lines around the text stay."""
     whole = str(text)
     line = whole.strip("\n")
     return whole.replace(line, printable(line, keep="\t"), 1)
@@ -100,10 +100,10 @@ def say_entry(row: Mapping[str, Any], as_json: bool = False, system_skills: bool
         moment = moment.astimezone()
     when = moment.strftime("%m-%d %H:%M:%S")
     if "record" not in row:
-        facts = (_fact(name, row[name]) for name in _SUMMARY_FIELDS if row.get(name))
+        fields = (_format_field(name, row[name]) for name in _SUMMARY_FIELDS if row.get(name))
         labels = (label.partition(":") for label in row.get("skills", ()))
         seen_by = ", ".join(name for scope, _, name in labels if system_skills or scope != "system")
-        line = f"{styled(row['event'], 'cyan')} {printable(' '.join(facts))}".rstrip()
+        line = f"{styled(row['event'], 'cyan')} {printable(' '.join(fields))}".rstrip()
         if seen_by or system_skills:
             line += " " + styled(f"[{printable(seen_by)}]", "dim")
         print(styled(when, "dim"), line)
@@ -112,13 +112,17 @@ def say_entry(row: Mapping[str, Any], as_json: bool = False, system_skills: bool
     trouble = row["record"] in _TROUBLE
     trace = data.pop("traceback", None) if trouble else None
     title = styled(printable(f"{row['skill']}: {row['record']}"), "red" if trouble else "green")
-    facts = (_fact(k, v, None if trouble else 200, ()) for k, v in data.items() if v is not None)
-    print(styled(when, "dim"), " ", title, printable(" ".join(facts)))
+    fields = (
+        _format_field(k, v, None if trouble else 200, ()) for k, v in data.items() if v is not None
+    )
+    print(styled(when, "dim"), " ", title, printable(" ".join(fields)))
     for line in str(trace or "").rstrip("\n").split("\n") if trace else ():
         print(styled(f"{'':17}| {printable(line)}", "dim"))
 
 
-def _fact(name: str, value: object, width: int | None = 100, bare: Any = _BARE) -> str:
+def _format_field(
+    name: str, value: object, width: int | None = 100, bare: Any = _SHOWN_WITHOUT_NAME
+) -> str:
     if isinstance(value, float):
         value = round(value, 3)
     text = str(value) if name in bare else json.dumps(value, ensure_ascii=False)
@@ -137,8 +141,8 @@ def do_not_log_failures() -> None:
 def describe_record(record: "Record") -> str:
     """Return a record as one line, escaped and coloured."""
     data = record.data
-    facts = " ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in data.items())
+    fields = " ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in data.items())
     if record.kind == "failure" and "error_type" in data:
-        facts = f"{data['error_type']}: {data.get('error')}"
+        fields = f"{data['error_type']}: {data.get('error')}"
     kind = styled(printable(record.kind), "red" if record.kind in _TROUBLE else "green")
-    return f"{kind} {printable(facts)}".rstrip()
+    return f"{kind} {printable(fields)}".rstrip()

@@ -1,4 +1,4 @@
-"""What `observers` takes and says before any command."""
+"""The top level of `observers`: `--version`, and the layout of `--help`."""
 
 from itertools import groupby
 from typing import Annotated, Any

@@ -21,7 +21,7 @@ def select(
     since: str | None = None,
     until: str | None = None,
 ) -> Query:
-    """Check and parse the options, and return the entries that they mean."""
+    """Check and parse the options, and return the journal query for them."""
     if last and session is not None:
         raise typer.BadParameter("--last and --session each choose a session. Give one of them.")
     start, end = options.parse_time(since), options.parse_time(until)
@@ -33,7 +33,7 @@ def select(
 
 
 def skill_label(selector: str, here: Project) -> str:
-    """Return the `scope:name` meant. The skill may be of another project, or be gone."""
+    """Return the `scope:name` for `--skill`. The skill may be of another project, or be gone."""
     # Imported late, so that `report --by` does not load them.
     from observers.manifests.model import SCOPES
     from observers.runtime.survey import fitting, survey

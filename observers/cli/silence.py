@@ -38,15 +38,15 @@ def explain(status: SkillStatus) -> str:
     return f"{status.skill.label} is {status.state}: {status.reason}"
 
 
-def warn_about_silent(found: Survey, but: tuple[str, ...] = ()) -> None:
-    """Say what is wrong around the project, and why each silent skill is, `but` for some states."""
+def warn_about_silent(found: Survey, ignore: tuple[str, ...] = ()) -> None:
+    """Print the project's warnings, and why each skill is silent unless its state is ignored."""
     for warning in found.warnings:
         say_stderr(warning)
     for status in found.statuses:
         if status.state == "active":
             for problem in problems_of(status.skill):
                 say_stderr(describe_problem(problem))
-        elif status.state not in but and not (status.skill.only_mentions or status.is_spare):
+        elif status.state not in ignore and not (status.skill.only_mentions or status.is_spare):
             say_stderr(explain(status))
 
 

@@ -21,7 +21,7 @@ def board(*, ended: bool, projects: Container[str] | None = None) -> Board:
 
 
 def show(board: Board, *, as_json: bool) -> None:
-    sessions = board.look()
+    sessions = board.poll()
     if as_json:
         say_json(as_dict(sessions, board))
         return
@@ -42,7 +42,7 @@ def as_dict(sessions: Sequence[SessionStatus], board: Board) -> dict[str, object
 def lines(
     sessions: Sequence[SessionStatus], width: int, height: int | None = None
 ) -> Iterator[str]:
-    """Yield the table. To fit a `height`, the last sessions lose their details, and then go."""
+    """Yield the table. To fit `height`, drop the last sessions' details, and then their rows."""
     if not sessions:
         return
     now, ids = datetime.now(UTC), [session.session_id for session in sessions]
@@ -77,7 +77,7 @@ def _row(session: SessionStatus, now: datetime, ids: Sequence[str]) -> list[str]
 
 
 def _short_id(whole: str, ids: Sequence[str]) -> str:
-    """Return enough for `--session`. Ids that begin with the time need more than others do."""
+    """Return a unique prefix for `--session`. Ids that begin with a time need a longer one."""
     size = _SHORT_ID
     for other in ids:
         while other != whole and size < len(whole) and other.startswith(whole[:size]):
@@ -105,7 +105,8 @@ def _age(seconds: float) -> str:
 
 
 def _cost(session: SessionStatus) -> str:
-    if (known := session.known_cost_usd) is None:
+    known = session.known_cost_usd
+    if known is None:
         return "-"
     amount = f"${known:,.{4 if 0 < known < 0.01 else 2}f}"
     return amount if session.cost_usd is not None else f"{amount}+"

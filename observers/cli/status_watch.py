@@ -15,13 +15,13 @@ from observers.cli.output import say_json, say_stderr, styled
 from observers.errors import ObserversError
 from observers.status.board import Board, SessionStatus
 
-_PAUSE = 0.33
-# The terminal's second screen, with no cursor and no wrapping of lines, and back.
+_POLL_SECONDS = 0.33
+# Enter and leave the terminal's alternate screen, with no cursor and no line wrapping.
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"
 
 
 def watch(board: Board, *, as_json: bool) -> None:
-    """Fill a terminal with the table. Anywhere else, print it anew whenever it changes."""
+    """Fill a terminal with the table. Anywhere else, print it again whenever it changes."""
     with suppress(KeyboardInterrupt):
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json:
             _fill_screen(board)
@@ -29,9 +29,9 @@ def watch(board: Board, *, as_json: bool) -> None:
             _print_changes(board, as_json)
 
 
-def _look(board: Board) -> list[SessionStatus]:
+def _poll(board: Board) -> list[SessionStatus]:
     try:
-        return board.look()
+        return board.poll()
     except ObserversError as error:  # A journal that is locked or corrupt now may not be later.
         board.warnings = [str(error)]
         return []
@@ -40,7 +40,7 @@ def _look(board: Board) -> list[SessionStatus]:
 def _print_changes(board: Board, as_json: bool) -> None:
     shown = None
     while True:
-        found = _look(board)
+        found = _poll(board)
         if shown != (found, board.warnings):
             shown = found, board.warnings
             if as_json:
@@ -51,7 +51,7 @@ def _print_changes(board: Board, as_json: bool) -> None:
                 for warning in board.warnings:
                     say_stderr(warning)
             sys.stdout.flush()
-        time.sleep(_PAUSE)
+        time.sleep(_POLL_SECONDS)
 
 
 def _fill_screen(board: Board) -> None:
@@ -60,7 +60,8 @@ def _fill_screen(board: Board) -> None:
             shown = None
             while not stopped:
                 size = shutil.get_terminal_size()
-                if shown != (size, frame := _frame(board, *size)):
+                frame = _frame(board, *size)
+                if shown != (size, frame):
                     shown = size, frame
                     text = "\n".join(f"\x1b[2K{line}" for line in frame)
                     below = "\n\x1b[J" if len(frame) < size.lines else ""
@@ -73,7 +74,7 @@ def _fill_screen(board: Board) -> None:
 
 
 def _frame(board: Board, width: int, height: int) -> list[str]:
-    found = _look(board)
+    found = _poll(board)
     warned = (line for warning in board.warnings for line in columns.wrapped(warning, width))
     notes = [styled(line, "yellow") for line in warned]
     table = [*status_table.lines(found, width, height - len(notes))]
@@ -82,7 +83,7 @@ def _frame(board: Board, width: int, height: int) -> list[str]:
 
 @contextmanager
 def _screen() -> Iterator[list[int]]:
-    """Take over the terminal, and yield a list of the signals that ask for it back."""
+    """Take over the terminal, and yield a list that collects SIGTERM and SIGTSTP."""
     import termios
     import tty
 
@@ -100,7 +101,7 @@ def _screen() -> Iterator[list[int]]:
 
 
 def _asked_to_quit() -> bool:
-    if not select.select([0] if os.isatty(0) else [], [], [], _PAUSE)[0]:
+    if not select.select([0] if os.isatty(0) else [], [], [], _POLL_SECONDS)[0]:
         return False
     keys = os.read(0, 1024)
     return not keys or b"q" in keys

@@ -1,4 +1,4 @@
-"""The daemon and the spool: whether payloads are taken, and how many were lost."""
+"""The daemon and the spool: whether payloads are processed, and how many were lost."""
 
 import shutil
 import time
@@ -47,7 +47,8 @@ def report(layout: Layout) -> dict[str, object]:
 def _daemon(layout: Layout, waiting: list[spool.SpoolFile]) -> Finding:
     if daemon := control.running(layout):
         return Finding("ok", "daemon", f"running (pid {daemon.pid}, release {daemon.release})")
-    if (failure := _last_line(layout.start_log)) and waiting:
+    failure = _last_line(layout.start_log)
+    if failure and waiting:
         return Finding("problem", "daemon", f"it failed: {failure}", f"See {layout.start_log}")
     return Finding("ok", "daemon", "not running; the next hook starts it")
 

@@ -11,7 +11,7 @@ from observers.runtime.survey import Survey
 from observers.worker.protocol import Confined
 
 Level = Literal["ok", "note", "problem"]
-#: A loss older than this is history, and no longer a problem.
+#: A loss older than this is only a note, and no longer a problem.
 RECENT_SECONDS = 86_400
 
 

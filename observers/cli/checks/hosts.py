@@ -23,7 +23,7 @@ from observers.install.settings import SettingsFile
 from observers.paths import Project
 
 #: A finding's level, message and fix.
-_Said = tuple[Level, str, str | None]
+_HostFinding = tuple[Level, str, str | None]
 
 
 def examine(project: Project) -> tuple[list[HostReport], list[Finding]]:
@@ -46,8 +46,8 @@ def examine(project: Project) -> tuple[list[HostReport], list[Finding]]:
     return reports, findings
 
 
-def _host(host: Host, project: Project, report: HostReport) -> Iterator[_Said]:
-    """Fill in `report` on the way."""
+def _host(host: Host, project: Project, report: HostReport) -> Iterator[_HostFinding]:
+    """Yield the findings on one host, and fill in `report`."""
     try:
         file = SettingsFile(host, Path(report.settings))
     except ObserversError as error:
@@ -61,7 +61,8 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_Said]:
     when = report.last_event
     last = f"last event {when.astimezone():%Y-%m-%d %H:%M:%S}" if when else "no event yet"
     yield "ok", f"installed in {file.path}{' with the gate' if report.gate else ''}; {last}", None
-    if file.path != (expected := settings.locate(host, project.folders)):
+    expected = settings.locate(host, project.folders)
+    if file.path != expected:
         yield "note", f"not installed in {expected}, which it reads from this shell", install
     yield from _version(host, project, file, install)
     if fault := _hook_fault(Layout(project.folders), host, file, report.gate):
@@ -73,7 +74,9 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_Said]:
         yield "note" if obstacle.partial else "problem", obstacle.message, obstacle.fix
 
 
-def _version(host: Host, project: Project, file: SettingsFile, install: str) -> Iterator[_Said]:
+def _version(
+    host: Host, project: Project, file: SettingsFile, install: str
+) -> Iterator[_HostFinding]:
     version = programs.find_version(host, project)
     concern = programs.version_concern(host, version)
     if concern and concern.harmful:

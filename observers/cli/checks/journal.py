@@ -12,7 +12,7 @@ from observers.errors import ObserversError
 from observers.journal import database, reader
 from observers.util.text import count
 
-#: What a row of each table is to the user, as one and as many.
+#: What to call a row of each table, in the singular and the plural.
 _ROWS = {
     "entries": ("entry", "entries"),
     "usage": ("call's usage", "calls' usage"),
@@ -68,9 +68,9 @@ def check_health(facts: Facts) -> Iterator[Finding]:
     journal, root = facts.project.folders.journal_file, str(facts.project.root)
     recent = reader.health(journal, reader.Query(since=since), root) if health else {}
     labels = {status.skill.label for status in facts.survey.statuses}
-    for label, tally in health.items():
-        if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
-            summary = silence.describe_health(label, tally).removeprefix(f"{label}: ")
+    for label, counts in health.items():
+        if (label in labels or label.startswith("host:")) and (counts.failures or counts.dropped):
+            summary = silence.describe_health(label, counts).removeprefix(f"{label}: ")
             fix = f"See why with: observers log --skill {shlex.quote(label)}"
             level: Level = "problem" if label in recent else "note"
             yield Finding(level, label, summary.rpartition("\n")[0], fix)

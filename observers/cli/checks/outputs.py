@@ -68,7 +68,7 @@ def _failed(channel: Channel, facts: Facts) -> Finding | None:
     fault = read_fault(fault_file(channel, facts.project.folders))
     if fault is None:
         return None
-    # A server, or a session over SSH, has no desktop and is none the worse for it.
+    # A server, or a session over SSH, has no desktop, and that is normal.
     harmless = fault.cause == NO_DESKTOP or time.time() - fault.at.timestamp() > RECENT_SECONDS
     level: Level = "note" if harmless else "problem"
     message = (

@@ -23,9 +23,9 @@ def check_skills(facts: Facts) -> Iterator[Finding]:
         skill = status.skill
         if status.state != "active":
             prose = any(problem.severity == "note" for problem in skill.problems)
-            meant = prose or status.is_spare or status.state in ("disabled", "denied")
+            intended = prose or status.is_spare or status.state in ("disabled", "denied")
             message = f"{status.state}: {status.reason}"
-            yield Finding("note" if meant else "problem", skill.label, message)
+            yield Finding("note" if intended else "problem", skill.label, message)
         elif not skill.bundled:
             yield Finding("ok", skill.label, f"active{_origin(skill)}")
             for problem in silence.problems_of(skill):
@@ -37,7 +37,8 @@ def check_skills(facts: Facts) -> Iterator[Finding]:
 
 
 def _origin(skill: Skill) -> str:
-    if (package := skill.package) is None:
+    package = skill.package
+    if package is None:
         return ""
     return f", from {' '.join(filter(None, (package.id, package.version)))} in {package.agent}"
 
@@ -68,7 +69,8 @@ def check_leftovers(facts: Facts) -> Iterator[Finding]:
 
 def check_confinement(facts: Facts) -> Iterator[Finding]:
     """Report how far this machine confines skills. `check_skills` reports each refused skill."""
-    if (confined := facts.confined) is None:
+    confined = facts.confined
+    if confined is None:
         return
     if confined.gaps:
         gaps = "; ".join(confined.gaps)

@@ -16,9 +16,9 @@ from observers.runtime.survey import survey
 from observers.util import files
 from observers.util.text import suggestion
 
-#: The manifest is last, so that a folder which has one is whole.
+#: The manifest is last, so that a folder which has one is complete.
 _FILES = (ENTRY_POINT, "SKILL.md")
-#: Those whose SKILL.md has instructions for the agent.
+#: The skills whose SKILL.md has instructions for the agent.
 _FOR_THE_AGENT = ("handoff",)
 
 
@@ -47,19 +47,19 @@ def _list(offered: dict[str, Path], folders: Folders) -> None:
     for name, source in offered.items():
         manifest = parse_manifest((source / "SKILL.md").read_bytes(), name)
         assert manifest is not None
-        state = "added" if (_place(name, folders) / "SKILL.md").exists() else ""
+        state = "added" if (_destination(name, folders) / "SKILL.md").exists() else ""
         say(f"{name:<15} {state:<6} {manifest.description.partition('. ')[0].rstrip('.')}.")
     say()
     say("To add one, run: observers add NAME")
 
 
-def _place(name: str, folders: Folders) -> Path:
+def _destination(name: str, folders: Folders) -> Path:
     shown = name in _FOR_THE_AGENT
     return (folders.home / ".agents/skills" if shown else folders.config / "skills") / name
 
 
 def _add(source: Path, folders: Folders) -> Path:
-    folder = _place(source.name, folders)
+    folder = _destination(source.name, folders)
     content = {folder / name: (source / name).read_bytes() for name in _FILES}
     present = [file for file in content if os.path.lexists(file)]
     if any(files.read_regular(file) != content[file] for file in present):
@@ -79,7 +79,7 @@ def _add(source: Path, folders: Folders) -> Path:
 
 
 def _link_for_agents(folder: Path, home: Path) -> None:
-    """Show the one copy to each agent in use that reads only its own folder."""
+    """Link the skill into the folder of each agent in use that reads only its own."""
     for own in SKILL_FOLDERS:
         link = home / own.user / folder.name
         if own.reads_shared or not link.parent.parent.is_dir() or real(link) == real(folder):

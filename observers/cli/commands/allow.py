@@ -120,7 +120,7 @@ def _grant(
     follow_edits: bool,
     yes: bool,
 ) -> None:
-    """Show, ask, install, grant and pin. If any step fails, the skill has what it had."""
+    """Show, ask, install, grant and pin. If any step fails, the skill's grants are unchanged."""
     project, skill, known_as = found.project, status.skill, status.identity
     asked = needed_grants(skill) if declared else asked
     _check(asked, project)
@@ -178,7 +178,8 @@ def _show(found: Survey, status: SkillStatus) -> None:
     if not skill.bundled:
         for sentence in in_plain_words(skill, grants):
             say(f"  {sentence}")
-    if proof.needs_confinement(skill, grants) and (warning := unenforced_warning(found)):
+    warning = unenforced_warning(found) if proof.needs_confinement(skill, grants) else None
+    if warning:
         say(f"  {warning}", "yellow")
     if grant_pins.follows_edits(found.store, status.identity):
         say("  Its grants follow future edits. To end that, use --renew.")

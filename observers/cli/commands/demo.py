@@ -18,7 +18,7 @@ from observers.trust.approve import approve
 from observers.util.text import count
 from observers.worker.in_host import proof
 
-# Lines of what Claude Code wrote to a hook, less the path of a transcript, which would be read.
+# Lines of what Claude Code wrote to a hook, without the transcript's path, which we would read.
 _RECORDING = Path(__file__).with_name("demo.jsonl")
 _SKILLS = {
     "slow-tools": (
@@ -48,7 +48,7 @@ def command() -> None:
         approve(project, survey(project, ["project"]).project_skills)
         _replay(project)
         say("\n4. The meddler changed nothing and stopped nobody. It is all journalled.\n", "bold")
-        _summarise(project)
+        _summarize(project)
     say("\nThe temporary folder is gone. Write your own with: observers new my-skill")
 
 
@@ -94,17 +94,21 @@ def _replay(project: Project) -> None:
             print(f"     {entry.skill}:", describe_record(entry).partition(";")[0])
         else:
             seen.update(entry.skills)
-            print("  ", styled(f"{type(entry.event).__name__:19}", "cyan"), _gist(entry.event))
+            print(
+                "  ",
+                styled(f"{type(entry.event).__name__:19}", "cyan"),
+                _describe_call(entry.event),
+            )
     if entries:
         say()
     for status in statuses:
         skill, active = status.skill, status.state == "active"
-        tally = f"   {skill.name} saw {seen[skill.label]} of {count(played.events, 'event')}"
+        saw = f"   {skill.name} saw {seen[skill.label]} of {count(played.events, 'event')}"
         why = f"the {skill.hook_names[0]} it declared" if active else f"it is {status.state}"
-        say(f"{tally}: {why}.", None if active else "yellow")
+        say(f"{saw}: {why}.", None if active else "yellow")
 
 
-def _gist(event: Event) -> str:
+def _describe_call(event: Event) -> str:
     if isinstance(event, AfterToolExecution):
         return f"{event.tool_name} {event.status}, {event.duration_ms:g} ms: {_target(event)}"
     return f"{event.tool_name}: {_target(event)}" if isinstance(event, BeforeToolExecution) else ""
@@ -114,9 +118,9 @@ def _target(call: BeforeToolExecution | AfterToolExecution) -> object:
     return call.arguments.get("command") or call.arguments.get("file_path")
 
 
-def _summarise(project: Project) -> None:
+def _summarize(project: Project) -> None:
     for name in _SKILLS:
         rows = reader.read(project.folders.journal_file, reader.Query(skill=f"project:{name}"))
         kinds = Counter(f"{row['record']} record" if "record" in row else "event" for row in rows)
-        tallies = ", ".join(count(number, kind) for kind, number in kinds.items())
-        print(styled(f"   observers log --skill {name:12}", "dim"), tallies)
+        counts = ", ".join(count(number, kind) for kind, number in kinds.items())
+        print(styled(f"   observers log --skill {name:12}", "dim"), counts)

@@ -100,7 +100,7 @@ def _send(project: Project, rows: Iterator[reader.JsonEntry], as_json: bool) -> 
         say_stderr(warning)
     if not config.otel.endpoint:
         say_stderr(f"error: No collector is set. Add this to {project.folders.config_file}:", "red")
-        # A line each, with no mark before it, so that they can be pasted.
+        # A line each, with no prefix, so that they can be pasted.
         say_stderr("[otel]", "red")
         say_stderr('endpoint = "http://localhost:4318"', "red")
         raise typer.Exit(1)

@@ -41,7 +41,7 @@ def verify(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 
 
 def _print(entry: ShellHook | Skipped) -> None:
-    # Escaped line ends too, so that a hook's text cannot pass for another hook's verdict.
+    # Escape line breaks too, so that a hook's text cannot pass for another hook's verdict.
     if isinstance(entry, Skipped):
         what = f"{entry.event} {entry.name}: " if entry.name else ""
         say(printable(f"[SKIP] {what}{entry.where}: {entry.reason}"), "red")

@@ -102,9 +102,9 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
         if unmet := describe_unmet(s.skill, s.grants):
             notes.append(f"{s.skill.label} {unmet}")
     labels = {status.skill.label for status in found.statuses}
-    for label, tally in health.items():
-        if (label in labels or label.startswith("host:")) and (tally.failures or tally.dropped):
-            notes += silence.describe_health(label, tally).rsplit("\n", 1)
+    for label, counts in health.items():
+        if (label in labels or label.startswith("host:")) and (counts.failures or counts.dropped):
+            notes += silence.describe_health(label, counts).rsplit("\n", 1)
     if notes:
         say()
     for note in notes:

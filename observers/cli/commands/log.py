@@ -53,16 +53,17 @@ def command(
         skill=None if skill is None else skill_label(skill, here),
     )
     whole = everything or as_json or bool(names) or skill is not None
-    # Without looking ahead, only the journal as a whole can show that there is just one session.
-    headed = not (as_json or query.session) and (follow or _has_several_sessions(journal))
+    # Rows are streamed, so headings are left out only if the whole journal has one session.
+    show_headings = not (as_json or query.session) and (follow or _has_several_sessions(journal))
     shown, hidden, origin = 0, 0, None
     host_of = cache(partial(reader.host_of, journal))
     for row in (reader.follow if follow else reader.read)(journal, query):
         if not whole and _is_housekeeping(row):
             hidden += 1
             continue
-        if headed and origin != (now := (row.get("session_id"), row.get("project"))):
-            origin = now
+        current = row.get("session_id"), row.get("project")
+        if show_headings and origin != current:
+            origin = current
             say(_heading(row, host_of), "bold")
         say_entry(row, as_json, system_skills=everything)
         shown += 1
@@ -75,9 +76,10 @@ def command(
 
 
 def _is_record(name: str, journal: Path, follow: bool) -> bool:
-    """A skill's own kind counts once the journal has one, so that a typo is still an error.
+    """Return whether `name` is a kind of record, and not an event.
 
-    One that is followed may be yet to come, unless it is written like an event.
+    A skill's own kind counts once the journal has one, so that a typo is still an error. With
+    `follow` it may be yet to come, so any name counts that is not capitalized like an event.
     """
     try:
         events.resolve(name)

@@ -42,36 +42,36 @@ def command(
     ask = everything and not yes and sys.stdin and sys.stdin.isatty()
     if ask and not typer.confirm("Erase the whole journal, for every project?", err=True):
         raise ObserversError("Nothing was erased.")
-    began_ns, faults, sessions = time.time_ns(), list[str](), set[str]()
+    began_ns, errors, sessions = time.time_ns(), list[str](), set[str]()
     with ExitStack() as stack:
         is_paused = False
         if layout.daemon.is_dir():
-            with _noting(faults):
+            with _collect_errors(errors):
                 stack.enter_context(_daemon_paused(layout))
                 is_paused = True
-        # The daemon has just delivered what waited, which may be the session that is meant.
+        # Select again: the daemon has just drained the spool, which may have held this session.
         query = _select(here, project, session, older_than)
         query = _with_unfinished_session(layout, query)
         journal = Purge(here.folders.journal_file, query)
 
         def purge_stores_early() -> None:
-            # In case this run is cut short. A fault may pass once the journal has made room.
+            # In case this run is cut short. An error may go away once the journal has made room.
             with suppress(ObserversError, OSError):
                 purge_stores(here.folders, _names(query, journal.sessions))
 
-        with _noting(faults):
+        with _collect_errors(errors):
             journal.run(purge_stores_early)
         if is_paused:
-            with _noting(faults):
+            with _collect_errors(errors):
                 sessions = purge_files(layout, query, journal.sessions, began_ns)
-        with _noting(faults):
+        with _collect_errors(errors):
             _purge_stores(here, query, sessions | journal.sessions)
     entries = (
         "the journal" if journal.entries is None else count(journal.entries, "entry", "entries")
     )
     say(f"Erased {entries}.")
-    if faults:
-        raise ObserversError(f"Not all of it could be erased. {' '.join(dict.fromkeys(faults))}")
+    if errors:
+        raise ObserversError(f"Not all of it could be erased. {' '.join(dict.fromkeys(errors))}")
     if not (everything or journal.entries or journal.sessions or sessions):
         say_stderr(
             "Nothing in the journal matches. `observers report --sessions` shows what it has."
@@ -97,7 +97,7 @@ def _with_unfinished_session(layout: Layout, query: Query) -> Query:
 @contextmanager
 def _daemon_paused(layout: Layout) -> Iterator[None]:
     deadline = time.monotonic() + _DAEMON_SECONDS
-    # If what waits cannot be delivered, as on a full disk, it is erased where it lies.
+    # If the spool cannot be drained, as on a full disk, its files are erased in place.
     with suppress(ObserversError, OSError):
         control.stop(layout, _DAEMON_SECONDS)
     with control.paused(layout, max(deadline - time.monotonic(), 2)):
@@ -121,11 +121,11 @@ def _purge_stores(here: Project, query: Query, sessions: set[str]) -> None:
 
 
 @contextmanager
-def _noting(faults: list[str]) -> Iterator[None]:
-    """Let one place that cannot be erased keep no other from it."""
+def _collect_errors(errors: list[str]) -> Iterator[None]:
+    """Add an error to `errors`, so that one failed step does not stop the others."""
     try:
         yield
     except ObserversError as error:
-        faults.append(str(error))
+        errors.append(str(error))
     except OSError as error:
-        faults.append(f"{error.filename or 'A file'} cannot be changed: {error.strerror}.")
+        errors.append(f"{error.filename or 'A file'} cannot be changed: {error.strerror}.")

@@ -50,34 +50,34 @@ def replay(
 ) -> list[recording.BadLine]:
     """Play `lines` and print each entry, then say what each skill saw, or why it saw nothing."""
     seen: Counter[str] = Counter()
-    told: set[str] = set()
-    reader_gone = False
+    emitted_ids: set[str] = set()
+    pipe_closed = False
 
     def show(entry: Entry) -> None:
-        nonlocal reader_gone
+        nonlocal pipe_closed
         seen.update(entry.skills if isinstance(entry, Seen) else ())
         if record and host and isinstance(entry, Seen):
-            told.add(entry.event.event_id)
+            emitted_ids.add(entry.event.event_id)
         try:
-            if not reader_gone:
+            if not pipe_closed:
                 say_entry(entry.to_dict(), as_json)
         except BrokenPipeError:
-            reader_gone = True
+            pipe_closed = True
 
     with Relay(project, journal=record, quiet=True, tap=show, export=False) as runtime:
         found = runtime.survey
         played = recording.play(runtime, lines, str(project.root), host)
         stored = runtime.journalled(None)
-    if told and stored:
-        withdraw(project.folders.journal_file, played.keys, told)
-    if reader_gone:
+    if emitted_ids and stored:
+        withdraw(project.folders.journal_file, played.keys, emitted_ids)
+    if pipe_closed:
         raise BrokenPipeError
-    tallies = (
+    counts = (
         f"{s.skill.label} saw {seen[s.skill.label]:,}"
         for s in found.statuses
         if not s.skill.bundled and s.skill.valid and s.state != "shadowed"
     )
-    say_stderr("; ".join([f"Replayed {count(played.events, 'event')}", *tallies]) + ".", "dim")
+    say_stderr("; ".join([f"Replayed {count(played.events, 'event')}", *counts]) + ".", "dim")
     silence.warn_about_silent(found)
     if not stored:
         raise ObserversError("Not all of it was recorded: the journal could not be written.")

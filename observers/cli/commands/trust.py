@@ -110,7 +110,7 @@ def _reviewed(found: Survey, follow_edits: bool) -> list[Reviewed]:
     result = []
     for status in (s for s in found.statuses if s.skill.scope == "project" and s.skill.valid):
         skill = status.skill
-        # A new approval takes the skill to be where its links lead today.
+        # A new approval identifies the skill by where its links lead today.
         today = skill if skill.package else replace(skill, known_as=None)
         known_as = choices.identity(status.identity.root, today)
         grants = choices.grants_once_trusted(found.store, known_as, follow_edits=follow_edits)
@@ -157,7 +157,8 @@ def _review(found: Survey, reviewed: list[Reviewed], to_unconfine: list[Reviewed
         if unmet := describe_unmet(skill, grants):
             say(f"    {unmet}", "yellow")
     has_limits = any(proof.needs_confinement(each.skill, each.grants) for each in reviewed)
-    if has_limits and (warning := unenforced_warning(found)):
+    warning = unenforced_warning(found) if has_limits else None
+    if warning:
         say(warning, "yellow")
     for each in (each for each in reviewed if each.skill.sources):
         changes = list(diff(project, store, each.skill))

@@ -55,7 +55,8 @@ def command(
     if status.state != "active":
         raise ObserversError(silence.explain(status))
     # Naming a folder consents to running its code, and not to showing it the journal.
-    if start and (reason := _why_unapproved(status)):
+    reason = _why_unapproved(status)
+    if start and reason:
         raise ObserversError(reason)
     chosen = status.skill
     kinds = [options.parse_event(name) for each in event or () for name in each.split(",")]
@@ -70,7 +71,8 @@ def command(
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
     obstacle = _why_allow_cannot_help(found, status)
-    if not obstacle and (unmet := describe_unmet(chosen, status.grants)):
+    unmet = None if obstacle else describe_unmet(chosen, status.grants)
+    if unmet:
         say_stderr(f"{chosen.label} {unmet}")
     values = choices.settings_of(found.store, status.identity) | settings.parse(chosen, pairs or ())
     do_not_log_failures()
@@ -106,7 +108,7 @@ def command(
         else:
             _show_past(trial)
         _show_store(trial)
-        _sum_up(chosen, trial)
+        _show_totals(chosen, trial)
     missing = unmet_needs(chosen, status.grants)
     if obstacle and (missing or any("observers allow " in str(r.data) for r in trial.trouble)):
         say_stderr(f"{chosen.label} ran without {', '.join(missing) or 'that grant'}. {obstacle}")
@@ -127,7 +129,7 @@ def _why_unapproved(status: SkillStatus) -> str | None:
 
 
 def _why_allow_cannot_help(found: Survey, status: SkillStatus) -> str | None:
-    """A skill that is named by its path may be one to which no `observers allow` applies."""
+    """Return why `observers allow` does not apply, as for some skills named by their path."""
     if not found.scopes:
         return (
             "`observers allow` reaches only the skills that `observers list` shows. Put this one "
@@ -175,18 +177,19 @@ def _show_store(trial: Trial) -> None:
     for key, value in list(trial.store.items())[:_KEYS_SHOWN]:
         line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
         say(printable(f"    {line[:_WIDTH]}{'...' if len(line) > _WIDTH else ''}"))
-    if (more := len(trial.store) - _KEYS_SHOWN) > 0:
+    more = len(trial.store) - _KEYS_SHOWN
+    if more > 0:
         say(f"    and {more:,} more, which --json shows", "dim")
 
 
-def _sum_up(skill: Skill, trial: Trial) -> None:
+def _show_totals(skill: Skill, trial: Trial) -> None:
     if not skill.sources:
         say(f"It has no {ENTRY_POINT}, so its events only go to the journal.")
     failures = len(trial.trouble)
     records = len(trial.records) - failures
-    tallies = count(trial.sent, "event"), count(records, "record"), count(failures, "failure")
+    counts = count(trial.sent, "event"), count(records, "record"), count(failures, "failure")
     nothing = "journalled or delivered" if _notifications(trial) else "journalled"
-    say(f"{', '.join(tallies)}. Nothing was {nothing}.", "red" if failures else "green")
+    say(f"{', '.join(counts)}. Nothing was {nothing}.", "red" if failures else "green")
 
 
 def _notifications(trial: Trial) -> list[str]:

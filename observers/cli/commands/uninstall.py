@@ -14,5 +14,6 @@ def command(host: HostArgument, dry_run: DryRunOption = False) -> None:
         show(change, dry_run, f"Uninstalled for {chosen.title}, from {change.path}.")
         if chosen.settings.after_removal and not dry_run and change.after is not None:
             say(chosen.settings.after_removal)
-    if (other := installed_file(chosen, folders)) and other != change.path:
+    other = installed_file(chosen, folders)
+    if other and other != change.path:
         say(f"It is still installed in {other}. Set {chosen.settings.variable} to reach that file.")
