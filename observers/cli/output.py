@@ -50,7 +50,7 @@ def say_stderr_block(text: object, colour: str | None = "red") -> None:
 
 
 def _one_line(text: object) -> str:
-    """Escape line breaks, so that text cannot fake a line of ours. Blank lines around the text stay."""
+    """Escape line breaks, so that text cannot fake a line. Blank lines around it stay."""
     whole = str(text)
     line = whole.strip("\n")
     return whole.replace(line, printable(line, keep="\t"), 1)

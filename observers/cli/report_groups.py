@@ -41,7 +41,7 @@ def show_groups(here: Project, query: Query, by: By, as_json: bool) -> None:
 def _groups(
     journal: Path, prices: Prices, query: Query, by: By
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """Return a row for each key, in order of time or else the most expensive first, and their total."""
+    """Return a row for each key, by time or else by descending cost, and their total."""
     with database.opened(journal, whole=True) as connection:
         found = spending(connection, query, prices, by) if connection else {}
     total = Spending()

@@ -97,7 +97,7 @@ class SessionTotals(Struct, gc=False):
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0))
     times: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_SPANS, 0.0))
     waiting_ms: float = 0.0
-    #: For each inferred answer to a permission request in this turn: its time, and the wait.
+    #: For each inferred answer to a permission request in this turn: its time and the wait.
     inferred_waits: list[tuple[datetime, float]] = []
     parts: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
     usage: SessionUsage = field(default_factory=SessionUsage)

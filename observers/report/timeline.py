@@ -186,7 +186,8 @@ def _session(totals: dict[str, Any]) -> TimelineRow:
 def _show_wait(request: TimelineRow, span: Span) -> None:
     """Give a request for permission the length of the wait for its answer, if that is known."""
     wait = next((wait for wait in span.waits if wait.asked.event_id in request.ids), None)
-    if wait is None or not (took := span.length_of(wait)):
+    took = span.length_of(wait) if wait else None
+    if wait is None or not took:
         return
     end, answer = list(span.lineage())[-1].end, wait.answered
     # If the answer and the turn's end were both inferred from a later event, the wait is unknown.

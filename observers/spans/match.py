@@ -1,4 +1,4 @@
-"""Which events belong together, where their ids say so and where they do not."""
+"""Match the events of a span: by their ids or, without ids, by their other fields."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -35,7 +35,7 @@ def key_of(kind: str, event: Any) -> Key:
 def best_fit(spans: list[Span], event: Event) -> Span:
     """Return the one of `spans`, which share a key and are oldest first, that `event` is about.
 
-    Of those that fit alike, calls with no id end in the order in which they began. An id that is
+    Among equal matches, calls with no id end in the order in which they began. An id that is
     used again, or a turn with none, means the latest.
     """
     if len(spans) == 1:
@@ -44,7 +44,7 @@ def best_fit(spans: list[Span], event: Event) -> Span:
     def fit(span: Span) -> list[bool]:
         fields = ("agent_id", "turn_id", "model", "prompt", "arguments")
         same = [getattr(span.first, name, None) == getattr(event, name, None) for name in fields]
-        # A start that outlived its turn will hardly end now, and must not take another's end.
+        # A start that outlived its turn is unlikely to end now, and must not take another's end.
         return [*same, not (span.parent and span.parent.end)]
 
     latest = spans[-_MAX_CANDIDATES:]
@@ -60,8 +60,10 @@ def spawner(agent: e.BeforeSubAgentExecution, calls: Iterable[Span]) -> Span | N
     for span in calls:
         call = span.first
         if call.turn_id == agent.turn_id and call.tool_kind in _SPAWNING:
-            said = (call.tool_name, *call.arguments.values())
-            asked = bool(agent.prompt) and agent.prompt in said
-            fits.setdefault((asked, agent.name in said, call.tool_kind == "agent"), []).append(span)
+            values = (call.tool_name, *call.arguments.values())
+            asked = bool(agent.prompt) and agent.prompt in values
+            fits.setdefault((asked, agent.name in values, call.tool_kind == "agent"), []).append(
+                span
+            )
     best = fits[max(fits)] if fits else []
     return best[0] if len(best) == 1 else None

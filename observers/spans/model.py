@@ -40,7 +40,7 @@ class Span(msgspec.Struct, eq=False):
     waits: tuple[Wait, ...] = ()
     #: Whether an earlier turn of its session, or sub-agent of its turn, had the same id.
     repeat: bool = False
-    #: For whatever the tree's reader keeps with it.
+    #: Free for the code that reads the tree to attach its own data.
     note: Any = None
     figures: Any = None
 
@@ -55,13 +55,13 @@ class Span(msgspec.Struct, eq=False):
 
     @property
     def status(self) -> str:
-        """That of its end, or `unfinished` if it has none."""
+        """The status of its end event, or `unfinished` if it has none."""
         status: str = self.end.status if self.end else "error" if self.error else "unfinished"
         return status
 
     @property
     def duration_ms(self) -> float | None:
-        """The host's figure or, failing that, the time between events that the host stamped."""
+        """The host's duration, or else the time between events that the host timestamped."""
         start, last = self.start, self.last
         took: float | None = self.end.duration_ms if self.end else None
         untimed = took is None and start and last is not start
@@ -81,9 +81,10 @@ class Span(msgspec.Struct, eq=False):
             return max(0.0, _between(wait.asked, answer))
         # Agents do not say when a call was allowed, but may say how long it then ran.
         ran = self.duration_ms if self.kind == "tool" else None
-        if ran is not None and (waited := _between(wait.asked, self.last) - ran) > 0:
+        waited = 0.0 if ran is None else _between(wait.asked, self.last) - ran
+        if waited > 0:
             return waited
-        # An approval that comes before the call's end is its command, seen to start.
+        # An approval inferred before the call's end has the time at which its command started.
         if answer and answer.decision == "allowed" and self.end and _between(answer, self.end) > 0:
             return max(0.0, _between(wait.asked, answer))
         return None
@@ -108,7 +109,7 @@ class SessionSpan(msgspec.Struct, eq=False):
     end: Event | None = None
     #: Its latest turn, open or not.
     turn: Span | None = None
-    #: For whatever the tree's reader keeps with it.
+    #: Free for the code that reads the tree to attach its own data.
     note: Any = None
 
     @property
@@ -122,7 +123,10 @@ def _between(earlier: Event, later: Event) -> float:
 
 @cache
 def _is_translated(host: str | None) -> bool:
-    """Translation times a coding agent's work whenever the timestamps are the agent's own."""
+    """Return whether `host` is a coding agent. Its timestamps are then no source of durations.
+
+    Translation has already set `duration_ms` wherever the timestamps are the agent's own.
+    """
     from observers.hosts import DIALECTS  # Late, as few programs that embed us ever need it.
 
     return host in DIALECTS

@@ -14,8 +14,8 @@ from observers.events import Event
 from observers.spans.match import PAIRS, best_fit, key_of, spawner
 from observers.spans.model import Key, SessionSpan, Span, Wait
 
-#: How many turns and sub-agents can still take in latecomers: a sub-agent may outlive its turn.
-MAX_HOLDERS = 8000
+#: How many turns and sub-agents are kept for late events: a sub-agent may outlive its turn.
+MAX_PARENTS = 8000
 #: How many failed calls can still be joined by their `ToolError`.
 MAX_FAILED = 1000
 MAX_WAITS = 128
@@ -41,19 +41,20 @@ class _Index(OrderedDict[Span, None]):
 
     def remove(self, span: Span) -> Span:
         del self[span]
-        if len(alike := self.by_key[span.key]) == 1:
+        same_key = self.by_key[span.key]
+        if len(same_key) == 1:
             del self.by_key[span.key]
         else:
-            alike.remove(span)
+            same_key.remove(span)
         return span
 
     def find(self, key: Key, event: Event) -> Span | None:
-        alike = self.by_key.get(key)
-        return best_fit(alike, event) if alike else None
+        same_key = self.by_key.get(key)
+        return best_fit(same_key, event) if same_key else None
 
     def take(self, key: Key, event: Event) -> Span | None:
-        alike = self.by_key.get(key)
-        return self.remove(best_fit(alike, event)) if alike else None
+        same_key = self.by_key.get(key)
+        return self.remove(best_fit(same_key, event)) if same_key else None
 
 
 class Tree:
@@ -70,24 +71,25 @@ class Tree:
         self._open = _Index()
         #: Calls that have only one of the two events of a failure: the end, or the `ToolError`.
         self._failed, self._raised = _Index(), _Index()
-        #: Those of `_failed` that have not been given out, as their `ToolError` may be next.
+        #: The spans of `_failed` that `ended` holds back, as their `ToolError` may be next.
         self._held: OrderedDict[Span, None] = OrderedDict()
-        self._holders: OrderedDict[Key, Span] = OrderedDict()
+        self._parents: OrderedDict[Key, Span] = OrderedDict()
         self._ended: deque[Span] = deque()
 
     def add(self, event: Event) -> Span | None:
         """Return the span that one of `SPAN_EVENTS` is part of, or that another happened in."""
-        if (session := self.sessions.get(event.session_id)) is None:
+        session = self.sessions.get(event.session_id)
+        if session is None:
             session = self._new_session(event)
-        if event.timestamp > session.last and not (event.inferred and _is_afterthought(event)):
+        if event.timestamp > session.last and not (event.inferred and _is_noticed_late(event)):
             session.last = event.timestamp
         if kind := _STARTS.get(type(event)):
             return self._begin(kind, event, session)
         if kind := _ENDS.get(type(event)):
             return self._end(kind, event, session)
         if type(event) is e.ToolError:
-            return self._fail(event, session)
-        return self._happen(event, session)
+            return self._add_tool_error(event, session)
+        return self._add_other(event, session)
 
     def ended(self) -> Iterator[Span]:
         """Yield the spans that have ended since the last call.
@@ -110,7 +112,8 @@ class Tree:
 
     def turn_at(self, session_id: str | None, time: datetime) -> Span | None:
         """Return a session's latest turn, unless that was over before `time`."""
-        turn = session.turn if (session := self.sessions.get(session_id)) else None
+        session = self.sessions.get(session_id)
+        turn = session.turn if session else None
         return None if turn and turn.end and turn.end.timestamp < time else turn
 
     def release_failed(self, before: datetime | None = None) -> None:
@@ -133,17 +136,18 @@ class Tree:
 
     def _begin(self, kind: str, event: Event, session: SessionSpan) -> Span:
         key = key_of(kind, event)
-        if (alike := self._open.by_key.get(key)) and alike[-1].start.event_id == event.event_id:
-            return alike[-1]  # The same event, twice.
-        span = self._place(kind, key, event, session)
+        same_key = self._open.by_key.get(key)
+        if same_key and same_key[-1].start.event_id == event.event_id:
+            return same_key[-1]  # A duplicate event.
+        span = self._new_span(kind, key, event, session)
         span.start = event
-        self._keep(self._open, span)
+        self._add_bounded(self._open, span)
         return span
 
     def _end(self, kind: str, event: Any, session: SessionSpan) -> Span:
         key, failed = key_of(kind, event), kind == "tool" and event.status == "error"
         span = self._raised.take(key, event) if failed else None
-        span = span or self._open.take(key, event) or self._place(kind, key, event, session)
+        span = span or self._open.take(key, event) or self._new_span(kind, key, event, session)
         span.end = event
         if failed and span.error is None:
             self._held[span] = None
@@ -154,25 +158,25 @@ class Tree:
             self._ended.append(span)
         return span
 
-    def _fail(self, event: e.ToolError, session: SessionSpan) -> Span:
+    def _add_tool_error(self, event: e.ToolError, session: SessionSpan) -> Span:
         key = key_of("tool", event)
-        # A failure that has been given out may be an earlier call's, if another is open by now.
+        # A failure that was already released may be an earlier call's, if another is open by now.
         span = self._failed.find(key, event)
         if span and (span in self._held or key not in self._open.by_key):
             self._release(self._failed.remove(span))
         else:
-            span = self._open.take(key, event) or self._place("tool", key, event, session)
-            self._keep(self._raised, span)
+            span = self._open.take(key, event) or self._new_span("tool", key, event, session)
+            self._add_bounded(self._raised, span)
         span.error = event
         return span
 
-    def _happen(self, event: Event, session: SessionSpan) -> Span | None:
+    def _add_other(self, event: Event, session: SessionSpan) -> Span | None:
         if type(event) in (e.SessionStart, e.SessionRestore):
             session.start, session.end = event, None
         elif isinstance(event, e.SessionEnd):
             session.end = event
         call = hasattr(event, "tool_name") and self._open.find(key_of("tool", event), event)
-        span = call or self._holder(event, event.agent_id, session)
+        span = call or self._parent_of(event, event.agent_id, session)
         if span and isinstance(event, e.PermissionRequested) and len(span.waits) < MAX_WAITS:
             span.waits += (Wait(event),)
         elif span and isinstance(event, e.PermissionResolved):
@@ -182,26 +186,26 @@ class Tree:
                     break
         return span
 
-    def _place(self, kind: str, key: Key, event: Any, session: SessionSpan) -> Span:
-        """Return the span of which `event` is the first, below its parent."""
+    def _new_span(self, kind: str, key: Key, event: Any, session: SessionSpan) -> Span:
+        """Create the span whose first event is `event`, and give it its parent."""
         if kind not in ("turn", "agent"):
-            parent = self._holder(event, event.agent_id, session)
+            parent = self._parent_of(event, event.agent_id, session)
             # Agents give the user's command to compact a turn's id, though no turn begins.
             manual = kind == "compaction" and event.trigger == "manual"
             return Span(kind, key, None if manual and parent and not parent.first else parent)
-        known = self._holders.get(key)
+        known = self._parents.get(key)
         span = known if known and not known.first else Span(kind, key)
         if kind == "turn":
             session.turn = span
         else:
-            self._adopt(span, event, session)
+            self._set_agent_parent(span, event, session)
         if known and known is not span:
             span.repeat = span.parent is None or _root(known) is _root(span)
         return self._remember(span)
 
-    def _adopt(self, agent: Span, event: Any, session: SessionSpan) -> None:
+    def _set_agent_parent(self, agent: Span, event: Any, session: SessionSpan) -> None:
         above = None if event.parent_agent_id == event.agent_id else event.parent_agent_id
-        parent = self._holder(event, above, session)
+        parent = self._parent_of(event, above, session)
         if parent and agent in parent.lineage():
             parent.parent = agent.parent  # They name each other, so neither holds the other.
             return
@@ -212,7 +216,7 @@ class Tree:
             calls = (span for span in beside if span.key[:2] == ("tool", event.session_id))
             agent.parent = spawner(event, calls) or parent
 
-    def _holder(self, event: Event, agent_id: str | None, session: SessionSpan) -> Span | None:
+    def _parent_of(self, event: Event, agent_id: str | None, session: SessionSpan) -> Span | None:
         """Return the sub-agent or else the turn that `event` happened in."""
         agent = self._known(("agent", event.session_id, agent_id)) if agent_id else None
         if agent and agent.first:
@@ -231,16 +235,16 @@ class Tree:
         return self._remember(Span("agent", ("agent", event.session_id, agent_id), turn))
 
     def _known(self, key: Key) -> Span | None:
-        return self._holders.get(key) or self._open.by_key.get(key, [None])[-1]
+        return self._parents.get(key) or self._open.by_key.get(key, [None])[-1]
 
     def _remember(self, span: Span) -> Span:
-        self._holders[span.key] = span
-        self._holders.move_to_end(span.key)
-        if len(self._holders) > MAX_HOLDERS:
-            self._holders.popitem(last=False)
+        self._parents[span.key] = span
+        self._parents.move_to_end(span.key)
+        if len(self._parents) > MAX_PARENTS:
+            self._parents.popitem(last=False)
         return span
 
-    def _keep(self, index: _Index, span: Span) -> None:
+    def _add_bounded(self, index: _Index, span: Span) -> None:
         index.add(span)
         if len(index) > self._limit:
             self._ended.append(index.remove(next(iter(index))))
@@ -251,7 +255,7 @@ class Tree:
             self._ended.append(span)
 
 
-def _is_afterthought(event: Event) -> bool:
+def _is_noticed_late(event: Event) -> bool:
     """An end that no host reported has the time at which we noticed, which may be days later."""
     return getattr(event, "status", "unknown") in ("unknown", "interrupted")
 

@@ -11,7 +11,7 @@ from observers.util import files
 
 
 class _SavedCall(Struct):
-    #: Large ones are in a file of their own, and something else stands here.
+    #: Large arguments are in a file of their own, and this is then a placeholder.
     arguments: Any = None
     started: datetime | None = None
 
@@ -41,8 +41,8 @@ class Agent(Struct):
             return True
         return False if self.certain else None
 
-    def shows(self, call_id: str | None) -> bool:
-        """Say whether it could be seen that a call has begun to run."""
+    def can_detect_start(self, call_id: str | None) -> bool:
+        """Return whether `running_since` could see this call's command start."""
         call = self.calls.get(call_id or "")
         return bool(self.birth and call and call.started and call.command)
 

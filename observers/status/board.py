@@ -1,4 +1,4 @@
-"""Every live session, from the journal and the agents' processes. It changes no entry."""
+"""Every live session, from the journal and the agents' processes. It never writes an entry."""
 
 import sqlite3
 from collections.abc import Container
@@ -15,14 +15,14 @@ from observers.journal.reader import Query
 from observers.journal.spending import spending
 from observers.prices import Prices, Spending
 from observers.status import agents
+from observers.status.activity import Question, SessionActivity, State, activity_of
 from observers.status.agents import Agent
-from observers.status.doing import Doing, Question, State, doing
 from observers.util import files, git, presence
 from observers.util.folders import Folders
 from observers.util.values import rfc3339
 
-#: A session whose process we cannot see may have been killed. After so long a silence we say that
-#: it may not be at work, and after so long we leave it out.
+#: A session whose process we cannot see may have been killed. After the first of these times
+#: without an event we mark its state as doubtful, and after the second we leave it out.
 DOUBTED_AFTER, FORGOTTEN_AFTER = timedelta(minutes=1), timedelta(hours=1)
 ANSWER_UNSEEN = "the agent does not say when you answer, so the call may be running"
 PROCESS_UNSEEN = "its process cannot be seen and has gone quiet, so it may have ended"
@@ -47,15 +47,16 @@ class SessionStatus(Struct, kw_only=True):
         return asdict(self) | {"since": rfc3339(self.since)}
 
 
-class _Read(NamedTuple):
+class _CachedSession(NamedTuple):
+    #: It changes whenever the session's entries do.
     mark: object
-    doing: Doing
+    latest: SessionActivity
     #: `None` until it has been added up.
     spent: Spending | None = None
 
 
 class Board:
-    """A further look reads only what has changed. `ended` adds the sessions that ended today."""
+    """Each `poll` reads only what has changed. `ended` adds the sessions that ended today."""
 
     def __init__(
         self, folders: Folders, *, ended: bool = False, projects: Container[str] | None = None
@@ -63,41 +64,41 @@ class Board:
         self._journal, self._checkpoint = folders.journal_file, Layout(folders).checkpoint
         self._folders = folders
         self._prices = Prices({})
-        self._programs: dict[str, bool] = {}
+        self._embedding_hosts: dict[str, bool] = {}
         self._ended, self._projects = ended, projects
         self._agents: dict[str, Agent] = {}
-        self._over: set[str] = set()
-        self._read: dict[str, _Read] = {}
+        self._just_ended: set[str] = set()
+        self._cache: dict[str, _CachedSession] = {}
         self._stamps: list[object] = [None, None]
-        #: What the last look could not find out.
+        #: What the last poll could not find out.
         self.warnings: list[str] = []
 
-    def look(self) -> list[SessionStatus]:
-        """Return the sessions: first those that wait, and of those the one that has the longest."""
+    def poll(self) -> list[SessionStatus]:
+        """Return the sessions: the waiting ones first, and of those the longest wait first."""
         now, midnight = datetime.now(UTC), datetime.combine(date.today(), time()).astimezone(UTC)
         paths = (self._journal, f"{self._journal}-wal", self._checkpoint, self._folders.config_file)
-        self._programs = presence.find(self._folders.state)
+        self._embedding_hosts = presence.find(self._folders.state)
         stamp = [files.stamp(path) for path in paths]
-        # A write to the journal shows in its file a moment before it can be read, so look twice.
+        # A write to the journal shows in its file a moment before it can be read, so read twice.
         if self._stamps != [stamp, stamp]:
             self._refresh(now, midnight)
             self._stamps = [self._stamps[1], stamp]
-        sessions = [
-            session
-            for name, read in self._read.items()
-            if self._projects is None or read.doing.project in self._projects
-            if (session := self._session(name, read, now))
-            if _is_live(session.state) or (self._ended and session.since >= midnight)
-        ]
-        return sorted(sessions, key=_place)
+        sessions = []
+        for name, cached in self._cache.items():
+            if self._projects is not None and cached.latest.project not in self._projects:
+                continue
+            session = self._session(name, cached, now)
+            if session and (_is_live(session.state) or (self._ended and session.since >= midnight)):
+                sessions.append(session)
+        return sorted(sessions, key=_sort_key)
 
     def _refresh(self, now: datetime, midnight: datetime) -> None:
         self.warnings = []
-        self._follow_prices()
+        self._reload_prices()
         try:
-            self._agents, self._over = agents.read(self._checkpoint)
+            self._agents, self._just_ended = agents.read(self._checkpoint)
         except (OSError, ValueError) as error:
-            self._agents, self._over = {}, set()
+            self._agents, self._just_ended = {}, set()
             self.warnings.append(f"{self._checkpoint} cannot be read, so no process is: {error}")
         names = {
             name
@@ -107,87 +108,101 @@ class Board:
         }
         with database.opened(self._journal) as connection:
             if connection is None:
-                self._read = {}
+                self._cache = {}
             else:
                 connection.execute("BEGIN")
-                since = now - (timedelta(days=1) if self._programs else FORGOTTEN_AFTER)
+                since = now - (timedelta(days=1) if self._embedding_hosts else FORGOTTEN_AFTER)
                 names |= status_queries.heard_since(connection, since)
-                names |= {name for name, read in self._read.items() if self._lasts(read.doing, now)}
+                names |= {
+                    name
+                    for name, cached in self._cache.items()
+                    if self._is_still_live(cached.latest, now)
+                }
                 if self._ended:
                     names |= status_queries.ended_since(connection, midnight)
                 found = {name: self._read_one(connection, name) for name in names}
-                self._read = {name: read for name, read in found.items() if read}
+                self._cache = {name: cached for name, cached in found.items() if cached}
                 connection.execute("COMMIT")
-                self._add_up(connection)
-        missing = (agent for name, agent in self._agents.items() if name not in self._read)
+                self._add_costs(connection)
+        missing = (agent for name, agent in self._agents.items() if name not in self._cache)
         if any(agent.is_alive() for agent in missing):
             self.warnings.append(
                 "The journal has nothing yet of a running agent. "
                 "If that lasts, run `observers doctor`."
             )
 
-    def _lasts(self, said: Doing, now: datetime) -> bool:
-        return _is_live(said.state) and (_is_recent(said, now) or said.sender in self._programs)
+    def _is_still_live(self, latest: SessionActivity, now: datetime) -> bool:
+        return _is_live(latest.state) and (
+            _is_recent(latest, now) or latest.sender in self._embedding_hosts
+        )
 
-    def _read_one(self, connection: sqlite3.Connection, name: str) -> _Read | None:
+    def _read_one(self, connection: sqlite3.Connection, name: str) -> _CachedSession | None:
         mark = status_queries.mark(connection, name)
-        if (known := self._read.get(name)) and known.mark == mark:
+        known = self._cache.get(name)
+        if known and known.mark == mark:
             return known
-        if not (events := list(status_queries.tail(connection, name))):
+        events = list(status_queries.tail(connection, name))
+        if not events:
             return None
-        return _Read(mark, doing(events))
+        return _CachedSession(mark, activity_of(events))
 
-    def _follow_prices(self) -> None:
+    def _reload_prices(self) -> None:
         overrides = read_config(self._folders.config_file)[0].prices
         if overrides != self._prices.overrides:
             self._prices = Prices(overrides)
-            self._read = {name: read._replace(spent=None) for name, read in self._read.items()}
+            self._cache = {
+                name: cached._replace(spent=None) for name, cached in self._cache.items()
+            }
 
-    def _add_up(self, connection: sqlite3.Connection) -> None:
+    def _add_costs(self, connection: sqlite3.Connection) -> None:
         if schema.version(connection) < schema.VERSION:  # As on a full disk, so usage is missing.
             return
-        for name, read in self._read.items():
-            if read.spent is None:
+        for name, cached in self._cache.items():
+            if cached.spent is None:
                 spent = spending(connection, Query(session=name), self._prices)
-                self._read[name] = read._replace(spent=spent.get(None, Spending()))
+                self._cache[name] = cached._replace(spent=spent.get(None, Spending()))
 
-    def _session(self, name: str, read: _Read, now: datetime) -> SessionStatus | None:
-        said, agent = read.doing, self._agents.get(name)
+    def _session(self, name: str, cached: _CachedSession, now: datetime) -> SessionStatus | None:
+        latest, agent = cached.latest, self._agents.get(name)
         session = SessionStatus(
             session_id=name,
-            host=said.host,
-            project=said.project,
-            branch=said.branch,
-            state=said.state,
-            since=said.since,
-            prompt=said.prompt,
-            activity=said.activity,
-            cost_usd=read.spent.cost if read.spent else None,
-            known_cost_usd=read.spent.known_cost if read.spent else None,
+            host=latest.host,
+            project=latest.project,
+            branch=latest.branch,
+            state=latest.state,
+            since=latest.since,
+            prompt=latest.prompt,
+            activity=latest.activity,
+            cost_usd=cached.spent.cost if cached.spent else None,
+            known_cost_usd=cached.spent.known_cost if cached.spent else None,
         )
-        if not _is_live(said.state):
+        if not _is_live(latest.state):
             return session
-        alive = agent.is_alive() if agent else self._programs.get(said.sender)
-        if alive is False or (alive is None and name in self._over):
-            session.state, session.since = "ended" if alive is None else "crashed", said.last_heard
+        alive = agent.is_alive() if agent else self._embedding_hosts.get(latest.sender)
+        if alive is False or (alive is None and name in self._just_ended):
+            session.state = "ended" if alive is None else "crashed"
+            session.since = latest.last_event_at
             return session
-        if not alive and not _is_recent(said, now):
+        if not alive and not _is_recent(latest, now):
             return None
-        session.branch = (said.project and git.branch(said.project)) or said.branch
-        _note_questions(session, said.questions, agent)
-        if not alive and session.state != "idle" and now - said.last_heard > DOUBTED_AFTER:
+        session.branch = (latest.project and git.branch(latest.project)) or latest.branch
+        _apply_questions(session, latest.questions, agent)
+        if not alive and session.state != "idle" and now - latest.last_event_at > DOUBTED_AFTER:
             session.doubt = PROCESS_UNSEEN
         return session
 
 
-def _note_questions(session: SessionStatus, questions: list[Question], agent: Agent | None) -> None:
-    """Make a session wait for its oldest open question, and first for one that is surely open."""
+def _apply_questions(
+    session: SessionStatus, questions: list[Question], agent: Agent | None
+) -> None:
+    """Mark a session as waiting on its oldest open question, preferring one that is certain."""
     unsure = None
     for question in questions:
-        # The daemon looks for this too, but leaves when a dialog has been open for long.
-        if agent and (began := agent.running_since(question.call_id)):
+        # The daemon checks this too, but it exits when a dialog has been open for long.
+        began = agent.running_since(question.call_id) if agent else None
+        if began:
             session.since = max(session.since, began.replace(microsecond=0))
-        elif _answer_would_show(question, agent, session.host):
+        elif _is_answer_visible(question, agent, session.host):
             break
         else:
             unsure = unsure or question
@@ -198,8 +213,8 @@ def _note_questions(session: SessionStatus, questions: list[Question], agent: Ag
     session.state, session.since, session.activity = "waiting", question.at, question.activity
 
 
-def _answer_would_show(question: Question, agent: Agent | None, host: str | None) -> bool:
-    if question.answer_shows or (agent and agent.shows(question.call_id)):
+def _is_answer_visible(question: Question, agent: Agent | None, host: str | None) -> bool:
+    if question.answer_is_visible or (agent and agent.can_detect_start(question.call_id)):
         return True
     from observers.hosts import DIALECTS, HOSTS
 
@@ -212,11 +227,11 @@ def _is_live(state: State) -> bool:
     return state not in ("crashed", "ended")
 
 
-def _is_recent(said: Doing, now: datetime) -> bool:
-    return now - said.last_heard < FORGOTTEN_AFTER
+def _is_recent(latest: SessionActivity, now: datetime) -> bool:
+    return now - latest.last_event_at < FORGOTTEN_AFTER
 
 
-def _place(session: SessionStatus) -> tuple[object, ...]:
+def _sort_key(session: SessionStatus) -> tuple[object, ...]:
     when = session.since.timestamp()
     oldest_first = session.state in ("waiting", "working")
     return _ORDER.index(session.state), when if oldest_first else -when, session.session_id

@@ -65,7 +65,8 @@ def on_after_checkpoint(event: events.AfterCheckpoint, skill: SkillContext) -> N
     if event.metadata.get("commit"):
         commit(session, skill)
     # With nothing before it, as under `observers emit`, a record would only repeat the event.
-    if (seconds := (event.timestamp - session.started).total_seconds()) > 0:
+    seconds = (event.timestamp - session.started).total_seconds()
+    if seconds > 0:
         skill.record(
             "checkpoint",
             quality_score=score,

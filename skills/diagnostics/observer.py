@@ -20,7 +20,8 @@ def observe(event: events.Event, skill: SkillContext) -> None:
     for span in tree.ended():
         if span.end is None:
             continue
-        if span.end.duration_ms is None and (took := span.duration_ms) is not None:
+        took = span.duration_ms
+        if span.end.duration_ms is None and took is not None:
             name = getattr(event, "tool_name", getattr(event, "name", None))
             skill.record("duration", of=KINDS[span.kind], name=name, duration_ms=round(took, 3))
         if session.note is not None:

@@ -166,7 +166,8 @@ def saved_names(skill: SkillContext) -> set[str]:
 
 def import_chain_files(skill: SkillContext) -> None:
     """Move into the store the chains that are in the older format: a JSON file for each."""
-    if not (files := list(skill.state_dir.glob(CHAIN_FILES))):
+    files = list(skill.state_dir.glob(CHAIN_FILES))
+    if not files:
         return
     with skill.store.transaction():
         for file in files:

@@ -6,7 +6,7 @@ import pytest
 
 from observers import events as e
 from observers.spans import Span, Tree
-from observers.spans.tree import MAX_FAILED, MAX_HOLDERS
+from observers.spans.tree import MAX_FAILED, MAX_PARENTS
 from tests.report.story import at
 
 TURN = {"session_id": "s", "turn_id": "t"}
@@ -105,7 +105,7 @@ def test_with_a_limit_it_stays_small_whatever_never_ends():
     def alive():
         return sum(isinstance(thing, Span) for thing in gc.get_objects())
 
-    tree, given, before, rounds = Tree(limit=10), 0, alive(), MAX_HOLDERS * 3 // 2
+    tree, given, before, rounds = Tree(limit=10), 0, alive(), MAX_PARENTS * 3 // 2
     for number in map(str, range(rounds)):
         ids = {"session_id": number, "turn_id": number}
         tree.add(e.BeforeConversationTurn(**ids))
@@ -113,6 +113,6 @@ def test_with_a_limit_it_stays_small_whatever_never_ends():
         tree.add(e.AfterToolExecution(tool_name="Bash", status="error", **ids))
         given += len(list(tree.ended()))
     assert (len(tree.sessions), len(list(tree.open_spans()))) == (10, 10)
-    assert alive() - before <= MAX_HOLDERS + MAX_FAILED + 20
+    assert alive() - before <= MAX_PARENTS + MAX_FAILED + 20
     tree.finish()
     assert given + len(list(tree.ended())) == 3 * rounds

@@ -11,9 +11,9 @@ class Waterfall {
     Object.assign(this, { axis, refold, frame, shown: [], chosen: null, drawn: new Map() });
     this.list = byId("rows");
     // The user's place: a row's index and how far down it stands. It outlasts a filter that hides
-    // that row, so only the user moves it. `settled` is the scroll position that it stands for.
+    // that row, so only the user moves it. `anchorScrollTop` is the scroll position that it stands for.
     this.place = { index: 0, down: 0 };
-    this.settled = 0;
+    this.anchorScrollTop = 0;
     this.list.addEventListener("scroll", () => this.draw(), { passive: true });
     this.list.addEventListener("click", (event) => this.click(event));
     this.list.addEventListener("keydown", (event) => this.press(event));
@@ -37,18 +37,18 @@ class Waterfall {
     this.place = place;
     const at = this.shown.findIndex((row) => row.index >= place.index);
     this.list.scrollTop = (at < 0 ? this.shown.length : at) * ROW_PX - place.down;
-    this.settled = this.list.scrollTop;
+    this.anchorScrollTop = this.list.scrollTop;
     this.draw();
   }
 
   /** Return the user's place, which is the chosen row while that is in view, or else the first. */
-  notePlace(moved = this.list.scrollTop !== this.settled) {
+  notePlace(moved = this.list.scrollTop !== this.anchorScrollTop) {
     if (!moved || !this.shown.length) return this.place;
     const { scrollTop, clientHeight } = this.list;
     const down = (at) => at * ROW_PX - scrollTop;
     let at = this.shown.indexOf(this.chosen);
     if (at < 0 || down(at) < 0 || down(at) >= clientHeight) at = this.firstInView();
-    this.settled = scrollTop;
+    this.anchorScrollTop = scrollTop;
     this.place = { index: this.shown[at].index, down: down(at) };
     return this.place;
   }

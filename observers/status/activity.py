@@ -1,4 +1,4 @@
-"""What a session's latest events say that it is doing."""
+"""Work out what a session is doing from its latest events."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -24,19 +24,19 @@ class Question(Struct, frozen=True):
     at: datetime
     activity: str
     call_id: str | None
-    #: Whether an answer will show at once, as it does if the call ends as soon as it is allowed.
-    answer_shows: bool
+    #: Whether we will see the answer at once, because the call ends as soon as it is allowed.
+    answer_is_visible: bool
 
 
-class Doing(Struct, kw_only=True):
+class SessionActivity(Struct, kw_only=True):
     """`state`, `since` and `activity` are as they would be with every question answered."""
 
     host: str | None
     project: str | None
     branch: str | None
     prompt: str | None
-    last_heard: datetime
-    #: The process that made the last event.
+    last_event_at: datetime
+    #: The id prefix of the process that emitted the last event.
     sender: str
     state: State = "idle"
     since: datetime
@@ -44,55 +44,57 @@ class Doing(Struct, kw_only=True):
     questions: list[Question] = []
 
 
-def doing(events: Sequence[Event]) -> Doing:
+def activity_of(events: Sequence[Event]) -> SessionActivity:
     """Sum up one session's events, of which there must be at least one."""
     start, last = _latest(events, *_STARTS), events[-1]
     turn = _latest(events, e.BeforeConversationTurn, e.AfterConversationTurn)
-    found = Doing(
+    found = SessionActivity(
         host=last.host or events[0].host,
         project=last.project,
         branch=start and start.branch,
         prompt=turn and (turn.prompt or getattr(_latest(events, _WORK[0]), "prompt", None)),
-        last_heard=last.timestamp,
+        last_event_at=last.timestamp,
         sender=prefix_of(last.event_id),
         since=last.timestamp,
     )
     ends = (e.SessionEnd, e.AppCrash)
-    if isinstance(end := _latest(events, *ends, *_STARTS, *_WORK), ends):
+    end = _latest(events, *ends, *_STARTS, *_WORK)
+    if isinstance(end, ends):
         crash = _latest(events, e.AppCrash, *_STARTS, *_WORK)
         found.state = "crashed" if isinstance(crash, e.AppCrash) else "ended"
         found.since = end.timestamp
         return found
     if boundary := _latest(events, *ends, *_STARTS):
         events = events[events.index(boundary) :]
-    _follow(found, events)
+    _fill_in_live(found, events)
     return found
 
 
-def _follow(found: Doing, events: Sequence[Event]) -> None:
+def _fill_in_live(found: SessionActivity, events: Sequence[Event]) -> None:
+    """Fill in the state, activity and questions of a session that has not ended."""
     tree = Tree()
     #: Requests that belong to no call, by the sub-agent that made them.
-    loose: dict[str | None, e.PermissionRequested] = {}
+    without_call: dict[str | None, e.PermissionRequested] = {}
     for event in events:
         span = tree.add(event)
         if isinstance(event, e.PermissionRequested):
             if span is None or span.kind != "tool":
-                loose[event.agent_id] = event
+                without_call[event.agent_id] = event
         elif isinstance(event, (e.PermissionResolved, e.AfterToolExecution, *_WORK)):
-            loose.pop(event.agent_id, None)
+            without_call.pop(event.agent_id, None)
     turn = _latest(events, e.BeforeConversationTurn, e.AfterConversationTurn)
     began = _latest(events, e.BeforeConversationTurn)
-    spans = [span for span in tree.open_spans() if not _is_left_over(span, began)]
-    found.questions = [question for span in spans if (question := _question(span))]
+    spans = [span for span in tree.open_spans() if not _is_stale(span, began)]
+    found.questions = list(filter(None, map(_question, spans)))
     found.questions += (
-        Question(asked.timestamp, _call(asked), None, True) for asked in loose.values()
+        Question(asked.timestamp, _call(asked), None, True) for asked in without_call.values()
     )
     if isinstance(turn, e.AfterConversationTurn):
-        spans = [span for span in spans if not _is_left_over(span, turn)]
+        spans = [span for span in spans if not _is_stale(span, turn)]
     if not spans:
-        rested = _latest(events, e.AfterConversationTurn, e.AfterSubAgentExecution, *_STARTS)
-        found.since = rested.timestamp if rested else found.since
-        if rested is turn and turn and turn.status in ("error", "interrupted"):
+        last_end = _latest(events, e.AfterConversationTurn, e.AfterSubAgentExecution, *_STARTS)
+        found.since = last_end.timestamp if last_end else found.since
+        if last_end is turn and turn and turn.status in ("error", "interrupted"):
             found.activity = f"failed: {turn.error}" if turn.error else f"turn {turn.status}"
         return
     answered = _latest(events, e.PermissionResolved)
@@ -102,8 +104,8 @@ def _follow(found: Doing, events: Sequence[Event]) -> None:
     found.activity = _activity(named[-1])
 
 
-def _is_left_over(span: Span, turn: Event | None) -> bool:
-    """Say whether a span was open when a turn began or ended, which only a sub-agent outlives."""
+def _is_stale(span: Span, turn: Event | None) -> bool:
+    """Return whether a span predates the turn's start or end. Only sub-agents outlive those."""
     if turn is None or span.start is turn or span.start.timestamp > turn.timestamp:
         return False
     if span.start.timestamp == turn.timestamp and isinstance(turn, e.BeforeConversationTurn):
@@ -120,8 +122,10 @@ def _question(span: Span) -> Question | None:
     asked = next((wait.asked for wait in span.waits if wait.answered is None), None)
     if not (asked or (is_form and not span.waits)):
         return None
-    brief = is_form or "plan" in call.arguments or call.tool_kind in ("read", "edit", "skill")
-    return Question((asked or call).timestamp, _call(call), call.call_id, brief)
+    ends_at_once = (
+        is_form or "plan" in call.arguments or call.tool_kind in ("read", "edit", "skill")
+    )
+    return Question((asked or call).timestamp, _call(call), call.call_id, ends_at_once)
 
 
 def _activity(span: Span) -> str | None:
