@@ -109,7 +109,7 @@ class SessionTotals(Struct, gc=False):
         return SessionSpan(self.first, self.last, self.host, self.project).duration_ms
 
     def with_span(self, session: SessionSpan) -> "SessionTotals":
-        """Add the times, host, project and branch of the session's span, and return these totals."""
+        """Add the span's times, host, project and branch, and return these totals."""
         self.extend_to(session.first, session.last, session.host, session.project)
         self.branch = getattr(session.start, "branch", None)
         return self

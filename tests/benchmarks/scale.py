@@ -159,7 +159,7 @@ def reading(number):
 
 
 def beside_the_release(first):
-    """The `first` report has kept its figures. A session is added before each later one."""
+    """The `first` report has cached its figures. A session is added before each later one."""
     source, totals = agent_events(session="later"), {}
 
     def report(python):

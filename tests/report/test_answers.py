@@ -168,7 +168,8 @@ def test_neither_an_unload_nor_an_end_noticed_later_stretches_a_session(project)
     summary = summarize()
     assert [session["duration_ms"] for session in summary["sessions"]] == [1000, 11_000]
     assert datetime.fromisoformat(summary["totals"]["last"]) == at(711)
-    assert "error-chains: chain" in (page := render_page(session="s1"))
+    page = render_page(session="s1")
+    assert "error-chains: chain" in page
     assert str(int(datetime.now().timestamp()))[:6] not in page
 
 

@@ -1,4 +1,4 @@
-"""The report, its timeline, OTLP and `diagnostics` tell one story of the same events."""
+"""The report, its timeline, OTLP and `diagnostics` agree about the same events."""
 
 import json
 from collections import Counter

@@ -20,7 +20,7 @@ function setFilters(wanted) {
 }
 
 function filtersChanged() {
-  for (const row of rows) row.folded = false; // What was asked for must not be out of sight.
+  for (const row of rows) row.folded = false; // A match must not be hidden in a folded row.
   refresh();
   overview.draw();
 }
@@ -31,7 +31,7 @@ function remember() {
   history.replaceState({ ...view, rows: rows.length }, "");
 }
 
-/** Show the view that the history has or else the address names: filters, a row or a day. */
+/** Restore the view from the history, or else from the URL: filters, a row or a day. */
 function restore() {
   const view = history.state;
   if (view?.rows === rows.length) {

@@ -1,4 +1,4 @@
-// The rows, the axis of time that every view shares, and the few ways of writing things.
+// The rows, the axis of time that every view shares, and the formatting functions.
 // Text from events reaches the page through `element` alone, and so only ever as text.
 
 const IDLE_MS = 3000;
@@ -120,7 +120,7 @@ function shownRows(rows, filter) {
   return rows.filter((row) => wanted[row.index]);
 }
 
-/** A word may be part of a longer one. What is in quotes must stand whole. */
+/** A word may be part of a longer one. Quoted text must match whole. */
 function termsOf(text) {
   return [...plain(text).matchAll(/"([^"]+)"|[^\s"]+/g)].map(([word, quoted]) => {
     const literal = (quoted ?? word).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
@@ -128,7 +128,7 @@ function termsOf(text) {
   });
 }
 
-/** Nobody types the invisible marks in what they look for. */
+/** Drop invisible marks, which nobody types in a search. */
 const plain = (text) => text.toLowerCase().replace(/\p{Cf}/gu, "");
 
 /** Return all that a row says, with each field as `name=value`. */

@@ -28,7 +28,7 @@ class Overview {
     };
     this.strip.addEventListener("pointerdown", point);
     this.strip.addEventListener("pointermove", point);
-    // The keyboard is to stay with the waterfall, to which `jump` has given it.
+    // Leave the keyboard focus on the waterfall, where `jump` has put it.
     this.strip.addEventListener("mousedown", (event) => event.preventDefault());
     new ResizeObserver(() => this.draw()).observe(this.strip);
   }
@@ -47,7 +47,7 @@ class Overview {
       const least = isTrouble(row) ? 3 : 1.5;
       pen.fillRect(row.from * scale, top, Math.max((row.to - row.from) * scale - 0.5, least), tall);
     };
-    // Errors and denials go on last, so that no neighbour hides one.
+    // Errors and denials are drawn last, so that no neighbour hides one.
     for (const trouble of [false, true]) {
       let top = 0;
       for (const band of this.bands) {

@@ -10,10 +10,10 @@ class Waterfall {
   constructor(axis, refold, frame) {
     Object.assign(this, { axis, refold, frame, shown: [], chosen: null, drawn: new Map() });
     this.list = byId("rows");
-    // The user's place: a row's index and how far down it stands. It outlasts a filter that hides
-    // that row, so only the user moves it. `anchorScrollTop` is the scroll position that it stands for.
+    // The user's place: a row's index and how far down it stands. It survives a filter that hides
+    // that row, so only the user moves it. `placeScrollTop` is the matching scroll position.
     this.place = { index: 0, down: 0 };
-    this.anchorScrollTop = 0;
+    this.placeScrollTop = 0;
     this.list.addEventListener("scroll", () => this.draw(), { passive: true });
     this.list.addEventListener("click", (event) => this.click(event));
     this.list.addEventListener("keydown", (event) => this.press(event));
@@ -37,18 +37,18 @@ class Waterfall {
     this.place = place;
     const at = this.shown.findIndex((row) => row.index >= place.index);
     this.list.scrollTop = (at < 0 ? this.shown.length : at) * ROW_PX - place.down;
-    this.anchorScrollTop = this.list.scrollTop;
+    this.placeScrollTop = this.list.scrollTop;
     this.draw();
   }
 
   /** Return the user's place, which is the chosen row while that is in view, or else the first. */
-  notePlace(moved = this.list.scrollTop !== this.anchorScrollTop) {
+  notePlace(moved = this.list.scrollTop !== this.placeScrollTop) {
     if (!moved || !this.shown.length) return this.place;
     const { scrollTop, clientHeight } = this.list;
     const down = (at) => at * ROW_PX - scrollTop;
     let at = this.shown.indexOf(this.chosen);
     if (at < 0 || down(at) < 0 || down(at) >= clientHeight) at = this.firstInView();
-    this.anchorScrollTop = scrollTop;
+    this.placeScrollTop = scrollTop;
     this.place = { index: this.shown[at].index, down: down(at) };
     return this.place;
   }
@@ -64,7 +64,7 @@ class Waterfall {
     if (nearest) this.reveal(nearest);
   }
 
-  /** Choose a row from afar, and take the keyboard. */
+  /** Choose a row from outside the waterfall, and take the keyboard focus. */
   reveal(row) {
     this.goTo({ index: row.index, down: row.parent ? this.list.clientHeight / 3 : 0 });
     this.choose(row);
@@ -155,7 +155,7 @@ class Waterfall {
   }
 }
 
-/** What holds much work need not fit while it is open. A session has no bar. */
+/** An unfolded row with much work in it need not fit the axis. A session has no bar. */
 const mayOverrun = (row) =>
   row.kind === "session" || (row.holds && !row.folded && ["turn", "agent"].includes(row.kind));
 
