@@ -1,4 +1,4 @@
-"""Who observes what, and waiting for them: connect, disconnect, flush and close."""
+"""Connecting observers, building each event's route, and waiting for delivery to finish."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from blinker import ANY
 
 from observers import events
-from observers.dispatch.emit import Emitter, InlineTurns
+from observers.dispatch.emit import Emitter, InlineLocal
 from observers.dispatch.intake import Intake, Route
 from observers.dispatch.observer import CALLER, FunctionObserver, Observer
 from observers.dispatch.signals import Signal
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
     from observers.prices import Prices
 
-# Observers may answer events with events. A flush follows that many generations of them.
+# An observer may emit events of its own. A flush waits for this many generations of them.
 _FLUSH_ROUNDS = 100
-# We cannot end a function of the host's, so closing does not wait long for one that is stuck.
+# We cannot kill a host's function, so closing does not wait long for one that is stuck.
 STUCK_SECONDS = 2.0
 _GRACE_SECONDS = 1.0
 _CLOSED = "the runtime closed before they were delivered"
@@ -32,15 +32,15 @@ class Dispatcher(Emitter):
     """One signal for each event, and a route that is rebuilt whenever its receivers change."""
 
     def __init__(self, inline: bool) -> None:
-        super().__init__(dict.fromkeys(events.ALL), Intake(self.report_drops), InlineTurns())
+        super().__init__(dict.fromkeys(events.ALL), Intake(self.report_drops), InlineLocal())
         self._signals = {
             kind: Signal(kind, self.observe, self.unobserve, self.send) for kind in events.ALL
         }
         self._inline = inline
-        #: Those that are connected, and those that were and may still be at work.
+        #: The connected observers, and the disconnected ones that may still have work.
         self._observers: tuple[Observer, ...] = ()
-        #: For each that was disconnected, whether the intake has passed on all it had for it.
-        self._leaving: dict[Observer, threading.Event] = {}
+        #: For each disconnected observer, a flag that the intake sets once it has no more for it.
+        self._disconnected: dict[Observer, threading.Event] = {}
         self._lost = 0
         self.after_fork()
         forks.register(self)
@@ -70,22 +70,26 @@ class Dispatcher(Emitter):
         self,
         kinds: Iterable[type[Event]],
         function: Callable[..., object],
-        form: type[FunctionObserver] = FunctionObserver,
+        observer_class: type[FunctionObserver] = FunctionObserver,
         sender: object = ANY,
     ) -> None:
         """Connect a function of the host's. It has one lane, however many events it observes."""
         with self._lock:
-            self.connect(kinds, self._find(function, form) or form(function, self.recorder), sender)
+            self.connect(
+                kinds,
+                self._find(function, observer_class) or observer_class(function, self.recorder),
+                sender,
+            )
 
     def unobserve(
         self,
         kinds: Iterable[type[Event]],
         function: Callable[..., object],
-        form: type[FunctionObserver] = FunctionObserver,
+        observer_class: type[FunctionObserver] = FunctionObserver,
         sender: object = ANY,
     ) -> None:
         with self._lock:
-            if observer := self._find(function, form):
+            if observer := self._find(function, observer_class):
                 self.disconnect(kinds, observer, sender)
 
     def connect(
@@ -94,7 +98,7 @@ class Dispatcher(Emitter):
         with self._lock:
             if observer not in self._observers:
                 self._observers = (*self._observers, observer)
-            self._leaving.pop(observer, None)
+            self._disconnected.pop(observer, None)
             for kind in kinds:
                 self._signals[kind].add(observer, sender)
                 self._reroute(kind)
@@ -108,17 +112,17 @@ class Dispatcher(Emitter):
                 self._signals[kind].remove(observer, sender)
                 self._reroute(kind)
             if not self._is_connected(observer):
-                unreachable = self._leaving[observer] = threading.Event()
-                self._intake.then(unreachable.set)
+                drained = self._disconnected[observer] = threading.Event()
+                self._intake.call_in_order(drained.set)
                 if not isinstance(observer, FunctionObserver):
-                    self._intake.then(observer.close)
+                    self._intake.call_in_order(observer.close)
 
     def send(self, sender: object, event: Event) -> None:
-        """`emit`, on behalf of a sender that receivers are told of and may have asked for."""
+        """`emit` with a blinker sender, which receivers are given and may have filtered on."""
         kind = type(event)
         with self._lock:
             route = self._routes[kind] if self._intake.closed else self._route(kind, sender)
-        Emitter({kind: route}, self._intake, self._turns).emit(event)
+        Emitter({kind: route}, self._intake, self._inline_local).emit(event)
 
     def send_to(self, observer: Observer, event: Event, *, journalled: bool) -> None:
         """Send an event to one observer alone, in order with the rest."""
@@ -127,7 +131,7 @@ class Dispatcher(Emitter):
         )
 
     def report_drops(self) -> None:
-        """Write down every drop so far, and forget the observers that have finished for good."""
+        """Record every drop so far, and forget the disconnected observers that have finished."""
         # Another thread may hold counts that it has not yet written, and the process may exit
         # once we return. The wait is bounded, because that thread runs the host's log handlers.
         locked = self._reporting.acquire(timeout=_GRACE_SECONDS)
@@ -143,18 +147,20 @@ class Dispatcher(Emitter):
             observers = self._observers
             done = [
                 observer
-                for observer, unreachable in self._leaving.items()
-                if unreachable.is_set() and not observer.backlog and observer.join(0)
+                for observer, drained in self._disconnected.items()
+                if drained.is_set() and not observer.backlog and observer.join(0)
             ]
             self._observers = tuple(observer for observer in observers if observer not in done)
-            self._leaving = {o: event for o, event in self._leaving.items() if o not in done}
+            self._disconnected = {
+                o: event for o, event in self._disconnected.items() if o not in done
+            }
         for observer in observers:
             observer.report_drops()
         for observer in done:
             observer.abort(_CLOSED)
 
     def flush(self, deadline: float) -> bool:
-        """Wait until all that was emitted is handled and journalled, and say whether it is."""
+        """Wait until all that was emitted is handled and journalled, and return whether it is."""
         if caller := CALLER.get():
             # An observer waits neither for itself nor for one that is waiting for it.
             caller.flushing = True
@@ -172,7 +178,7 @@ class Dispatcher(Emitter):
         return handled and stored and self._lost == lost_before
 
     def journalled(self, deadline: float) -> bool:
-        """Wait for the journal alone, and say whether it got to the end of its queue."""
+        """Wait for the journal alone, and return whether its queue was emptied."""
         arrived = self._intake.wait(deadline)
         return arrived and (self.recorder is None or self.recorder.wait(deadline))
 
@@ -187,7 +193,7 @@ class Dispatcher(Emitter):
             self._intake.abort(_CLOSED)
             for observer in self._observers:
                 observer.close()
-            # One that is stuck must not cost the others' workers the moment they need to exit.
+            # Even if a stuck observer used up the time, the others' workers get a moment to exit.
             grace = max(deadline, time.monotonic() + _GRACE_SECONDS)
             for observer in self._observers:
                 if not observer.backlog:
@@ -210,10 +216,10 @@ class Dispatcher(Emitter):
         return done
 
     def _find(
-        self, function: Callable[..., object], form: type[FunctionObserver]
+        self, function: Callable[..., object], observer_class: type[FunctionObserver]
     ) -> Observer | None:
         for observer in self._observers:
-            if type(observer) is form and observer.function == function:
+            if type(observer) is observer_class and observer.function == function:
                 return observer
         return None
 

@@ -1,4 +1,4 @@
-"""All that happens on the host's thread. It is one function, because each call would show."""
+"""The work done on the host's thread. It is one function, because each extra call is measurable."""
 
 import threading
 from collections import deque
@@ -10,14 +10,14 @@ from observers.errors import error_fields
 from observers.events import Event
 from observers.events.codec import IMMUTABLE, encode, encode_anyhow, is_readable, with_frozen
 
-# An inline observer that answers each event with another would never give the thread back.
+# Without a limit, an inline observer that emits on every event would never return to the host.
 MAX_NESTED = 10_000
 # A snapshot this small needs no checks: it cannot be nested too deeply to read, and a full queue
 # of them is within a lane's limit of bytes.
 _SMALL = 768
 
 
-class _InlineTurn:
+class _InlineState:
     """Whether a thread is inside an inline observer, and what was emitted from there."""
 
     __slots__ = ("busy", "waiting")
@@ -27,27 +27,27 @@ class _InlineTurn:
         self.waiting: deque[tuple[Route, Event]] = deque()
 
 
-class InlineTurns(threading.local):
+class InlineLocal(threading.local):
     def __init__(self) -> None:
-        self.turn = _InlineTurn()
+        self.state = _InlineState()
 
 
 class Emitter:
-    """`routes` says who listens to each event. `None` is nobody."""
+    """`routes` holds the observers of each event, or `None` if it has none."""
 
     def __init__(
-        self, routes: dict[type[Event], Route | None], intake: Intake, turns: InlineTurns
+        self, routes: dict[type[Event], Route | None], intake: Intake, inline_local: InlineLocal
     ) -> None:
         self._routes = routes
         self._intake = intake
-        self._turns = turns
+        self._inline_local = inline_local
 
     def emit(self, event: Event) -> None:
-        """Tell the observers. Runs no host hook, and never raises for an observer or a payload.
+        """Send an event to the observers. Runs no host hook, and raises for no observer or payload.
 
         Background observers get a snapshot. Inline ones are called here, in order, and only
         `KeyboardInterrupt` gets through them. An event that one of those emits waits until the
-        present one has reached them all, so that each sees events in emit order.
+        current one has reached them all, so that each sees events in emit order.
         """
         try:
             route = self._routes[type(event)]
@@ -72,37 +72,40 @@ class Emitter:
 
         if route.functions:
             for name in route.payload:
-                if type(value := getattr(event, name)) not in IMMUTABLE:
+                value = getattr(event, name)
+                if type(value) not in IMMUTABLE:
                     event = with_frozen(event, name, value)
-            turn = self._turns.turn
-            if turn.busy:
-                turn.waiting.append((route, event))
+            state = self._inline_local.state
+            if state.busy:
+                state.waiting.append((route, event))
                 return
             try:
-                turn.busy = True
+                state.busy = True
                 for function in route.functions:
                     try:
-                        if (result := function(event)) is not None and type(result) is Coroutine:
+                        result = function(event)
+                        if result is not None and type(result) is Coroutine:
                             route.owner(function).finish_later(event, result)
                     except BaseException as error:
                         _swallow(route.owner(function), event, error)
-                if turn.waiting:
-                    _send_waiting(turn)
+                if state.waiting:
+                    _send_waiting(state)
             finally:
-                turn.busy = False
+                state.busy = False
 
 
-def _send_waiting(turn: _InlineTurn) -> None:
+def _send_waiting(state: _InlineState) -> None:
     room = MAX_NESTED
-    while turn.waiting:
-        route, event = turn.waiting.popleft()
+    while state.waiting:
+        route, event = state.waiting.popleft()
         room -= 1
         for observer, function in zip(route.inline, route.functions, strict=True):
             if room < 0:
                 observer.drop(1, f"observers emitted over {MAX_NESTED:,} events in answer to one")
                 continue
             try:
-                if type(result := function(event)) is Coroutine:
+                result = function(event)
+                if type(result) is Coroutine:
                     observer.finish_later(event, result)
             except BaseException as error:
                 _swallow(observer, event, error)

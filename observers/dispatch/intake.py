@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from observers.dispatch.recorder import Recorder
     from observers.prices import Meter
 
-# Starting a thread costs the host as much as a hundred events, so this one outstays a pause.
+# Starting a thread costs the host as much as a hundred events, so this one idles for long.
 IDLE_SECONDS = 60.0
 
 
 class Route:
-    """Who was listening when an event was emitted. They, and only they, will get it."""
+    """The observers that were connected when an event was emitted. Only they will get it."""
 
     __slots__ = (
         "functions",
@@ -60,12 +60,12 @@ class Route:
         return self.inline[self.functions.index(function)]
 
 
-#: A route and a snapshot, or `None` and a function to call in its turn.
+#: A route and a snapshot, or `None` and a function from `call_in_order`.
 _Item = tuple[Route | None, Any]
 
 
 class Intake(Lane[_Item]):
-    """Takes snapshots at a cost that does not depend on who is listening."""
+    """One queue for all snapshots, so that `emit` costs the same for any number of observers."""
 
     def __init__(self, report_drops: Callable[[], None]) -> None:
         super().__init__("intake")
@@ -81,7 +81,7 @@ class Intake(Lane[_Item]):
 
     def _reset(self) -> None:
         super()._reset()
-        self._in_hand: deque[_Item] = deque()
+        self._current_batch: deque[_Item] = deque()
         self._overflow: Counter[tuple[Observer, ...]] = Counter()
         self._worked_at = self._reported_at = time.monotonic()
         #: How many events have been fanned out.
@@ -93,7 +93,7 @@ class Intake(Lane[_Item]):
             with self._mutex:
                 self._overflow[route.queued] += 1
 
-    def then(self, function: Callable[[], object]) -> None:
+    def call_in_order(self, function: Callable[[], object]) -> None:
         """Call `function` once every event emitted so far has reached its observers' lanes."""
         if not self.put((None, function), 0, force=True):
             function()
@@ -115,7 +115,7 @@ class Intake(Lane[_Item]):
             _drop(observers, number, QUEUE_FULL)
 
     def consume(self, batch: list[_Item]) -> None:
-        self._in_hand += batch
+        self._current_batch += batch
         for route, payload in self._unhandled():
             if route is None:
                 payload()
@@ -139,13 +139,13 @@ class Intake(Lane[_Item]):
         self._report_drops()
 
     def _unhandled(self) -> Iterator[_Item]:
-        """Yield what is left of the batch. Each item goes to one caller, if `abort` is another."""
+        """Pop what is left of the batch. `abort` may race with the thread, and no item is shared."""
         with suppress(IndexError):
             while True:
-                yield self._in_hand.popleft()
+                yield self._current_batch.popleft()
 
     def _fan_out(self, route: Route, snapshot: bytes) -> None:
-        """Give an event to the journal first, so that it stands before the records it causes."""
+        """Queue an event for the journal first, so that it precedes the records that it causes."""
         event = shared = decode(route.kind, snapshot)
         if route.kind in (AfterModelCall, AfterConversationTurn):
             event = shared = self.meter.price(event)

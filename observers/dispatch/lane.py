@@ -13,14 +13,14 @@ from observers.util import forks, log
 
 MAX_ITEMS = 100_000
 MAX_BYTES = 128 << 20
-#: Seconds without work after which a thread asks whether it is still needed.
+#: Seconds without work after which a thread calls `on_idle`, and ends unless that keeps it.
 LINGER = 1.0
 
 T = TypeVar("T")
 
 
 def start_thread(target: Callable[[], None], name: str) -> bool:
-    """Start a thread that does not hold up exit, and say whether the system allowed one."""
+    """Start a thread that does not hold up exit, and return whether the system allowed one."""
     try:
         threading.Thread(target=target, name=f"observers: {name}", daemon=True).start()
     except RuntimeError:
@@ -55,11 +55,11 @@ class Lane(Generic[T]):
         raise NotImplementedError
 
     def on_idle(self) -> bool:
-        """Say whether the idle thread should stay. Called about once in `LINGER` seconds."""
+        """Return whether the idle thread should stay. Called about once in `LINGER` seconds."""
         return False
 
     def release(self) -> None:
-        """Let go of what the thread held. Called on it, just before it ends."""
+        """Free the thread's resources. Called on that thread, just before it ends."""
 
     def after_fork(self) -> None:
         self._reset()
@@ -67,7 +67,7 @@ class Lane(Generic[T]):
     def _reset(self) -> None:
         self._mutex = threading.RLock()  # Re-entrant, because a signal handler may emit.
         self._changed = threading.Condition(self._mutex)
-        #: To spare itself the lock of `put`, a producer may append a bare item here, which counts
+        #: To avoid the lock of `put`, a producer may append a bare item here, which counts
         #: as no bytes. It must then call `wake` unless the lane is `awake`.
         self.queue: deque[T | _Sized[T]] = deque()
         #: Whether the thread is sure to look at the queue again.
@@ -83,11 +83,11 @@ class Lane(Generic[T]):
 
     @property
     def crowded(self) -> bool:
-        """Whether a producer that can afford to wait should do so."""
+        """Whether the backlog is so large that a producer that can wait should do so."""
         return self.backlog > MAX_ITEMS // 20 or self._bytes > MAX_BYTES // 4
 
     def put(self, item: T, size: int, *, force: bool = False) -> bool:
-        """Queue an item of about `size` bytes, and say whether there was room."""
+        """Queue an item of about `size` bytes, and return whether there was room."""
         with self._mutex:
             full = len(self.queue) >= self.capacity or self._bytes >= MAX_BYTES
             if self.closed or (full and not force):
@@ -110,7 +110,7 @@ class Lane(Generic[T]):
                 self._running = self.awake = False
 
     def wait(self, deadline: float) -> bool:
-        """Wait until all that was put so far is consumed, and say whether it was."""
+        """Wait until all that was put so far is consumed, and return whether it was."""
         if self._thread == threading.get_ident():
             return True  # An observer that flushes cannot wait for itself.
         if self.queue:
@@ -118,16 +118,16 @@ class Lane(Generic[T]):
             self._run_here(deadline)
         with self._changed:
             target = self._taken + len(self.queue)
-            return self._changed.wait_for(lambda: self._finished >= target, _left(deadline))
+            return self._changed.wait_for(lambda: self._finished >= target, _seconds_left(deadline))
 
     def close(self) -> None:
-        """Take nothing more, and end the thread once the queue is empty."""
+        """Accept no more items, and end the thread once the queue is empty."""
         with self._changed:
             self.closed = True
             self._changed.notify_all()
 
     def discard(self) -> int:
-        """Empty the queue, and return how many items that lost."""
+        """Empty the queue, and return how many items were in it."""
         return len(self.take_all())
 
     def take_all(self) -> list[T]:
@@ -141,10 +141,12 @@ class Lane(Generic[T]):
             return lost
 
     def join(self, deadline: float) -> bool:
-        """Wait for the thread to end, and say whether it did."""
+        """Wait for the thread to end, and return whether it did."""
         with self._changed:
             mine = self._thread == threading.get_ident()
-            return mine or self._changed.wait_for(lambda: not self._running, _left(deadline))
+            return mine or self._changed.wait_for(
+                lambda: not self._running, _seconds_left(deadline)
+            )
 
     def _run(self) -> None:
         self._thread = threading.get_ident()
@@ -164,13 +166,13 @@ class Lane(Generic[T]):
             if self._running or not self.queue:
                 return
             self._running = True
-        while _left(deadline) and self._consume_batch(0):
+        while _seconds_left(deadline) and self._consume_batch(0):
             pass
         self.release()
         self._running = self.awake = False
 
     def _has_work(self) -> bool:
-        # A producer appends and then reads the flag, so we clear it and then look.
+        # A producer appends and then reads the flag, so we clear the flag and then read the queue.
         self.awake = False
         self.awake = bool(self.queue)
         return self.awake
@@ -198,5 +200,5 @@ class Lane(Generic[T]):
         return True
 
 
-def _left(deadline: float) -> float:
+def _seconds_left(deadline: float) -> float:
     return min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)

@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     import asyncio
     from concurrent.futures import Future
 
-# Kept from the collector in a forked child, whose parent still uses their descriptors.
+# A forked child must not garbage-collect these, because its parent still uses their descriptors.
 _running: set["asyncio.AbstractEventLoop"] = set()
 
 
 class Loop:
-    """Starts at first use and keeps running between calls, so the tasks that they made go on."""
+    """Starts at first use and keeps running between calls, so background tasks continue."""
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None

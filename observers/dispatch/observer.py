@@ -1,4 +1,4 @@
-"""An observer as the dispatcher sees it, and the kind that is a function of the host's."""
+"""The base class of all observers, and the observers that wrap a host's function."""
 
 import inspect
 import threading
@@ -27,7 +27,7 @@ CALLER: ContextVar["Observer | None"] = ContextVar("observer", default=None)
 class Observer(Lane[Event]):
     """A receiver on signals. Each event it is given is handled, failed or counted as dropped."""
 
-    #: Whether it gets events without their secrets.
+    #: Whether secrets are redacted from its events.
     redacted = True
 
     def __init__(self, name: str, scope: str, recorder: "Recorder | None") -> None:
@@ -40,7 +40,7 @@ class Observer(Lane[Event]):
         #: Why it was stopped, if it was.
         self.aborted: str | None = None
         self.flushing = False
-        self._said: Counter[str] = Counter()
+        self._warning_counts: Counter[str] = Counter()
 
     def __call__(self, event: Event, size: int) -> None:
         if not self.put(event, size):
@@ -70,7 +70,7 @@ class Observer(Lane[Event]):
             self._drops[reason] += number
 
     def report_drops(self) -> None:
-        """Write down the drops counted since the last call."""
+        """Log and record the drops counted since the last call."""
         with self._counting:
             drops, self._drops = +self._drops, Counter()
         for reason, number in drops.items():
@@ -93,9 +93,9 @@ class Observer(Lane[Event]):
 
     def _warn(self, topic: str, message: str) -> None:
         """Log the first few of a kind, then the 10th, the 100th, ... The journal has them all."""
-        topic = topic if len(self._said) < 20 else ""
-        self._said[topic] += 1
-        times = self._said[topic]
+        topic = topic if len(self._warning_counts) < 20 else ""
+        self._warning_counts[topic] += 1
+        times = self._warning_counts[topic]
         if times <= 3 or str(times).rstrip("0") == "1":
             repeats = f" ({times:,} times)" if times > 3 else ""
             log.warn(f"Observer {self.label} {message}{repeats}")
@@ -123,7 +123,7 @@ class FunctionObserver(Observer):
     def _reset(self) -> None:
         super()._reset()
         self._loop = Loop()
-        self._in_hand: list[Event] = []
+        self._current_batch: list[Event] = []
         self._calls: deque[Callable[[Event], object]] = deque()
 
     def call_for(self, sender: object) -> Callable[[Event], object]:
@@ -131,7 +131,7 @@ class FunctionObserver(Observer):
         return self.function
 
     def call_later(self, function: Callable[[Event], object], event: Event, size: int) -> None:
-        """Queue `event` for `function` instead. A lane is fed in this way always, or never."""
+        """Queue `event` for `function` instead. Never mix this with `put` on one lane."""
         with self._mutex:
             if self.put(event, size):
                 self._calls.append(function)
@@ -144,16 +144,17 @@ class FunctionObserver(Observer):
 
     def consume(self, batch: list[Event]) -> None:
         outside = CALLER.set(self)
-        self._in_hand = batch[::-1]
+        self._current_batch = batch[::-1]
         while True:
             try:
-                event = self._in_hand.pop()
+                event = self._current_batch.pop()
             except IndexError:
                 break
             self.busy_since = time.monotonic()
             try:
                 function = self._calls.popleft() if self._calls else self.function
-                if (result := function(event)) is not None:
+                result = function(event)
+                if result is not None:
                     self._loop.finish(result)
             except BaseException as error:
                 self.fail(event, error_fields(error))
@@ -162,13 +163,13 @@ class FunctionObserver(Observer):
 
     def abort(self, reason: str) -> None:
         super().abort(reason)
-        unseen, self._in_hand = self._in_hand, []
+        unseen, self._current_batch = self._current_batch, []
         self.drop(len(unseen), reason)
         self._loop.stop()
 
 
 class Receiver(FunctionObserver):
-    """A function connected to a signal: called in blinker's way or, if it cannot be, in ours."""
+    """A function connected to a signal. It takes `(sender, event=)`, or else only the event."""
 
     def call_for(self, sender: object) -> Callable[[Event], object]:
         if self._takes_sender:

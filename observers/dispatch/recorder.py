@@ -1,4 +1,4 @@
-"""The lane that ends in the journal: events that skills saw, and everybody's records."""
+"""The lane that writes to the journal: the events that skills saw, and all records."""
 
 import os
 from collections.abc import Callable
@@ -36,8 +36,8 @@ class Recorder(Lane[Entry]):
         self.notify: Callable[[Record], None] | None = None
         self._once = log.Once()
         self._presence: Presence | None = None
-        #: How many entries never reached the journal, and how many of those it has been told of.
-        self.lost = self._told = 0
+        #: How many entries never reached the journal, and how many of those a record reports.
+        self.lost = self._lost_reported = 0
 
     def share(self, event: Event) -> Event:
         """Return the form of an event that skills, the journal and exporters get."""
@@ -67,7 +67,7 @@ class Recorder(Lane[Entry]):
             **self._context(event),
         )
         if record.session_id is None and isinstance(clean.get("session_id"), str):
-            # Made at an unload, say, it must still be found and purged with its session.
+            # A record made outside the session, at an unload say, must still be purged with it.
             record = replace(record, session_id=clean["session_id"])
         size = len(msgspec.msgpack.encode(clean))
         self._add(record, size, force=kind == "dropped")
@@ -76,7 +76,7 @@ class Recorder(Lane[Entry]):
         return size
 
     def _context(self, event: Event | None) -> dict[str, Any]:
-        """Return where a record belongs. An inline observer's event may have any types in it."""
+        """Return a record's time and ids. An inline observer's event may hold any types."""
         if event is None or not isinstance(event.timestamp, datetime):
             return {"timestamp": datetime.now(UTC), "project": self.project}
         return {
@@ -95,11 +95,13 @@ class Recorder(Lane[Entry]):
 
     def consume(self, batch: list[Entry]) -> None:
         if self.writer is not None:
-            self._be_present(self.writer, batch)
+            self._hold_presence(self.writer, batch)
             lost = self.lost
-            gap = [self._gap(lost - self._told)] if lost > self._told else []
+            gap = (
+                [self._gap_record(lost - self._lost_reported)] if lost > self._lost_reported else []
+            )
             if self.writer.write([*gap, *batch]):
-                self._told = lost
+                self._lost_reported = lost
             else:
                 with self._changed:
                     self.lost += len(batch)
@@ -118,7 +120,7 @@ class Recorder(Lane[Entry]):
         if self._presence is not None:
             self._presence.close()
 
-    def _be_present(self, writer: "Writer", batch: list[Entry]) -> None:
+    def _hold_presence(self, writer: "Writer", batch: list[Entry]) -> None:
         """Let `status` see whether this process runs, once it has a session of its own."""
         name = ids.own_prefix()
         if self.closed or (self._presence and self._presence.name == name):
@@ -129,7 +131,7 @@ class Recorder(Lane[Entry]):
                 self._presence.close()
             self._presence = Presence(writer.path.parent, name)
 
-    def _gap(self, number: int) -> Record:
+    def _gap_record(self, number: int) -> Record:
         data = {"events": number, "reason": "the journal was unwritable, or could not keep up"}
         return Record(
             kind="dropped",

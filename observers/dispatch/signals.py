@@ -1,4 +1,4 @@
-"""The blinker signal of one event, which is also the register of its observers."""
+"""The blinker signal of one event, which is also the list of its observers."""
 
 from collections.abc import Callable, Generator
 from typing import Any
@@ -16,7 +16,7 @@ class Signal(blinker.Signal):
     """A signal whose receivers are observers, called as `receiver(sender, event=event)`.
 
     One that does not take those arguments is called with the event alone, as by `observe`.
-    blinker keeps the register and matches senders. Its own `send` has no order, waits for each
+    blinker keeps the list and matches senders. Its own `send` has no order, waits for each
     receiver and stops at the first exception, so the dispatcher delivers instead: `observe`,
     `unobserve` and `deliver` are its methods.
     """
@@ -46,7 +46,7 @@ class Signal(blinker.Signal):
         self._unobserve([self._kind], receiver, Receiver, sender)
 
     def send(self, sender: Any = None, /, **kwargs: Any) -> list[Any]:
-        """Deliver `event=` as `emit` does. Observers give no answers, so the list is empty."""
+        """Deliver `event=` as `emit` does. Observers return nothing, so the list is empty."""
         if kwargs.keys() != {"event"} or type(kwargs["event"]) is not self._kind:
             name = self._kind.__name__
             raise TypeError(f"this signal is sent as send(sender, event=events.{name}(...))")
