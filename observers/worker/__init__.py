@@ -1,8 +1,9 @@
 """Running a skill's code: in a confined process of its own, unless the skill is one of ours.
 
-`runner` loads and calls a skill in either place, from its `sources` and with its `context`.
-`skills`, `supervisor`, `process`, `policy`, `proof`, `connector` and `disk` run in the host, as do
-`fleet` and `member`, which bound the workers and their threads, and `forker`, which starts the
-`template`. That forks each worker, in which `child`, `confine`, `landlock`, `syscalls`, `probes`,
-`importer`, `sockets`, `home`, `refusals` and `advice` run. They all speak the `protocol`.
+`in_host` runs in the host and `confined` in the workers. Lint lets neither import the other. They
+share the modules beside them: the `protocol` between the two, and the `runner`, which loads a
+skill from its `sources` and calls it with its `context` and `store`.
+
+An event goes from `in_host.fleet` (its queue and turn) to `in_host.supervisor` (deadlines and
+restarts), through `in_host.process` (the socket) to `confined.child`, and so to the `runner`.
 """

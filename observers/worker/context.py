@@ -41,7 +41,7 @@ def _no_timers(seconds: float, function: Callable[[], object]) -> NoReturn:
 class SkillContext:
     """The `skill` argument of a handler.
 
-    `name` is the skill's, `path` is its folder, and `store` is a mapping that lasts.
+    `name` is the skill's, `path` is its folder, and `store` is a persistent mapping.
     """
 
     def __init__(
@@ -76,15 +76,15 @@ class SkillContext:
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        """The declared defaults under the user's values, as they are now. It is read-only."""
+        """The current settings, read-only: the declared defaults, overridden by the user's."""
         return _Settings(freeze(dict(self._settings)))
 
     def notify(self, text: str) -> None:
-        """Tell the user, in plain text: at most 1,000 characters, and 10 times a minute."""
+        """Notify the user, in plain text: at most 1,000 characters, and 10 times a minute."""
         self._record(NOTIFICATION, {"text": as_text(text)})
 
     def later(self, seconds: float, function: Callable[[], object]) -> Waiting:
-        """Call `function()` once, in `seconds` and in turn with events. The most is an hour."""
+        """Call `function()` once, in `seconds` (an hour at most), between two events."""
         if not isinstance(seconds, int | float) or not 0 <= seconds <= MAX_LATER_SECONDS:
             raise ValueError(f"skill.later takes 0 to {MAX_LATER_SECONDS} seconds, not {seconds!r}")
         if not callable(function):

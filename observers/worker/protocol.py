@@ -1,4 +1,4 @@
-"""What a host and a worker say to each other: framed, typed and bounded MessagePack."""
+"""The messages between a host and a worker: framed, typed and bounded MessagePack."""
 
 import struct
 from typing import Annotated, Any
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from observers.util.endpoints import Endpoint
 from observers.worker.context import MAX_KIND_CHARS, MAX_LATER_SECONDS
 
-# The fixed start exposes stray bytes at once, where a bare length would leave us waiting.
+# A magic prefix exposes stray bytes at once, where a bare length would leave us waiting.
 MAGIC = b"\xc1obs"
 HEADER = struct.Struct(">4sI")
 
@@ -21,8 +21,8 @@ MAX_CALL_OUTPUT = 64 << 10
 #: How many calls of `skill.later` may wait at once.
 MAX_TIMERS = 100
 
-#: After `Load`, a message is a name and a body. The name is an event's, or one of these: with a
-#: timer's number and the time, or with all settings. Only the settings get no `Done`.
+#: After `Load`, a message is a name and a body. The name is an event's, or `DUE` with a timer's
+#: number and due time, or `SETTINGS` with all settings. Each but `SETTINGS` is answered by `Done`.
 DUE, SETTINGS = "due", "settings"
 
 #: A request to the template is `FORK`, or the id of a worker to end. The answer is the new
@@ -45,7 +45,7 @@ class Targets(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True):
-    """First to the worker: all that it may do, with paths that are canonical."""
+    """The first message to a worker: all that it may do. Paths are canonical."""
 
     memory_mb: int
     max_threads: int
@@ -61,11 +61,11 @@ class Policy(Struct, frozen=True):
     denied: list[str]
     #: Folders that stay closed even when they lie below one that is open.
     hidden: list[str]
-    #: Those of them in which no grant can open anything.
+    #: The hidden folders in which no grant can open anything: our state and config.
     ours: list[str]
     read: list[str]
     write: list[str]
-    #: For each of those that the user reaches through `~`, its path from there.
+    #: The granted paths that the user reaches through `~`, each keyed by its path from there.
     links: dict[str, str]
     connect: list[Endpoint]
     network: bool
@@ -80,7 +80,7 @@ class Policy(Struct, frozen=True):
 
 
 class Load(Struct, frozen=True):
-    """Second to the worker, once its confinement is accepted. Events follow."""
+    """The second message to a worker, once its confinement is accepted. Events follow."""
 
     name: str
     #: The skill as `observers allow` takes it, quoted for a shell.
@@ -89,7 +89,7 @@ class Load(Struct, frozen=True):
     hooks: list[str]
     sources: dict[str, bytes]
     settings: dict[str, Any]
-    #: As bytes, which a variable's value may be. Granted ones can be secrets.
+    #: Bytes, because a value need not be text. Granted values can be secrets.
     environment: dict[bytes, bytes]
     #: Whether the clock follows the events and timers. The store is then a throw-away one.
     simulated: bool
@@ -103,14 +103,14 @@ class Confined(Struct, tag=True, array_like=True):
 
 
 class Note(Struct, tag=True, array_like=True):
-    """A record."""
+    """A record for the journal, from `skill.record`, `skill.notify` or printed output."""
 
     kind: Annotated[str, Meta(min_length=1, max_length=MAX_KIND_CHARS)]
     data: dict[str, Any]
 
 
 class Later(Struct, tag=True, array_like=True):
-    """The skill wants a function called, which the worker knows by this number."""
+    """Start a timer. The worker knows the function to call by `number`."""
 
     number: int
     seconds: Annotated[float, Meta(ge=0, le=MAX_LATER_SECONDS)]
@@ -129,7 +129,7 @@ class Done(Struct, tag=True, array_like=True):
 
 
 class TooManyThreads(Struct, tag=True, array_like=True):
-    """The worker's last word, when the skill asks for a thread past the limit."""
+    """Sent as the worker exits, because the skill started a thread past the limit."""
 
 
 class Lookup(Struct, tag=True, array_like=True):

@@ -45,7 +45,7 @@ class Runner:
         return self.call(handler, event) if handler else None
 
     def call(self, function: Callable[..., object], *arguments: object) -> Failure | None:
-        """Call any function of the skill's, plain or async, to its end."""
+        """Call any function of the skill's, sync or async, and wait for it to finish."""
         try:
             self._loop.finish(function(*arguments))
         except BaseException as error:

@@ -1,7 +1,7 @@
 """`skill.store`: one JSON file in the state folder, replaced whole under a lock.
 
 A reader takes no lock and writes nothing. The skill can put anything in the file's place, so no
-reader follows a link there, or believes what it finds.
+reader follows a link there, or trusts the content.
 """
 
 import errno
@@ -28,7 +28,7 @@ MAX_BYTES = 1 << 20
 
 class _Entry(msgspec.Struct, omit_defaults=True):
     value: msgspec.Raw
-    #: When it is forgotten, in seconds since 1970.
+    #: When it expires, in seconds since 1970.
     until: float | None = None
 
 
@@ -42,7 +42,7 @@ class _StoreVersion(msgspec.Struct):
 
 
 class Store(MutableMapping[str, Any]):
-    """A lasting mapping of text keys to JSON values, shared by all of a skill's workers.
+    """A persistent mapping of text keys to JSON values, shared by all of a skill's workers.
 
     Each write is atomic. A value that is read is a copy, so assign it again to save a change.
     """
@@ -59,12 +59,12 @@ class Store(MutableMapping[str, Any]):
         self._clear_with = f"observers state {selector} --clear"
         self._now = now
         self._sync = sync
-        self._threads = threading.RLock()
+        self._thread_lock = threading.RLock()
         #: The entries of the transaction in progress.
-        self._open: dict[str, _Entry] | None = None
+        self._transaction: dict[str, _Entry] | None = None
 
     def set(self, key: str, value: Any, *, keep: float | None = None) -> None:
-        """Store a value: for good, or for `keep` seconds from now."""
+        """Store a value: permanently, or for `keep` seconds from now."""
         if not isinstance(key, str):
             raise TypeError(f"a key of skill.store must be text, not {key!r}. Use str(key).")
         if keep is not None and not (isinstance(keep, int | float) and 0 < keep < math.inf):
@@ -81,7 +81,7 @@ class Store(MutableMapping[str, Any]):
             entries[key] = _Entry(encoded, None if keep is None else self._now() + keep)
 
     def seconds_left(self, key: str) -> float | None:
-        """Return how long a value is still kept, or `None` if it is for good."""
+        """Return the seconds until a value expires, or `None` if it never does."""
         until = self._entries()[key].until
         return None if until is None else max(until - self._now(), 0.001)
 
@@ -142,38 +142,39 @@ class Store(MutableMapping[str, Any]):
             entries.clear()
 
     def _entries(self) -> dict[str, _Entry]:
-        with self._threads:
-            return self._read() if self._open is None else self._open
+        with self._thread_lock:
+            return self._read() if self._transaction is None else self._transaction
 
     @contextmanager
     def _locked(self) -> Iterator[dict[str, _Entry]]:
-        """Yield a copy of the entries, which takes their place if the block ends well."""
+        """Yield a copy of the entries, which is saved unless the block raises."""
         import fcntl
 
-        with self._threads:
-            if (outer := self._open) is not None:
+        with self._thread_lock:
+            outer = self._transaction
+            if outer is not None:
                 try:
-                    self._open = inner = dict(outer)
+                    self._transaction = inner = dict(outer)
                     yield inner
                     outer.clear()
                     outer.update(inner)
                 finally:
-                    self._open = outer
+                    self._transaction = outer
                 return
-            with open(self._folder() / f"{FILE}.lock", "ab", opener=_own_file) as lock:
+            with open(self._folder() / f"{FILE}.lock", "ab", opener=_open_regular_file) as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 before = self._read()
                 try:
-                    self._open = after = dict(before)
+                    self._transaction = after = dict(before)
                     yield after
                     if after != before:
                         self._write(after, before)
                 finally:
-                    self._open = None
+                    self._transaction = None
 
     def _read(self) -> dict[str, _Entry]:
         try:
-            with open(self._folder() / FILE, "rb", opener=_own_file) as file:
+            with open(self._folder() / FILE, "rb", opener=_open_regular_file) as file:
                 data = file.read(MAX_BYTES + 1)
         except FileNotFoundError:
             return {}
@@ -181,7 +182,8 @@ class Store(MutableMapping[str, Any]):
             raise self._damaged(error.strerror) from None
         if len(data) > MAX_BYTES:
             raise self._damaged(f"it is past the limit of {MAX_BYTES >> 20} MiB")
-        if (version := self._decode(data, _StoreVersion).version) > VERSION:
+        version = self._decode(data, _StoreVersion).version
+        if version > VERSION:
             raise ObserversError(
                 f"The store {self._folder() / FILE} is from a newer version (format {version}) "
                 "and is left untouched. Upgrade skill-observers."
@@ -199,9 +201,9 @@ class Store(MutableMapping[str, Any]):
                 f"{MAX_BYTES >> 20} MiB, so nothing was written. Store less, delete old keys, or "
                 "let them expire with skill.store.set(key, value, keep=SECONDS)."
             )
-        # The lock lets every write use one name, so those that are killed leave no pile of files.
+        # The lock lets every write use one name, so killed writes do not pile up files.
         new = self._folder() / f"{FILE}.new"
-        with open(new, "wb", opener=_own_file) as file:
+        with open(new, "wb", opener=_open_regular_file) as file:
             file.write(data)
             file.flush()
             if self._sync:
@@ -232,7 +234,7 @@ def erase(folder: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def _own_file(path: str, flags: int) -> int:
+def _open_regular_file(path: str, flags: int) -> int:
     descriptor = files.private(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)

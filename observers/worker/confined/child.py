@@ -1,4 +1,4 @@
-"""The worker's life: confine itself, load the skill, then handle one event after another."""
+"""A worker's main loop: confine itself, load the skill, then handle one event after another."""
 
 import atexit
 import gc
@@ -72,7 +72,7 @@ class HostPipe:
             self._out.flush()
 
     def record(self, kind: str, data: dict[str, Any]) -> None:
-        """Send a record now, so that it outlives a crash, unless this call has sent its fill."""
+        """Send a record now, so that it survives a crash, unless this call is at its limit."""
         with self._lock:
             if self._records >= protocol.MAX_CALL_RECORDS or self._bytes >= protocol.MAX_CALL_BYTES:
                 self._unsent += 1
@@ -154,7 +154,7 @@ def _work(channel: HostPipe, template: int) -> None:
     policy = msgspec.msgpack.decode(channel.receive(), type=Policy)
     os.chdir(policy.state_dir)
     in_force = confine(policy, template)
-    sys.dont_write_bytecode = True  # Our own is cached by now. More would be refused.
+    sys.dont_write_bytecode = True  # Ours is cached by now, and further writes would be refused.
     if policy.probe:
         channel.send(run_probes(policy.probe, in_force))
         return
@@ -192,7 +192,8 @@ def _work(channel: HostPipe, template: int) -> None:
     _limit_threads(policy.max_threads, channel)
 
     def answer(failure: Failure | None) -> None:
-        if failure is None and (refused := refusals.explain(None)):
+        refused = refusals.explain(None) if failure is None else None
+        if refused:
             channel.record("failure", {"error": refused, "error_type": "Refused"})
         for output in outputs:
             output.flush()
@@ -221,7 +222,7 @@ def _work(channel: HostPipe, template: int) -> None:
 
 
 def _limit_threads(limit: int, channel: HostPipe) -> None:
-    """Give up at the first thread too many. The host counts those that Python cannot see."""
+    """Exit at the first thread too many. The host counts those that Python cannot see."""
 
     start = threading.Thread.start
 
@@ -237,7 +238,7 @@ def _limit_threads(limit: int, channel: HostPipe) -> None:
 def _exit() -> NoReturn:
     """End as a script would, with files flushed, but without waiting for the skill's threads.
 
-    Python's own exit would take apart all that the template made, which costs as much as a start.
+    Python's own exit would free all of the template's objects, which costs as much as a start.
     """
     atexit._run_exitfuncs()
     # First, because the collector may close a file before the buffer around it.

@@ -1,4 +1,7 @@
-"""A worker confining itself, for good, before it has any of a skill's code."""
+"""How a worker sets itself up, before it has any of a skill's code.
+
+It confines itself irreversibly, and then links the granted paths into its `HOME`.
+"""
 
 import os
 import resource
@@ -26,7 +29,7 @@ _CAPABILITY_VERSION = 0x20080522
 
 
 class InForce(NamedTuple):
-    """Which mechanisms took hold, and for each that did not, why."""
+    """Which mechanisms are active. `gaps` has the reason for each that is not."""
 
     landlock: bool
     seccomp: bool
@@ -57,7 +60,7 @@ def confine(policy: Policy, template: int) -> InForce:
     """Apply all that this system offers. Call it while the process has one thread."""
     _limit_resources(policy)
     if sys.platform != "linux":
-        threading.Thread(target=_follow_parent, args=(template,), daemon=True).start()
+        threading.Thread(target=_exit_with_parent, args=(template,), daemon=True).start()
         return InForce(False, False, ["Landlock and seccomp need Linux"])
     _bind_to_parent_and_drop_privileges(template)
     if policy.unconfined:
@@ -77,6 +80,26 @@ def confine(policy: Policy, template: int) -> InForce:
     return InForce(abi > 0, True, gaps)
 
 
+def link_granted_paths(policy: Policy) -> Iterator[str]:
+    """Make `~/notes` lead to a granted `~/notes`, although a worker's `HOME` is its state folder.
+
+    Call it once confined. Yields a message for each file that had to be moved out of the way.
+    """
+    for name, target in sorted(policy.links.items()):
+        link = Path(policy.state_dir, name)
+        if os.path.realpath(link) == target:
+            continue
+        # Another of the skill's workers may be doing the same.
+        with suppress(FileExistsError, FileNotFoundError):
+            if link.is_symlink():
+                link.unlink()
+            elif link.exists():
+                kept = link.rename(f"{link}.before-grant-{os.urandom(3).hex()}")
+                yield f"~/{name} now leads to {target}. What it had stored there is in {kept}."
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
+
+
 def _limit_resources(policy: Policy) -> None:
     limits = {
         resource.RLIMIT_AS: policy.memory_mb << 20,
@@ -84,8 +107,9 @@ def _limit_resources(policy: Policy) -> None:
         resource.RLIMIT_NOFILE: MAX_OPEN_FILES,
         resource.RLIMIT_CORE: 0,
     }
-    # The kernel holds this against all of the user's threads, so the last tenth stays the host's.
-    if (processes := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
+    # The kernel counts all of the user's threads against this, so the last tenth stays the host's.
+    processes = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    if processes != resource.RLIM_INFINITY:
         limits[resource.RLIMIT_NPROC] = processes * 9 // 10
     for name, limit in limits.items():
         with suppress(ValueError, OSError):  # It is lower already, or this system has none.
@@ -105,24 +129,7 @@ def _bind_to_parent_and_drop_privileges(parent: int) -> None:
     libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)())
 
 
-def _follow_parent(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)
-
-
-def link_granted_paths(policy: Policy) -> Iterator[str]:
-    """Make the links, once confined. Yield a message for each file that was in the way."""
-    for name, target in sorted(policy.links.items()):
-        link = Path(policy.state_dir, name)
-        if os.path.realpath(link) == target:
-            continue
-        # Another of the skill's workers may be doing the same.
-        with suppress(FileExistsError, FileNotFoundError):
-            if link.is_symlink():
-                link.unlink()
-            elif link.exists():
-                kept = link.rename(f"{link}.before-grant-{os.urandom(3).hex()}")
-                yield f"~/{name} now leads to {target}. What it had stored there is in {kept}."
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(target)

@@ -1,4 +1,4 @@
-"""Holding a worker's loaders to the approved bytes and to installed libraries.
+"""Restricting a worker's imports to the approved bytes and to installed libraries.
 
 This keeps approved code from running, by an ordinary loader, a file that nobody reviewed. Code
 that means to get round it can, so it is no part of confinement.
@@ -21,7 +21,7 @@ from observers.worker.sources import Sources, not_approved
 _NATIVE = {"import": 1, "ctypes.dlopen": 0, "sqlite3.load_extension": 1}
 
 
-class _Closed:
+class _RefusingFinder:
     """The finder for a folder whose code nobody has reviewed."""
 
     def __init__(self, folder: str) -> None:
@@ -34,7 +34,7 @@ class _Closed:
                 raise not_approved(stem + ending)
 
 
-class _TopLevel:
+class _TopLevelFinder:
     """Finds the skill's own top-level modules, as if its folder were on `sys.path`.
 
     As in Python's own search, a module comes before the libraries and a bare folder comes `last`.
@@ -42,7 +42,7 @@ class _TopLevel:
 
     def __init__(self, sources: Sources, root: str, last: bool) -> None:
         self._sources = sources
-        self._closed = _Closed(root)
+        self._refusing = _RefusingFinder(root)
         self._last = last
 
     def find_spec(
@@ -52,32 +52,34 @@ class _TopLevel:
             return None
         spec = self._sources.find_spec(name)
         if spec is None and self._last:
-            self._closed.find_spec(name)
+            self._refusing.find_spec(name)
         return spec if spec and (spec.loader is None) == self._last else None
 
 
 def install(sources: dict[str, bytes], root: str, project: str) -> None:
     """Make `sources`, whose keys are paths below `root`, loadable, and the project's code not."""
     installed = [*sys.path, f"{sys.base_prefix}/lib", f"{__file__}/../../..", *PROGRAMS]
-    libraries = [each for path in installed for each in _spellings(path)]
+    libraries = [each for path in installed for each in _absolute_and_real(path)]
     libraries = [folder for folder in libraries if not is_below(project, folder)]
     top = Sources(sources, root, root)
 
     def own(path: str) -> str | None:
-        return next((spelling for spelling in _spellings(path) if is_below(spelling, root)), None)
+        return next(
+            (spelling for spelling in _absolute_and_real(path) if is_below(spelling, root)), None
+        )
 
     def unreviewed(path: str) -> bool:
         return any(
             is_below(spelling, project) and not is_below(spelling, *libraries)
-            for spelling in _spellings(path)
+            for spelling in _absolute_and_real(path)
         )
 
-    def path_hook(entry: str) -> Sources | _Closed:
+    def path_hook(entry: str) -> Sources | _RefusingFinder:
         if not os.path.isfile(entry):  # A script or an archive is left to `open_code`.
             if folder := own(entry):
                 return Sources(sources, root, folder)
             if unreviewed(entry):
-                return _Closed(entry)
+                return _RefusingFinder(entry)
         raise ImportError
 
     def guarded(get_code: Callable[[Any, str], CodeType]) -> Callable[[Any, str], CodeType]:
@@ -98,16 +100,17 @@ def install(sources: dict[str, bytes], root: str, project: str) -> None:
         return open(path, "rb")
 
     def refuse_native(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _NATIVE and (name := arguments[_NATIVE[event]]):
+        name = arguments[_NATIVE[event]] if event in _NATIVE else None
+        if name:
             path = os.fsdecode(name)
             # A library with a bare name is looked for among the system's.
             if ("/" in path or event == "import") and (own(path) or unreviewed(path)):
                 raise not_approved(path)
 
     sys.path_hooks.insert(0, path_hook)
-    sys.meta_path.insert(-1, _TopLevel(top, root, last=False))
-    sys.meta_path.append(_TopLevel(top, root, last=True))
-    # `spec_from_file_location` goes past every finder.
+    sys.meta_path.insert(-1, _TopLevelFinder(top, root, last=False))
+    sys.meta_path.append(_TopLevelFinder(top, root, last=True))
+    # `spec_from_file_location` bypasses every finder.
     loader: Any
     for loader in (SourceFileLoader, SourcelessFileLoader):
         loader.get_code = guarded(loader.get_code)
@@ -116,5 +119,5 @@ def install(sources: dict[str, bytes], root: str, project: str) -> None:
     sys.addaudithook(refuse_native)
 
 
-def _spellings(path: str) -> tuple[str, str]:
+def _absolute_and_real(path: str) -> tuple[str, str]:
     return os.path.abspath(path), os.path.realpath(path)

@@ -64,7 +64,7 @@ def restrict_files(policy: Policy) -> int:
             ([os.devnull, policy.state_dir, *policy.write], write, hidden),
         ):
             for_folder, for_file = access & known, access & known & of_file
-            for descriptor, is_folder in _opened(paths, closed, _enclosing(closed)):
+            for descriptor, is_folder in _open_for_rules(paths, closed, _enclosing_inodes(closed)):
                 allowed = for_folder if is_folder else for_file
                 rule = landlock.PathBeneathAttr(allowed_access=allowed, parent_fd=descriptor)
                 landlock.add_rule(rules, rule)
@@ -74,7 +74,7 @@ def restrict_files(policy: Policy) -> int:
     return int(abi)
 
 
-def _enclosing(hidden: list[str]) -> set[tuple[int, int]]:
+def _enclosing_inodes(hidden: list[str]) -> set[tuple[int, int]]:
     """Return the device and inode of each hidden folder, and of each folder above one."""
     folders = set()
     for folder in hidden:
@@ -89,7 +89,7 @@ def _enclosing(hidden: list[str]) -> set[tuple[int, int]]:
     return found
 
 
-def _opened(
+def _open_for_rules(
     paths: Iterable[str], hidden: list[str], enclosing: set[tuple[int, int]]
 ) -> Iterator[tuple[int, bool]]:
     """Yield a descriptor for each place that gets a rule, and whether it is a folder."""
@@ -101,14 +101,16 @@ def _opened(
         try:
             status = os.fstat(descriptor)
             if (status.st_dev, status.st_ino) in enclosing:
-                yield from _opened(_around(os.path.realpath(path), hidden), hidden, set())
+                yield from _open_for_rules(
+                    _paths_around(os.path.realpath(path), hidden), hidden, set()
+                )
             else:
                 yield descriptor, stat.S_ISDIR(status.st_mode)
         finally:
             os.close(descriptor)
 
 
-def _around(path: str, hidden: list[str]) -> Iterator[str]:
+def _paths_around(path: str, hidden: list[str]) -> Iterator[str]:
     """Yield `path`, or the parts of it around the hidden folders: a rule covers all below it."""
     if path in hidden or not os.path.exists(path):
         return
@@ -118,4 +120,4 @@ def _around(path: str, hidden: list[str]) -> Iterator[str]:
     with suppress(OSError):
         for entry in list(os.scandir(path)):
             if not entry.is_symlink():
-                yield from _around(entry.path, hidden)
+                yield from _paths_around(entry.path, hidden)

@@ -26,7 +26,7 @@ _WRITES = {"os.mkdir": [0], "os.remove": [0], "os.rmdir": [0], "os.truncate": [0
 _WRITES |= {"os.rename": [0, 1], "os.link": [1], "os.symlink": [1]}
 _METADATA = {"os.chmod", "os.chown", "os.utime", "os.setxattr", "os.removexattr"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_MAX_TOLD = 20
+_MAX_REPORTED = 20
 #: A shell's exit codes for a program that it may not run, and for one that it cannot find.
 _CANNOT_RUN = (126, 127)
 # Libraries try a socket or a program as they are imported, or to learn about the system.
@@ -41,9 +41,9 @@ class Refusals:
         self._folder = f"{load.folder}/"
         self._writable = [policy.state_dir, os.devnull, *policy.write]
         self._readable = [*self._writable, *policy.read, *policy.own, *sys.path, sys.prefix]
-        #: Each refusal, and whether it is worth telling even if the observer carries on.
+        #: Each refusal, and whether to report it even if the observer carries on.
         self._noted: dict[str, bool] = {}
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
         self._changed_metadata = False
         #: The last program that it tried to start, and the last file that it opened for writing.
         self._program = self._written = ""
@@ -51,20 +51,20 @@ class Refusals:
         self._program_cwd = ""
         sys.addaudithook(self._audit)
         if in_force.seccomp:
-            os.chmod, os.utime = self._excused(os.chmod), self._excused(os.utime)
+            os.chmod, os.utime = self._ignoring_refusal(os.chmod), self._ignoring_refusal(os.utime)
 
     def explain(self, error: BaseException | None) -> str | None:
-        """Say what was refused in a call. If the observer carried on, say each thing once."""
+        """Return what was refused during a call. With no `error`, each refusal is returned once."""
         if not self._noted and error is None:
             return None
         noted, self._noted = self._noted, {}
         if error is not None:
             explanation = " ".join(list(noted)[-3:]) or self._from_error(error)
-            self._noted.clear()  # Advice looks at files too.
+            self._noted.clear()  # Working out the advice opens files, which the hook has noted.
             return explanation
-        new = [text for text, meant in noted.items() if meant and text not in self._told]
-        del new[_MAX_TOLD - len(self._told) :]
-        self._told.update(new)
+        new = [text for text, certain in noted.items() if certain and text not in self._reported]
+        del new[_MAX_REPORTED - len(self._reported) :]
+        self._reported.update(new)
         return " ".join(new) or None
 
     def note_connection(self, target: Endpoint, led_by: str | None) -> None:
@@ -94,7 +94,7 @@ class Refusals:
             self._note_socket(event, arguments)
 
     def _note_read(self, target: object) -> None:
-        """Only reads in the project are noted. Libraries look in many other places in vain."""
+        """Only reads in the project are noted. Libraries try many other paths as a rule."""
         if not self._in_force.landlock or not isinstance(target, str | bytes | os.PathLike):
             return
         path, policy = os.path.abspath(os.fsdecode(target)), self._policy
@@ -139,11 +139,11 @@ class Refusals:
         frame: FrameType | None = sys._getframe()
         while frame and certain and not frame.f_code.co_filename.startswith(self._folder):
             certain, frame = not frame.f_code.co_filename.endswith(_PROBING), frame.f_back
-        if len(self._noted) < _MAX_TOLD:
+        if len(self._noted) < _MAX_REPORTED:
             self._noted[f"It may not {action}"] = certain
 
-    def _excused(self, change: Callable[..., None]) -> Any:
-        """Let a refused change of mode or times pass, undone, in a folder that may be written.
+    def _ignoring_refusal(self, change: Callable[..., None]) -> Any:
+        """Wrap `change` to ignore a refusal to set mode or times, in a folder that may be written.
 
         seccomp cannot see paths, and `shutil.copy` and `shelve` would not work otherwise.
         """
@@ -193,8 +193,8 @@ class Refusals:
             programs = re.findall(r"(?:^|[;&|(]| -c )\s*([\w./~+-]+)", command)
             fixes = (advice.to_run(os.path.expanduser(program)) for program in programs)
             return next(filter(None, fixes), None) or self._to_find_program()
-        said = f"{command} {_as_text(error.stderr)} {_as_text(error.output)}"
-        uses_project = policy.project in said or is_below(self._program_cwd, policy.project)
+        text = f"{command} {_as_text(error.stderr)} {_as_text(error.output)}"
+        uses_project = policy.project in text or is_below(self._program_cwd, policy.project)
         if uses_project and advice.is_in_closed_project(policy.project):
             return f"They may not read the project. {advice.to_read(policy.project)}"
         if re.search(r"\bhttps?://", command) and not policy.network:

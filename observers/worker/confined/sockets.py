@@ -22,7 +22,7 @@ _MAX_ANSWER_BYTES = 1 << 14
 
 
 class Sockets:
-    """`refused` is told of each endpoint that is refused, and of the name that led to it."""
+    """Patches `socket`. Calls `refused` with each refused endpoint, and the name that led to it."""
 
     def __init__(
         self, granted: list[Endpoint], refused: Callable[[Endpoint, str | None], None]

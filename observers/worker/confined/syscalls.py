@@ -15,7 +15,7 @@ from typing import Any
 
 from observers.worker.protocol import Policy
 
-# A name that this architecture or this libseccomp lacks is passed over.
+# A name that this architecture or this libseccomp lacks is skipped.
 _ALWAYS = """
     read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek _llseek
     close close_range dup dup2 dup3 pipe pipe2 sendfile copy_file_range fadvise64
@@ -72,7 +72,7 @@ def common_rules() -> Any:
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
     for name in _ALWAYS.split():
         _allow(rules, name)
-    # Landlock asks no right to write of `O_RDONLY | O_TRUNC` before 6.2, nor any right of mode 3.
+    # Landlock needs no write right for `O_RDONLY | O_TRUNC` before 6.2, and no right for mode 3.
     for name, position in _OPENS.items():
         _allow(rules, name, _bits(position, _ACCESS_MODE | os.O_TRUNC, os.O_RDONLY))
         for mode in (os.O_WRONLY, os.O_RDWR):
@@ -80,7 +80,7 @@ def common_rules() -> Any:
     # asyncio needs a pair. A datagram pair could send to any socket that has a path.
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
         _allow(rules, "socketpair", _argument(0, socket.AF_UNIX), _bits(1, _SOCKET_TYPE, kind))
-    # The flags of clone3 are out of a filter's sight. Told that it is missing, libc uses clone.
+    # A filter cannot read the flags of clone3. On ENOSYS, libc falls back to clone.
     _allow(rules, "clone3", action=seccomp.ERRNO(errno.ENOSYS))
     for name in ("prlimit64", "sched_setaffinity"):
         _allow(rules, name, _argument(0, 0))
@@ -95,7 +95,7 @@ def common_rules() -> Any:
 
 
 def install_filter(policy: Policy, landlock_abi: int) -> None:
-    """Add this worker's rules to its copy of the common ones, and load them for good."""
+    """Add this worker's rules to its copy of the common ones, and load them irreversibly."""
     rules = common_rules()
     for names, granted in ((_NETWORK, policy.network), (_EXEC, policy.exec)):
         for name in names.split() if granted else ():

@@ -1,7 +1,7 @@
 """The process that workers are forked from, so that they share one copy of Python and our code.
 
 Its host sends it nothing but descriptors, which it does not read, and the ids of its own children.
-So no worker can find another's event, code or secret in the memory that it was born with.
+So no worker can find another's event, code or secret in the memory that it inherits.
 """
 
 import gc
@@ -16,7 +16,7 @@ from observers.worker.confined import child, confine
 from observers.worker.protocol import CONNECTOR_DESCRIPTOR, FORK, NUMBER
 
 # A forked copy of the host can keep the socket open after the host has gone.
-_LOOK_FOR_HOST_SECONDS = 5.0
+_HOST_CHECK_SECONDS = 5.0
 _REAP_SECONDS = 0.002
 
 
@@ -27,7 +27,7 @@ class Template:
         self._host = os.getppid()
         self._requests = socket.socket(fileno=os.dup(0))
         self._requests.setblocking(True)
-        #: A child stays a zombie until the host asks, so that its id cannot pass to a stranger.
+        #: A child stays a zombie until the host asks, so that its id cannot be reused early.
         self._children: set[int] = set()
         #: For each child that was killed, the pipe on which the host waits for its exit code.
         self._dying: dict[int, int] = {}
@@ -35,8 +35,8 @@ class Template:
     def serve(self) -> None:
         """Return in each new worker. In the template, exit when the host has gone."""
         while os.getppid() == self._host:
-            patience = _REAP_SECONDS if self._dying else _LOOK_FOR_HOST_SECONDS
-            if select.select([self._requests], [], [], patience)[0]:
+            timeout = _REAP_SECONDS if self._dying else _HOST_CHECK_SECONDS
+            if select.select([self._requests], [], [], timeout)[0]:
                 try:
                     request, descriptors, _, _ = socket.recv_fds(self._requests, NUMBER.size, 4)
                 except ConnectionError:
@@ -55,7 +55,7 @@ class Template:
         os._exit(0)
 
     def _fork(self, answer: int, channel: int, output: int, *connector: int) -> bool:
-        """Make a worker, and say whether this is it."""
+        """Fork a worker. Return true in the worker, and false in the template."""
         try:
             pid = os.fork()
         except OSError as error:

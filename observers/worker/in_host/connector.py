@@ -17,7 +17,7 @@ from observers.worker.in_host.forker import NO_SIGPIPE
 from observers.worker.protocol import Connect, ConnectAnswer, Lookup
 
 _MAX_REQUEST_BYTES = 1024
-_MAX_ADDRESSES, _REMEMBERED = 32, 1024
+_MAX_ADDRESSES, _MAX_RESOLVED = 32, 1024
 # Keeps a worker that asks without end from taking the host's processor.
 _PAUSE_SECONDS = 0.002
 _decode = msgspec.msgpack.Decoder(Lookup | Connect).decode
@@ -29,26 +29,26 @@ class Connector:
     def __init__(self, granted: list[Endpoint]) -> None:
         self._granted = granted
         #: The addresses that granted names have led to, each with a granted port.
-        self._resolved: deque[Endpoint] = deque(maxlen=_REMEMBERED)
-        self._near, self.far = socket.socketpair()
-        self._near.setblocking(True)
-        self.far.setblocking(True)
+        self._resolved: deque[Endpoint] = deque(maxlen=_MAX_RESOLVED)
+        self._host_end, self.worker_end = socket.socketpair()
+        self._host_end.setblocking(True)
+        self.worker_end.setblocking(True)
         # Descriptors that a worker leaves unread count against the host's limit.
-        self._near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
+        self._host_end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
 
     def start(self) -> None:
-        """Begin to answer, once the worker has its copy of `far`."""
-        self.far.close()
+        """Begin to answer, once the worker has its copy of `worker_end`."""
+        self.worker_end.close()
         if not start_thread(self._serve, "connections"):
             self.close()
 
     def close(self) -> None:
         """Close a connector whose thread does not run in this process."""
-        self.far.close()
-        self._near.close()
+        self.worker_end.close()
+        self._host_end.close()
 
     def _serve(self) -> None:
-        with self._near, suppress(OSError, ValueError, msgspec.DecodeError):
+        with self._host_end, suppress(OSError, ValueError, msgspec.DecodeError):
             while request := self._receive():
                 if isinstance(request, Lookup):
                     self._send(self._look_up(request.host))
@@ -57,16 +57,16 @@ class Connector:
                 time.sleep(_PAUSE_SECONDS)
 
     def _receive(self) -> Lookup | Connect | None:
-        header = self._near.recv(protocol.HEADER.size, socket.MSG_WAITALL)
+        header = self._host_end.recv(protocol.HEADER.size, socket.MSG_WAITALL)
         if len(header) < protocol.HEADER.size:
             return None
         size = min(protocol.HEADER.unpack(header)[1], _MAX_REQUEST_BYTES)
-        request: Lookup | Connect = _decode(self._near.recv(size, socket.MSG_WAITALL))
+        request: Lookup | Connect = _decode(self._host_end.recv(size, socket.MSG_WAITALL))
         return request
 
     def _send(self, answer: ConnectAnswer, *descriptors: int) -> None:
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
-        self._near.sendmsg([protocol.frame(answer)], rights if descriptors else [], NO_SIGPIPE)
+        self._host_end.sendmsg([protocol.frame(answer)], rights if descriptors else [], NO_SIGPIPE)
 
     def _look_up(self, host: str) -> ConnectAnswer:
         ports = [each.port for each in self._granted if each.host == host]

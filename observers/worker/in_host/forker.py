@@ -1,4 +1,4 @@
-"""The template process as its host sees it: started at first need, and replaced if it dies."""
+"""The host's handle on the template process, which starts on demand and is replaced if it dies."""
 
 import os
 import select
@@ -14,7 +14,7 @@ from observers.worker.protocol import FORK, NUMBER, Confined
 
 #: The time that Python itself gets to start on a busy machine. A skill's code has its own limit.
 STARTUP_SECONDS = 30
-#: A host that has restored the signal's default action would die of a write to a dead process.
+#: A host that has restored the signal's default action would die on writing to a dead process.
 NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 _REAP_SECONDS = 5
 
@@ -30,7 +30,7 @@ class TemplateProcess:
         self._requests, theirs = socket.socketpair()
         self._requests.settimeout(_REAP_SECONDS)
         self._lock = threading.Lock()
-        self._last_words = ""
+        self._last_line = ""
         #: What the probes found in one of its workers, and the lock under which they run.
         self.proof: Confined | None = None
         self.proving = threading.Lock()
@@ -56,36 +56,38 @@ class TemplateProcess:
 
     def fork(self, channel: int, output: int, *connector: int) -> int:
         """Return the id of a new worker that has these descriptors. Raises `OSError`."""
-        pid = self._ask(FORK, [channel, output, *connector], STARTUP_SECONDS)
+        pid = self._request(FORK, [channel, output, *connector], STARTUP_SECONDS)
         if pid < 0:
             raise OSError(-pid, os.strerror(-pid))
         return pid
 
     def reap(self, pid: int) -> int | None:
-        """End a worker, once, and return its exit code if the template can still tell."""
+        """End a worker, once, and return its exit code if the template still answers."""
         try:
-            return self._ask(pid, [], _REAP_SECONDS)
+            return self._request(pid, [], _REAP_SECONDS)
         except OSError:
             self._process.poll()  # If the template has died, it should not stay a zombie.
             return None
 
     def end(self) -> str:
         """End it, and so its workers. Return the last line that it printed, if it crashed."""
-        with suppress(PermissionError):  # The host has changed its user. Hanging up will do.
+        with suppress(
+            PermissionError
+        ):  # The host has changed its user. Closing the socket ends it.
             self._process.kill()
             self._process.wait()
         with self._lock, self._requests, suppress(OSError, IndexError):
             self._requests.setblocking(False)
             printed = self._requests.recv(1 << 16).decode(errors="replace")
-            self._last_words = printed.splitlines()[-1]
-        return self._last_words
+            self._last_line = printed.splitlines()[-1]
+        return self._last_line
 
     def disown(self) -> None:
-        """In a forked copy of the host, let go of the parent's template without harming it."""
+        """In a forked copy of the host, forget the parent's template without harming it."""
         self._process.returncode = 0
         self._requests.close()
 
-    def _ask(self, request: int, descriptors: list[int], seconds: float) -> int:
+    def _request(self, request: int, descriptors: list[int], seconds: float) -> int:
         answer, theirs = os.pipe()
         try:
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [theirs, *descriptors]))
@@ -100,7 +102,8 @@ class TemplateProcess:
                 os.close(theirs)
             poll = select.poll()
             poll.register(answer, select.POLLIN)
-            if not (poll.poll(seconds * 1000) and (data := os.read(answer, NUMBER.size))):
+            data = os.read(answer, NUMBER.size) if poll.poll(seconds * 1000) else b""
+            if not data:
                 raise TemplateGone
             return int(NUMBER.unpack(data)[0])
         finally:
@@ -108,9 +111,9 @@ class TemplateProcess:
 
 
 class Templates:
-    """This process's templates, which last while anybody holds them. One is the rule.
+    """This process's templates, which run for as long as anything holds them.
 
-    There is another for each difference in what a process cannot change once it has started.
+    Usually there is one. Each distinct user, set of groups or starting environment has its own.
     """
 
     def __init__(self) -> None:

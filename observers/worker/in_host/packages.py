@@ -1,4 +1,4 @@
-"""A skill's dependencies: installed on the user's word, into a folder that it can only read."""
+"""A skill's dependencies: installed at the user's request, into a folder that it can only read."""
 
 import os
 import shutil
@@ -27,18 +27,18 @@ _LINES_SHOWN = 8
 
 def folder_of(project: Project, grants: Grants) -> Path | None:
     """Return the folder of a skill's dependencies, if any are installed."""
-    return _top(project) / grants.packages.folder if grants.packages else None
+    return _packages_dir(project) / grants.packages.folder if grants.packages else None
 
 
 @contextmanager
 def changing(project: Project) -> Iterator[None]:
-    """Keep other installs out, and afterwards remove each folder that no grant names.
+    """Lock out other installs, and afterwards remove each folder that no grant names.
 
     So an install takes effect only when the trust store names its folder, which is one rename.
     """
     import filelock
 
-    top = files.make_private_dir(_top(project))
+    top = files.make_private_dir(_packages_dir(project))
     with filelock.FileLock(top.with_suffix(".lock"), mode=0o600):
         try:
             yield
@@ -57,7 +57,7 @@ def install(project: Project, requirements: Sequence[str]) -> Packages:
     packages = Packages(tuple(requirements), os.urandom(8).hex())
     # Not by way of a virtual environment, whose `pip.conf` and `.pth` files may be a project's.
     python = [os.path.realpath(getattr(sys, "_base_executable", sys.executable)), "-I", "-S"]
-    target = f"--target={_top(project) / packages.folder}"
+    target = f"--target={_packages_dir(project) / packages.folder}"
     # A `python` in the user's pip.conf would start a second pip, without the guard.
     runner = [guarded_pip.__file__, pip.origin, "--python="]
     with tempfile.TemporaryDirectory(prefix="observers-") as empty:
@@ -80,22 +80,22 @@ def install(project: Project, requirements: Sequence[str]) -> Packages:
             "or remove the pip setting of yours that asks for this."
         )
     if done.returncode:
-        said = "\n".join(done.stderr.strip().splitlines()[-_LINES_SHOWN:])
+        output = "\n".join(done.stderr.strip().splitlines()[-_LINES_SHOWN:])
         raise ObserversError(
             f"{', '.join(requirements)} could not be installed, so nothing was changed. Check "
-            f"each name and version, and that it has a wheel for this Python. pip said:\n{said}"
+            f"each name and version, and that it has a wheel for this Python. pip output:\n{output}"
         )
     return packages
 
 
-def _top(project: Project) -> Path:
+def _packages_dir(project: Project) -> Path:
     return project.folders.state / "packages"
 
 
 def _environment(project: Project) -> dict[str, str]:
     """Return the user's variables, without any setting of pip's that leads into the project."""
 
-    def is_projects(name: str, value: str) -> bool:
+    def leads_into_project(name: str, value: str) -> bool:
         places = (
             word.removeprefix("file://")
             for each in value.split()
@@ -105,5 +105,7 @@ def _environment(project: Project) -> dict[str, str]:
             os.path.isabs(place) and project.owns(Path(place)) for place in places
         )
 
-    kept = {n: v for n, v in os.environ.items() if n not in _NOT_PASSED and not is_projects(n, v)}
+    kept = {
+        n: v for n, v in os.environ.items() if n not in _NOT_PASSED and not leads_into_project(n, v)
+    }
     return kept | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_ROOT_USER_ACTION": "ignore"}

@@ -16,7 +16,7 @@ _PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def private_folders(folders: Folders) -> list[Path]:
-    """Return the folders that no rule opens as a whole, though one may open a folder in them."""
+    """Return the folders that are never opened as a whole, though a subfolder may be granted."""
     homes = [account_home() or folders.home]
     for each in (folders, Folders.find()):
         homes += [each.home, each.state, each.config]
@@ -29,7 +29,7 @@ def make_policy(
     """Return the policy for the skill whose folder is `own`."""
     grants, home = access.grants, project.folders.home
     packages = folder_of(project, grants)
-    read, write = _unmoved(grants.read), _unmoved(grants.write)
+    read, write = _still_canonical(grants.read), _still_canonical(grants.write)
     targets = {path: os.path.realpath(path) for path in (*read, *write, *grants.aliases)}
     links = {
         os.path.relpath(path, home): target
@@ -60,7 +60,7 @@ def make_policy(
     )
 
 
-def _unmoved(paths: tuple[str, ...]) -> list[str]:
+def _still_canonical(paths: tuple[str, ...]) -> list[str]:
     """A granted path that has since become a link to somewhere else is no longer granted."""
     return [path for path in paths if os.path.realpath(path) == path]
 

@@ -1,4 +1,7 @@
-"""A worker as its host sees it: reads that never block, and replies that are never believed."""
+"""The host's handle on one worker process: its socket, its output, and its threads and disk use.
+
+No read blocks, and no reply is trusted.
+"""
 
 import os
 import select
@@ -27,14 +30,17 @@ from observers.worker.protocol import Confined, Policy, Reply, TooManyThreads
 DESCRIPTORS = 2
 _MAX_FRAME_BYTES = 2 * protocol.MAX_RECORD_BYTES
 _MAX_RAW_OUTPUT = 64 << 20
-_COUNT_EVERY = 0.1
+_THREAD_CHECK_SECONDS = 0.1
+_DISK_CHECK_SECONDS = 0.25
 # A state folder of many files is measured less often, so that it takes a fiftieth of the time.
-_MEASURE_EVERY, _REST_PER_MEASURE = 0.25, 50
+_DISK_PAUSE_FACTOR = 50
+# Even an empty file takes an inode, and time to count.
+_MIN_FILE_BYTES = 4096
 _decode = msgspec.msgpack.Decoder(Reply | TooManyThreads).decode
 
 
 class WorkerFault(Exception):
-    """The worker is of no more use. `kind` is the failure record's `error_type`."""
+    """The worker must be replaced. `kind` is the failure record's `error_type`."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
@@ -67,26 +73,26 @@ class WorkerProcess:
         self._open = {self._replies, self._raw}
         self._reaping = threading.Lock()
         self._reaped = False
-        self._next_count = self._next_measure = 0.0
+        self._next_thread_check = self._next_disk_check = 0.0
         self.send(policy)
 
     def _fork(self, template: TemplateProcess) -> None:
         with ExitStack() as ours, ExitStack() as theirs:
             # A pipe with as large a buffer would use up the user's quota for all pipes.
-            near, far = socket.socketpair()
-            self._channel = ours.enter_context(near)
-            theirs.enter_context(far)
+            host_end, worker_end = socket.socketpair()
+            self._channel = ours.enter_context(host_end)
+            theirs.enter_context(worker_end)
             reading, writing = os.pipe()
             self._raw_pipe = ours.enter_context(open(reading, "rb", buffering=0))
             theirs.callback(os.close, writing)
-            far.setblocking(True)  # Whatever default timeout the host has set.
-            near.setblocking(False)
+            worker_end.setblocking(True)  # Whatever default timeout the host has set.
+            host_end.setblocking(False)
             os.set_blocking(reading, False)
-            descriptors = [far.fileno(), writing]
+            descriptors = [worker_end.fileno(), writing]
             if self._policy.connect:
                 self._connector = Connector(self._policy.connect)
                 ours.callback(self._connector.close)
-                descriptors.append(self._connector.far.fileno())
+                descriptors.append(self._connector.worker_end.fileno())
             try:
                 self.template, self._pid = template, template.fork(*descriptors)
             except TemplateGone:
@@ -97,7 +103,7 @@ class WorkerProcess:
             self._connector.start()
 
     def ready(self) -> Confined:
-        """Wait for the worker to say how far it is confined."""
+        """Wait for the worker to report its level of confinement."""
         reply = self.receive(time.monotonic() + STARTUP_SECONDS)
         if not isinstance(reply, Confined):
             raise WorkerFault("StartFailed", "its worker did not start")
@@ -109,15 +115,17 @@ class WorkerProcess:
 
     def receive(self, deadline: float) -> Reply | None:
         """Return the next reply, or `None` at the deadline. Raises `WorkerFault`."""
-        while (reply := self._next_reply()) is None:
+        while True:
+            reply = self._next_reply()
+            if reply is not None:
+                return reply
             if self._replies not in self._open:
-                raise self._ended()
-            self._pump(min(max(deadline - time.monotonic(), 0), _COUNT_EVERY))
+                raise self._death()
+            self._pump(min(max(deadline - time.monotonic(), 0), _THREAD_CHECK_SECONDS))
             self._check_threads()
             self._check_disk()
             if time.monotonic() >= deadline and self._replies in self._open:
                 return self._next_reply()
-        return reply
 
     def take_output(self) -> str:
         """Return what was written straight to descriptors 1 and 2 since the last call."""
@@ -128,7 +136,7 @@ class WorkerProcess:
         return text + cut
 
     def hang_up(self) -> None:
-        """Say that no more events will come, which the worker answers by exiting."""
+        """Close our side of the socket, which makes the worker exit."""
         self._outbox.clear()
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
@@ -151,13 +159,14 @@ class WorkerProcess:
         return None if reaped else self.template.reap(self._pid)
 
     def disown(self) -> None:
-        """In a forked child, let go of the parent's worker without harming it."""
+        """In a forked child, forget the parent's worker without harming it."""
         self._reaping, self._reaped = threading.Lock(), True
         if self._connector:
             self._connector.close()
         self.dispose()
 
     def _pump(self, seconds: float) -> None:
+        """Wait up to `seconds` for the socket or the output pipe, then read and write once."""
         poll = select.poll()
         for descriptor in self._open:
             writing = descriptor == self._replies and self._outbox
@@ -209,35 +218,38 @@ class WorkerProcess:
         raise WorkerFault("BadMessage", "its worker wrote rubbish to its pipe")
 
     def _check_threads(self) -> None:
-        if (now := time.monotonic()) >= self._next_count:
-            self._next_count = now + _COUNT_EVERY
+        now = time.monotonic()
+        if now >= self._next_thread_check:
+            self._next_thread_check = now + _THREAD_CHECK_SECONDS
             if _count_threads(self._pid, self._policy.exec) > self._policy.max_threads:
                 raise self._too_many_threads()
 
     def _check_disk(self) -> None:
-        if time.monotonic() < self._next_measure:
+        if time.monotonic() < self._next_disk_check:
             return
         began = time.thread_time()
         folder, limit = self._policy.state_dir, self._policy.state_mb
         try:
-            if exceeds(folder, self._pid, limit * 2**20):
+            if _disk_use_exceeds(folder, self._pid, limit * 2**20):
                 fix = f"Delete files in {folder}, or raise `workers.state_mb`"
                 raise WorkerFault("StateTooLarge", f"its state takes over {limit:g} MiB. {fix}")
         except OSError as error:
             raise WorkerFault("StateTooLarge", f"its state cannot be measured: {error}") from None
-        pause = max(_MEASURE_EVERY, (time.thread_time() - began) * _REST_PER_MEASURE)
-        self._next_measure = time.monotonic() + pause
+        pause = max(_DISK_CHECK_SECONDS, (time.thread_time() - began) * _DISK_PAUSE_FACTOR)
+        self._next_disk_check = time.monotonic() + pause
 
     def _too_many_threads(self) -> WorkerFault:
         limit = f"{self._policy.max_threads} threads and processes (`workers.max_threads`)"
         return WorkerFault("TooManyThreads", f"it went past the limit of {limit}")
 
-    def _ended(self) -> WorkerFault:
+    def _death(self) -> WorkerFault:
+        """Reap a worker that has closed its socket, and return a fault that says how it died."""
         # A process closes its pipes a moment before it has an exit status.
-        patience = time.monotonic() + 0.5
-        while self._raw in self._open and time.monotonic() < patience:
+        deadline = time.monotonic() + 0.5
+        while self._raw in self._open and time.monotonic() < deadline:
             self._pump(0.05)
-        if (code := self.dispose()) is None:
+        code = self.dispose()
+        if code is None:
             how = "ended, as the template process that it was forked from died or does not answer"
             return WorkerFault("WorkerDied", f"its worker {how}")
         how = f"exited with code {code}"
@@ -257,25 +269,21 @@ def _count_threads(worker: int, with_programs: bool) -> int:
     return total
 
 
-# Even an empty file takes an inode, and time to count.
-_LEAST_BYTES = 4096
-
-
-def exceeds(folder: str, pid: int, limit: float) -> bool:
-    """Say whether `folder` and the deleted files that `pid` holds open take over `limit` bytes.
+def _disk_use_exceeds(folder: str, pid: int, limit: float) -> bool:
+    """Return whether `folder` and the deleted files that `pid` holds open take over `limit` bytes.
 
     Raises `OSError` if a part of the folder cannot be read.
     """
     total = 0
-    for statuses in (_below(folder), _deleted(pid)):
+    for statuses in (_files_below(folder), _deleted_open_files(pid)):
         for status in statuses:
-            total += max(status.st_blocks * 512, _LEAST_BYTES)
+            total += max(status.st_blocks * 512, _MIN_FILE_BYTES)
             if total > limit:
                 return True
     return False
 
 
-def _below(top: str) -> Iterator[os.stat_result]:
+def _files_below(top: str) -> Iterator[os.stat_result]:
     pending = [top]
     while pending:
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(pending.pop()) as entries:
@@ -287,7 +295,7 @@ def _below(top: str) -> Iterator[os.stat_result]:
                     yield status
 
 
-def _deleted(pid: int) -> Iterator[os.stat_result]:
+def _deleted_open_files(pid: int) -> Iterator[os.stat_result]:
     with suppress(OSError):  # It has ended, or this system has no `/proc`.
         for name in os.listdir(f"/proc/{pid}/fd"):
             with suppress(FileNotFoundError):

@@ -24,7 +24,7 @@ _LEVELS = get_args(Confinement)
 
 
 def probe(project: Project) -> Confined:
-    """Return what is proved of this system, for a command that starts no other worker."""
+    """Return this system's proved confinement, for a command that starts no other worker."""
     TEMPLATES.hold(probe)
     try:
         return prove(project, TEMPLATES.get(template_environment(project)))
@@ -54,7 +54,7 @@ def is_enough(confined: Confined, config: WorkersConfig) -> bool:
 
 
 def needs_confinement(skill: Skill, grants: Grants) -> bool:
-    """Say whether a skill has code that may not run below `workers.min_confinement`."""
+    """Return whether a skill has code that may not run below `workers.min_confinement`."""
     if not skill.sources or skill.bundled or grants.unconfined:
         return False
     return skill.sources not in _ready_made_sources()
@@ -123,7 +123,7 @@ def _listen(stack: ExitStack, kind: int) -> int:
 
 
 def _listen_at(stack: ExitStack, path: Path) -> str:
-    # The path may be too long for a socket. A refusal comes before that matters.
+    # The path may be too long for a socket. The probe is refused before that matters.
     with suppress(OSError):
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         listener.bind(str(path))
