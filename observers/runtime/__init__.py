@@ -1,7 +1,7 @@
 """The runtime: what a host holds, and emits to.
 
-`api` is what a host calls, and `relay` adds what our commands need. Both hold an `assembly`,
-whose `load` takes a `survey` of the skills and has `loaded` connect those that may run.
+`api` is what a host calls, and `relay` adds what our commands need. Both hold an `assembly`.
+Its `load` finds the skills with `survey`, and connects those that may run with `loaded`.
 """
 
 from typing import TYPE_CHECKING

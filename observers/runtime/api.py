@@ -1,4 +1,4 @@
-"""`Runtime`, the one object that a host needs. What it does not need yet, it has not imported."""
+"""`Runtime`, the one object that a host needs. It imports each part at first use."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Runtime:
     Every method is safe from any thread, from asyncio, and from inside an observer.
     """
 
-    #: Whether the app whose start and end are events is this process.
+    #: Whether this process is the app, and so emits `AppStartup`, `AppShutdown` and `AppCrash`.
     _app_events = True
 
     def __init__(self, *, delivery: Delivery = "background") -> None:
@@ -103,7 +103,7 @@ class Runtime:
         return runtime
 
     def emit(self, event: Event) -> None:
-        """Tell the observers. Runs no host hook, and never raises for an observer or a payload.
+        """Send an event to the observers. Runs no host hook, and raises for no observer or payload.
 
         Background observers get a snapshot. Inline ones are called here, in order, and only
         `KeyboardInterrupt` gets through them.
@@ -147,12 +147,12 @@ class Runtime:
         if not self._managers:
             from observers.hooks.manager import HooksManager
 
-            # Of two threads that come here at once, both use the first.
+            # If two threads race here, both use the first manager.
             self._managers.append(HooksManager(on_failure=self._record_hook_failure))
         return self._managers[0]
 
     def check(self, event: Event) -> Decision:
-        """Run the host hooks, tell the observers, and return whether the operation may go on."""
+        """Run the host hooks, emit the event, and return whether the operation may go on."""
         return self._publish(self.hooks.decide(inherit(event, block_of(self, event))))
 
     async def acheck(self, event: Event) -> Decision:
@@ -186,7 +186,7 @@ class Runtime:
         return ToolCall(self, {"tool_name": name, "arguments": arguments or {}, **fields})
 
     def load_skill(self, path: StrPath, scope: Scope | None = None) -> bool:
-        """Load the skill at `path`, and say whether it runs. If not, the reason is logged.
+        """Load the skill at `path`, and return whether it runs. If not, the reason is logged.
 
         The scope is `project` unless the path lies in a user or system folder. A skill inside
         the project is the project's whatever `scope` says.
@@ -211,7 +211,7 @@ class Runtime:
             self._assembly.load()
 
     def flush(self, timeout: float | None = 30) -> bool:
-        """Wait until all that was emitted is observed and journalled, and say whether it is."""
+        """Wait until all that was emitted is observed and journalled, and return whether it is."""
         return self._dispatcher.flush(deadline_in(timeout))
 
     async def aflush(self, timeout: float | None = 30) -> bool:
@@ -258,7 +258,8 @@ class Runtime:
 
     def _start_nesting(self) -> None:
         """From now on `emit` looks for a block. A host that opens none does not pay for that."""
-        if not isinstance(emit := self.emit, NestedEmit):
+        emit = self.emit
+        if not isinstance(emit, NestedEmit):
             self.emit = NestedEmit(self, emit)  # type: ignore[method-assign]
 
     def _skills(self) -> Assembly:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 # Some changes show in no watched file, such as a skill's first `runtime_hooks` line. Unless it is
 # asked to be thorough, `refresh` spends a hundredth of the time on searching for those.
-_REST_PER_LOAD = 100
+_SEARCH_PAUSE_FACTOR = 100
 
 
 class Assembly:
@@ -42,6 +42,7 @@ class Assembly:
     `export` says that the events are live, so that traces and notifications go out.
     `desktops` finds the desktop of a session, and `environments` the variables of an event's
     agent, if those are not this process's own.
+    `clock` is the class of each skill's clock.
     `relays` says that the events are another process's, which lives on after `close`.
     """
 
@@ -63,7 +64,7 @@ class Assembly:
     ) -> None:
         self._dispatcher = dispatcher
         self._project = project
-        self._scopes = tuple(map(_checked, scopes))
+        self._scopes = tuple(map(_valid_scope, scopes))
         self._writer = Writer(project.folders.journal_file, Config()) if journal else None
         self.recorder = Recorder(str(project.root), self._writer, tap)
         dispatcher.record_to(self.recorder)
@@ -113,15 +114,15 @@ class Assembly:
             if self._export is not None:
                 self._export.configure(found.config.otel)
             # Connect before anything is emitted, so that skills too see the startup.
-            new = self._skills.connect(found, but=self._unloaded)
+            new = self._skills.connect(found, excluded=self._unloaded)
             if startup is not None:
                 self._dispatcher.emit(startup)
             self._skills.announce(found, new)
             self._watcher.watch(self._paths_to_watch(found), began_ns)
-            self._search_at = began + (time.monotonic() - began) * _REST_PER_LOAD
+            self._search_at = began + (time.monotonic() - began) * _SEARCH_PAUSE_FACTOR
 
     def refresh(self, *, thorough: bool) -> None:
-        """Load now what the watcher would load in a moment, and search anew if that is due."""
+        """Load now if a watched file has changed, or if a full search is due."""
         if thorough or time.monotonic() >= self._search_at or self._watcher.sees_change():
             self.load()
 
@@ -130,7 +131,7 @@ class Assembly:
         with self._lock:
             before = self._project
             self._project = self._skills.workplaces.enter(before, session_id, folder)
-            # With no folder named, the root was taken for it.
+            # With no working folder, the last search already used the root.
             if self._project.working not in (before.working, (before.root,)):
                 self.load()
 
@@ -139,13 +140,13 @@ class Assembly:
             self._skills.advance_clocks(until)
 
     def add(self, kind: Kind, path: str | os.PathLike[str], scope: Scope | None) -> bool:
-        """Load the skill or plugin at `path`, and say whether it is active."""
+        """Load the skill or plugin at `path`, and return whether it is active."""
         folder = Path(os.path.abspath(path))
         folder = real(folder.parent.parent) / folder.parent.name if folder.is_file() else folder
         folder = real(folder.parent) / folder.name
         key = kind, real(folder)
         with self._lock:
-            self._extra[folder] = _checked(scope) if scope else self._scope_of(folder)
+            self._extra[folder] = _valid_scope(scope) if scope else self._scope_of(folder)
             self._unloaded -= self._with_its_skills(key)
             self.load()
             for status in self.survey.statuses:
@@ -200,7 +201,7 @@ class Assembly:
         return "project"
 
 
-def _checked(scope: Scope) -> Scope:
+def _valid_scope(scope: Scope) -> Scope:
     if scope not in SCOPES:
         raise ValueError(f"{scope!r} is not a scope. Choose from: {', '.join(SCOPES)}.")
     return scope

@@ -26,7 +26,7 @@ class Export:
     """Keeps a runtime's exporter in step with the settings. The caller serialises its calls.
 
     If the runtime only `relays` another process's events, that host lives on after `close`,
-    and what it has begun is left for the runtime that sees it end.
+    so its open spans are left for the runtime that sees them end.
     """
 
     def __init__(self, dispatcher: Dispatcher, folders: Folders, *, relays: bool) -> None:
@@ -35,7 +35,7 @@ class Export:
         self._relays = relays
         self._config = OtelConfig()
         self._exporter: _Exporter | None = None
-        #: The present one last. The others may still be sending what they had queued.
+        #: The current one is last. The others may still be sending what they had queued.
         self._senders: list[Sender] = []
 
     def configure(self, config: OtelConfig) -> None:

@@ -1,4 +1,4 @@
-"""Finding the skill that an agent has used, which it gives by one of several names."""
+"""Finding the skill that an agent has used, which agents name in several ways."""
 
 import os
 from collections.abc import Iterable
@@ -53,7 +53,7 @@ def _search(event: SkillInvoked, project: Project, host: Host | None) -> Skill |
     project_first = host is None or host.skills.project_first
 
     def rank(skill: Skill) -> tuple[bool, ...]:
-        """As the agents do: a plugin's skill yields its bare name to any other."""
+        """As the agents do: a bare name means a plugin's skill only if no other has it."""
         return (
             skill.package is not None and not skill.package.enabled,
             event.scope not in (None, skill.scope),

@@ -40,7 +40,7 @@ class Leftover(NamedTuple):
 
 
 def leftovers(found: Survey) -> list[Leftover]:
-    """Return those of the user's skills, of this project's, and of projects that are gone."""
+    """Return the leftovers of the user's skills, this project's, and those of deleted projects."""
     store, project = found.store, found.project
     folders = [real(folder) for scope in SCOPES for folder in skill_folders(scope, project)]
     owners = state_owners(project.folders, folders)
@@ -73,7 +73,7 @@ def find_skill_or_leftover(found: Survey, selector: str) -> SkillStatus | Leftov
 
 
 def _is_gone(location: str, root: Path, searched: list[Path]) -> bool:
-    """Judge a location that the survey did not find. The skill may only be out of its sight."""
+    """Return whether a skill that the survey did not find is gone, and not just somewhere else."""
     if not os.path.isabs(location):
         return location.startswith(_IN_PLUGIN)
     project, in_plugin, _ = location.partition(f"/{_IN_PLUGIN}")

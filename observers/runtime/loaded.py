@@ -1,4 +1,4 @@
-"""The skills that are connected to a dispatcher, and the events that tell of their loading."""
+"""The skills that are connected to a dispatcher, and their load and unload events."""
 
 import logging
 import os
@@ -44,6 +44,7 @@ _UNLOAD: _Pairs = {
     "plugin": (events.BeforePluginDisconnect, events.AfterPluginDisconnect),
 }
 Key = tuple[Kind, Path]
+_MAX_FOLDERS = 200
 
 
 class _Loaded(NamedTuple):
@@ -52,8 +53,8 @@ class _Loaded(NamedTuple):
     version: object
 
 
-class _Connection(NamedTuple):
-    """What the connect events say of an agent's plugin that has no PLUGIN.md to speak for it."""
+class _AgentPlugin(NamedTuple):
+    """An agent's plugin that has no PLUGIN.md, as its connect and disconnect events describe it."""
 
     name: str
     scope: Scope
@@ -80,10 +81,33 @@ def make_observer(
     return WorkerObserver(skill, project, recorder, clock, access, config, environments, on_refusal)
 
 
+class Workplaces:
+    """The folders in which each session's agent works, which decide its skills in a monorepo."""
+
+    def __init__(self) -> None:
+        #: For each folder, the sessions that have worked in it or below it.
+        self.sessions: defaultdict[Path, set[str]] = defaultdict(set)
+        self._noted: set[tuple[str, str]] = set()
+
+    def enter(self, project: Project, session_id: str, folder: str) -> Project:
+        """Note that a session works in `folder`, and return the project with that folder in it."""
+        if (session_id, folder) in self._noted:
+            return project
+        self._noted.add((session_id, folder))
+        there = Project.find(folder, project.folders)
+        # A clone inside the project is another project, with a trust of its own.
+        if there.root != project.root:
+            return project
+        for place in there.places:
+            self.sessions[place].add(session_id)
+        working = tuple(dict.fromkeys((*project.working, *there.working)))
+        return replace(project, working=working[-_MAX_FOLDERS:])
+
+
 class LoadedSkills:
     """Keeps one observer connected for each skill that should run. The caller serialises calls.
 
-    While `quiet`, it tells each skill of its own load and unload, and nobody else.
+    While `quiet`, a skill's load and unload events go to that skill alone.
     """
 
     def __init__(
@@ -104,24 +128,24 @@ class LoadedSkills:
         self._dispatcher = dispatcher
         self._recorder = recorder
         self._loaded: dict[Key, _Loaded] = {}
-        #: Unloaded in good order, and perhaps still working through their queues.
-        self._leaving: list[SkillObserver] = []
+        #: Unloaded normally, and perhaps still working through their queues.
+        self._draining: list[SkillObserver] = []
         self._decisions: dict[Key | None, object] = {}
         self._once = log.Once()
 
-    def connect(self, found: Survey, but: Set[Key]) -> list[SkillObserver]:
-        """Connect the active skills, `but` for some, and unload the rest. Return the new ones."""
+    def connect(self, found: Survey, excluded: Set[Key]) -> list[SkillObserver]:
+        """Connect the active skills that are not `excluded`, unload the rest, and return the new."""
         active = (status for status in found.statuses if status.state == "active")
-        wanted = {status.skill.key: status for status in active if status.skill.key not in but}
+        wanted = {status.skill.key: status for status in active if status.skill.key not in excluded}
         stale = [
             key
             for key, loaded in self._loaded.items()
             if key not in wanted or loaded.version != _version(wanted[key], found.config)
         ]
-        self._leaving = [observer for observer in self._leaving if not observer.aborted]
-        self._leaving += [self._loaded[key].observer for key in stale]
-        for observer in self._leaving:
-            if reason := _revoked(observer, found):
+        self._draining = [observer for observer in self._draining if not observer.aborted]
+        self._draining += [self._loaded[key].observer for key in stale]
+        for observer in self._draining:
+            if reason := _stop_reason(observer, found):
                 self._dispatcher.disconnect(observer.skill.hooks, observer)
                 observer.abort(reason)
         outgoing = [self._loaded.pop(key).observer for key in stale]
@@ -153,12 +177,12 @@ class LoadedSkills:
         return new
 
     def announce(self, found: Survey, new: list[SkillObserver]) -> None:
-        """Log why each silent skill is, and emit the trust decisions and loads that are new."""
+        """Log why each inactive skill does not run, and emit new trust decisions and loads."""
         if not self.quiet:
             for warning in found.warnings:
                 self._once.warn(warning)
             for status in found.statuses:
-                self._explain(status)
+                self._log_status(status)
         for status in found.statuses:
             if status.skill.has_code and status.state in ("active", "changed"):
                 self._notices.update(status.skill, "changed", status.reason or None)
@@ -176,31 +200,33 @@ class LoadedSkills:
 
     def _announce(self, observers: list[SkillObserver], pairs: _Pairs) -> None:
         """Emit Before and After for each skill, with a plugin's pair around its own skills'."""
-        groups: dict[_Connection | None, list[SkillObserver]] = {}
+        groups: dict[_AgentPlugin | None, list[SkillObserver]] = {}
         for observer in observers:
-            groups.setdefault(_connection(observer.skill), []).append(observer)
+            groups.setdefault(_agent_plugin(observer.skill), []).append(observer)
         # A plugin stays connected while one of its skills does.
         others = (each.observer for each in self._loaded.values() if each.observer not in observers)
-        staying = {_connection(observer.skill) for observer in others}
+        staying = {_agent_plugin(observer.skill) for observer in others}
         before, after = pairs["plugin"]
         for connection, held in groups.items():
             if connection and connection not in staying:
-                self._tell(before, connection, held)
+                self._emit_about(before, connection, held)
             self._announce_skills(held, pairs)
             if connection and connection not in staying:
-                self._tell(after, connection, held)
+                self._emit_about(after, connection, held)
 
     def _announce_skills(self, observers: list[SkillObserver], pairs: _Pairs) -> None:
         plugins = {each.skill.path for each in observers if each.skill.kind == "plugin"}
         for observer in (each for each in observers if each.skill.plugin not in plugins):
             before, after = pairs[observer.skill.kind]
-            self._tell(before, observer.skill, [observer])
+            self._emit_about(before, observer.skill, [observer])
             if observer.skill.kind == "plugin":
                 held = [each for each in observers if each.skill.plugin == observer.skill.path]
                 self._announce_skills(held, pairs)
-            self._tell(after, observer.skill, [observer])
+            self._emit_about(after, observer.skill, [observer])
 
-    def _tell(self, kind: type, about: Skill | _Connection, own: list[SkillObserver]) -> None:
+    def _emit_about(
+        self, kind: type, about: Skill | _AgentPlugin, own: list[SkillObserver]
+    ) -> None:
         event = kind(name=about.name, scope=about.scope, path=str(about.path))
         if not self.quiet:
             self._dispatcher.emit(event)
@@ -234,7 +260,7 @@ class LoadedSkills:
                     replace(event, event_id=f"changed-{skill.digest[:16]}-{skill.path}")
                 )
 
-    def _explain(self, status: SkillStatus) -> None:
+    def _log_status(self, status: SkillStatus) -> None:
         skill = status.skill
         if status.state in ("disabled", "denied") or skill.only_mentions:
             logging.getLogger("observers").info("%r is %s", skill.label, status.state)
@@ -252,18 +278,18 @@ def _version(status: SkillStatus, config: Config) -> object:
     return skill.label, skill.location, skill.base, release, skill.hooks, skill.sources, worker
 
 
-def _connection(skill: Skill) -> _Connection | None:
+def _agent_plugin(skill: Skill) -> _AgentPlugin | None:
     package = skill.package
     if package is None or skill.kind == "plugin" or skill.plugin is not None:
         return None
-    return _Connection(package.name, skill.scope, real(package.root), package.version)
+    return _AgentPlugin(package.name, skill.scope, real(package.root), package.version)
 
 
-def _revoked(observer: SkillObserver, found: Survey) -> str | None:
-    """Say why an outgoing observer must stop at once, or `None` if it may finish its queue."""
+def _stop_reason(observer: SkillObserver, found: Survey) -> str | None:
+    """Return why an outgoing observer must stop at once, or `None` if it may finish its queue."""
     skill = observer.skill
     if skill.package is not None:
-        return _withdrawn(observer, found)
+        return _plugin_stop_reason(observer, found)
     now = next((status for status in found.statuses if status.skill.key == skill.key), None)
     if now is None:
         return "the skill was removed"
@@ -274,8 +300,11 @@ def _revoked(observer: SkillObserver, found: Survey) -> str | None:
     return None
 
 
-def _withdrawn(observer: SkillObserver, found: Survey) -> str | None:
-    """What an agent upgrades, disables or removes may see its own disconnect. Our word stops it."""
+def _plugin_stop_reason(observer: SkillObserver, found: Survey) -> str | None:
+    """Return why a skill of an agent's plugin must stop at once: disabled, untrusted or changed.
+
+    If the agent merely upgraded, disabled or removed the plugin, it may see its own disconnect.
+    """
     skill, store = observer.skill, found.store
     known_as = identity(found.project.root, skill)
     if is_disabled(store, known_as):
@@ -288,27 +317,3 @@ def _withdrawn(observer: SkillObserver, found: Survey) -> str | None:
     if isinstance(observer, WorkerObserver) and observer.access != access:
         return "its grants changed"
     return None
-
-
-_MAX_FOLDERS = 200
-
-
-class Workplaces:
-    def __init__(self) -> None:
-        #: For each folder, the sessions that have worked in it or below it.
-        self.sessions: defaultdict[Path, set[str]] = defaultdict(set)
-        self._noted: set[tuple[str, str]] = set()
-
-    def enter(self, project: Project, session_id: str, folder: str) -> Project:
-        """Note that a session works in `folder`, and return the project with that folder in it."""
-        if (session_id, folder) in self._noted:
-            return project
-        self._noted.add((session_id, folder))
-        there = Project.find(folder, project.folders)
-        # A clone inside the project is another project, with a trust of its own.
-        if there.root != project.root:
-            return project
-        for place in there.places:
-            self.sessions[place].add(session_id)
-        working = tuple(dict.fromkeys((*project.working, *there.working)))
-        return replace(project, working=working[-_MAX_FOLDERS:])

@@ -54,7 +54,7 @@ def block_of(runtime: object, event: Event) -> Block | None:
 
 
 def inherit(event: Event, block: Block | None) -> Event:
-    """Return the event with the block's ids in the place of those that it lacks."""
+    """Return the event with any ids that it lacks taken from the block."""
     if block is None:
         return event
     lacking = (name for name in _INHERITED if getattr(event, name) is None)
@@ -71,13 +71,13 @@ class NestedEmit:
         block = block_of(self._runtime, event)
         event = inherit(event, block)
         if block and block.usage is not None and type(event) is AfterModelCall:
-            given, output = _count(event.input_tokens), _count(event.output_tokens)
+            given, output = _token_count(event.input_tokens), _token_count(event.output_tokens)
             if (given, output) != (None, None) and event.turn_id == block.start.turn_id:
                 block.usage.append((given or 0, output or 0))
         self._emit(event)
 
 
-def _count(tokens: object) -> int | None:
+def _token_count(tokens: object) -> int | None:
     return tokens if type(tokens) is int else None
 
 
@@ -169,7 +169,7 @@ class _Operation:
         elif cause is not None:
             fields = {"error": as_text(cause)}
         took = (time.perf_counter() - self._began) * 1000
-        unsent = self._ending(status, duration_ms=took, **fields)
+        unsent = self._end_events(status, duration_ms=took, **fields)
         try:
             yield unsent
         finally:
@@ -177,10 +177,10 @@ class _Operation:
                 self._runtime.emit(event)
 
     def _opened(self) -> None:
-        """Take note of the start, as the host hooks have left it."""
+        """Read the start event again, since a host hook may have modified it."""
         raise NotImplementedError
 
-    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+    def _end_events(self, status: Status, **outcome: Any) -> list[Event]:
         raise NotImplementedError
 
 
@@ -199,7 +199,7 @@ class ToolCall(_Operation):
     def _opened(self) -> None:
         self.arguments = self._start.arguments
 
-    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+    def _end_events(self, status: Status, **outcome: Any) -> list[Event]:
         return build.completion(self._start, status, result=self.result, **outcome)
 
 
@@ -242,9 +242,9 @@ class ModelCall(_Operation):
         self.model: str = self._start.model
         self.messages: Any = self._start.messages
 
-    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
-        told = {name: getattr(self, name) for name in ModelCall.__slots__}
-        return build.completion(self._start, status, **told, **outcome)
+    def _end_events(self, status: Status, **outcome: Any) -> list[Event]:
+        usage = {name: getattr(self, name) for name in ModelCall.__slots__}
+        return build.completion(self._start, status, **usage, **outcome)
 
 
 class TurnBlock(_Operation):
@@ -266,7 +266,7 @@ class TurnBlock(_Operation):
         self.prompt = self._start.prompt
         enter(Block(self._runtime, self._start, self._usage))
 
-    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+    def _end_events(self, status: Status, **outcome: Any) -> list[Event]:
         leave(self._start)
         if self._usage:
             totals = map(sum, zip(*self._usage, strict=True))
@@ -295,7 +295,7 @@ class SessionBlock(_Operation):
     def _opened(self) -> None:
         enter(Block(self._runtime, self._start, None))
 
-    def _ending(self, status: Status, **outcome: Any) -> list[Event]:
+    def _end_events(self, status: Status, **outcome: Any) -> list[Event]:
         leave(self._start)
         reason = "exit" if status == "ok" else status
         kinds = (events.BeforeSessionEnd, events.SessionEnd)

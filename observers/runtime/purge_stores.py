@@ -58,7 +58,7 @@ def _holds(values: dict[str, Any], names: Collection[str] | None) -> bool:
 
 
 def _erase(kept: Store, names: Collection[str]) -> None:
-    """They have a name as a key or as a word of one, or as `session` in the items of a list."""
+    """Delete the keys that are or contain one of `names`, and list items with one as `session`."""
     with kept.transaction():
         for key, value in kept.items():
             items = value if isinstance(value, list) else []

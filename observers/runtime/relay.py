@@ -19,10 +19,10 @@ from observers.worker.in_host.timers import Clock
 class Relay(Runtime):
     """A loaded runtime that is not the app, and so emits no App events.
 
-    A `quiet` one, such as a replay, logs nothing and tells each skill of its own load alone.
+    A `quiet` one, such as a replay, logs nothing, and sends a skill's load only to that skill.
     `tap` gets each entry that the journal gets, or would. `export` is for live events: without it
     no trace and no notification goes out. `desktops` finds the desktop of a session, and
-    `environments` the variables of an event's agent.
+    `environments` the variables of an event's agent. `clock` is the class of each skill's clock.
     """
 
     _app_events = False
@@ -62,7 +62,7 @@ class Relay(Runtime):
 
     @property
     def survey(self) -> Survey:
-        """What it found when it last looked."""
+        """What the last load found."""
         return self._assembly.survey
 
     @property
@@ -75,7 +75,7 @@ class Relay(Runtime):
         self._assembly.refresh(thorough=thorough)
 
     def work_in(self, session_id: str, folder: str) -> None:
-        """Say where a session's agent works, which in a monorepo brings further skills."""
+        """Note where a session's agent works. In a monorepo, that may load further skills."""
         self._assembly.work_in(session_id, folder)
 
     def advance_clocks(self, until: datetime) -> None:
@@ -83,11 +83,11 @@ class Relay(Runtime):
         self._assembly.advance_clocks(until)
 
     def completed(self, event: Event) -> Event:
-        """Return the event with what only the disk can tell: where an invoked skill lies."""
+        """Return the event, with the path and scope filled in if it is a `SkillInvoked`."""
         return located(event, self.survey) if isinstance(event, SkillInvoked) else event
 
     def journalled(self, timeout: float | None) -> bool:
-        """Wait for the journal and for no observer. Say whether it has all that was emitted.
+        """Wait for the journal and for no observer. Return whether it has all that was emitted.
 
         An entry that a storage fault lost makes this false once.
         """

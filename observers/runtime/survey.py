@@ -1,4 +1,4 @@
-"""What is there and why it runs or not. The runtime and every command read this one answer."""
+"""Finding the skills, and deciding whether each runs. The runtime and every command use this."""
 
 import shlex
 from collections import defaultdict
@@ -49,7 +49,7 @@ class SkillStatus(msgspec.Struct, frozen=True):
     identity: SkillIdentity
     #: The trust decision, for a skill of the project that needed one.
     verdict: TrustVerdict | None
-    #: The skill that observes in its stead if it is shadowed, or else itself.
+    #: The skill that observes instead of it if it is shadowed, or else itself.
     winner: Skill
 
     @property
@@ -111,15 +111,17 @@ def survey(
     for folder, scope in extra.items():
         discovery.search(folder, scope, always=True)
     discovery.search_scopes(scopes)
-    skills = sorted(discovery.skills, key=lambda skill: (_is_off(skill), SCOPES.index(skill.scope)))
+    skills = sorted(
+        discovery.skills, key=lambda skill: (_disabled_in_agent(skill), SCOPES.index(skill.scope))
+    )
 
     # Check trust. Only then is any code read.
-    skills = _told_apart(skills)
-    statuses = list(_judge(skills, project, store, extra, review))
+    skills = _qualify_duplicates(skills)
+    statuses = list(_statuses(skills, project, store, extra, review))
     if unpinned := [(s.skill, s.identity) for s in statuses if _can_be_pinned(store, s)]:
         try:
             store = grant_pins.pin_first_found(project, unpinned)
-            statuses = list(_judge(skills, project, store, extra, review))
+            statuses = list(_statuses(skills, project, store, extra, review))
         except ObserversError as error:
             warnings.append(str(error))
     warnings += [fault, *discovery.warnings] if fault else discovery.warnings
@@ -129,11 +131,11 @@ def survey(
     )
 
 
-def _judge(
+def _statuses(
     skills: list[Skill], project: Project, store: TrustStore, extra: Iterable[Path], review: bool
 ) -> Iterator[SkillStatus]:
     """Yield each skill's status. Of two with one name the first wins, if it is valid."""
-    roots = {s.key: _answerable(s, project, extra) for s in skills}
+    roots = {s.key: _trust_root(s, project, extra) for s in skills}
     skills = [as_approved(store, roots[s.key], s) if s.scope == "project" else s for s in skills]
     identities = {s.key: identity(roots[s.key], s) for s in skills}
     disabled = {key for key, each in identities.items() if is_disabled(store, each)}
@@ -146,12 +148,14 @@ def _judge(
             decide(store, known_as.root, base=skill.base) if skill.scope == "project" else None
         )
         trusted = verdict is None or verdict.decision == "trusted"
-        off = skill.selector if skill.key in disabled else None
-        off = off or (str(skill.plugin) if ("plugin", skill.plugin) in disabled else None)
+        disabled_as = skill.selector if skill.key in disabled else None
+        disabled_as = disabled_as or (
+            str(skill.plugin) if ("plugin", skill.plugin) in disabled else None
+        )
         # A disabled skill counts too, so that a review finds the same skills past the total.
         if trusted or review:
             skill = budget.admit(skill)
-        may_run = trusted and not (off or rival or _is_off(skill))
+        may_run = trusted and not (disabled_as or rival or _disabled_in_agent(skill))
         if review or may_run or (verdict is None and grant_pins.awaits_pin(store, known_as)):
             skill = read_code(skill)
             if grants_of(store, known_as).starts_programs:
@@ -159,7 +163,7 @@ def _judge(
         if verdict is not None and trusted and skill.has_code:
             verdict = decide(store, known_as.root, skill, skill.base) if skill.sources else None
         winner = (rival or winners.setdefault(names[0], skill)) if skill.valid else skill
-        state, reason = _state(skill, winner, off, verdict)
+        state, reason = _state(skill, winner, disabled_as, verdict)
         if state == "active":
             reason = grant_pins.why_changed(store, skill, known_as) or ""
             state = "changed" if reason else state
@@ -168,7 +172,7 @@ def _judge(
 
 
 def _can_be_pinned(store: TrustStore, status: SkillStatus) -> bool:
-    """Say whether this is the first code found for grants from a store of format 1."""
+    """Return whether this is the first code found for grants from a store of format 1."""
     skill, verdict = status.skill, status.verdict
     if not (skill.valid and grant_pins.awaits_pin(store, status.identity)):
         return False
@@ -177,8 +181,8 @@ def _can_be_pinned(store: TrustStore, status: SkillStatus) -> bool:
     return verdict is not None and verdict.decision == "trusted" and bool(skill.sources)
 
 
-def _told_apart(skills: list[Skill]) -> list[Skill]:
-    """Qualify namesakes by their plugins, so that one's failures are not laid to the other."""
+def _qualify_duplicates(skills: list[Skill]) -> list[Skill]:
+    """Add the plugin to names that clash, so that one skill is not blamed for another's failures."""
     plugins: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
     for skill in skills:
         plugins[skill.kind, skill.label].add(_family(skill))
@@ -194,13 +198,13 @@ def _family(skill: Skill) -> str | None:
 def _names(skill: Skill) -> list[object]:
     """Return the name that a skill takes, and then the others under which one would shadow it."""
     plugin = _family(skill)
-    # A project's copy of a plugin gives way to the user's, or each event would be seen twice.
+    # A project's copy of a plugin is shadowed by the user's, or each event would be seen twice.
     scopes = [skill.scope, "user"] if skill.package else [skill.scope]
     bases = [skill.base, *skill.base.parents, None] if skill.base else [None]
     return [(skill.kind, scope, base, plugin, skill.name) for scope in scopes for base in bases]
 
 
-def _is_off(skill: Skill) -> bool:
+def _disabled_in_agent(skill: Skill) -> bool:
     return skill.package is not None and not skill.package.enabled
 
 
@@ -215,7 +219,7 @@ def _selectors(skill: Skill) -> set[str]:
 
 
 def fitting(selector: str, statuses: Sequence[SkillStatus]) -> list[SkillStatus]:
-    """Return the skills that a name may mean. Of several copies, that is the one that counts."""
+    """Return the skills that a name may mean. Of several copies, only the one that observes."""
     found = [s for s in statuses if selector in _selectors(s.skill)]
     return [s for s in found if s.winner.key == s.skill.key] or found
 
@@ -241,12 +245,12 @@ def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
 
 
 def _in_plugin(plugin: str, statuses: Sequence[SkillStatus]) -> str:
-    """Return a line for each skill that a plugin holds, with the name to give it by."""
+    """Return a line for each skill that a plugin holds, with the name that selects it."""
     names = {f"{plugin}/{status.skill.name}" for status in statuses}
     return "".join(f"\n  {name}" for name in sorted(names) if fitting(name, statuses))
 
 
-def _answerable(skill: Skill, project: Project, extra: Iterable[Path]) -> Path:
+def _trust_root(skill: Skill, project: Project, extra: Iterable[Path]) -> Path:
     """Return the project whose trust counts. For a skill loaded by path, it may be another."""
     if skill.scope != "project" or not any(is_within(skill.manifest, each) for each in extra):
         return project.root
@@ -258,21 +262,21 @@ def _answerable(skill: Skill, project: Project, extra: Iterable[Path]) -> Path:
 
 
 def _state(
-    skill: Skill, winner: Skill, off: str | None, verdict: TrustVerdict | None
+    skill: Skill, winner: Skill, disabled_as: str | None, verdict: TrustVerdict | None
 ) -> tuple[State, str]:
-    """`off` is what the user has disabled: the skill, or its plugin."""
+    """`disabled_as` is what the user has disabled: the skill, or its plugin."""
     for problem in skill.problems:
         if problem.severity != "warning":
             return "invalid", f"{problem.file}:{problem.line}: {problem.message}"
     if skill.package and not skill.package.enabled:
         return "disabled", f"{skill.package.id} is switched off in {skill.package.agent}."
     is_spare = winner is not skill and skill.package not in (None, winner.package)
-    if is_spare and off is None:
+    if is_spare and disabled_as is None:
         return "shadowed", f"its copy in {winner.path} observes for every agent."
     if winner is not skill and not is_spare:
         return "shadowed", f"{winner.path} has the same name and comes first. Rename one."
-    if off is not None:
-        undo = f"observers enable {shlex.quote(off)}"
+    if disabled_as is not None:
+        undo = f"observers enable {shlex.quote(disabled_as)}"
         return "disabled", f"you switched it off. To undo that, run: {undo}"
     if verdict is not None and verdict.decision != "trusted":
         return verdict.decision, verdict.reason

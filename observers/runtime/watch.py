@@ -1,4 +1,4 @@
-"""Noticing edits and revoked trust, by looking at a few files' metadata twice a second."""
+"""Noticing edits and revoked trust, by polling a few files' metadata twice a second."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from observers.dispatch.lane import start_thread
 from observers.errors import format_traceback
 from observers.util import files, forks, log
 
-#: The seconds between two looks. A test that waits for the watcher may set it lower.
+#: The seconds between two polls. A test that waits for the watcher may set it lower.
 INTERVAL = 0.5
 # A file's times come from a clock that lags ours by up to a scheduler tick.
 _CLOCK_LAG_NS = 20_000_000

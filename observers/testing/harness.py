@@ -38,17 +38,17 @@ from observers.worker.in_host import packages
 from observers.worker.in_host.timers import SimulatedClock
 from observers.worker.store import Store
 
-_MOST_SHOWN = 3
+_MAX_SHOWN = 3
 
 
 class ObserverFailed(AssertionError):
     """The skill failed, or missed events. `records` are the `failure` and `dropped` records."""
 
     def __init__(self, records: list[Record]) -> None:
-        said = [_explain(record) for record in records[:_MOST_SHOWN]]
-        if len(records) > _MOST_SHOWN:
-            said.append(f"... and {len(records) - _MOST_SHOWN:,} more.")
-        super().__init__(printable("\n".join(said), keep="\n\t"))
+        messages = [_explain(record) for record in records[:_MAX_SHOWN]]
+        if len(records) > _MAX_SHOWN:
+            messages.append(f"... and {len(records) - _MAX_SHOWN:,} more.")
+        super().__init__(printable("\n".join(messages), keep="\n\t"))
         self.records = records
 
 
@@ -61,7 +61,7 @@ class Harness:
     `env` grant what `observers allow` does, and `timeout` is the seconds that one call may take.
     `settings` stand in for `observers set`, and `dependencies=True` installs those that the skill
     declares. The code is its author's, so it runs however little this system can confine it.
-    Time stands still but for `advance`, and for an event with a time of its own.
+    The clock moves only by `advance`, and to the timestamp of an event that has its own.
     """
 
     def __init__(
@@ -170,10 +170,11 @@ class Harness:
             lines = recording.read_lines(stream)
             played = recording.play(self._runtime, lines, str(self.project), host)
         if played.bad_lines:
-            causes = (f"{file}, line {n}: {cause}" for n, cause in played.bad_lines[:_MOST_SHOWN])
+            causes = (f"{file}, line {n}: {cause}" for n, cause in played.bad_lines[:_MAX_SHOWN])
             raise ObserversError("\n".join(causes))
         self._flush()
-        self._now = seen[-1].timestamp if (seen := self.seen) else self._now
+        if seen := self.seen:
+            self._now = seen[-1].timestamp
 
     def records(self, kind: str | None = None) -> list[dict[str, Any]]:
         """Return the data of each record so far, or of each of one kind, oldest first."""
@@ -195,7 +196,7 @@ class Harness:
         __tracebackhide__ = True
         self._closed = True
         self._cleanup.close()
-        self._raise_trouble()
+        self._raise_failures()
 
     def __enter__(self) -> Self:
         return self
@@ -211,9 +212,9 @@ class Harness:
     def _flush(self) -> None:
         __tracebackhide__ = True
         self._runtime.flush(None)
-        self._raise_trouble()
+        self._raise_failures()
 
-    def _raise_trouble(self) -> None:
+    def _raise_failures(self) -> None:
         __tracebackhide__ = True
         new = self._entries[self._checked :]
         self._checked += len(new)

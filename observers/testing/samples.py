@@ -1,4 +1,4 @@
-"""A sample of each event. Together they tell of one session, in which an agent fixes a test."""
+"""A sample of each event. Together they make up one session, in which an agent fixes a test."""
 
 from typing import Any
 

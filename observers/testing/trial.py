@@ -1,4 +1,4 @@
-"""What `observers try` does: send one skill samples, or the journal's past, and time each call."""
+"""What `observers try` does: find one skill, send it samples or past events, and time each call."""
 
 import os
 import time
@@ -82,8 +82,10 @@ def past(
     names = tuple(kind.__name__ for kind in wanted | {events.AfterModelCall})
     query = replace(select(found.project.folders, project=project, since=since), events=names)
     for entry, _ in reader.read_entries(found.project.folders.journal_file, query):
-        if isinstance(entry, Event) and type(event := meter.price(entry)) in wanted:
-            yield event
+        if isinstance(entry, Event):
+            event = meter.price(entry)
+            if type(event) in wanted:
+                yield event
 
 
 def run_trial(
@@ -129,7 +131,7 @@ def run_trial(
             end += timedelta(seconds=MAX_LATER_SECONDS)
             observer.advance_clock(min(end, now) if is_past else end)
             dispatcher.flush(float("inf"))
-            # A skill that has spoilt its store is told so by its own next use of it.
+            # A damaged store is reported when the skill itself next uses it.
             with suppress(ObserversError):
                 kept = redact(Store(observer.state_dir, skill.name, clock.now).copy())
         later = _take(entries)
@@ -163,7 +165,7 @@ def find_to_try(project: Project, selector: str) -> tuple[Survey, SkillStatus]:
     if all(status.skill.path != real(folder) for status in found.statuses):
         found = survey(project, (), {folder: "project"})
         if not any(status.skill.path == real(folder) for status in found.statuses):
-            folder = _only_one(folder, found)
+            folder = _only_skill_in(folder, found)
     status = found.find(str(real(folder)))
     if status.state not in ("untrusted", "changed"):
         return found, status
@@ -176,7 +178,7 @@ def find_to_try(project: Project, selector: str) -> tuple[Survey, SkillStatus]:
     return found, replace(status, skill=skill, state="active", access=nothing, identity=nobody)
 
 
-def _only_one(folder: Path, found: Survey) -> Path:
+def _only_skill_in(folder: Path, found: Survey) -> Path:
     inside = [status.skill.path for status in found.statuses]
     if not inside:
         raise ObserversError(f"{folder} has no SKILL.md that declares `runtime_hooks`.")
