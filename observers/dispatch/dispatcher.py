@@ -75,11 +75,8 @@ class Dispatcher(Emitter):
     ) -> None:
         """Connect a function of the host's. It has one lane, however many events it observes."""
         with self._lock:
-            self.connect(
-                kinds,
-                self._find(function, observer_class) or observer_class(function, self.recorder),
-                sender,
-            )
+            existing = self._find(function, observer_class)
+            self.connect(kinds, existing or observer_class(function, self.recorder), sender)
 
     def unobserve(
         self,
@@ -152,7 +149,7 @@ class Dispatcher(Emitter):
             ]
             self._observers = tuple(observer for observer in observers if observer not in done)
             self._disconnected = {
-                o: event for o, event in self._disconnected.items() if o not in done
+                each: drained for each, drained in self._disconnected.items() if each not in done
             }
         for observer in observers:
             observer.report_drops()

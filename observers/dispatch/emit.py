@@ -43,7 +43,7 @@ class Emitter:
         self._inline_local = inline_local
 
     def emit(self, event: Event) -> None:
-        """Send an event to the observers. Runs no host hook, and raises for no observer or payload.
+        """Deliver an event. Runs no host hook, and never raises for an observer or a payload.
 
         Background observers get a snapshot. Inline ones are called here, in order, and only
         `KeyboardInterrupt` gets through them. An event that one of those emits waits until the

@@ -139,7 +139,7 @@ class Intake(Lane[_Item]):
         self._report_drops()
 
     def _unhandled(self) -> Iterator[_Item]:
-        """Pop what is left of the batch. `abort` may race with the thread, and no item is shared."""
+        """Pop what is left of the batch. No item is taken by both the thread and `abort`."""
         with suppress(IndexError):
             while True:
                 yield self._current_batch.popleft()

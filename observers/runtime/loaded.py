@@ -134,7 +134,7 @@ class LoadedSkills:
         self._once = log.Once()
 
     def connect(self, found: Survey, excluded: Set[Key]) -> list[SkillObserver]:
-        """Connect the active skills that are not `excluded`, unload the rest, and return the new."""
+        """Connect the active skills, except `excluded`, and unload the rest. Return new ones."""
         active = (status for status in found.statuses if status.state == "active")
         wanted = {status.skill.key: status for status in active if status.skill.key not in excluded}
         stale = [

@@ -148,10 +148,11 @@ def _statuses(
             decide(store, known_as.root, base=skill.base) if skill.scope == "project" else None
         )
         trusted = verdict is None or verdict.decision == "trusted"
-        disabled_as = skill.selector if skill.key in disabled else None
-        disabled_as = disabled_as or (
-            str(skill.plugin) if ("plugin", skill.plugin) in disabled else None
-        )
+        disabled_as = None
+        if skill.key in disabled:
+            disabled_as = skill.selector
+        elif ("plugin", skill.plugin) in disabled:
+            disabled_as = str(skill.plugin)
         # A disabled skill counts too, so that a review finds the same skills past the total.
         if trusted or review:
             skill = budget.admit(skill)
@@ -182,7 +183,7 @@ def _can_be_pinned(store: TrustStore, status: SkillStatus) -> bool:
 
 
 def _qualify_duplicates(skills: list[Skill]) -> list[Skill]:
-    """Add the plugin to names that clash, so that one skill is not blamed for another's failures."""
+    """Add the plugin to names that clash, so that no skill is blamed for another's failures."""
     plugins: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
     for skill in skills:
         plugins[skill.kind, skill.label].add(_family(skill))
@@ -230,9 +231,11 @@ def select(selector: str, statuses: Sequence[SkillStatus]) -> SkillStatus:
         found = [s for s in statuses if s.skill.path == real(selector)]
     if len(found) == 1:
         return found[0]
-    if not found and (held := _in_plugin(selector, statuses)):
-        raise ObserversError(f"{selector!r} is an agent's plugin. Name one of its skills:{held}")
     if not found:
+        if held := _in_plugin(selector, statuses):
+            raise ObserversError(
+                f"{selector!r} is an agent's plugin. Name one of its skills:{held}"
+            )
         hint = suggestion(selector, (s.skill.name for s in statuses))
         raise NoSuchSkill(
             f"No skill called {selector!r} declares `runtime_hooks` here.{hint} "

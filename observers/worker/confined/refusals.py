@@ -94,7 +94,7 @@ class Refusals:
             self._note_socket(event, arguments)
 
     def _note_read(self, target: object) -> None:
-        """Only reads in the project are noted. Libraries try many other paths as a rule."""
+        """Only reads in the project are noted. Libraries routinely try many other paths."""
         if not self._in_force.landlock or not isinstance(target, str | bytes | os.PathLike):
             return
         path, policy = os.path.abspath(os.fsdecode(target)), self._policy

@@ -83,7 +83,7 @@ def install(project: Project, requirements: Sequence[str]) -> Packages:
         output = "\n".join(done.stderr.strip().splitlines()[-_LINES_SHOWN:])
         raise ObserversError(
             f"{', '.join(requirements)} could not be installed, so nothing was changed. Check "
-            f"each name and version, and that it has a wheel for this Python. pip output:\n{output}"
+            f"each name and version, and that it has a wheel for this Python. pip said:\n{output}"
         )
     return packages
 
