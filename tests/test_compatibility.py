@@ -8,6 +8,7 @@ import importlib
 import inspect
 import json
 import shutil
+from collections.abc import MutableMapping
 
 import pytest
 
@@ -15,7 +16,7 @@ from observers import Runtime, SkillContext, events
 from observers.config import load_config
 from observers.paths import Folders, Project
 from observers.testing import Harness
-from tests.support import FIXTURES, cli, json_lines, listed
+from tests.support import FIXTURES, cli, json_lines, listed, write_skill
 
 PUBLIC = {
     "observers": "Denied ObserversError Runtime SkillContext events",
@@ -50,6 +51,9 @@ RUNTIME = {
     "aclose": "timeout",
 }
 SKILL = {"record": "kind data", "notify": "text", "later": "seconds function"}
+SKILL_ATTRIBUTES = {"name", "path", "settings", "state_dir", "store"}
+STORE = {"set": "key value keep", "transaction": ""}
+HARNESS_ATTRIBUTES = {"project", "state_dir", "store"}
 HARNESS = {
     "__init__": "path read_project read connect network exec write env timeout settings"
     " dependencies",
@@ -92,6 +96,32 @@ def test_what_a_skill_and_its_tests_can_call(kind, methods, properties):
     assert {name for name in dir(kind) if name[0] != "_"} - {*methods} == {*properties.split()}
     for name, parameters in methods.items():
         assert list(inspect.signature(getattr(kind, name)).parameters)[1:] == parameters.split()
+
+
+def test_the_attributes_that_a_skill_gets_in_its_worker(project):
+    code = """
+    def observe(event, skill):
+        skill.store["key"] = [1]
+        names = [name for name in dir(skill) if name[0] != "_"]
+        manifest = skill.path / "SKILL.md"
+        skill.record("got", names=names, name=skill.name, manifest=str(manifest))
+    """
+    folder = write_skill(project, "pinned", "SessionStart", code)
+    with Harness(folder) as harness:
+        harness.emit("SessionStart")
+        assert dict(harness.store) == {"key": [1]}
+        assert {name for name in vars(harness) if name[0] != "_"} == HARNESS_ATTRIBUTES
+    [got] = harness.records("got")
+    assert set(got["names"]) == {*SKILL, *SKILL_ATTRIBUTES}
+    assert (got["name"], got["manifest"]) == ("pinned", str(folder / "SKILL.md"))
+
+
+def test_a_skills_store_is_a_mapping_with_these_further_methods(project):
+    with Harness(write_skill(project, "pinned", "SessionStart")) as harness:
+        store = harness.store
+    assert isinstance(store, MutableMapping)
+    for name, parameters in STORE.items():
+        assert list(inspect.signature(getattr(store, name)).parameters) == parameters.split()
 
 
 def test_the_events_and_their_fields():
