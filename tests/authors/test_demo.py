@@ -23,7 +23,8 @@ def test_it_leaves_nothing_behind_and_takes_nothing_from_the_real_folders(projec
     write_skill(home, "mine", "AfterToolExecution")
     write_skill(project, "ours", "AfterToolExecution")
     write_skill(tmp_path / "site/observers", "theirs", "AfterToolExecution", under="skills")
-    (temporary := project / "tmp").mkdir()
+    temporary = project / "tmp"
+    temporary.mkdir()
     before = sorted(tmp_path.rglob("*"))
     done = cli("demo", env={**os.environ, "TMPDIR": str(temporary)})
     assert (done.stdout, done.stderr) == (expected, "")

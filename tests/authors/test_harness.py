@@ -113,7 +113,8 @@ def test_failures_at_load_and_unload_are_raised(skill):
 @pytest.mark.kernel
 def test_the_skill_is_confined_until_it_is_granted_more(skill, tmp_path, monkeypatch):
     monkeypatch.setenv("GREETING", "hello")
-    (out := tmp_path / "out").mkdir()
+    out = tmp_path / "out"
+    out.mkdir()
     folder = skill(f"""
         import os, pathlib
         def observe(event):

@@ -22,7 +22,8 @@ def test_a_waiting_call_keeps_its_worker_and_belongs_to_the_event_that_asked(pro
     """
     write_skill(home, "timer", "BeforeToolExecution", code)
     with load() as runtime:
-        runtime.emit(sent := tool(session_id="s1"))
+        sent = tool(session_id="s1")
+        runtime.emit(sent)
         wait_until(lambda: len(noted("timer", "notification")) == 2)
     _, later = (row for row in journal("timer") if row.get("record") == "notification")
     assert (later["data"], later["session_id"]) == ({"text": "later"}, "s1")
@@ -52,10 +53,12 @@ def test_a_later_call_has_the_deadline_of_an_event_and_those_lost_with_it_are_co
 
 def test_the_host_keeps_the_limits_for_a_worker_that_writes_its_own_messages(project, home):
     code = """
-    import sys
-    from observers.worker.protocol import Later, Note
+    import os, stat
+    from observers.worker.protocol import Later, Note, frame
+    def send(message):
+        to_host = next(fd for fd in range(10) if stat.S_ISSOCK(os.fstat(fd).st_mode))
+        os.write(to_host, frame(message))
     def observe(event):
-        send = sys.stdout._channel.send
         for _ in range(8):
             send(Note("notification", {"text": ["long"] * 1000}))
         for number in range(101):

@@ -274,10 +274,10 @@ def test_delivery_resumes_after_the_threads_have_gone_idle(monkeypatch):
         assert len(got) == 2
 
 
-@pytest.mark.parametrize("patience", [3600, 0], ids=["to sleep", "to end"])
-def test_an_emit_as_the_threads_go_idle_arrives_unflushed(monkeypatch, request, patience):
-    monkeypatch.setattr(lane, "LINGER", patience)
-    monkeypatch.setattr(intake, "IDLE_SECONDS", patience)
+@pytest.mark.parametrize("idle_seconds", [3600, 0], ids=["to sleep", "to end"])
+def test_an_emit_as_the_threads_go_idle_arrives_unflushed(monkeypatch, request, idle_seconds):
+    monkeypatch.setattr(lane, "LINGER", idle_seconds)
+    monkeypatch.setattr(intake, "IDLE_SECONDS", idle_seconds)
     request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(1e-6)
     got = SimpleQueue()

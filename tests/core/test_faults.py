@@ -257,7 +257,8 @@ def test_a_host_that_forks_keeps_working_on_both_sides(home, project):
             children = []
             for number in range(3):
                 emit("queued", 300)
-                if (child := os.fork()) == 0:
+                child = os.fork()
+                if child == 0:
                     emit(f"child {number}", 50)
                     sys.exit(0 if runtime.flush() else 1)
                 children.append(child)

@@ -31,11 +31,11 @@ def use(runtime, name):
     return noted(name, "ok")[-1]["pid"]
 
 
-def troubles():
+def failures_and_drops():
     return [row for row in journal() if row.get("record") in ("failure", "dropped")]
 
 
-def test_the_least_recently_used_worker_is_let_go(home, project):
+def test_the_least_recently_used_worker_is_evicted(home, project):
     write_config(home, "[workers]\nmax_live = 2")
     for name, hook in OWN.items():
         write_skill(home, name, hook, NOTE)
@@ -46,7 +46,7 @@ def test_the_least_recently_used_worker_is_let_go(home, project):
         assert [is_running(pid) for pid in (a, b, c)] == [True, False, True]
         assert use(runtime, "b") != b
         assert [is_running(pid) for pid in (a, c)] == [False, True]
-    assert troubles() == []
+    assert failures_and_drops() == []
 
 
 def test_a_skill_with_a_worker_for_each_value_of_a_variable_counts_them_all(home, monkeypatch):
@@ -83,14 +83,14 @@ def test_no_event_is_lost_or_reordered_and_the_bound_holds(home, project):
                 assert runtime.flush(90)
     for name in "abcde":
         assert [data["tool"] for data in noted(name, "ok")] == sent
-    assert troubles() == []
+    assert failures_and_drops() == []
     lines = [line for file in home.rglob("lives") for line in file.read_text().splitlines()]
     lives = [tuple(map(float, line.split())) for line in lines]
     assert len(lives) > 5
     assert max(sum(start <= born < end for start, end in lives) for born, _ in lives) == 2
 
 
-def test_a_skill_whose_worker_was_let_go_still_sees_its_unload(home, project):
+def test_a_skill_whose_worker_was_evicted_still_sees_its_unload(home, project):
     code = "def observe(event, skill): skill.record('ok', name=getattr(event, 'name', None))"
     write_config(home, "[workers]\nmax_live = 1")
     for name in "abc":
@@ -100,7 +100,7 @@ def test_a_skill_whose_worker_was_let_go_still_sees_its_unload(home, project):
     runtime.close(90)
     for name in "abc":
         assert [data["name"] for data in noted(name, "ok")] == [None, "a", "b", "c"]
-    assert troubles() == []
+    assert failures_and_drops() == []
 
 
 def test_a_waiting_call_keeps_its_worker_while_another_can_go(home, project):
@@ -110,7 +110,7 @@ def test_a_waiting_call_keeps_its_worker_while_another_can_go(home, project):
     with load() as runtime:
         workers = [use(runtime, name) for name in "abc"]
         assert [is_running(pid) for pid in workers] == [True, False, True]
-        assert troubles() == []
+        assert failures_and_drops() == []
 
 
 def test_an_event_waits_for_a_call_that_is_soon_due(home, project):
@@ -120,7 +120,7 @@ def test_an_event_waits_for_a_call_that_is_soon_due(home, project):
     with load() as runtime:
         runtime.emit(tool())
         wait_until(lambda: noted("a", "called") and noted("b", "called"))
-    assert troubles() == []
+    assert failures_and_drops() == []
 
 
 def test_when_every_worker_has_a_call_waiting_the_event_comes_first(home, project):
@@ -192,4 +192,4 @@ def test_workers_leave_the_host_descriptors_under_a_low_limit(home, project):
     assert result.returncode == 0, result.stderr
     assert "than the 32 that may be alive" in result.stderr
     assert sum(row.get("record") == "ok" for row in journal()) == 70
-    assert troubles() == []
+    assert failures_and_drops() == []

@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -230,9 +231,10 @@ def test_try_needs_the_flag_and_the_fixture_and_the_demo_do_not(project):
 
 
 def test_the_probes_run_once_for_all_workers_of_a_template(home, project, monkeypatch):
-    runs, run_probes = [], proof._run_probes
-    monkeypatch.setattr(proof, "_run_probes", lambda p: runs.append(p) or run_probes(p))
+    start_probe_worker = mock.Mock(wraps=proof.WorkerProcess)
+    monkeypatch.setattr(proof, "WorkerProcess", start_probe_worker)
     for name in "abc":
         write_skill(home, name, HOOK, MARKER)
     run()
-    assert (len(runs), sum(row.get("record") == "ran" for row in journal())) == (1, 3)
+    assert start_probe_worker.call_count == 1
+    assert sum(row.get("record") == "ran" for row in journal()) == 3

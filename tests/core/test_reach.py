@@ -23,7 +23,10 @@ def actor(home, project):
 def follow_advice(action, most=3):
     """Run what each failure advises until the action works, and return the flags of each step."""
     steps = []
-    while not (outcome := attempt(action))[0]:
+    while True:
+        outcome = attempt(action)
+        if outcome[0]:
+            break
         assert len(steps) < most, outcome
         words = shlex.split(outcome[1][-1]["error"].rpartition("run: observers ")[2])
         cli(*words)

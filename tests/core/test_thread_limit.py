@@ -73,7 +73,8 @@ def test_the_last_tenth_of_the_users_process_limit_is_kept_for_the_host(home):
         from resource import RLIMIT_NPROC, getrlimit, setrlimit
         from observers import Runtime, events
         hard = getrlimit(RLIMIT_NPROC)[1]
-        setrlimit(RLIMIT_NPROC, (soft := 20_000 if hard < 0 else hard, hard))
+        soft = 20_000 if hard < 0 else hard
+        setrlimit(RLIMIT_NPROC, (soft, hard))
         print(soft)
         with Runtime.load(scopes=["user"]) as runtime:
             runtime.emit(events.SessionEnd())
