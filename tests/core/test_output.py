@@ -1,10 +1,12 @@
 """Anybody's text stays text in a terminal, and any time can be shown."""
 
+import sys
 import time
 
 import pytest
 
 from observers import events
+from observers.cli.columns import print_table
 from observers.util import log
 from tests.core.helpers import run, tool
 from tests.support import cli, write_skill
@@ -55,3 +57,21 @@ def test_the_first_and_last_moments_of_the_calendar_can_be_shown(home, project, 
     assert len(cli("export").stdout.splitlines()) == 2
     assert "9999" in cli("report", "--sessions").stdout + cli("report").stdout
     cli("report", "--html", "page.html")
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (20, ["NAME  EVENTS", "a     first, second,", "      third"]),
+        (15, ["NAME  EVENTS", "a     first, second, third"]),
+    ],
+    ids=["wrapped", "too-narrow-to-wrap"],
+)
+def test_a_table_in_a_terminal_wraps_its_last_column_and_cuts_nothing(
+    columns, expected, monkeypatch, capsys
+):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    print_table(("NAME", "EVENTS"), [("a", "first, second, third")])
+    assert capsys.readouterr().out.splitlines() == expected
