@@ -85,8 +85,10 @@ def load(layout: Layout) -> Checkpoint:
 
 
 def _migrate(host: str, session: dict[str, Any]) -> None:
-    """Move the fields that only one agent uses from where versions 1 and 2 kept them."""
+    """Update a session of version 1 or 2. Most changes move a field to one agent's own class."""
     turn, agents = session.get("turn") or {}, session.get("agents", {})
+    if stop := turn.get("stop"):
+        stop["emitted"] = stop.get("told", 0)
     main = session.get("cursors", {}).get("")
     if host == "claude-code" and main and main.get("offset"):
         # With no ledger, the requests before the cursor are unknown.

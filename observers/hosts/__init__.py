@@ -1,4 +1,4 @@
-"""Coding agents as hosts: what each one's hooks say, and how that reaches observers."""
+"""The registry of coding agents. Each has a folder here, and `engine` has what they share."""
 
 from observers.hosts import (
     claude_code,
@@ -27,7 +27,7 @@ HOSTS: dict[str, Host] = {
         pi.HOST,
     )
 }
-#: The agents that arrive through a hook of one of those.
+#: The agents that run the hooks of one of those hosts.
 GUESTS: tuple[Guest, ...] = (cursor.GUEST,)
 DIALECTS: dict[str, Dialect] = {**HOSTS, **{guest.name: guest for guest in GUESTS}}
 SKILL_FOLDERS = tuple(each.skills for each in DIALECTS.values())
@@ -47,7 +47,8 @@ __all__ = [
 
 def find_host(name: str) -> Host:
     """Return the host of that name, or raise `ValueError` with the choices."""
-    if isinstance(guest := DIALECTS.get(name), Guest):
+    guest = DIALECTS.get(name)
+    if isinstance(guest, Guest):
         raise ValueError(f"{guest.title} has no hooks of its own from us. It runs {guest.of}'s.")
     if name not in HOSTS:
         from observers.util.text import suggestion

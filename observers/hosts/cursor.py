@@ -15,7 +15,8 @@ _ENDINGS: dict[str | None, Status] = {"completed": "ok", "aborted": "interrupted
 
 
 def _envelope(payload: Payload, event: str | None) -> Envelope:
-    if not (name := payload.text("hook_event_name")):
+    name = payload.text("hook_event_name")
+    if not name:
         raise ValueError('it has no "hook_event_name"')
     event, roots = name[0].lower() + name[1:], payload.get("workspace_roots")
     root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else None
@@ -41,12 +42,12 @@ def _envelope(payload: Payload, event: str | None) -> Envelope:
 
 def _session_start(step: Step, payload: Payload) -> None:
     step.session.exits_quietly = True  # It does not wait for its hooks at a session's end.
-    config = {key: value for key in ("model", "composer_mode") if (value := payload.text(key))}
+    config = payload.texts("model", "composer_mode")
     step.start_session("startup", config, launched=False)
 
 
 def _prompt(step: Step, payload: Payload) -> None:
-    step.session.exits_quietly = step.session.unseen = True  # No hook tells of tokens.
+    step.session.exits_quietly = step.session.unseen = True  # No hook reports tokens.
     common.prompt(step, payload.text("prompt"))
 
 
@@ -56,7 +57,8 @@ def _stop(step: Step, payload: Payload) -> None:
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
-    if (call := common.call_for(step)) is None:
+    call = common.call_for(step)
+    if call is None:
         return
     result = payload.get("tool_output")
     with suppress(ValueError):
@@ -84,7 +86,7 @@ def _subagent_start(step: Step, payload: Payload) -> None:
 
 
 def _subagent_stop(step: Step, payload: Payload) -> None:
-    """It is documented with no id, so the task stands for one."""
+    """It is documented with no id, so find the sub-agent by its task."""
     agents, task = step.session.agents, payload.text("task")
     agent_id = payload.name("subagent_id")
     if agent_id not in agents:
@@ -104,7 +106,7 @@ GUEST = Guest(
     envelope=_envelope,
     handlers={
         "sessionStart": _session_start,
-        "sessionEnd": lambda step, said: step.end_session(said.text("reason"), "interrupted"),
+        "sessionEnd": lambda step, payload: step.end_session(payload.text("reason"), "interrupted"),
         "beforeSubmitPrompt": _prompt,
         "stop": _stop,
         "preToolUse": claude_dialect.before_tool,
@@ -114,7 +116,7 @@ GUEST = Guest(
         "subagentStop": _subagent_stop,
         "preCompact": claude_dialect.HANDLERS["PreCompact"],
     },
-    # Most tell again of a call that the hooks above have told of.
+    # Most duplicate a call that the hooks above have reported.
     ignored=names(
         """beforeShellExecution afterShellExecution beforeMCPExecution afterMCPExecution
         beforeReadFile afterFileEdit afterAgentResponse afterAgentThought beforeTabFileRead

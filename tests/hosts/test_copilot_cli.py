@@ -13,11 +13,11 @@ from tests.support import cli, wait_until, write
 HOST = "copilot-cli"
 
 
-def test_its_transcript_tells_what_its_hooks_do_not(home):
+def test_its_transcript_reports_what_its_hooks_do_not(home):
     found = replay(HOST, "interactive", home)
     assert_each_start_completes_once(found, HOST)
     assert len({event.event_id for event in found}) == len(found)
-    # Refused at a question, a typed skill, Ctrl-C in a command and in a request, an API error.
+    # Refused at a prompt, a typed skill, Ctrl-C in a command and in a request, an API error.
     statuses = ["interrupted", "ok", "interrupted", "interrupted", "error"]
     assert pick(found, "AfterConversationTurn", "status") == statuses
     assert pick(found, "PermissionResolved", "decision") == ["allowed", "denied", "allowed"]

@@ -48,11 +48,11 @@ class Writer:
         if self.recording is None:
             self.live.stop()
         else:
-            write(file := self.live.home / "hooks.jsonl", "\n".join(self.recording))
+            file = write(self.live.home / "hooks.jsonl", "\n".join(self.recording))
             cli("replay", file, "--host", self.host, "--record")
         return json.loads(cli("report", "--json").stdout)["totals"]
 
-    def told(self, event, field):
+    def logged(self, event, field):
         return [row.get(field) for row in self.live.rows(event)]
 
 
@@ -138,7 +138,7 @@ def test_the_request_that_compacts_is_counted_once(live, recorded):
     agent.write(own_total(2, 0.027))
     totals = agent.totals()
     assert (totals["output_tokens"], totals["cost_usd"]) == (1000, pytest.approx(0.027))
-    assert agent.told("AfterModelCall", "inferred") == [False, False]
+    assert agent.logged("AfterModelCall", "inferred") == [False, False]
 
 
 def test_sub_agents_that_stream_at_once_are_counted_when_they_have_finished(live):
@@ -153,17 +153,18 @@ def test_sub_agents_that_stream_at_once_are_counted_when_they_have_finished(live
         agent.write(answer(name), to=f"agent-{name}.jsonl")
         agent.send("SubagentStop", agent_id=name, agent_type="helper")
     assert agent.totals()["output_tokens"] == 1000
-    assert agent.told("AfterModelCall", "agent_id") == ["x", "y"]
+    assert agent.logged("AfterModelCall", "agent_id") == ["x", "y"]
 
 
-def test_a_request_is_told_at_its_own_time_with_no_hook_after_it(live):
+def test_a_request_is_emitted_at_its_own_time_with_no_hook_after_it(live):
     agent = Writer(live, "claude-code")
     wait_until(lambda: live.rows("BeforeConversationTurn"))
-    agent.write(answer("a"), at=(made := datetime.now(UTC)))
-    [stamp] = wait_until(lambda: agent.told("AfterModelCall", "timestamp"))
+    made = datetime.now(UTC)
+    agent.write(answer("a"), at=made)
+    [stamp] = wait_until(lambda: agent.logged("AfterModelCall", "timestamp"))
     assert abs(datetime.fromisoformat(stamp) - made) < timedelta(milliseconds=1)
     agent.send("Stop")
-    assert wait_until(lambda: agent.told("AfterConversationTurn", "output_tokens")) == [500]
+    assert wait_until(lambda: agent.logged("AfterConversationTurn", "output_tokens")) == [500]
 
 
 def test_a_turn_waits_for_its_last_row_and_what_follows_waits_too_even_through_a_kill(live):
@@ -173,8 +174,8 @@ def test_a_turn_waits_for_its_last_row_and_what_follows_waits_too_even_through_a
     agent.send("Stop")
     agent.send("UserPromptSubmit", prompt_id="q")
     agent.send("SessionStart", session_id="other", transcript_path=None)
-    wait_until(lambda: "other" in agent.told("SessionStart", "session_id"))
-    assert agent.told("BeforeConversationTurn", "turn_id") == ["p"]
+    wait_until(lambda: "other" in agent.logged("SessionStart", "session_id"))
+    assert agent.logged("BeforeConversationTurn", "turn_id") == ["p"]
     live.kill_daemon()
     agent.write(answer("a"), VERDICT)
     live.stop()
@@ -189,7 +190,7 @@ def test_a_daemon_that_is_the_agents_child_does_not_take_itself_for_a_hook(live)
     with open(os.open(live.layout.wake, os.O_RDWR)):  # While this is open, hooks start no daemon.
         agent.send("Stop")
     live.stop()  # It starts one as a child of ours, and we are the agent.
-    assert agent.told("AfterConversationTurn", "status") == ["ok"]
+    assert agent.logged("AfterConversationTurn", "status") == ["ok"]
 
 
 @pytest.mark.parametrize("recorded", [True, False])
@@ -215,8 +216,8 @@ def test_work_that_goes_on_after_we_ended_its_turn_gets_another(live):
     agent.send("PreToolUse", tool_name="Bash", tool_use_id="t")
     agent.send("Stop", stop_hook_active=True)
     agent.totals()
-    assert agent.told("BeforeConversationTurn", "inferred") == [False, True]
-    assert agent.told("AfterConversationTurn", "status") == ["ok", "ok"]
+    assert agent.logged("BeforeConversationTurn", "inferred") == [False, True]
+    assert agent.logged("AfterConversationTurn", "status") == ["ok", "ok"]
 
 
 def test_an_ended_session_that_a_prompt_wakes_counts_nothing_again(live):
@@ -226,7 +227,7 @@ def test_an_ended_session_that_a_prompt_wakes_counts_nothing_again(live):
     agent.send("UserPromptSubmit", prompt_id="q")
     agent.write(answer("b"), own_total(2, 0.027))
     agent.totals()
-    assert agent.told("AfterModelCall", "call_id") == ["a", "b"]
+    assert agent.logged("AfterModelCall", "call_id") == ["a", "b"]
 
 
 @pytest.mark.parametrize("host", ["claude-code", "codex", "gemini-cli"])
@@ -264,7 +265,7 @@ def test_a_recording_that_grows_with_its_transcript_counts_each_thing_once(live)
     for _ in range(2):
         totals = agent.totals()
         assert (totals["turns"], totals["tool_calls"], totals["output_tokens"]) == (1, 1, 2000)
-        assert agent.told("AfterConversationTurn", "response") == ["All."]
+        assert agent.logged("AfterConversationTurn", "response") == ["All."]
         assert (len(live.rows("over")), live.rows("AppCrash")) == (1, [])
 
 

@@ -1,4 +1,4 @@
-"""The table of which host gives which event, held to the registry and to the recordings."""
+"""The table of which host gives which event, checked against the registry and recordings."""
 
 import pytest
 
@@ -16,7 +16,7 @@ UNRECORDED = {
     "codex": MCP | {"AfterModelCall", "AgentError", "ToolError"},
     "gemini-cli": MCP,
     "qwen-code": MCP,
-    # Only the daemon sees a process go.
+    # Only the daemon sees a process exit.
     "cursor": {"AppShutdown", "AppCrash"},
 }
 

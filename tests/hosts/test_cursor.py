@@ -36,7 +36,7 @@ def test_its_payloads_are_its_own_sessions_and_are_redacted(live):
     assert (SECRET.encode() in stored, b"someone@example.com" in stored) == (False, False)
 
 
-def test_the_gate_denies_in_its_words(live):
+def test_the_gate_denies_in_cursors_format(live):
     write(live.layout.folders.hooks_file, GUARD)
     live.install("claude-code", "--gate")
     answer = json.loads(send(live, {**PAYLOADS[2], "tool_input": {"command": "rm -rf x"}}))

@@ -32,7 +32,7 @@ def at(second):
 
 
 def save(path, *rows, start=1):
-    """Write rows a second apart, but for those that have a time."""
+    """Write rows a second apart, except those that have a time."""
     stamped = ({"timestamp": at(start + n), **row} for n, row in enumerate(rows))
     return write(path, "".join(json.dumps(row) + "\n" for row in stamped))
 
@@ -324,7 +324,7 @@ class TestCodex:
             ({}, '{"output": "No.", "metadata": {"exit_code": 3}}'),
         ],
     )
-    def test_a_command_fails_in_the_words_of_each_version(self, main, ending, output):
+    def test_a_command_fails_in_the_format_of_each_version(self, main, ending, output):
         call = item("function_call", call_id="c", name="shell", arguments='{"command": ["false"]}')
         returned = item("function_call_output", call_id="c", output=output)
         found = history(self.host, save(main, meta(), *turn(), call, ending, returned))
@@ -451,7 +451,7 @@ def test_transcripts_are_found_where_a_variable_has_moved_them(home, host, varia
 
 
 def test_counting_goes_on_from_a_stored_checkpoint(live, monkeypatch):
-    """It has told of "a", holds the first row of "b", and has a call with a long command open."""
+    """It has emitted "a", holds the first row of "b", and has a call with a long command open."""
     folder = live.layout.daemon.parent
     shutil.copytree(FIXTURES / "checkpoint-2", folder, dirs_exist_ok=True)
     monkeypatch.chdir(folder)
@@ -476,7 +476,7 @@ def test_a_stored_checkpoint_keeps_the_fields_that_only_one_agent_uses(live, ver
     assert [(f.tool.call_id, f.cause) for f in claude.failures] == [("failed", "invalid")]
     assert list(claude.written) == ["pending"]
     assert claude.cursors[""].memory["ledger"]["latest"] == {"m": ["opus", [5, 7, 0, 0, 0, 0]]}
-    assert of["codex"].skills == ["tidy-up"]
+    assert (of["codex"].skills, of["codex"].turn.stop.emitted) == (["tidy-up"], 1)
     assert of["copilot-cli"].prolonged is True
     assert (of["gemini-cli"].options, of["gemini-cli"].working) == (["--model"], ["k1"])
     assert of["opencode"].responses == {"child": "Done."}

@@ -66,7 +66,7 @@ def test_the_file_is_written_checked_mended_and_removed(live, made_up, file, ren
     assert not path.exists()
 
 
-def test_each_command_tells_the_spool_its_event(live, made_up):
+def test_each_command_gives_the_spool_its_event(live, made_up):
     path = made_up("ours.json", as_json)
     live.install("made-up")
     [hook] = json.loads(path.read_text())["hooks"]["PreToolUse"]

@@ -58,7 +58,8 @@ def test_a_process_that_goes_has_crashed_unless_a_headless_run_was_over(name, le
     found = [e for n, payload in enumerate(payloads) for e in feeder.feed(payload, key=str(n))]
     found += feeder.crash(payloads[0]["session_id"], key="gone", at=datetime.now(UTC))
     assert pick(found, "AfterConversationTurn", "status") == [status]
-    assert [n for e in found if (n := type(e).__name__) in ("AppShutdown", "AppCrash")] == [last]
+    names = [type(event).__name__ for event in found]
+    assert [name for name in names if name in ("AppShutdown", "AppCrash")] == [last]
 
 
 def test_a_call_that_the_user_allowed_can_still_be_denied_by_the_gate():

@@ -1,4 +1,4 @@
-"""What `install` and `doctor` make of an agent's version, its settings, and where we lie."""
+"""What `install` and `doctor` make of an agent's version, its settings, and our own location."""
 
 import json
 import os

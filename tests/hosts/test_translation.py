@@ -260,7 +260,7 @@ def test_compaction_has_no_phantoms(host, name, statuses):
         ("gemini-cli", "resume", [("gemini-2.5-pro", "gemini-2.5-flash")]),
     ],
 )
-def test_a_model_switch_is_told_once(host, name, switches):
+def test_a_model_switch_is_emitted_once(host, name, switches):
     assert pick(translate(host, name), "ModelSwitch", "previous_model", "model") == switches
 
 
@@ -300,7 +300,7 @@ def test_an_excerpt_or_a_session_at_rest_has_not_crashed(excerpt):
     assert pick(translate("codex", [*map(hook, excerpt.split())]), "AppCrash", "reason") == []
 
 
-def test_a_result_after_the_end_of_its_session_is_not_told_again():
+def test_a_result_after_the_end_of_its_session_is_not_emitted_again():
     late = {**recording("gemini-cli", "sigint")[-2], "hook_event_name": "AfterTool"}
     found = translate("gemini-cli", [*recording("gemini-cli", "sigint"), late])
     assert pick(found, "AfterToolExecution", "status") == ["interrupted"]

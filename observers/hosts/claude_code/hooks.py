@@ -11,18 +11,19 @@ _SCOPES = {"userSettings": "user", "projectSettings": "project", "policySettings
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
-    said = claude_dialect.envelope(payload, event)
-    path = said.transcript
+    base = claude_dialect.envelope(payload, event)
+    path = base.transcript
     # Until a sub-agent stops, its payloads name only its parent's transcript.
-    if path and said.agent_id and not payload.text("agent_transcript_path"):
-        path = f"{path.removesuffix('.jsonl')}/subagents/agent-{said.agent_id}.jsonl"
-    # When it moves on to another session, it writes this one's total after the hook.
-    moves_on = said.event == "SessionEnd" and payload.get("reason") in ("clear", "resume")
-    return replace(said, turn_id=payload.name("prompt_id"), transcript=path, precedes_rows=moves_on)
+    if path and base.agent_id and not payload.text("agent_transcript_path"):
+        path = f"{path.removesuffix('.jsonl')}/subagents/agent-{base.agent_id}.jsonl"
+    # When it switches to another session, it writes this one's total after the hook.
+    switches = base.event == "SessionEnd" and payload.get("reason") in ("clear", "resume")
+    return replace(base, turn_id=payload.name("prompt_id"), transcript=path, precedes_rows=switches)
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
-    if (call := common.call_for(step)) is None:
+    call = common.call_for(step)
+    if call is None:
         return
     status: Status = "interrupted" if payload["tool_response"].get("interrupted") else "ok"
     took = payload.count("duration_ms")
@@ -31,8 +32,8 @@ def _after_tool(step: Step, payload: Payload) -> None:
     if call.tool_kind == "edit":
         path = arguments.text("file_path") or arguments.text("notebook_path")
         common.file_edited(step, call, path)
-    elif call.tool_kind == "skill" and (name := arguments.name("skill")):
-        step.use_skill(name)
+    elif call.tool_kind == "skill":
+        common.skill_used(step, arguments.name("skill"))
 
 
 def _tool_failed(step: Step, payload: Payload) -> None:
@@ -52,12 +53,14 @@ def _stop_failure(step: Step, payload: Payload) -> None:
 
 
 def _expansion(step: Step, payload: Payload) -> None:
-    if (name := payload.name("command_name")) and payload.get("expansion_type") != "mcp_prompt":
+    name = payload.name("command_name")
+    if name and payload.get("expansion_type") != "mcp_prompt":
         step.use_skill(name, scope=_SCOPES.get(payload.text("command_source") or ""))
 
 
 def _model_switch(step: Step, payload: Payload) -> None:
-    if (model := payload.name("to_model")) and step.agent_id is None:
+    model = payload.name("to_model")
+    if model and step.agent_id is None:
         step.use_model(model, payload.name("from_model"), inferred=False)
 
 

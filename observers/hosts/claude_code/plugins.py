@@ -60,7 +60,7 @@ def _chosen(search: Search) -> dict[str, _Who]:
 
 
 class _Marketplace:
-    """Where a marketplace lies, what it lists, and whether its plugins are read in place."""
+    """Where a marketplace is, what it lists, and whether its plugins are read in place."""
 
     def __init__(self, search: Search, name: str, listings: _Listings) -> None:
         own = search.read(search.folder, _SETTINGS)[_DECLARED][name]
@@ -90,7 +90,7 @@ def _directory(declared: Payload, base: Path) -> Path | None:
 
 
 def _is_declared_near(search: Search, name: str, directory: Path | None) -> bool:
-    """Say whether the settings of this project, or of one around `directory`, name it."""
+    """Say whether the settings of this project, or of a parent of `directory`, name it."""
     if directory is None:
         return False
     around = Search(search.folder, [*search.places, directory, *directory.parents], ())
@@ -112,7 +112,7 @@ def _plugin(
         if not (market.is_projects and who == "user"):
             root = market.folder / relative[0]
         elif record.text("scope") != "user":
-            # The user named the plugin, but it is a project that says what the name stands for.
+            # The user named the plugin, but a project's settings say which folder that is.
             around = [place for place in search.places if market.folder.is_relative_to(place)]
             root, who = (market.folder / relative[0], around[0]) if around else (None, None)
     if root is None:

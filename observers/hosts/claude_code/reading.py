@@ -25,7 +25,7 @@ _REFUSED = re.compile(f"{_STOPPED}|Permission to use .* denied|Claude requested 
 _COMMAND = re.compile(r"<command-name>/?(.*?)</command-name>")
 _ARGUMENTS = re.compile(r"(?s)<command-args>(.*)</command-args>")
 _SKILL_FOLDER = "Base directory for this skill: "
-#: A larger detail holds whole files, so the text that the model was given stands for it.
+#: A larger `toolUseResult` holds whole files, so we use the text that the model was given.
 _LARGEST_DETAIL = 16_384
 
 
@@ -42,7 +42,7 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             latest = list(memory.get("sent", {}).items())[-3:]
             memory["sent"] = {**dict(latest), str(row.id): row.timestamp.timestamp()}
         elif row.type == "cost-state":
-            yield from _leave_parent(cursor)
+            yield from _end_of_copy(cursor)
             yield row.total()
         elif row.type == "attachment":
             if row.attachment and row.attachment.type == "model_call":
@@ -59,7 +59,10 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
                 _follow_chain(row, cursor)
             if row.type == "system":
                 yield from _system(row, cursor)
-            elif row.message and (message := lines.part(cursor, row.message, MESSAGE)):
+            elif row.message:
+                message = lines.part(cursor, row.message, MESSAGE)
+                if message is None:
+                    continue
                 if row.type == "user":
                     yield from _user(row, message, cursor)
                 elif message.id not in repeated:
@@ -95,7 +98,7 @@ def _opened(row: ClaudeRow, cursor: Cursor) -> f.Opened:
 
 
 def _follow_chain(row: ClaudeRow, cursor: Cursor) -> None:
-    """Tell whose row it is, in the files of version 1.0, where sub-agents write among the rest."""
+    """Set the cursor's agent. In version 1.0, sub-agents' rows are in the main file."""
     chains = cursor.memory.setdefault("inline", {})
     cursor.agent_id = None
     if row.is_sidechain:
@@ -130,7 +133,8 @@ def _side_request(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
         cursor.memory.update(
             model=row.attachment.sent.model, asked=cursor.at and cursor.at.timestamp()
         )
-    if row.attachment.came and (tokens := row.attachment.came.usage):
+    tokens = row.attachment.came.usage if row.attachment.came else None
+    if tokens:
         call_id = row.uuid or f"{row.session_id}@{row.timestamp}"
         usage = tokens.usage(call_id, cursor.memory.get("model"), cursor.turn_id, f.SideUsage)
         usage.duration_ms = elapsed(cursor.memory.get("asked"), cursor)
@@ -148,8 +152,9 @@ def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
         return
     if row.is_meta:
         if not text.startswith(_NOT_TYPED):
-            yield from _expanded(cursor)
-            if text.startswith(_SKILL_FOLDER) and (name := cursor.memory.pop("skill", None)):
+            yield from _pending_command(cursor)
+            name = cursor.memory.pop("skill", None) if text.startswith(_SKILL_FOLDER) else None
+            if name:
                 yield f.SkillUsed(name, text.partition("\n")[0].removeprefix(_SKILL_FOLDER))
         return
     cursor.memory.pop("command", None)
@@ -158,18 +163,20 @@ def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
     if row.is_compact_summary or origin == "task-notification" or text.startswith(_NOT_TYPED):
         return
     turn_id = row.turn_prompt_id or row.prompt_id or row.uuid or f"{row.session_id}@{cursor.at}"
+    command = _COMMAND.search(text) if text.startswith("<command-") else None
     if text.startswith(_INTERRUPTED):
         yield f.Ended("interrupted")
-    elif text.startswith("<command-") and (command := _COMMAND.search(text)):
-        # Only what follows tells whether it goes to the model, or is one such as /model.
-        arguments = found[1] if (found := _ARGUMENTS.search(text)) else ""
+    elif command:
+        # Only later rows show whether it goes to the model, or is a local command such as /model.
+        found = _ARGUMENTS.search(text)
+        arguments = found[1] if found else ""
         cursor.memory["command"] = [turn_id, f"/{command[1]} {arguments}".strip(), row.uuid]
         cursor.memory["skill"] = command[1]
     else:
         yield f.Prompt(turn_id, text, row.uuid)
 
 
-def _expanded(cursor: Cursor) -> Iterator[Fact]:
+def _pending_command(cursor: Cursor) -> Iterator[Fact]:
     if command := cursor.memory.pop("command", None):
         yield f.Prompt(*command)
 
@@ -181,9 +188,9 @@ def _text(message: Message) -> str:
 
 
 def _returned(row: ClaudeRow, block: ContentBlock) -> f.Returned:
-    said = block.content
-    if isinstance(said, list):
-        said = "\n".join(part.text for part in said if part.text)
+    content = block.content
+    if isinstance(content, list):
+        content = "\n".join(part.text for part in content if part.text)
     call_id = block.tool_use_id or ""
     if not block.is_error:
         detail = None
@@ -191,8 +198,8 @@ def _returned(row: ClaudeRow, block: ContentBlock) -> f.Returned:
             with suppress(ValueError):
                 detail = parse(bytes(row.tool_use_result))
         cut_short = isinstance(detail, dict) and detail.get("interrupted") is True
-        return f.Returned(call_id, "interrupted" if cut_short else "ok", None, detail or said)
-    answer = str(said or "")
+        return f.Returned(call_id, "interrupted" if cut_short else "ok", None, detail or content)
+    answer = str(content or "")
     invalid = answer.startswith("<tool_use_error>")
     error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
     status: Status = "error"
@@ -216,11 +223,13 @@ def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fac
     if parent and parent != row.session_id and "own" not in memory:
         memory["parent"] = [parent, cursor.at and cursor.at.isoformat()]
     elif not cursor.agent_id:
-        yield from _leave_parent(cursor)
-    yield from _expanded(cursor)
-    if (skill := memory.pop("skill", None)) and skill == row.attribution_skill:
+        yield from _end_of_copy(cursor)
+    yield from _pending_command(cursor)
+    skill = memory.pop("skill", None)
+    if skill and skill == row.attribution_skill:
         yield f.SkillUsed(skill)
-    if message.id and (tokens := message.usage):
+    tokens = message.usage
+    if message.id and tokens:
         usage = tokens.usage(message.id, message.model, cursor.turn_id)
         usage.partial = message.stop_reason is None
         usage.duration_ms = elapsed(memory.get("sent", {}).get(row.request_ref), cursor)
@@ -241,19 +250,22 @@ def _called(call_id: str, name: str, arguments: Payload, cwd: str | None) -> f.C
     call = f.Called(call_id=call_id, name=name, arguments=dict(arguments.data))
     if name.startswith("mcp__"):
         call.server = name.split("__")[1]
-    elif name == "Skill" and (skill := arguments.name("skill") or arguments.name("command")):
-        call.skills[skill] = None
-    elif name in _EDITORS and (
-        path := arguments.text("file_path") or arguments.text("notebook_path")
-    ):
-        call.edits.append(os.path.normpath(os.path.join(cwd or "", path)))
+    elif name == "Skill":
+        skill = arguments.name("skill") or arguments.name("command")
+        if skill:
+            call.skills[skill] = None
+    elif name in _EDITORS:
+        path = arguments.text("file_path") or arguments.text("notebook_path")
+        if path:
+            call.edits.append(os.path.normpath(os.path.join(cwd or "", path)))
     return call
 
 
-def _leave_parent(cursor: Cursor) -> Iterator[Fact]:
-    """Where a fork's copied rows end, say what total it has inherited."""
+def _end_of_copy(cursor: Cursor) -> Iterator[Fact]:
+    """Where a fork's copied rows end, yield the total that it has inherited."""
     cursor.memory["own"] = True
-    if not (parent := cursor.memory.pop("parent", None)):
+    parent = cursor.memory.pop("parent", None)
+    if not parent:
         return
     session_id, last_copied = parent
     path = os.path.join(os.path.dirname(cursor.path), f"{os.path.basename(session_id)}.jsonl")

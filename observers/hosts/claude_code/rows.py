@@ -141,7 +141,7 @@ class ClaudeRow(Struct, rename="camel"):
     #: Other kinds of row use this key in other ways, so it is decoded only where it is needed.
     message: Raw = Raw()
     attachment: Attachment | None = None
-    #: The `api-request` row that an answer is to has it as its `id`.
+    #: On an answer, the `id` of its `api-request` row.
     request_ref: str | None = None
     id: Any = None
     hook_additional_context: Any = None

@@ -38,17 +38,17 @@ def _prompt(step: Step, payload: Payload) -> None:
     claude_dialect.prompt(step, payload)
     text = re.sub(_CODE, "", payload.text("prompt") or "").lstrip()
     for found in re.finditer(_MENTION, text):
-        # `$name` is also how a variable is written, so one plain word needs more to go on.
+        # `$name` is also how a variable is written, so a plain word needs more evidence.
         name = found[1]
         if not name.isalnum() or found.start() == 0 or _is_skill(name, payload):
             _use_skill(step, name, None)
 
 
 def _is_skill(name: str, payload: Payload) -> bool:
-    starts = [Path(path) for key in ("cwd", "transcript_path") if (path := payload.text(key))]
+    starts = [Path(path) for path in payload.texts("cwd", "transcript_path").values()]
     around = [folder for start in starts for folder in (start, *start.parents)]
     folders = [each / skills for each in around for skills in (".agents/skills", ".codex/skills")]
-    # Wherever CODEX_HOME has moved them, the user's skills lie beside the sessions.
+    # Wherever CODEX_HOME has moved them, the user's skills are beside the sessions.
     folders += [each.with_name("skills") for each in around if each.name == "sessions"]
     return any(os.path.isfile(folder / name / "SKILL.md") for folder in folders)
 
@@ -62,7 +62,7 @@ def _use_skill(step: Step, name: str, path: str | None) -> None:
 
 
 def _before_tool(step: Step, payload: Payload) -> None:
-    """First complete any patch that did not apply, of which no hook tells."""
+    """First complete any patch that did not apply, which no hook reports."""
     step.count_usage()
     for call in step.calls_of(step.agent_id):
         outcome = step.session.outcomes.get(call.call_id)
@@ -73,7 +73,8 @@ def _before_tool(step: Step, payload: Payload) -> None:
 
 def _after_tool(step: Step, payload: Payload) -> None:
     step.count_usage()
-    if (call := common.call_for(step)) is None:
+    call = common.call_for(step)
+    if call is None:
         return
     outcome = step.session.outcomes.get(call.call_id) or _evident_outcome(call, payload)
     step.end_call(call, outcome.status, error=outcome.error, result=payload.get("tool_response"))

@@ -1,4 +1,4 @@
-"""What the rows of Codex's transcripts mean."""
+"""Decode the rows of Codex's transcripts, and turn them into facts."""
 
 import os
 import re
@@ -44,6 +44,7 @@ _OPENINGS: dict[str, Status] = {
 }
 
 
+# These classes have only the fields that we read. The decoder skips all the rest.
 class CodexTokens(Struct):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
@@ -131,20 +132,21 @@ class RolloutRow(Struct):
     payload: Raw = Raw()
 
 
-ROW = json.Decoder(RolloutRow, strict=False)
-BODY = json.Decoder(Body, strict=False)
-WHOLE = json.Decoder(Raw)
+_ROW = json.Decoder(RolloutRow, strict=False)
+_BODY = json.Decoder(Body, strict=False)
+_WHOLE = json.Decoder(Raw)
 
 
 def facts(cursor: Cursor) -> Iterator[Fact]:
-    """Yield the facts after `cursor`, but for those that a fork copied from its parent."""
+    """Yield the facts after `cursor`, except those that a fork copied from its parent."""
     memory = cursor.memory
-    for whole in lines.rows(cursor, WHOLE):
-        if (row := lines.part(cursor, whole, ROW)) is None:
+    for whole in lines.rows(cursor, _WHOLE):
+        row = lines.part(cursor, whole, _ROW)
+        if row is None:
             continue
         # The oldest files have bare items, after a bare header.
         raw = row.payload or whole
-        body = Body() if row.type in _UNREAD else lines.part(cursor, raw, BODY)
+        body = Body() if row.type in _UNREAD else lines.part(cursor, raw, _BODY)
         if body is None:
             continue
         cursor.at = row.timestamp or cursor.at
@@ -172,9 +174,9 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             yield from _message(body, cursor, bare=not row.payload)
         elif body.type in _CALLS:
             memory.pop("inherits", None)
-            yield from called(body, cursor)
+            yield from _called(body, cursor)
         elif body.type.endswith("_call_output"):
-            yield from returned(body)
+            yield from _returned(body)
         else:
             yield from _event(body, cursor)
 
@@ -222,18 +224,21 @@ def _copied(row: RolloutRow, body: Body, cursor: Cursor) -> bool:
 
 
 def _message(body: Body, cursor: Cursor, *, bare: bool) -> Iterator[Fact]:
-    text = text_of(body.content)
+    text = _text_of(body.content)
+    skill = _SKILL.match(text)
     if body.role == "assistant":
         cursor.memory.pop("inherits", None)
         yield f.Answer(text)
-    elif body.role == "user" and (skill := _SKILL.match(text)):
+    elif body.role == "user" and skill:
         yield f.SkillUsed(skill[1], os.path.dirname(skill[2]) if skill[2] else None)
     elif body.role == "user" and text.startswith("<hook_prompt"):
         yield f.Verdict(True)
     elif body.role == "user" and bare:
         if not text.startswith(_INJECTED):
             yield from _prompt(text, cursor)
-        elif not cursor.memory.get("cwd") and (cwd := _CWD.search(text)):
+            return
+        cwd = None if cursor.memory.get("cwd") else _CWD.search(text)
+        if cwd:
             cursor.memory["cwd"] = cwd[1] or cwd[2]
             yield f.Opened(session_id=cursor.memory.get("thread", ""), cwd=cursor.memory["cwd"])
 
@@ -253,7 +258,7 @@ def _prompt(text: str, cursor: Cursor) -> Iterator[Fact]:
 def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
     memory, item = cursor.memory, body.item
     if body.type == "token_count":
-        yield from _counted(body, cursor)
+        yield from _token_count(body, cursor)
     elif body.type == "task_started":
         cursor.turn_id = body.turn_id
         memory.update(started=True, recorded=False, root=body.root_turn_id)
@@ -261,11 +266,11 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
         yield from _prompt(str(body.message or ""), cursor)
     elif body.type == "item_completed" and item:
         if item.type == "UserMessage":
-            yield from _prompt(text_of(item.content), cursor)
+            yield from _prompt(_text_of(item.content), cursor)
         elif item.id:
-            yield from finished(item.id, item, cursor)
+            yield from _finished(item.id, item, cursor)
     elif body.type in ("exec_command_end", "patch_apply_end") and body.call_id:
-        yield from finished(body.call_id, body, cursor)
+        yield from _finished(body.call_id, body, cursor)
     elif body.type in ("task_complete", "turn_aborted"):
         if body.error:
             error = Payload(body.error).text("message")
@@ -274,7 +279,8 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
         else:
             yield f.Ended("ok" if body.type == "task_complete" else "interrupted")
         yield f.Verdict(False)
-    elif body.type == "thread_settings_applied" and (settings := body.thread_settings):
+    elif body.type == "thread_settings_applied" and body.thread_settings:
+        settings = body.thread_settings
         memory.update(model=settings.model or memory.get("model"), tier=settings.service_tier)
     elif body.guardian and body.token_usage and body.response_id:
         # No hook names the approval reviewer's own file, which has the same ids.
@@ -286,11 +292,12 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
         yield f.SideUsage(**asdict(usage))
 
 
-def _counted(body: Body, cursor: Cursor) -> Iterator[Fact]:
-    """Take a request from a running total that has moved, unless it has a record of its own."""
+def _token_count(body: Body, cursor: Cursor) -> Iterator[Fact]:
+    """Yield a request if the running total has changed, unless it has a record of its own."""
     memory = cursor.memory
-    if not body.info or not (last := body.info.last_token_usage):
+    if not body.info or not body.info.last_token_usage:
         return
+    last = body.info.last_token_usage
     before, total = memory.get("total"), _key(body.info.total_token_usage)
     memory["total"] = total
     # Before its model has answered, a fork can only be repeating its parent's total.
@@ -320,13 +327,14 @@ def _usage(
     )
 
 
-def text_of(content: str | list[CodexPart] | None) -> str:
+def _text_of(content: str | list[CodexPart] | None) -> str:
     if isinstance(content, list):
         return "\n".join(part.text for part in content if part.text)
     return content or ""
 
 
-def called(body: Body, cursor: Cursor) -> Iterator[Fact]:
+def _called(body: Body, cursor: Cursor) -> Iterator[Fact]:
+    """Yield the start of a tool call, under the name that Codex's hooks give the tool."""
     call_id = body.call_id or body.id or f"{cursor.memory.get('thread')}@{cursor.offset}"
     name, given = body.name or body.type, body.arguments or body.action or body.input
     if isinstance(body.arguments, str):
@@ -366,7 +374,7 @@ def _patch(call_id: str, patch: str, cursor: Cursor) -> Called:
     return Called(call_id=call_id, name="apply_patch", arguments={"command": patch}, edits=edits)
 
 
-def finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
+def _finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
     """Yield how a call ended. One that a script made has no other row, so it starts here too."""
     status = _STATUS.get(item.status or "")
     if status is None and isinstance(item, Body) and item.success is not None:
@@ -389,20 +397,22 @@ def finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
         yield Returned(call_id, status)
 
 
-def returned(body: Body) -> Iterator[Fact]:
+def _returned(body: Body) -> Iterator[Fact]:
     """Judge a call by its output, which is all that early versions give."""
     call_id, output, code = body.call_id or "", body.output, None
-    text = str(output.get("content", "")) if isinstance(output, dict) else text_of(output)
+    text = str(output.get("content", "")) if isinstance(output, dict) else _text_of(output)
     if text.startswith('{"output":'):
         with suppress(ValueError):
-            said = Payload(parse(text.encode()))
-            text, code = said.text("output") or "", said["metadata"].get("exit_code")
+            wrapped = Payload(parse(text.encode()))
+            text, code = wrapped.text("output") or "", wrapped["metadata"].get("exit_code")
     heading = text[:300].partition("Output:")[0]
-    if code is None and (found := _EXIT_CODE.search(heading)):
+    found = _EXIT_CODE.search(heading)
+    if code is None and found:
         code = int(found[1])
+    opening = next(filter(text.startswith, _OPENINGS), None)
     if code:
         yield Returned(call_id, "error", f"Exit code {code}", text)
-    elif code is None and (opening := next(filter(text.startswith, _OPENINGS), None)):
+    elif code is None and opening:
         if opening.startswith("apply_patch"):
             yield Outcome(call_id, "error", text)
         yield Returned(call_id, _OPENINGS[opening], text)

@@ -30,22 +30,22 @@ class CopilotSession(Session, kw_only=True):
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
-    # Three events keep to Copilot's own spelling, and two of them bear no name in this one.
+    # Three events keep to Copilot's own spelling, and the payloads of two have no event name.
     if not (event or payload.get("hook_event_name")):
         if payload.get("hookName") == "permissionRequest":
             event = "PermissionRequest"
         elif payload.get("agentName"):
             event = "SubagentStart"
-    said, at = claude_dialect.envelope(payload, event), payload.count("timestamp")
+    base, at = claude_dialect.envelope(payload, event), payload.count("timestamp")
     return replace(
-        said,
-        at=datetime.fromtimestamp(at / 1000, UTC) if at and at < 10**14 else said.at,
-        session_id=said.session_id or payload.name("sessionId"),
+        base,
+        at=datetime.fromtimestamp(at / 1000, UTC) if at and at < 10**14 else base.at,
+        session_id=base.session_id or payload.name("sessionId"),
         # A hook that overrules a stop has its reason sent as a prompt, before the row that says so.
-        may_continue=said.event == "UserPromptSubmit" and said.agent_id is None,
+        may_continue=base.event == "UserPromptSubmit" and base.agent_id is None,
         # A sub-agent's rows are in its parent's file.
-        transcript=None if said.agent_id else said.transcript,
-        precedes_rows=said.event == "SessionEnd",
+        transcript=None if base.agent_id else base.transcript,
+        precedes_rows=base.event == "SessionEnd",
     )
 
 
@@ -85,7 +85,8 @@ def _prompt(step: Step, payload: Payload) -> None:
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
-    if (call := common.call_for(step)) is None:
+    call = common.call_for(step)
+    if call is None:
         return
     result, arguments = payload["tool_result"].text("text_result_for_llm"), Payload(call.arguments)
     failed = call.tool_kind == "shell" and re.search(_FAILED, (result or "")[-200:])
@@ -95,8 +96,8 @@ def _after_tool(step: Step, payload: Payload) -> None:
         patch = arguments.text("value") or arguments.text("input") or ""
         for path in re.findall(_PATCHED, patch) or [arguments.text("path")]:
             common.file_edited(step, call, path)
-    elif call.tool_kind == "skill" and (name := arguments.name("skill")):
-        step.use_skill(name)
+    elif call.tool_kind == "skill":
+        common.skill_used(step, arguments.name("skill"))
     step.count_usage()
 
 
@@ -132,7 +133,8 @@ def _subagent_stop(step: Step, payload: Payload) -> None:
 
 def _error(step: Step, payload: Payload) -> None:
     """The agent may try again, so this counts only if the turn has no other end."""
-    if (turn := step.session.turn) and step.agent_id is None:
+    turn = step.session.turn
+    if turn and step.agent_id is None:
         message = payload["error"].text("message")
         step.session.outcomes[turn.turn_id] = Outcome(turn.turn_id, "error", message)
 
@@ -143,7 +145,8 @@ def _call_in(step: Step, row: Payload) -> Call | None:
 
 
 def _allowed(step: Step, row: Payload) -> None:
-    if (call := _call_in(step, row)) and call.asked:
+    call = _call_in(step, row)
+    if call and call.asked:
         step.allow(call)
 
 
@@ -153,7 +156,7 @@ def _denied(step: Step, row: Payload) -> None:
 
 
 def _aborted(step: Step, row: Payload) -> None:
-    # Escape at a question writes this row and the refusal's, in either order.
+    # Escape at a permission prompt writes this row and the refusal's, in either order.
     for call in list(step.session.calls.values()):
         if call.asked and step.agent_id in (None, call.agent_id):
             step.end_call(call, "denied", inferred=True)
@@ -163,7 +166,7 @@ def _aborted(step: Step, row: Payload) -> None:
         step.end_turn("interrupted")
 
 
-def _gave_up(step: Step, row: Payload) -> None:
+def _failed(step: Step, row: Payload) -> None:
     if step.agent_id:
         step.end_agent(step.agent_id, "error", error=row.text("message") or row.text("error"))
     elif step.session.turn:
@@ -201,6 +204,6 @@ ROW_HANDLERS: dict[str, Handler] = {
     "model": common.model_answered,
     "prolonged": _prolonged,
     "session.compaction_complete": _compacted,
-    "session.error": _gave_up,
-    "subagent.failed": _gave_up,
+    "session.error": _failed,
+    "subagent.failed": _failed,
 }

@@ -1,4 +1,4 @@
-"""Copilot CLI's `events.jsonl`: the tokens, and the much else of which its hooks say nothing."""
+"""Copilot CLI's `events.jsonl`: the tokens, and much else that its hooks do not report."""
 
 import json
 import os
@@ -12,8 +12,8 @@ from observers.hosts.engine.facts import Cursor, Fact, Unhooked, Usage, Verdict
 from observers.hosts.engine.payload import Payload
 
 _ROW = msgspec.json.Decoder()
-#: The rows that are handed on, each with the fields that matter.
-_HANDED_ON = {
+#: The rows that become `Unhooked` facts, each with the fields to keep.
+_UNHOOKED = {
     "abort": (),
     "session.error": ("message", "errorType"),
     "session.compaction_complete": ("success", "error"),
@@ -27,7 +27,7 @@ def usual_path(session_id: str) -> str:
 
 
 def fingerprint(arguments: object) -> int:
-    """Stand for a call's id, which the transcript has and the hooks lack."""
+    """Identify a call by its arguments, as the hooks lack the id that the transcript has."""
     return zlib.crc32(json.dumps(arguments, sort_keys=True).encode())
 
 
@@ -42,13 +42,14 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         elif kind == "session.compaction_complete" and data["compactionTokensUsed"].data:
             yield _usage(data["compactionTokensUsed"], row.name("id"))
         elif kind == "hook.end" and data.get("hookType") == "agentStop":
-            yield Verdict(goes_on := data["output"].get("decision") == "block")
+            goes_on = data["output"].get("decision") == "block"
+            yield Verdict(goes_on)
             if goes_on:
                 yield Unhooked("prolonged")
         elif kind.startswith(("tool.execution_", "permission.completed")):
             yield from _call(cursor, kind, data)
-        if kind in _HANDED_ON:
-            yield Unhooked(kind, {name: data.get(name) for name in _HANDED_ON[kind]})
+        if kind in _UNHOOKED:
+            yield Unhooked(kind, {name: data.get(name) for name in _UNHOOKED[kind]})
 
 
 def _usage(counts: Payload, row_id: str | None) -> Usage:

@@ -6,7 +6,7 @@ from observers.hosts.engine.host import Handler, names
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.step import Step
 
-#: The events that every agent which speaks it gives.
+#: The events that every agent with this protocol reports.
 DIRECT = names(
     """AppStartup AppShutdown SessionStart SessionRestore BeforeSessionEnd SessionEnd
     BeforeConversationTurn AfterConversationTurn BeforeToolExecution AfterToolExecution ToolError
@@ -16,7 +16,8 @@ INFERRED = names("AppCrash SkillInvoked BeforePluginConnect AfterPluginConnect P
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
-    if not (event := event or payload.text("hook_event_name")):
+    event = event or payload.text("hook_event_name")
+    if not event:
         raise ValueError('it has no "hook_event_name"')
     return Envelope(
         event=event,
@@ -52,7 +53,7 @@ def denial(reason: str) -> dict[str, object]:
 def session_start(step: Step, payload: Payload) -> None:
     if step.envelope.starts:
         source = payload.text("source") or "startup"
-        config = {k: v for k in ("model", "permission_mode", "cwd") if (v := payload.text(k))}
+        config = payload.texts("model", "permission_mode", "cwd")
         restored = source in ("resume", "fork")
         step.start_session(source, config, launched=source == "startup", restored=restored)
 

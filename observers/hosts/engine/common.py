@@ -21,8 +21,9 @@ def prompt(step: Step, text: str | None) -> None:
 def start_call(step: Step) -> Call | None:
     """Start the call that the payload announces, unless we know of it already."""
     tool, session = step.envelope.tool, step.session
-    if (overtaken := _unannounced(tool)) in session.completed:
-        session.completed.remove(overtaken)
+    marker = _late_start(tool)
+    if marker in session.completed:
+        session.completed.remove(marker)
         return None
     return None if tool.call_id in session.calls else step.start_call(tool)
 
@@ -38,12 +39,12 @@ def call_for(step: Step, tool: ToolUse | None = None) -> Call | None:
     if call := _find_call(step, tool):
         return call
     if tool.call_id:
-        step.session.complete(_unannounced(tool))
+        step.session.complete(_late_start(tool))
     return step.start_call(tool, inferred=True)
 
 
-def _unannounced(tool: ToolUse) -> str:
-    """Mark a call whose start may yet arrive. Any other start with a used id is a new call."""
+def _late_start(tool: ToolUse) -> str:
+    """Return the marker of a call whose start is late. Without it, a reused id is a new call."""
     return f"start of {tool.call_id}"
 
 
@@ -64,7 +65,7 @@ def _find_call(step: Step, tool: ToolUse) -> Call | None:
 
 def ask_permission(step: Step) -> None:
     tool = step.envelope.tool
-    # The id that a question carries need not be that of the call.
+    # The id in a permission request need not be that of the call.
     if call := _find_call(step, tool) or _find_call(step, replace(tool, call_id=None)):
         step.ask(call)
     else:
@@ -77,6 +78,11 @@ def model_answered(step: Step, row: Payload) -> None:
     """Note the model of one of the main agent's answers, for a host with no hook for a switch."""
     if model := row.name("model"):
         step.use_model(model)
+
+
+def skill_used(step: Step, name: str | None, path: str | None = None) -> None:
+    if name:
+        step.use_skill(name, path)
 
 
 def file_edited(step: Step, call: Call, path: str | None) -> None:

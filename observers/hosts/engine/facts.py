@@ -1,4 +1,4 @@
-"""What transcripts say, in terms that are the same for every host, and how far one was read."""
+"""Facts: what transcripts say, in terms that are the same for every host."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -9,7 +9,7 @@ from observers.events import Status
 
 
 class Unhooked(Struct):
-    """Something of which no hook tells. One of the host's `row_handlers` translates it."""
+    """Something that no hook reports. One of the host's `row_handlers` translates it."""
 
     event: str
     fields: dict[str, Any] = {}
@@ -38,12 +38,12 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     host_cost_usd: float | None = None
     #: Whether the answer may still be streaming, so that the same request can come again.
     partial: bool = False
-    #: Whether it stands for all that the host's own total has beyond the requests that we saw.
+    #: Whether it is the difference between the host's own total and the requests that we saw.
     inferred: bool = False
 
 
 class SideUsage(Usage, kw_only=True):
-    """A request that is made for the agent and not by it, as to compact, advise or review."""
+    """A request that is made on the agent's behalf, such as to compact, advise or review."""
 
 
 class Outcome(Struct):
@@ -166,7 +166,7 @@ Fact = (
 
 
 class Cursor(Struct, omit_defaults=True):
-    """How far a transcript has been read, and whose rows and which turn's come there."""
+    """How far a transcript has been read, and the agent and the turn at that point."""
 
     path: str
     offset: int = 0
@@ -174,7 +174,7 @@ class Cursor(Struct, omit_defaults=True):
     agent_id: str | None = None
     #: The time of the latest row that had one.
     at: datetime | None = None
-    #: What the host's reader remembers, in a form of its own.
+    #: The private state of the host's reader. It is stored in the checkpoint.
     memory: dict[str, Any] = {}
     #: Whether a row that gave no fact has shown that the file is the host's.
     recognized: bool = False

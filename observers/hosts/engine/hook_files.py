@@ -18,12 +18,12 @@ class InstalledHook(NamedTuple):
     matcher: str | None
     #: Whether what it prints may deny a tool call.
     gate: bool = False
-    #: How code inside the agent can spool a payload without it: see `scripts.spooling`.
+    #: How code inside the agent can spool a payload without the command: see `scripts.spooling`.
     spool: Mapping[str, object] = {}
 
 
 class UnusableSettings(Exception):
-    """The agent could not use this file either."""
+    """We cannot put hooks in this file. Most such files are invalid for the agent too."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(cause)
@@ -31,7 +31,7 @@ class UnusableSettings(Exception):
 
 
 class HookFormat(Protocol):
-    """A way of being installed: how one file's text holds hooks. An absent file's is empty."""
+    """How a file's text holds hooks. The text of an absent file is empty."""
 
     def commands(self, text: str, events: Collection[str]) -> list[str]:
         """Return every command in the file. Raise `UnusableSettings` if it can't take `events`."""
@@ -40,7 +40,7 @@ class HookFormat(Protocol):
         """Return the events for which the file runs one of the commands `ours`."""
 
     def keys(self, text: str) -> list[str]:
-        """Return what `write` must `keep` so that taking our hooks out gives back this text."""
+        """Return the keys that `write` must `keep`, so that removing our hooks restores `text`."""
 
     def write(
         self,
@@ -55,7 +55,7 @@ class HookFormat(Protocol):
 class OwnFile(NamedTuple):
     """A file that is wholly ours, be it JSON or JavaScript.
 
-    `render` gives its text, in which each event and command must stand as a JSON string.
+    `render` gives its text, in which each event and command must appear as a JSON string.
     """
 
     render: Callable[[Sequence[InstalledHook]], str]
@@ -132,9 +132,9 @@ class Merged(NamedTuple):
         hooks: Sequence[InstalledHook],
         keep: Collection[str] = (),
     ) -> str:
-        """Ours go last and are then changed in place, because approval may be tied to a position.
+        """Append new hooks and edit existing ones in place, as approval may be tied to a position.
 
-        A list or `hooks` itself that this leaves empty goes too, unless it is named in `keep`.
+        A list that this leaves empty is removed, as is an empty `hooks`, unless it is in `keep`.
         """
         document, found = self._parse(text), self.entries(text, ours)
         wanted = {hook.event: self._entry(hook) for hook in hooks}

@@ -28,7 +28,7 @@ class SkillFolders(Struct, frozen=True, kw_only=True):
     reads_shared: bool = True
     #: Whether a project's skill wins over a user's of the same name.
     project_first: bool = True
-    #: The folder among the user's skills in which it keeps those that it came with.
+    #: The folder among the user's skills that holds its built-in ones.
     built_in: str = ""
 
 
@@ -39,11 +39,11 @@ class Dialect(Struct, frozen=True, kw_only=True):
     title: str
     provider: str
     tool_kinds: Mapping[str, str]
-    #: The kinds of tool that ask a model, and whose tokens the host reports nowhere.
+    #: The kinds of tool that ask a model and whose tokens the host does not report.
     uncounted: tuple[str, ...] = ()
     skills: SkillFolders
     #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
-    #: event's name if the hook was told that apart from the payload.
+    #: event's name if the hook got that as an argument.
     envelope: Callable[[Payload, str | None], Envelope]
     #: The hook events that mean something to observers, each with its translation.
     handlers: Mapping[str, Handler]
@@ -63,7 +63,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     end_unreported_calls: Callable[["Dialect", Session, datetime | None], list[Event]] = (
         lambda host, session, until: []
     )
-    #: The events that it gives, by how.
+    #: The events that it reports directly, and those that we infer.
     direct: frozenset[str]
     inferred: frozenset[str]
 
@@ -97,8 +97,9 @@ class Host(Dialect, frozen=True, kw_only=True):
 class Guest(Dialect, frozen=True, kw_only=True):
     """A coding agent that runs the hooks which were installed for another."""
 
-    #: That host's name.
+    #: The name of the host whose hooks it runs.
     of: str
+    #: Says whether a payload is this agent's and not that host's.
     recognizes: Callable[[Payload], bool]
 
 

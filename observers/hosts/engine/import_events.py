@@ -1,4 +1,4 @@
-"""From the facts in one session's transcripts to its events, by the moves of live translation."""
+"""Convert the facts of a saved session to events, reusing `Step`."""
 
 from datetime import UTC, datetime
 
@@ -22,15 +22,15 @@ class _Work(Struct, kw_only=True):
     turn_id: str | None
     prompt: str | None = None
     response: str | None = None
-    #: How it has ended if nothing more comes.
+    #: Its status if no more rows come.
     status: Status = "unknown"
     error: str | None = None
-    #: Whether the host has said so.
+    #: Whether the transcript says that it has stopped.
     stopped: bool = False
 
 
 class EventBuilder:
-    """Takes a session's facts, and gives all its events at the end."""
+    """Collects a session's facts through `take`, and returns all its events from `finish`."""
 
     def __init__(self, host: Dialect) -> None:
         self.host, self.session = host, Session(session_id=None, since=None)
@@ -47,11 +47,12 @@ class EventBuilder:
         self._calls: dict[str, f.Called] = {}
         self._outcomes: dict[str, f.Outcome] = {}
         self._skills: set[tuple[str | None, str | None, str]] = set()
-        #: The requests, calls and prompts so far, since transcripts repeat themselves.
+        #: The ids of the requests, calls and prompts so far, by which to drop duplicates.
         self._seen: set[str] = set()
 
     def take(self, at: datetime | None, agent_id: str | None, fact: f.Fact) -> None:
-        if (at := at or self.latest) is None:
+        at = at or self.latest
+        if at is None:
             return
         at = at.astimezone(UTC)
         self.latest = max(at, self.latest or at)
@@ -64,14 +65,15 @@ class EventBuilder:
                 self._call(fact, at, agent_id)
             case f.Returned() if fact.call_id in self.session.calls:
                 self._return(fact, at)
-            case f.Answer() if work := self._working(at, agent_id):
-                work.response, work.error = fact.text, None
-                work.status, work.stopped = "ok", fact.last
-            case f.Ended() if (work := self._work.get(agent_id)) and (
-                work.status in ("ok", "unknown")
-            ):
-                work.status, work.error, work.stopped = fact.status, fact.error, True
-                work.latest = max(at, work.latest)
+            case f.Answer():
+                if work := self._working(at, agent_id):
+                    work.response, work.error = fact.text, None
+                    work.status, work.stopped = "ok", fact.last
+            case f.Ended():
+                work = self._work.get(agent_id)
+                if work and work.status in ("ok", "unknown"):
+                    work.status, work.error, work.stopped = fact.status, fact.error, True
+                    work.latest = max(at, work.latest)
             case f.Opened():
                 self._open(fact, at)
             case f.Outcome():
@@ -89,7 +91,7 @@ class EventBuilder:
         """Return the events in the order of time. Unless it is `over`, what is open stays so."""
         if over:
             self._end_session("end of transcript")
-        self._count()
+        self._emit_requests()
         for agent_id, work in list(self._work.items()):
             if work.stopped and not any(
                 c.agent_id == agent_id for c in self.session.calls.values()
@@ -108,7 +110,7 @@ class EventBuilder:
         return events
 
     def _subject(self, event: Event) -> str:
-        """Return what an event is about, in terms that a copy of its rows has too."""
+        """Return what an event is about, as a key that is the same in a fork's copy of its rows."""
         if call_id := getattr(event, "call_id", None):
             return str(call_id)
         if isinstance(event, e.BeforeSubAgentExecution | e.AfterSubAgentExecution):
@@ -135,7 +137,7 @@ class EventBuilder:
         self._opened.cwd = self._opened.cwd or opened.cwd
 
     def _drop_copies(self) -> None:
-        """Leave to a fork's parent all that came before the prompt that is yet to be answered."""
+        """Drop what a fork copied from its parent, except a last prompt that has no answer yet."""
         work, turn = self._work.pop(None, None), self.session.turn
         self.session = Session(session_id=self.session.session_id, since=None)
         self._events.clear()
@@ -180,22 +182,22 @@ class EventBuilder:
         self._step(at).start_turn(self._turn_id, prompt.text)
 
     def _request(self, usage: f.Usage, at: datetime, agent_id: str | None) -> None:
-        aside = isinstance(usage, f.SideUsage)
+        is_side_request = isinstance(usage, f.SideUsage)
         # A side question's file repeats its parent's rows.
         if self._usage.get(usage.call_id, usage).agent_id != usage.agent_id:
             return
         usage.at, usage.partial = at, False
         self._usage[usage.call_id] = usage
         work = self._work.get(agent_id)
-        if usage.inferred or (aside and work and work.stopped):
+        if usage.inferred or (is_side_request and work and work.stopped):
             return
         if work := self._working(at, agent_id):
             usage.turn_id = work.turn_id
-        if usage.model and usage.model != self.session.model and not (agent_id or aside):
+        if usage.model and usage.model != self.session.model and not (agent_id or is_side_request):
             self._step(at).use_model(usage.model)
 
-    def _count(self) -> None:
-        """Tell of the requests so far, each as its last row has it."""
+    def _emit_requests(self) -> None:
+        """Emit the requests so far, each with the figures of its last row."""
         for call_id, usage in self._usage.items():
             self._seen.add(call_id)
             if usage.at:
@@ -258,7 +260,8 @@ class EventBuilder:
         self._step(work.started, agent_id).start_agent(agent_id, name, work.prompt, False)
 
     def _end_work(self, agent_id: str | None) -> None:
-        if (work := self._work.get(agent_id)) is None:
+        work = self._work.get(agent_id)
+        if work is None:
             return
         step = self._step(work.latest, agent_id)
         ending = {"error": work.error, "response": work.response}
@@ -267,12 +270,12 @@ class EventBuilder:
             self._start_agent(agent_id, work)
             step.end_agent(agent_id, work.status, inferred=inferred, **ending)
         else:
-            self._count()
+            self._emit_requests()
             step.end_turn(work.status, inferred=inferred, **ending)
         del self._work[agent_id]
 
     def _end_session(self, reason: str) -> None:
-        self._count()
+        self._emit_requests()
         for agent_id in sorted(self._work, key=lambda agent_id: agent_id is None):
             self._end_work(agent_id)
         if self.session.started and self.latest and not self._opened.agent_id:

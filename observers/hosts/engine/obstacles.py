@@ -40,7 +40,7 @@ def system_folder(usual: str, *, macos: str = "") -> Path:
 
 
 def read_settings(path: Path) -> Payload:
-    """Return what an agent's TOML or JSON file says, which is nothing if it cannot be read.
+    """Return what an agent's TOML or JSON file contains. It is empty if it cannot be read.
 
     The agent may well read a file that is past a limit of ours, so that is logged.
     """

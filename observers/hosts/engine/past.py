@@ -1,4 +1,4 @@
-"""A host's history: the sessions that it has kept, each read as events."""
+"""Find the sessions that a host has saved, and read each as events."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -30,20 +30,20 @@ class Source(Struct, frozen=True):
 
 
 class Past(Struct, frozen=True):
-    """What a source holds."""
+    """The result of reading one `Source`."""
 
     #: In the order of time, with the session's folder as their `project`.
     events: list[Event]
     #: Why some or all of it could not be read.
     problem: str | None
-    #: If not, what is open has been left open, and a later reading may end it.
+    #: Whether the session is over. If not, what is open stays open, and a later read may end it.
     finished: bool
 
 
 def sources(host: Host, home: Path, environ: Mapping[str, str]) -> list[Source]:
     """List a host's history, the oldest first, and open none of it.
 
-    Of several copies of one file, the one that was written last stands for all.
+    Of several copies of one file, only the one that was written last is listed.
     """
     if host.reader is None or host.reader.find is None:
         return []
@@ -61,7 +61,7 @@ def sources(host: Host, home: Path, environ: Mapping[str, str]) -> list[Source]:
 
 
 def read(host: Host, paths: Sequence[str], now: datetime) -> list[Past]:
-    """Read whole sources. A bad file gives what it can.
+    """Read whole sources. A damaged file gives the events that can be read.
 
     An event has the same id on every reading, and so has a fork's copy of it.
     """

@@ -22,7 +22,10 @@ def parse(data: bytes) -> Any:
 
 
 class Payload:
-    """A JSON object from a host. Anything else reads as an empty one."""
+    """A JSON object from a host. Anything else reads as an empty one.
+
+    A field that is absent or of another type reads as `None`, or as empty.
+    """
 
     __slots__ = ("data",)
 
@@ -38,6 +41,10 @@ class Payload:
     def text(self, key: str) -> str | None:
         value = self.data.get(key)
         return value if isinstance(value, str) else None
+
+    def texts(self, *keys: str) -> dict[str, str]:
+        """Return those of the fields that are strings and not empty."""
+        return {key: self.data[key] for key in keys if self.text(key)}
 
     def name(self, key: str) -> str | None:
         """Return an id or a name, which may be written as a number and is never empty."""
@@ -100,11 +107,11 @@ class Envelope(Struct, frozen=True, kw_only=True):
     starts: bool = False
     #: Whether an earlier session ran in the same process. `Translator` sets it when one starts.
     shares_process: bool = False
-    #: Whether it wakes an ended session. Anything else is an echo of what has been completed.
+    #: Whether it reopens an ended session. Any other payload for such a session is dropped.
     reopens: bool = False
     #: Whether it shows the agent at work on the same prompt, though it may have stopped before.
     continues: bool = False
-    #: Whether it does so only if it comes hard on a stop, or on the end of a user's hook for that.
+    #: Like `continues`, but only if it comes just after a stop, or after a user's hook for that.
     may_continue: bool = False
     #: Whether it ends a session whose transcript's last rows may be saved a moment later.
     precedes_rows: bool = False

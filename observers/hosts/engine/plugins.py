@@ -22,7 +22,7 @@ class Plugin(NamedTuple):
     id: str
     root: Path
     version: str | None
-    #: Whose word turns it on: the user's, that of a folder of the project, or nobody's.
+    #: Who enables it: the user, the settings in a folder of the project, or nobody.
     enabled_by: Literal["user"] | Path | None
     #: Its folders that hold skills or are one, relative to `root`.
     skills: tuple[str, ...] = ("skills",)
@@ -40,7 +40,7 @@ class DamagedPluginFile(Exception):
 
 
 class Search:
-    """One look at the plugins in an agent's own `folder`.
+    """One scan for plugins in an agent's own `folder`.
 
     `places` are the folders of the project whose settings count, from its root down, and
     `working` those in which the agent runs.
@@ -48,16 +48,16 @@ class Search:
 
     def __init__(self, folder: Path, places: Sequence[Path], working: Sequence[Path]) -> None:
         self.folder, self.places, self.working = folder, places, working
-        #: All that was looked at, or looked for. The answer changes only with one of these.
+        #: Every path that was read or looked for. The result changes only if one of these does.
         self.watched: list[str] = []
         self.faults: list[str] = []
         self._read: dict[str, Payload] = {}
-        #: By a file's stamp, so that it is parsed once, however many links lead to it.
+        #: A cache by file stamp, so that a file is parsed once, however many links lead to it.
         self._parsed: dict[object, Payload | str] = {}
         self._skill_paths_left = MAX_PROJECT_SKILL_PATHS
 
     def read(self, folder: Path, name: str) -> Payload:
-        """Return what a JSON or TOML file says, which is nothing if it is absent."""
+        """Return what a JSON or TOML file contains. It is empty if the file is absent."""
         path = f"{folder}/{name}"
         if path not in self._read:
             self.watched.append(path)
@@ -71,7 +71,7 @@ class Search:
         return self._read[path]
 
     def table(self, folder: Path, name: str, key: str) -> Payload:
-        """Return one table of a file. Anything else in its place is damage."""
+        """Return one table of a file. Raise `DamagedPluginFile` if it is another type."""
         file = self.read(folder, name)
         if not isinstance(file.get(key), dict | None):
             raise DamagedPluginFile(folder / name, f"`{key}` is not a table")
@@ -88,7 +88,7 @@ class Search:
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        """Let a damaged file cost what this block would have found, and no more."""
+        """Record a damaged file in `faults`, and skip only the rest of this block."""
         try:
             yield
         except DamagedPluginFile as fault:
@@ -105,7 +105,7 @@ class Search:
                 yield place, table
 
     def count_skill_paths(self, root: Path, *given: object) -> None:
-        """Count what the files of a project's plugin give as `skills`, against one total."""
+        """Count the `skills` paths of a project's plugin against the limit for the project."""
         self._skill_paths_left -= sum(len(each) for each in given if isinstance(each, list))
         if self._skill_paths_left < 0:
             limit = f"the limit of {MAX_PROJECT_SKILL_PATHS:,} paths"

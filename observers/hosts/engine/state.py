@@ -19,22 +19,23 @@ class Call(Struct, kw_only=True):
     turn_id: str | None
     agent_id: str | None
     started: datetime | None
+    #: Whether a permission request for it is open.
     asked: bool = False
-    #: Whether its start is yet to be told, since the host asks about a call before announcing it.
+    #: Whether its start event is held back, as the host mentions a call before it announces it.
     held: bool = False
-    #: The host's own id of it, if that came only after we had given it one.
+    #: A second id, by which the host's later payloads refer to the call or its permission request.
     alias: str | None = None
 
 
 class Stop(Struct, kw_only=True):
-    """The agent has answered, but its tokens may be late and a user's hook may make it go on."""
+    """The agent has answered. Its tokens may still come, and a user's hook may make it go on."""
 
     key: str
     at: datetime | None
     response: Any
     #: How many events have an id from `key` already.
-    told: int = 0
-    #: The time of the last sub-agent's payload that was told while a user's hook ran.
+    emitted: int = 0
+    #: The time of the last sub-agent's payload that was applied while a user's hook ran.
     overtaken: datetime | None = None
 
 
@@ -67,7 +68,7 @@ class Session(Struct, kw_only=True):
     """One session's state. An agent that needs more names a subclass as its `session_type`."""
 
     session_id: str | None
-    #: When we first heard of it. Earlier rows of its transcript are history.
+    #: When its first payload came. Earlier rows of its transcript are history.
     since: datetime | None
     started: bool = False
     ended: bool = False
@@ -82,17 +83,18 @@ class Session(Struct, kw_only=True):
     process: str | None = None
     calls: dict[str, Call] = {}
     agents: dict[str, SubAgent] = {}
-    #: What sub-agents that have yet to start were asked to do.
+    #: The prompts of sub-agents that have yet to start.
     briefs: list[str] = []
     compaction: Compaction | None = None
     #: Requests under way, for a host that announces them.
     requests: dict[str, Usage] = {}
+    #: The MCP servers that have been called.
     plugins: list[str] = []
-    #: The latest ids that were completed, since hosts repeat themselves.
+    #: The latest ids that were completed, by which to drop duplicates.
     completed: list[str] = []
     #: By sub-agent, and under "" for the main agent.
     cursors: dict[str, Cursor] = {}
-    #: Read from the transcript, and not yet told.
+    #: These three hold what was read from the transcript and is not yet emitted.
     usage: dict[str, Usage] = {}
     outcomes: dict[str, Outcome] = {}
     unhooked: list[Unhooked] = []

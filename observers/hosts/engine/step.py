@@ -1,4 +1,4 @@
-"""The moves that every host's translation is made of. Whatever starts here ends exactly once."""
+"""The operations that handlers use to change a session and emit its events."""
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
@@ -14,7 +14,7 @@ from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, ToolUse
 from observers.hosts.engine.state import Call, Compaction, Session, Stop, SubAgent, Turn
 
-#: A hook's time is its file's, and the clock that stamps files runs up to a tick behind.
+#: A hook's time is its spool file's mtime, and that clock can be this far behind.
 TICK = timedelta(milliseconds=10)
 _MILLISECOND = timedelta(milliseconds=1)
 _NO_PAYLOAD = Envelope(event="")
@@ -22,7 +22,10 @@ _Session = TypeVar("_Session", bound=Session)
 
 
 class Step:
-    """One payload's effect on one session, and the events that come of it."""
+    """One payload's effect on one session. Its events collect in `events`.
+
+    Event ids derive from `key`. Whatever is started here is ended exactly once.
+    """
 
     def __init__(
         self,
@@ -65,10 +68,12 @@ class Step:
         return f"{self.key}-{self.number - 1}"
 
     def since(self, started: datetime | None) -> float | None:
-        """Return the milliseconds from `started`, if both times are the host's."""
+        """Return the milliseconds from `started`, or `None` if either time is unknown."""
         if started is None or self.at is None:
             return None
         return max(0.0, (self.at - started) / _MILLISECOND)
+
+    # Sessions
 
     def start_session(
         self, reason: str, config: dict[str, str], *, launched: bool, restored: bool = False
@@ -107,6 +112,8 @@ class Step:
         self.abandon_requests(None)
         self.turn_id = self.agent_id = None
 
+    # Turns
+
     def start_turn(self, turn_id: str | None, prompt: str | None, inferred: bool = False) -> None:
         self.turn_id = self.session.turn.turn_id if self.session.turn else None
         self.next_turn_id = None if turn_id == self.turn_id else turn_id
@@ -123,7 +130,7 @@ class Step:
             self.end_turn("ok", response=response)
         else:
             self.session.turn.stop = Stop(
-                key=self.key, at=self.at, response=response, told=self.number
+                key=self.key, at=self.at, response=response, emitted=self.number
             )
 
     def end_turn(self, status: Status, *, inferred: bool = False, **fields: Any) -> None:
@@ -135,11 +142,13 @@ class Step:
         cut_short = status == "interrupted"
         self.abandon(self.calls_of(None), status if cut_short else "unknown", refused=not cut_short)
         self.abandon_requests(None)
-        if (turn := session.turn) is None:
+        turn = session.turn
+        if turn is None:
             return
         partial, session.turn, session.unseen = session.unseen, None, False
         ids = {"turn_id": turn.turn_id, "agent_id": None, "inferred": inferred}
-        if (outcome := session.outcomes.pop(turn.turn_id, None)) and inferred:
+        outcome = session.outcomes.pop(turn.turn_id, None)
+        if outcome and inferred:
             status, fields["error"] = outcome.status, outcome.error
         error_type = fields.pop("error_type", None)
         if status == "error":
@@ -157,10 +166,12 @@ class Step:
             **fields,
         )
 
+    # Tool calls
+
     def calls_of(self, agent_id: str | None) -> list[Call]:
         return [call for call in self.session.calls.values() if call.agent_id == agent_id]
 
-    def _start_of(self, call: Call, inferred: bool = False, event_id: str = "") -> Event:
+    def _start_event(self, call: Call, inferred: bool = False, event_id: str = "") -> Event:
         return e.BeforeToolExecution(
             event_id=event_id,
             timestamp=self.timestamp,
@@ -176,7 +187,7 @@ class Step:
         )
 
     def start_call(self, tool: ToolUse, inferred: bool = False, *, held: bool = False) -> Call:
-        """Start a call. If it is `held`, that is not told until `announce` or its end."""
+        """Start a call. If it is `held`, its start event waits for `announce` or for its end."""
         if tool.server and not inferred:
             self._use_plugin(tool.server)
         call = Call(
@@ -196,17 +207,19 @@ class Step:
 
     def announce(self, call: Call, inferred: bool = False) -> None:
         call.held = False
-        self.events.append(self._start_of(call, inferred, self._next_id()))
+        self.events.append(self._start_event(call, inferred, self._next_id()))
 
     def ask(self, call: Call, reason: str | None = None) -> None:
         if not call.asked:
             call.asked = True
-            self._add(build.following(self._start_of(call), e.PermissionRequested, reason=reason))
+            self._add(
+                build.following(self._start_event(call), e.PermissionRequested, reason=reason)
+            )
 
     def allow(self, call: Call) -> None:
-        """Resolve the question about a call that is seen to be running."""
+        """Resolve the permission request of a call that is seen to be running."""
         call.asked = False
-        self._add(build.resolution(self._start_of(call), "allowed", None, inferred=True))
+        self._add(build.resolution(self._start_event(call), "allowed", None, inferred=True))
 
     def end_call(
         self,
@@ -224,7 +237,7 @@ class Step:
         self.session.outcomes.pop(call.call_id, None)
         if call.tool_kind in self.host.uncounted and status != "denied":
             self.session.unseen = True
-        start = self._start_of(call, inferred)
+        start = self._start_event(call, inferred)
         if call.asked or status == "denied":
             ran = "allowed" if status in ("ok", "error") or not inferred else "unknown"
             decision, why = ("denied", error) if status == "denied" else (ran, None)
@@ -236,16 +249,19 @@ class Step:
         self._add(*build.completion(start, status, error=error, **fields))
 
     def abandon(self, calls: Iterable[Call], status: Status, *, refused: bool) -> None:
-        """Complete calls that the host never will. If `refused`, one that asked was denied."""
+        """End calls whose end the host won't report. If `refused`, one that asked was denied."""
         for call in list(calls):
             if call.call_id not in self.session.calls:
                 continue
+            outcome = self.session.outcomes.get(call.call_id)
             if call.asked and refused:
                 self.end_call(call, "denied", inferred=True)
-            elif status == "unknown" and (outcome := self.session.outcomes.get(call.call_id)):
+            elif status == "unknown" and outcome:
                 self.end_call(call, outcome.status, error=outcome.error, inferred=True)
             else:
                 self.end_call(call, status, inferred=True)
+
+    # Sub-agents
 
     def start_agent(self, agent_id: str, name: str, prompt: str | None, inferred: bool) -> None:
         if agent_id not in self.session.agents:
@@ -255,7 +271,8 @@ class Step:
             self.emit(e.BeforeSubAgentExecution, inferred=inferred, **about)
 
     def end_agent(self, agent_id: str, status: Status, **fields: Any) -> None:
-        if (agent := self.session.pop_agent(agent_id)) is None:
+        agent = self.session.pop_agent(agent_id)
+        if agent is None:
             return
         self.session.complete(ended_agent(agent_id))
         left: Status = "interrupted" if status == "interrupted" else "unknown"
@@ -271,6 +288,8 @@ class Step:
             duration_ms=self.since(agent.started) if status in ("ok", "error") else None,
             **fields,
         )
+
+    # Compactions, model switches, skills and MCP servers
 
     def start_compaction(self, trigger: str | None, inferred: bool = False) -> None:
         self.end_compaction("unknown", inferred=True)
@@ -310,6 +329,8 @@ class Step:
             self.emit(e.BeforePluginConnect, name=server, inferred=True)
             self.emit(e.AfterPluginConnect, name=server, inferred=True)
 
+    # Requests to models
+
     def end_request(self, usage: Usage, *, event_id: str | None = None, **fields: Any) -> None:
         about = asdict(usage)
         about["timestamp"] = about.pop("at") or self.timestamp
@@ -326,7 +347,7 @@ class Step:
                 turn.output_tokens = (turn.output_tokens or 0) + (usage.output_tokens or 0)
 
     def end_announced(self, key: str, **fields: Any) -> None:
-        """Complete, at this moment, a request of which a hook told when it started."""
+        """Complete, at this step's time, a request whose start a hook reported."""
         usage = self.session.requests.pop(key)
         usage.at = None
         self.end_request(usage, **fields)
@@ -337,7 +358,7 @@ class Step:
                 self.end_announced(key, status="unknown", inferred=True)
 
     def count_usage(self, *, turn_over: bool = False, session_over: bool = False) -> None:
-        """Tell of each request that has been read from a transcript and was made by now.
+        """Emit one `AfterModelCall` for each request from a transcript that was made by now.
 
         One that may still be streaming waits until its agent has moved on or stopped.
         """
@@ -347,10 +368,10 @@ class Step:
             if usage.turn_id and usage.turn_id == self.next_turn_id:
                 continue
             if usage.inferred:
-                # What the host's total has beyond the rest belongs to no turn, and comes last.
+                # Tokens that only the host's total has belong to no turn, and come last.
                 due = self._was_made(usage) and (session_over or self.at is not None)
             else:
-                # A row from just after this hook may be a sub-agent's that we have yet to hear of.
+                # A row from just after this hook may be of a sub-agent that is not yet reported.
                 newer = usage.agent_id and usage.at and self.at and usage.at > self.at
                 at_work = newer or usage.agent_id in session.agents
                 stopped = session_over or (turn_over and not at_work)
@@ -361,10 +382,10 @@ class Step:
                 if not usage.inferred:
                     usage.turn_id = usage.turn_id or self.turn_id
                 cut_off = session_over and usage.partial and latest[usage.agent_id] is usage
-                self.end_request(usage, event_id=None if cut_off else self._own_id(usage))
+                self.end_request(usage, event_id=None if cut_off else self._stable_id(usage))
 
-    def _own_id(self, usage: Usage) -> str | None:
-        """With no times, where a request is told depends on how far its transcript has grown."""
+    def _stable_id(self, usage: Usage) -> str | None:
+        """With no times, the step that emits a request varies, so its id must not use the key."""
         return None if self.at else f"{self.host.name}:{self.session.session_id}:{usage.call_id}"
 
     def _was_made(self, usage: Usage) -> bool:
@@ -375,5 +396,5 @@ class Step:
 
 
 def ended_agent(agent_id: str | None) -> str:
-    """Return what stands for a sub-agent among a session's completed ids."""
+    """Return the entry for a sub-agent in `Session.completed`."""
     return f"agent {agent_id}"

@@ -1,4 +1,4 @@
-"""A session's transcripts as one source of facts, read a little further each time."""
+"""Read a session's transcripts incrementally, as one stream of facts."""
 
 import heapq
 import os
@@ -21,7 +21,7 @@ from observers.hosts.engine.facts import (
 )
 from observers.hosts.engine.state import Session
 
-#: A fact, after the time at which it was written and the sub-agent that it is about.
+#: The time at which a fact was written, the sub-agent that it is about, and the fact.
 Dated = tuple[datetime | None, str | None, Fact]
 
 _FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
@@ -37,7 +37,7 @@ class Reader(Struct, frozen=True, kw_only=True):
     find: Callable[[Path, Mapping[str, str]], Iterable[str]] | None = None
     #: Given a main transcript's path, returns those that belong with it, by sub-agent.
     related: Callable[[str], dict[str, str]] = lambda path: {}
-    #: Whether a live session needs them, as its hooks do not tell of tokens.
+    #: Whether a live session needs them, as its hooks do not report tokens.
     followed: bool = True
     #: Given the main cursor and the merged facts of a session, yields them with any corrections.
     reconcile: Callable[[Cursor, Iterator[Dated]], Iterator[Dated]] = lambda main, facts: facts

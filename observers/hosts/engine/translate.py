@@ -1,4 +1,4 @@
-"""From one host's hook payloads to events."""
+"""Translate one host's hook payloads into events."""
 
 from datetime import datetime
 from typing import Any
@@ -22,8 +22,8 @@ class Translator:
     call and compaction that starts completes exactly once, at the latest in `finish`. The only
     files that it reads are the transcripts that payloads name, and the host's settings.
 
-    A user's hook can make an agent go on after it has stopped. So a `patient` translator keeps
-    the turn open until the transcript or the next payload decides, or `follow` is told to end it.
+    A user's hook can make an agent go on after it has stopped. With `defer_turn_end`, the turn
+    stays open until the transcript or the next payload decides, or `follow` times out.
     """
 
     def __init__(
@@ -39,24 +39,25 @@ class Translator:
     def read(self, payload: object, event: str | None = None) -> tuple[Envelope, Payload]:
         """Return a payload's envelope and its read-only fields, and change nothing.
 
-        `event` is the hook event's name, if the hook was told it apart from the payload.
+        `event` is the hook event's name, if the hook got it as an argument and not in the payload.
         Raises `ValueError` if the payload is not this host's.
         """
         if not isinstance(payload, dict):
             raise ValueError(f"expected a JSON object from {self.host.title}'s hooks")
         fields = Payload(freeze(payload))
         try:
-            said = self.host.envelope(fields, event or None)
+            envelope = self.host.envelope(fields, event or None)
         except ValueError as error:
             raise ValueError(f"not a payload of {self.host.title}: {error}") from None
-        if said.event not in self.host.handlers and said.event not in self.host.ignored:
-            raise ValueError(f"{said.event[:100]!r} is not a hook event of {self.host.title}")
+        if envelope.event not in self.host.handlers and envelope.event not in self.host.ignored:
+            raise ValueError(f"{envelope.event[:100]!r} is not a hook event of {self.host.title}")
         # Some hosts give a sub-agent a session id of its own. Its events are its parent's.
-        if (own := said.session_id) not in self.sessions and not said.starts:
+        own_id = envelope.session_id
+        if own_id not in self.sessions and not envelope.starts:
             for parent in self.sessions.values():
-                if own in parent.agents or ended_agent(own) in parent.completed:
-                    return replace(said, session_id=parent.session_id, agent_id=own), fields
-        return said, fields
+                if own_id in parent.agents or ended_agent(own_id) in parent.completed:
+                    return replace(envelope, session_id=parent.session_id, agent_id=own_id), fields
+        return envelope, fields
 
     def feed(
         self,
@@ -71,7 +72,7 @@ class Translator:
 
     def apply(
         self,
-        said: Envelope,
+        envelope: Envelope,
         fields: Payload,
         *,
         key: str,
@@ -88,38 +89,44 @@ class Translator:
         hook still runs, and a sub-agent's payload says nothing about the end of the turn.
         `process` is the id of the process that ran the hook.
         """
-        if said.event in self.host.ignored:
+        if envelope.event in self.host.ignored:
             return []
-        at, name = at or said.at, said.session_id or ""
-        if (session := self.sessions.get(name)) is None:
+        at, name = at or envelope.at, envelope.session_id or ""
+        session = self.sessions.get(name)
+        if session is None:
             session = self.sessions[name] = self.host.session_type(
-                session_id=said.session_id, since=at
+                session_id=envelope.session_id, since=at
             )
-        if session.ended and not (said.starts or said.reopens):
+        if session.ended and not (envelope.starts or envelope.reopens):
             return []
         if session.ended and not session.cursors:
-            session.since = at  # How far we had read is forgotten, and all of that is history.
+            session.since = at  # The cursors are gone, so skip the rows from before now.
         session.ended = False
-        if said.starts and process:
+        if envelope.starts and process:
             shared = any(other.process == process for other in self.sessions.values())
-            said, session.process = replace(said, shares_process=shared), process
+            envelope, session.process = replace(envelope, shares_process=shared), process
 
-        if said.transcript and self.host.reader:
-            transcript.follow(session, said.agent_id, said.transcript)
-        # What was written before a session starts is history, and its start says when that is.
-        if session.started or not said.starts:
+        if envelope.transcript and self.host.reader:
+            transcript.follow(session, envelope.agent_id, envelope.transcript)
+        # Rows from before a session's start are skipped, so read none until we have that time.
+        if session.started or not envelope.starts:
             self._catch_up(session)
         ended = self.host.end_unreported_calls(self.host, session, at)
-        ended += turn_end.before_payload(self.host, session, said, at, undecided=undecided)
+        ended += turn_end.before_payload(self.host, session, envelope, at, undecided=undecided)
         if at:
-            ended += self._tell_rows(session, key, at)
-        step = Step(self.host, session, key, at, said)
-        if not said.starts:
+            ended += self._emit_unhooked(session, key, at)
+        step = Step(self.host, session, key, at, envelope)
+        if not envelope.starts:
             step.note_model()
-        if said.continues and said.agent_id is None and session.had_turn and not session.turn:
-            # We took the turn for over, and the rest of its work must belong to one.
-            step.start_turn(said.turn_id, None, inferred=True)
-        self.host.handlers[said.event](step, fields)
+        if (
+            envelope.continues
+            and envelope.agent_id is None
+            and session.had_turn
+            and not session.turn
+        ):
+            # We ended the turn too early, and the rest of its work needs a turn.
+            step.start_turn(envelope.turn_id, None, inferred=True)
+        self.host.handlers[envelope.event](step, fields)
         if denial is not None:
             for event in list(step.events):
                 if isinstance(event, e.BeforeToolExecution) and event.call_id in session.calls:
@@ -132,35 +139,41 @@ class Translator:
         """Return what the transcripts add, once every payload from before `at` has been applied.
 
         That includes the end of a turn that has stopped, if the transcript shows that it is over
-        or if we `timed_out` waiting for that.
+        or if the wait for that has `timed_out`.
         """
         session = self.sessions[session_id]
         self._catch_up(session)
-        told = self.host.end_unreported_calls(self.host, session, at)
+        events = self.host.end_unreported_calls(self.host, session, at)
         if turn_end.is_over(session) or (timed_out and session.turn and session.turn.stop):
-            return told + turn_end.end(self.host, session)
+            return events + turn_end.end(self.host, session)
         if session.turn and session.turn.stop:
-            return told
-        told += self._tell_rows(session, key, at)
+            return events
+        events += self._emit_unhooked(session, key, at)
         step = Step(self.host, session, key, at)
         step.count_usage()
-        return told + step.events
+        return events + step.events
 
     def is_undecided(self, session_id: str) -> bool:
-        """Say whether the agent has stopped, and its transcript has yet to say what came of it."""
+        """Say whether the agent has stopped, and its transcript has no verdict on that yet."""
         session = self.sessions[session_id]
         self._catch_up(session)
         return not turn_end.is_over(session) and bool(session.turn and session.turn.stop)
 
-    def announced(self, said: Envelope, *, key: str) -> e.BeforeToolExecution | None:
+    def announced(self, envelope: Envelope, *, key: str) -> e.BeforeToolExecution | None:
         """Return the tool call that a payload announces, if it does.
 
-        This is for the agent's path: it needs no earlier payload, and reads no file.
+        The agent waits for this, so it needs no earlier payload and reads no file.
         """
-        if said.event != self.host.before_tool:
+        if envelope.event != self.host.before_tool:
             return None
-        step = Step(self.host, Session(session_id=said.session_id, since=None), key, said.at, said)
-        step.start_call(said.tool)
+        step = Step(
+            self.host,
+            Session(session_id=envelope.session_id, since=None),
+            key,
+            envelope.at,
+            envelope,
+        )
+        step.start_call(envelope.tool)
         return next(event for event in step.events if isinstance(event, e.BeforeToolExecution))
 
     def finish(self, *, key: str) -> list[Event]:
@@ -174,7 +187,7 @@ class Translator:
             if not session.ended:
                 self._catch_up(session)
                 events += turn_end.end(self.host, session)
-                events += self._tell_rows(session, f"{key}-{number}", None)
+                events += self._emit_unhooked(session, f"{key}-{number}", None)
                 step = Step(self.host, session, f"{key}-{number}", None)
                 broke_off = session.started and session.turn and not _may_have_exited(session)
                 step.close_all("unknown")
@@ -186,11 +199,11 @@ class Translator:
         return events
 
     def crash(self, session_id: str, *, key: str, at: datetime) -> list[Event]:
-        """Complete a session whose host's process has gone with no word."""
+        """Complete a session whose host's process has exited without running a hook."""
         session = self.sessions[session_id]
         self._catch_up(session)
         ended = self.host.end_unreported_calls(self.host, session, at)
-        ended += turn_end.end(self.host, session) + self._tell_rows(session, key, at)
+        ended += turn_end.end(self.host, session) + self._emit_unhooked(session, key, at)
         step = Step(self.host, session, key, at)
         if _may_have_exited(session):
             step.end_session("exit", "interrupted", inferred=True)
@@ -208,23 +221,23 @@ class Translator:
         if self.host.reader:
             transcript.catch_up(self.host.reader, session)
 
-    def _tell_rows(self, session: Session, key: str, until: datetime | None) -> list[Event]:
-        """Translate what the transcript alone has said by then, each at its own time."""
+    def _emit_unhooked(self, session: Session, key: str, until: datetime | None) -> list[Event]:
+        """Translate the `Unhooked` facts up to `until`, each at its own time."""
         events: list[Event] = []
         while session.unhooked and not (session.turn and session.turn.stop):
             row = session.unhooked[0]
             if row.at and until and row.at > until + TICK:
                 break
             del session.unhooked[0]
-            said = Envelope(event=row.event, agent_id=row.agent_id)
-            step = Step(self.host, session, f"{key}-row{len(events)}", row.at, said)
+            envelope = Envelope(event=row.event, agent_id=row.agent_id)
+            step = Step(self.host, session, f"{key}-row{len(events)}", row.at, envelope)
             self.host.row_handlers[row.event](step, Payload(freeze(row.fields)))
             events += step.events
         return events
 
 
 def _may_have_exited(session: Session) -> bool:
-    """Say whether a host that need not announce its exit left nothing that speaks of a crash."""
+    """Say whether a host that need not announce its exit left no sign of a crash."""
     if not session.exits_quietly or session.calls:
         return False
     if session.turn is None or not any(cursor.offset for cursor in session.cursors.values()):

@@ -44,22 +44,23 @@ class GeminiSession(Session, kw_only=True):
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
-    said = claude_dialect.envelope(payload, event)
-    server = payload["mcp_context"].name("server_name") or said.tool.server
-    reopens = said.event in ("SessionStart", "BeforeAgent")
-    continues = said.continues or said.event == "BeforeModel"
+    base = claude_dialect.envelope(payload, event)
+    server = payload["mcp_context"].name("server_name") or base.tool.server
+    reopens = base.event in ("SessionStart", "BeforeAgent")
+    continues = base.continues or base.event == "BeforeModel"
     # A hook that overrules a stop has its reason sent as a prompt, with nothing to mark it.
-    doubtful = said.event == "BeforeAgent" and may_be_overruled(said)
-    tool = replace(said.tool, server=server)
-    return replace(said, reopens=reopens, continues=continues, may_continue=doubtful, tool=tool)
+    may_continue = base.event == "BeforeAgent" and _may_be_overruled(base)
+    tool = replace(base.tool, server=server)
+    return replace(base, reopens=reopens, continues=continues, may_continue=may_continue, tool=tool)
 
 
 def _before_agent(step: Step, payload: Payload) -> None:
-    if (turn := step.session.turn) and turn.stop:
+    turn = step.session.turn
+    if turn and turn.stop:
         turn.stop = None
     else:
         claude_dialect.prompt(step, payload)
-    if is_routed(step.envelope, step.session_as(GeminiSession).options):
+    if _is_routed(step.envelope, step.session_as(GeminiSession).options):
         step.session.unseen = True
 
 
@@ -70,7 +71,7 @@ def _after_agent(step: Step, payload: Payload) -> None:
 
 
 def _attribute(step: Step) -> None:
-    """Whatever happens while one sub-agent is at work is its doing: its parent is waiting."""
+    """Attribute the step to the sub-agent, if just one is working. Its parent is waiting."""
     working = step.session_as(GeminiSession).working
     step.agent_id = working[0] if len(working) == 1 else None
 
@@ -86,7 +87,8 @@ def _before_tool(step: Step, payload: Payload) -> None:
 
 def _after_tool(step: Step, payload: Payload) -> None:
     _attribute(step)
-    if (call := common.call_for(step)) is None:
+    call = common.call_for(step)
+    if call is None:
         return
     response, arguments = payload["tool_response"], payload["tool_input"]
     result = response.get("llmContent") if response.data else payload.get("tool_response")
@@ -97,8 +99,8 @@ def _after_tool(step: Step, payload: Payload) -> None:
     step.end_call(call, status, result=result, error=error, error_type=error_type)
     if status == "ok" and call.tool_kind == "edit":
         common.file_edited(step, call, arguments.text("file_path"))
-    elif status == "ok" and call.tool_kind == "skill" and (name := arguments.name("name")):
-        step.use_skill(name)
+    elif status == "ok" and call.tool_kind == "skill":
+        common.skill_used(step, arguments.name("name"))
 
 
 def _notification(step: Step, payload: Payload) -> None:
@@ -122,7 +124,7 @@ def _notification(step: Step, payload: Payload) -> None:
 
 
 def _request_key(request: Payload) -> str:
-    """Tell apart requests that overlap, by how their conversations begin."""
+    """Distinguish overlapping requests by how their conversations begin."""
     return f"{request.name('model')}:{zlib.crc32(_opening(request).encode())}"
 
 
@@ -158,11 +160,13 @@ def _after_model(step: Step, payload: Payload) -> None:
     """Add up the chunks of a streamed answer, each of which comes as a payload."""
     session, request, response = step.session, payload["llm_request"], payload["llm_response"]
     key = _request_key(request)
-    if (usage := session.requests.get(key)) is None:
+    usage = session.requests.get(key)
+    if usage is None:
         return
     usage.response = (usage.response or "") + (response.text("text") or "")
     counts = response["usageMetadata"]
-    if (read := counts.count("promptTokenCount")) is not None:
+    read = counts.count("promptTokenCount")
+    if read is not None:
         # Only the total includes thinking, which is billed as output.
         rest = (counts.count("totalTokenCount") or 0) - read
         usage.input_tokens = read
@@ -203,25 +207,25 @@ def tool_outcome(kind: str, response: Payload) -> tuple[Status, str | None]:
     return "ok", None
 
 
-def is_routed(said: Envelope, options: list[str] | None) -> bool:
-    """Say whether the user chose no model, so that a request of its own picks one."""
+def _is_routed(envelope: Envelope, options: list[str] | None) -> bool:
+    """Say whether the user chose no model, so that an unreported request picks one."""
     if options is None or {"-m", "--model"} & set(options):
         return False
-    chosen = (settings["model"].text("name") for settings in _settings(said))
+    chosen = (settings["model"].text("name") for settings in _settings(envelope))
     return next(filter(None, chosen), "auto").startswith("auto")
 
 
-def may_be_overruled(said: Envelope) -> bool:
+def _may_be_overruled(envelope: Envelope) -> bool:
     """Say whether the end of a turn has another hook beside ours."""
-    groups = (group for each in _settings(said) for group in each["hooks"].each("AfterAgent"))
+    groups = (group for each in _settings(envelope) for group in each["hooks"].each("AfterAgent"))
     return len({hook.text("command") for group in groups for hook in group.each("hooks")}) > 1
 
 
-def _settings(said: Envelope) -> Iterator[Payload]:
+def _settings(envelope: Envelope) -> Iterator[Payload]:
     """Yield the project's settings, then the user's."""
-    project = [Path(said.cwd, ".gemini")] if said.cwd else []
+    project = [Path(envelope.cwd, ".gemini")] if envelope.cwd else []
     # A transcript is FOLDER/tmp/PROJECT/chats/FILE, and the user's settings are in that folder.
-    for folder in (*project, *Path(said.transcript or "").parents[3:4]):
+    for folder in (*project, *Path(envelope.transcript or "").parents[3:4]):
         yield read_settings(folder / "settings.json")
 
 

@@ -94,7 +94,9 @@ def _project(path: str) -> str | None:
 
 
 def _context(text: str, cursor: Cursor) -> Iterator[Fact]:
-    if "session" in cursor.memory and not cursor.memory["cwd"] and (found := _CWD.search(text)):
+    if "session" not in cursor.memory or cursor.memory["cwd"]:
+        return
+    if found := _CWD.search(text):
         cursor.memory["cwd"] = found[1].strip()
         yield _opened(cursor)
 
@@ -128,7 +130,7 @@ def _message(message: _Row, cursor: Cursor) -> Iterator[Fact]:
         if text:
             yield f.Answer(text, last=not message.tool_calls)
         calls = message.tool_calls or []
-        # A call's own time is overwritten when it ends, so its message's stands for its start.
+        # A call's own time is overwritten when it ends, so its message's time is its start.
         yield from (_called(call, cursor) for call in calls)
         for call in calls:
             yield from _returned(call, cursor)
@@ -148,9 +150,10 @@ def _usage(message: _Row, tokens: _Tokens, cursor: Cursor) -> f.Usage:
 def _called(call: _Call, cursor: Cursor) -> f.Called:
     arguments, kind = Payload(call.args), HOST.tool_kind(call.name)
     called = f.Called(call_id=call.id, name=call.name, arguments=dict(arguments.data))
-    if kind == "edit" and (path := arguments.text("file_path")):
+    path, name = arguments.text("file_path"), arguments.name("name")
+    if kind == "edit" and path:
         called.edits.append(os.path.normpath(os.path.join(cursor.memory.get("cwd") or "", path)))
-    elif kind == "skill" and (name := arguments.name("name")):
+    elif kind == "skill" and name:
         called.skills[name] = None
     return called
 

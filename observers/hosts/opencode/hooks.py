@@ -19,7 +19,7 @@ from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.state import Session, SubAgent
 from observers.hosts.engine.step import Step
 
-#: What stands for every event that we do not translate. Each release of OpenCode adds some.
+#: The name for every event that we do not translate. Each release of OpenCode adds some.
 OTHER = "other"
 # What follows the text of a skill that was run as a command.
 _SKILL = re.compile(r"^Base directory for this skill: (.+)\nRelative paths in this skill", re.M)
@@ -37,7 +37,8 @@ class OpenCodeSession(Session, kw_only=True):
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
-    if not (name := payload.text("hook")):
+    name = payload.text("hook")
+    if not name:
         raise ValueError('it has no "hook"')
     about = _about(payload)
     if name == "event":
@@ -65,7 +66,7 @@ def _created(step: Step, payload: Payload) -> None:
     info, title = about["info"], about["info"].text("title") or ""
     if step.envelope.starts:
         _start(step, payload, "startup")
-        # A model is asked for a better title, and the tokens of that are told nowhere.
+        # A model is asked for a better title, and those tokens are not reported.
         step.session.unseen = title.startswith("New session - ")
     else:
         asked = (Payload(call.arguments) for call in step.session.calls.values())
@@ -120,7 +121,7 @@ def _is_working(step: Step) -> bool:
 
 
 def _before_tool(step: Step, payload: Payload) -> None:
-    """A call shows that a request was made. If the call is cut short, its tokens are never told."""
+    """A call implies a request, whose tokens are never reported if the call is cut short."""
     common.start_call(step)
     asking = Usage(call_id=step.key, turn_id=step.turn_id, agent_id=step.agent_id)
     step.session.requests.setdefault(step.agent_id or "", asking)
@@ -162,7 +163,7 @@ def _set_response(step: Step, text: str | None) -> None:
 
 
 def _message(step: Step, payload: Payload) -> None:
-    """Count a request. OpenCode tells of it only when the tools that it called have ended."""
+    """Count a request. OpenCode reports it only when the tools that it called have ended."""
     info, session = _about(payload)["info"], step.session
     tokens, call_id = info["tokens"], info.name("id") or step.key
     began, ended = info["time"].count("created"), info["time"].count("completed")
@@ -194,8 +195,8 @@ def _message(step: Step, payload: Payload) -> None:
     step.end_request(usage, provider=provider, status=status, error=error)
     if not last:
         _set_response(step, None)
-    if last and status == "ok":  # It has got over any earlier error, as by compacting.
-        session.outcomes.pop(_work(step), None)
+    if last and status == "ok":  # It recovered from any earlier error, as by compacting.
+        session.outcomes.pop(_outcome_key(step), None)
 
 
 def _failure(error: Payload) -> tuple[Status, str | None]:
@@ -206,7 +207,7 @@ def _failure(error: Payload) -> tuple[Status, str | None]:
     return "error", error["data"].text("message") or error.text("name")
 
 
-def _work(step: Step) -> str:
+def _outcome_key(step: Step) -> str:
     """Return the key among the session's outcomes of the work that the next idle will end."""
     return step.agent_id or step.turn_id or "compaction"
 
@@ -214,7 +215,7 @@ def _work(step: Step) -> str:
 def _error(step: Step, payload: Payload) -> None:
     if _is_working(step):
         status, error = _failure(_about(payload)["error"])
-        step.session.outcomes[_work(step)] = Outcome(_work(step), status, error)
+        step.session.outcomes[_outcome_key(step)] = Outcome(_outcome_key(step), status, error)
         # OpenCode counts nothing for a request that is interrupted.
         step.session.unseen |= status == "interrupted"
 
@@ -223,12 +224,12 @@ def _replied(step: Step, payload: Payload) -> None:
     if _resolve_permission(
         step, _about(payload)
     ):  # Unless the model is asked again, this stops it.
-        step.session.outcomes[_work(step)] = Outcome(_work(step), "interrupted")
+        step.session.outcomes[_outcome_key(step)] = Outcome(_outcome_key(step), "interrupted")
 
 
 def _idle(step: Step, payload: Payload) -> None:
     session = step.session_as(OpenCodeSession)
-    outcome = session.outcomes.pop(_work(step), Outcome("", "ok"))
+    outcome = session.outcomes.pop(_outcome_key(step), Outcome("", "ok"))
     if _is_compacting(step):
         step.end_compaction("unknown" if outcome.status == "ok" else outcome.status, inferred=True)
     name = step.agent_id or ""
@@ -252,7 +253,8 @@ def _tool_use(about: Payload, arguments: dict[str, Any]) -> ToolUse:
 
 def _after_tool(step: Step, payload: Payload) -> None:
     """End a call that returned. One that threw has no such hook, and `_tool_part` ends it."""
-    if (call := common.call_for(step)) is None:
+    call = common.call_for(step)
+    if call is None:
         return
     if payload["input"].get("tool") == "invalid":
         step.end_call(call, "error", error=payload["input"]["args"].text("error"))
@@ -265,8 +267,8 @@ def _after_tool(step: Step, payload: Payload) -> None:
         patched = [f.text("movePath") or f.text("filePath") for f in details.each("files")]
         for path in patched or [Payload(call.arguments).text("filePath")]:
             common.file_edited(step, call, path)
-    elif call.tool_kind == "skill" and (name := Payload(call.arguments).name("name")):
-        step.use_skill(name, details.text("dir"))
+    elif call.tool_kind == "skill":
+        common.skill_used(step, Payload(call.arguments).name("name"), details.text("dir"))
 
 
 def _shell_outcome(output: Payload) -> tuple[Status, str | None]:
@@ -288,13 +290,13 @@ def _tool_part(step: Step, part: Payload) -> None:
             refused, cancelled = ((error or "").startswith(w) for w in (_REFUSED, _CANCELLED))
             status: Status = "denied" if refused else "interrupted" if cancelled else "error"
             step.end_call(call, status, error=error)
-    # A task that takes up an earlier sub-agent creates no session.
+    # A task that resumes an earlier sub-agent creates no session.
     elif state.get("status") == "running" and child and child == asked.name("task_id"):
         step.start_agent(child, asked.name("subagent_type") or "agent", asked.text("prompt"), False)
 
 
 def _permission_asked(step: Step, question: Payload) -> None:
-    """The question whether a repeated call is a loop names no call, and is about the latest."""
+    """A request that names no call asks whether the latest one is part of a loop."""
     call = step.session.calls.get(question["tool"].name("callID") or "")
     if call := call or next(reversed(step.calls_of(step.agent_id)), None):
         call.alias = question.name("id")
@@ -302,7 +304,7 @@ def _permission_asked(step: Step, question: Payload) -> None:
 
 
 def _resolve_permission(step: Step, reply: Payload) -> bool:
-    """Resolve a question, and say whether the user has refused."""
+    """Resolve a permission request, and say whether the user has refused."""
     refused = reply.text("reply") == "reject"
     for call in list(step.session.calls.values()):
         if call.asked and call.alias == reply.name("requestID"):

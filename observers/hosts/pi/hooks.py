@@ -12,7 +12,7 @@ from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.step import Step
 
-#: What stands for every event that we do not translate. Each release of pi adds some.
+#: The name for every event that we do not translate. Each release of pi adds some.
 OTHER = "other"
 # What pi makes of `/skill:name words`.
 _SKILL = re.compile(r'<skill name="([^"]+)" location="([^"]+)">\n.*\n</skill>\s*(.*)', re.S)
@@ -20,13 +20,14 @@ _SKILL = re.compile(r'<skill name="([^"]+)" location="([^"]+)">\n.*\n</skill>\s*
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
     about, context = payload["event"], payload["ctx"]
-    if not (name := about.text("type")):
+    name = about.text("type")
+    if not name:
         raise ValueError('it has no "event" with a "type"')
     return Envelope(
         event=name if name in HANDLERS else OTHER,
         session_id=context.name("sessionId"),
         cwd=context.text("cwd"),
-        # On other events the model would tell of a switch before `model_select` does.
+        # On other events the model would reveal a switch before `model_select` does.
         model=context.name("model") if name == "session_start" else None,
         starts=name == "session_start" and about.get("reason") != "reload",
         reopens=name in ("session_start", "before_agent_start"),
@@ -40,17 +41,18 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
 
 def _session_start(step: Step, payload: Payload) -> None:
     given, context = payload["event"].text("reason") or "startup", payload["ctx"]
-    # A reload is the first that we hear of a session in which we were installed.
+    # If we were installed during a session, a reload is its first payload.
     if given != "reload" or not step.session.started:
         resumed = given in ("startup", "reload") and context.get("resumed")
         reason = "resume" if resumed else given
-        config = {key: value for key in ("model", "cwd") if (value := context.text(key))}
+        config = context.texts("model", "cwd")
         restored = reason in ("resume", "fork")
         step.start_session(reason, config, launched=given == "startup", restored=restored)
 
 
 def _session_shutdown(step: Step, payload: Payload) -> None:
-    if (reason := payload["event"].text("reason")) != "reload":
+    reason = payload["event"].text("reason")
+    if reason != "reload":
         step.end_session(reason, "interrupted")
     if reason == "quit":
         step.emit(e.AppShutdown, reason=reason)
@@ -71,7 +73,7 @@ def _agent_start(step: Step, payload: Payload) -> None:
         step.start_turn(None, None)
 
 
-def _settled(step: Step, payload: Payload) -> None:
+def _agent_done(step: Step, payload: Payload) -> None:
     if turn := step.session.turn:
         outcome = step.session.outcomes.get(turn.turn_id, Outcome("", "ok"))
         if payload["event"].get("aborted"):
@@ -121,14 +123,15 @@ def _text(holder: Payload) -> str | None:
 
 
 def _tool_start(step: Step, payload: Payload) -> None:
-    """Hold the call until `tool_call`, where the gate judges it. An invalid one stops short."""
+    """Hold the call until it gets to `tool_call` and the gate. An invalid one never does."""
     if step.envelope.tool.call_id not in step.session.calls:
         step.start_call(step.envelope.tool, held=True)
 
 
 def _tool_call(step: Step, payload: Payload) -> None:
     tool = step.envelope.tool
-    if (call := step.session.calls.get(tool.call_id or "")) and call.held:
+    call = step.session.calls.get(tool.call_id or "")
+    if call and call.held:
         call.arguments = tool.arguments
         step.announce(call)
     else:
@@ -136,7 +139,8 @@ def _tool_call(step: Step, payload: Payload) -> None:
 
 
 def _tool_result(step: Step, payload: Payload) -> None:
-    if (call := common.call_for(step)) is None:
+    call = common.call_for(step)
+    if call is None:
         return
     text, path = _text(payload["event"]), Payload(call.arguments).text("path")
     if payload["event"].get("isError"):
@@ -174,7 +178,8 @@ def _before_compact(step: Step, payload: Payload) -> None:
 
 
 def _compacted(step: Step, payload: Payload) -> None:
-    if (counts := payload["event"]["compactionEntry"]["usage"]).data:
+    counts = payload["event"]["compactionEntry"]["usage"]
+    if counts.data:
         turn = step.session.turn
         # The summary is not the turn's answer.
         answer = turn.response if turn else None
@@ -193,7 +198,7 @@ HANDLERS: dict[str, Handler] = {
     "session_shutdown": _session_shutdown,
     "before_agent_start": _prompt,
     "agent_start": _agent_start,
-    "agent_settled": _settled,
+    "agent_settled": _agent_done,
     "message_end": _message,
     "tool_execution_start": _tool_start,
     "tool_call": _tool_call,

@@ -16,16 +16,16 @@ _SKILL_TEXT = r"Base directory for this skill: (.+)"
 
 
 def envelope(payload: Payload, event: str | None) -> Envelope:
-    said = claude_dialect.envelope(payload, event)
-    prompts = said.event in ("UserPromptSubmit", "UserPromptExpansion")
+    base = claude_dialect.envelope(payload, event)
+    prompts = base.event in ("UserPromptSubmit", "UserPromptExpansion")
     return replace(
-        said,
+        base,
         # On any other event it may be absent, or an earlier turn's.
         turn_id=payload.name("prompt_id") if prompts else None,
-        transcript=None if said.agent_id else said.transcript,
-        continues=said.continues or said.event == "PermissionRequest",
+        transcript=None if base.agent_id else base.transcript,
+        continues=base.continues or base.event == "PermissionRequest",
         # A hook that overrules a stop has its reason sent as a prompt that nobody submitted.
-        may_continue=said.event == "UserPromptSubmit" and not payload.text("submitted_prompt"),
+        may_continue=base.event == "UserPromptSubmit" and not payload.text("submitted_prompt"),
         tool=_tool_use(payload),
     )
 
@@ -62,8 +62,8 @@ def _stop(step: Step, payload: Payload) -> None:
 
 def _expansion(step: Step, payload: Payload) -> None:
     folder = re.match(_SKILL_TEXT, payload.text("prompt") or "")
-    if folder and (name := payload.name("command_name")):
-        step.use_skill(name, folder[1])
+    if folder:
+        common.skill_used(step, payload.name("command_name"), folder[1])
 
 
 def _notification(step: Step, payload: Payload) -> None:
@@ -72,14 +72,16 @@ def _notification(step: Step, payload: Payload) -> None:
         return
     session, sent = step.session, step.envelope.at
     session.exits_quietly = False
-    if (turn := session.turn) and sent and turn.started and sent < turn.started:
+    turn = session.turn
+    if turn and sent and turn.started and sent < turn.started:
         return  # A prompt that was queued has overtaken it.
     step.end_compaction("unknown", inferred=True)
     if turn:
-        failed = (outcome := session.outcomes.get(turn.turn_id)) and outcome.status == "error"
-        session.outcomes.pop(turn.turn_id, None)
-        error = outcome.error if outcome and failed else None
-        step.end_turn("error" if failed else "interrupted", error=error)
+        outcome = session.outcomes.pop(turn.turn_id, None)
+        if outcome and outcome.status == "error":
+            step.end_turn("error", error=outcome.error)
+        else:
+            step.end_turn("interrupted")
 
 
 def _ask(step: Step, payload: Payload) -> None:
@@ -88,12 +90,12 @@ def _ask(step: Step, payload: Payload) -> None:
 
 
 def _asked_about(step: Step, tool: ToolUse, *, edited: bool = False) -> Call | None:
-    """Return the call that began with a question, and learn the host's id of it."""
+    """Return the call that began with a permission request, and store the host's id for it."""
     calls = step.session.calls.values()
     if known := next((call for call in calls if call.alias and call.alias == tool.call_id), None):
         return known
     held = [call for call in calls if call.held and call.tool_name == tool.name]
-    # The user may have changed its arguments at the question.
+    # The user may have changed its arguments at the permission prompt.
     fitting = [call for call in held if call.arguments == tool.arguments]
     fitting = fitting or (held if edited and len(held) == 1 else [])
     if not fitting or tool.call_id in (*step.session.calls, *step.session.completed):
@@ -109,7 +111,8 @@ def _call_for(step: Step, tool: ToolUse) -> Call | None:
 
 
 def _before_tool(step: Step, payload: Payload) -> None:
-    if (call := _asked_about(step, step.envelope.tool, edited=True)) is None:
+    call = _asked_about(step, step.envelope.tool, edited=True)
+    if call is None:
         claude_dialect.before_tool(step, payload)
     elif call.held:
         call.started, call.arguments = step.at, step.envelope.tool.arguments
@@ -118,7 +121,8 @@ def _before_tool(step: Step, payload: Payload) -> None:
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
-    if (call := _call_for(step, step.envelope.tool)) is None:
+    call = _call_for(step, step.envelope.tool)
+    if call is None:
         return
     response, arguments = payload["tool_response"], Payload(call.arguments)
     result = response.get("llmContent") if response.data else payload.get("tool_response")
@@ -126,8 +130,8 @@ def _after_tool(step: Step, payload: Payload) -> None:
     if call.tool_kind == "edit":
         path = arguments.text("file_path") or arguments.text("notebook_path")
         common.file_edited(step, call, path)
-    elif call.tool_kind == "skill" and (name := arguments.name("skill")):
-        step.use_skill(name)
+    elif call.tool_kind == "skill":
+        common.skill_used(step, arguments.name("skill"))
 
 
 def _tool_failed(step: Step, payload: Payload) -> None:
@@ -135,8 +139,9 @@ def _tool_failed(step: Step, payload: Payload) -> None:
         status: Status = "interrupted" if payload.get("is_interrupt") is True else "error"
         took = payload.count("duration_ms")
         step.end_call(call, status, error=payload.text("error"), duration_ms=took)
-        if status == "interrupted" and (turn := step.session.turn) and step.agent_id is None:
-            # On a signal, a headless run exits with no further word.
+        turn = step.session.turn
+        if status == "interrupted" and turn and step.agent_id is None:
+            # On a signal, a headless run exits with no further hook.
             step.session.outcomes[turn.turn_id] = Outcome(turn.turn_id, status)
 
 
@@ -144,7 +149,8 @@ def _after_batch(step: Step, payload: Payload) -> None:
     """Complete the calls that show only here: those denied, and those that could not start."""
     for entry in payload.each("tool_calls"):
         tool, response = _tool_use(entry), entry["tool_response"]
-        if not (tool.call_id and (call := _call_for(step, tool))):
+        call = _call_for(step, tool) if tool.call_id else None
+        if call is None:
             continue
         status: Status = "ok" if entry.get("status") == "success" else "error"
         if entry.get("status") == "cancelled":

@@ -29,7 +29,8 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
 
 def _usage(about: Payload, row_id: str | None) -> Usage:
     read, written = about.count("input_token_count"), about.count("output_token_count")
-    if read is not None and (total := about.count("total_token_count")):
+    total = about.count("total_token_count")
+    if read is not None and total:
         # With some providers only the total includes thinking, which is billed as output.
         written = max(written or 0, total - read)
     # Its row can be written after we have ended its turn. A side request's id has another form.

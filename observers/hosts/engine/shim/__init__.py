@@ -12,7 +12,7 @@ _HEADER = "// Written by `observers install`, format 2. Edits are overwritten.\n
 
 
 def hook_format(source: Path) -> OwnFile:
-    """Return the way of installing a module made of `spool.js` and then an agent's `source`."""
+    """Return the format of a module made of `spool.js` and then an agent's `source`."""
 
     def render(hooks: Sequence[InstalledHook]) -> str:
         installed = {
