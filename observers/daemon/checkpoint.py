@@ -26,11 +26,11 @@ _LARGE_BYTES = 16 << 10
 
 
 class Origin(Struct, kw_only=True):
-    """Where an open session's payloads come from."""
+    """The project and the process that an open session's payloads come from."""
 
     project: str
     seen: datetime
-    #: Of the project's folder, by which we know it under a new name.
+    #: The device and inode of the project's folder, which identify it after a rename.
     inode: tuple[int, int] | None = None
     #: The folder in which the agent last worked.
     cwd: str = ""
@@ -40,7 +40,7 @@ class Origin(Struct, kw_only=True):
     #: Whether `pid` is known to be the host, and no wrapper that ends with each hook.
     certain: bool = False
     crashed: bool = False
-    #: When that was found. A later payload shows that it was wrong. Version 0.1.0 kept no time.
+    #: When the crash was detected. A later payload disproves it. Older checkpoints lack it.
     crashed_at: datetime | None = None
 
 
@@ -127,7 +127,7 @@ class Saver:
 
     def _pack(self, value: Any) -> object:
         if isinstance(value, Session) and value.ended:
-            return value  # There are many, and little is left of each.
+            return value  # Ended sessions are many and small, so do not search them.
         if isinstance(value, Struct):
             return {name: self._pack(getattr(value, name)) for name in value.__struct_fields__}
         if type(value) is dict and isinstance(next(iter(value.values()), None), Struct):
@@ -135,10 +135,13 @@ class Saver:
         # What comes from a payload is frozen, so the same object has the same content.
         if id(value) in self._last and type(value) not in (dict, list, set):
             name = self._last[id(value)][1]
-        elif len(data := msgpack.encode(value)) <= _LARGE_BYTES:
-            return Raw(data)
-        elif (name := hashlib.sha256(data).digest()).hex() not in self._on_disk:
-            files.write_atomic(self._layout.large / name.hex(), data, sync=False)
-            self._on_disk.add(name.hex())
+        else:
+            data = msgpack.encode(value)
+            if len(data) <= _LARGE_BYTES:
+                return Raw(data)
+            name = hashlib.sha256(data).digest()
+            if name.hex() not in self._on_disk:
+                files.write_atomic(self._layout.large / name.hex(), data, sync=False)
+                self._on_disk.add(name.hex())
         self._next[id(value)] = value, name
         return msgpack.Ext(1, name)

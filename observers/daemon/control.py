@@ -1,4 +1,4 @@
-"""The daemon from outside: is it there, waking it, and stopping it."""
+"""Controlling the daemon from another process: find it, wake it, pause it and stop it."""
 
 import os
 import re
@@ -14,12 +14,14 @@ from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.util import files
 
-# A request to stop is renewed while somebody waits for it, so that a stale one means nothing.
+#: How long `paused` waits for the daemon to deliver what is in the spool and exit.
+PAUSE_TIMEOUT = 30
+# A stop request expires after this long. Whoever waits for the stop keeps renewing it.
 _REQUEST_SECONDS = 3
 
 
 class DaemonIdentity(msgspec.Struct, frozen=True):
-    """Who the daemon is."""
+    """The content of `identity.json`, which each daemon writes when it starts."""
 
     pid: int
     birth: str | None
@@ -28,21 +30,21 @@ class DaemonIdentity(msgspec.Struct, frozen=True):
     #: The granted variables that no agent has given it, though payloads have come.
     lacks: frozenset[str] = frozenset()
 
-    def yields_to(self, other: "DaemonIdentity") -> bool:
+    def is_older_than(self, other: "DaemonIdentity") -> bool:
         """Say whether `other` is of a later release."""
         ours, theirs = ([*map(int, re.findall(r"\d+", each.release))] for each in (self, other))
         return ours < theirs
 
 
 def prepare(layout: Layout) -> None:
-    """Create what must be there before the disk is full, and the pipes from hooks to the daemon.
+    """Create the counter files, before the disk can fill, and the pipes from hooks to the daemon.
 
     Where there are no named pipes, the daemon polls.
     """
     files.make_private_dir(layout.daemon)
-    for tally in (layout.rejected, layout.unwritten):
+    for counter in (layout.rejected, layout.unwritten):
         with suppress(OSError):
-            tally.touch(0o600, exist_ok=False)
+            counter.touch(0o600, exist_ok=False)
     for pipe in (layout.wake, layout.variables):
         with suppress(OSError, AttributeError):
             if not pipe.is_fifo():
@@ -52,12 +54,12 @@ def prepare(layout: Layout) -> None:
 
 
 def announce(layout: Layout, daemon: DaemonIdentity) -> None:
-    """Say who the daemon is."""
+    """Write the daemon's identity where other processes read it."""
     files.write_atomic(layout.identity, msgspec.json.encode(daemon), sync=False)
 
 
 def latest(layout: Layout) -> DaemonIdentity | None:
-    """Return the daemon that is at work, or else the last that was."""
+    """Return the daemon that is running, or else the last that ran."""
     try:
         return msgspec.json.decode(files.read_regular(layout.identity), type=DaemonIdentity)
     except (OSError, ValueError):
@@ -65,17 +67,18 @@ def latest(layout: Layout) -> DaemonIdentity | None:
 
 
 def running(layout: Layout) -> DaemonIdentity | None:
-    """Return the daemon that is at work, if one is."""
-    if (found := latest(layout)) is None:
+    """Return the daemon that is running, if there is one."""
+    found = latest(layout)
+    if found is None:
         return None
-    alive = processes.birth(found.pid) == found.birth if found.birth else _held(layout.working)
+    alive = processes.birth(found.pid) == found.birth if found.birth else _is_locked(layout.working)
     return found if alive else None
 
 
 def wake(layout: Layout) -> bool:
     """Have the daemon look at the spool, and say whether one will. It may still be starting."""
     if not layout.wake.is_fifo():
-        return _held(layout.serving)
+        return _is_locked(layout.serving)
     try:
         descriptor = os.open(layout.wake, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
@@ -98,7 +101,7 @@ def stop_requested(layout: Layout) -> bool:
 
 
 def stop(layout: Layout, timeout: float) -> bool:
-    """Have the spool drained and the daemon end, and say whether there was any such work."""
+    """Drain the spool and stop the daemon. Return whether there was either to do."""
     if not layout.daemon.is_dir() and not spool.names(layout):
         return False
     files.make_private_dir(layout.daemon)
@@ -106,7 +109,7 @@ def stop(layout: Layout, timeout: float) -> bool:
     try:
         while time.monotonic() < deadline:
             request_stop(layout)
-            if wake(layout) or running(layout) or _held(layout.working):
+            if wake(layout) or running(layout) or _is_locked(layout.working):
                 found = True
                 time.sleep(0.02)
             elif drained or not (spool.names(layout) or any(layout.outbox.glob("[0-9]*"))):
@@ -116,21 +119,26 @@ def stop(layout: Layout, timeout: float) -> bool:
                 _drain(layout, deadline)
     finally:
         layout.stop.unlink(missing_ok=True)
-    raise _still_at_work(layout, timeout)
+    raise _timeout_error(layout, timeout)
 
 
 @contextmanager
-def paused(layout: Layout, timeout: float) -> Iterator[None]:
-    """End the daemon, and keep the next one from its files during a `with` block."""
+def paused(layout: Layout) -> Iterator[None]:
+    """Stop the daemon, and lock the next one out of its files during a `with` block."""
     import filelock
 
+    started = time.monotonic()
+    # Payloads that cannot be delivered, as on a full disk, are left in the spool.
+    with suppress(ObserversError, OSError):
+        stop(layout, PAUSE_TIMEOUT)
+    timeout = max(started + PAUSE_TIMEOUT - time.monotonic(), 2)
     working, deadline = filelock.FileLock(layout.working, mode=0o600), time.monotonic() + timeout
     while not working.is_locked:
         try:
             working.acquire(timeout=0.05)
         except filelock.Timeout:
             if time.monotonic() > deadline:
-                raise _still_at_work(layout, timeout) from None
+                raise _timeout_error(layout, timeout) from None
             request_stop(layout)
             wake(layout)
     try:
@@ -140,7 +148,7 @@ def paused(layout: Layout, timeout: float) -> Iterator[None]:
         working.release()
 
 
-def _still_at_work(layout: Layout, timeout: float) -> ObserversError:
+def _timeout_error(layout: Layout, timeout: float) -> ObserversError:
     daemon = running(layout)
     kill = f", or end it with: kill -9 {daemon.pid} (no event is lost)" if daemon else ""
     return ObserversError(f"The daemon is still at work after {timeout:g} s. Try again{kill}.")
@@ -155,7 +163,7 @@ def _drain(layout: Layout, deadline: float) -> None:
         raise ObserversError(f"The daemon failed. See {layout.start_log} and {layout.log}.")
 
 
-def _held(lock: Path) -> bool:
+def _is_locked(lock: Path) -> bool:
     import filelock
 
     try:

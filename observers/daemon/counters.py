@@ -1,4 +1,4 @@
-"""Counts that a shell can add to and a full disk cannot stop: each is the length of a file."""
+"""Counters stored as the length of a file, so that they work from a shell and on a full disk."""
 
 import os
 from contextlib import suppress
@@ -7,24 +7,24 @@ from pathlib import Path
 from observers.util import files
 
 
-def add(tally: Path, number: int = 1) -> None:
-    with suppress(OSError), open(tally, "ab", buffering=0, opener=files.private) as file:
+def add(counter: Path, number: int = 1) -> None:
+    with suppress(OSError), open(counter, "ab", buffering=0, opener=files.private) as file:
         left = number
         with suppress(OSError):
             left -= file.write(b"." * number)
         if left:
-            # A hole takes no room. Unlike appending, it may miss another process's count.
+            # A sparse extension needs no disk space, but may lose a concurrent increment.
             file.truncate(os.fstat(file.fileno()).st_size + left)
 
 
-def read(tally: Path) -> int:
+def read(counter: Path) -> int:
     try:
-        return tally.stat().st_size
+        return counter.stat().st_size
     except OSError:
         return 0
 
 
-def reset(tally: Path) -> None:
-    """Keep the file, since a full disk may not allow a new one."""
+def reset(counter: Path) -> None:
+    """Set the counter to zero. Keep its file, since a full disk may not allow a new one."""
     with suppress(OSError):
-        os.truncate(tally, 0)
+        os.truncate(counter, 0)

@@ -1,4 +1,4 @@
-"""From the spool to the projects, a committed batch at a time."""
+"""Reading payloads from the spool, committing their events in batches, and routing to projects."""
 
 import time
 from collections import defaultdict
@@ -12,42 +12,42 @@ from observers.daemon import checkpoint, counters, outbox, spool
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.project import LiveProject, ProjectBatch
-from observers.daemon.sessions import LiveSessions, NotYet
+from observers.daemon.sessions import LiveSessions, PayloadHeld
 from observers.daemon.spool import SpoolFile
 from observers.errors import format_traceback
 from observers.paths import Project
 from observers.util import files, log
 
 _BATCH_FILES, _BATCH_BYTES = 500, 8 << 20
-# A project keeps a few descriptors for its journal, and more for moments. Workers take half.
+# A project holds a few descriptors for its journal, and briefly more. Workers take half the limit.
 _DESCRIPTORS_PER_PROJECT = 16
-_ROOM_SECONDS = 1.0
+_SLOT_WAIT_SECONDS = 1.0
 
 
 class Delivery:
-    """Only the holder of the `working` lock may have one."""
+    """The path from the spool to the projects. Only the `working` lock's holder may have one."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._state, self._saver = checkpoint.load(layout), checkpoint.Saver(layout)
         self.sessions = LiveSessions(self._state.hosts, layout)
         self._projects: dict[str, LiveProject] = {}
-        #: What has come for projects that wait for a place, in the order that they came.
+        #: The batches of projects that wait for one of the `max_projects` slots, oldest first.
         self._unopened: dict[str, list[ProjectBatch]] = {}
-        #: When the first of those is opened even without a place.
+        #: When the first of those is opened even without a free slot.
         self._open_at = 0.0
-        #: The projects that are being closed to make room, and still hold their places.
-        self._leaving: list[Future[None]] = []
+        #: The projects that are being closed to make room, and still hold their slots.
+        self._evicting: list[Future[None]] = []
         #: The time of the first payload that the last round left in the spool.
         self._held_from: int | None = None
-        #: Whether a turn's end, a payload behind it or a project's place is due within moments.
+        #: Whether to poll again soon: for a turn's end, a held payload or a project's slot.
         self.is_waiting = False
         self._closing = ThreadPoolExecutor(16)
         self._max_projects = DaemonConfig().max_projects
 
     def configure(self, config: DaemonConfig) -> None:
         self._max_projects = config.max_projects
-        self.sessions.following.timeout = timedelta(seconds=config.token_wait_seconds)
+        self.sessions.poller.timeout = timedelta(seconds=config.token_wait_seconds)
 
     def recover(self) -> None:
         """Finish what an earlier daemon left undone."""
@@ -64,9 +64,9 @@ class Delivery:
         spool.prune_aside(self._layout)
 
     def drain(self) -> bool:
-        """Deliver every whole payload that waits now, and then what transcripts add to them.
+        """Deliver every complete payload in the spool, and then new events from transcripts.
 
-        Say whether there was anything.
+        Return whether there was anything to deliver.
         """
         worked, now = False, datetime.now(UTC)
         self._held_from = None
@@ -82,12 +82,12 @@ class Delivery:
                         for arrival in self.sessions.translate(file, *content):
                             arrivals.append(arrival)  # One by one: a later fault must lose none.
                         used.append(file)
-                except NotYet:
+                except PayloadHeld:
                     self._held_from = self._held_from or file.mtime_ns
                 except Exception as error:
                     cause = error if isinstance(error, ValueError) else format_traceback(error)
                     spool.set_aside(self._layout, file, str(cause))
-        arrivals += self.sessions.follow(now)  # In the last batch, as a commit is dear.
+        arrivals += self.sessions.follow(now)  # In the last batch, as a commit is slow.
         if used or arrivals:
             self._commit(used, arrivals)
         self._open_projects()
@@ -96,12 +96,12 @@ class Delivery:
         return worked or bool(used or arrivals)
 
     def crash(self, sessions: Iterable[tuple[str, str]]) -> None:
-        """End sessions whose hosts have gone."""
+        """End, as crashed, the sessions whose agents' processes have exited."""
         if arrivals := [self.sessions.crash(*key, datetime.now(UTC)) for key in sessions]:
             self._commit([], arrivals)
 
-    def retire(self, idle_seconds: float) -> bool:
-        """Close the projects that have been quiet for so long, and say whether none is left."""
+    def close_idle(self, idle_seconds: float) -> bool:
+        """Close the projects that have been idle for so long. Return whether none is left."""
         for root, project in list(self._projects.items()):
             if time.monotonic() - project.used > idle_seconds and project.is_quiet():
                 self._closing.submit(self._projects.pop(root).finish)
@@ -139,36 +139,37 @@ class Delivery:
         by_project = defaultdict(list)
         for arrival in arrivals:
             by_project[arrival.project].append(arrival)
-        batch.owed_to = set(by_project)
+        batch.pending_projects = set(by_project)
         for root, theirs in by_project.items():
             share = ProjectBatch(batch, theirs, batch.size * len(theirs) // len(arrivals))
             if root in self._projects:
                 self._projects[root].add(share)
                 continue
             if not self._unopened:
-                self._open_at = time.monotonic() + _ROOM_SECONDS
+                self._open_at = time.monotonic() + _SLOT_WAIT_SECONDS
             self._unopened.setdefault(root, []).append(share)
         self._open_projects()
 
     def _open_projects(self) -> None:
-        """Give waiting projects the places of the least recently used quiet ones, and never wait.
+        """Open waiting projects, evicting the least recently used quiet ones. Never blocks.
 
-        Closing a busy one could lose its events. If all stay busy, the limit gives way.
+        Closing a busy one could lose its events, so if all stay busy the limit is exceeded.
         """
         if not self._unopened:
             return
-        most = min(self._max_projects, files.descriptor_limit() // _DESCRIPTORS_PER_PROJECT)
-        if (excess := len(self._projects) + len(self._unopened) - most) > 0:
+        limit = min(self._max_projects, files.descriptor_limit() // _DESCRIPTORS_PER_PROJECT)
+        excess = len(self._projects) + len(self._unopened) - limit
+        if excess > 0:
             quiet = [(each.used, root) for root, each in self._projects.items() if each.is_quiet()]
             for _, root in sorted(quiet)[:excess]:
-                self._leaving.append(self._closing.submit(self._projects.pop(root).finish))
-        self._leaving = [closing for closing in self._leaving if not closing.done()]
+                self._evicting.append(self._closing.submit(self._projects.pop(root).finish))
+        self._evicting = [closing for closing in self._evicting if not closing.done()]
         for root in list(self._unopened):
-            full = len(self._projects) + len(self._leaving) >= most
+            full = len(self._projects) + len(self._evicting) >= limit
             if full and time.monotonic() < self._open_at:
                 return
             self._projects[root] = self._open(root, self._unopened.pop(root))
-            self._open_at = time.monotonic() + _ROOM_SECONDS
+            self._open_at = time.monotonic() + _SLOT_WAIT_SECONDS
 
     def _open(self, root: str, shares: list[ProjectBatch]) -> LiveProject:
         found = Project(Path(root), self._layout.folders)

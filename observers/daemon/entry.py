@@ -27,7 +27,7 @@ def main() -> None:
     # Whatever fails here, the agent carries on, and each of the other steps is still taken.
     with suppress(Exception):
         if "--gate" in options:
-            gated = gate.judge(host, payload, fields["event"], layout.folders, os.environ)
+            gated = gate.check(host, payload, fields["event"], layout.folders, os.environ)
     if gated is not None:
         fields["gate"] = gated.encode()
     with suppress(OSError):

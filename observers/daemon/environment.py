@@ -1,4 +1,4 @@
-"""The little that the daemon and shell hooks get of an agent's environment, which holds keys."""
+"""The few variables that the daemon and shell hooks inherit. An agent's environment holds keys."""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ DESKTOP = (
 
 
 def no_project(folders: Folders) -> Project:
-    """Return the view from the home folder, from which all of our files are the user's."""
+    """Return the home folder as a project, so that none of our files counts as a project's."""
     return Project(folders.home, folders)
 
 
@@ -30,7 +30,7 @@ def for_daemon(folders: Folders, given: Mapping[str, str]) -> dict[str, str]:
     # Windows starts no Python without SYSTEMROOT.
     names = ("TZ", "SYSTEMROOT")
     kept = {name: given[name] for name in names if name in given}
-    return {**kept, **_fixed(folders), "PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
+    return {**kept, **_folder_variables(folders), "PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
 
 
 def for_shell_hooks(project: Project, given: Mapping[str, str]) -> dict[str, str]:
@@ -39,17 +39,17 @@ def for_shell_hooks(project: Project, given: Mapping[str, str]) -> dict[str, str
     path = os.pathsep.join(
         folder
         for folder in kept.get("PATH", "").split(os.pathsep)
-        if os.path.isabs(folder) and not _is_projects(Path(folder), project)
+        if os.path.isabs(folder) and not _is_in_project(Path(folder), project)
     )
-    return {**kept, **_fixed(project.folders), "PATH": path or SYSTEM_PATH}
+    return {**kept, **_folder_variables(project.folders), "PATH": path or SYSTEM_PATH}
 
 
-def _is_projects(folder: Path, project: Project) -> bool:
+def _is_in_project(folder: Path, project: Project) -> bool:
     """A link in the project is the project's, wherever it points today."""
     return any(project.owns(path) for path in (folder, *folder.parents))
 
 
-def _fixed(folders: Folders) -> dict[str, str]:
+def _folder_variables(folders: Folders) -> dict[str, str]:
     """Return the variables by which a child that runs `observers` finds the same folders."""
     places = {"XDG_CONFIG_HOME": folders.config, "XDG_STATE_HOME": folders.state}
     found = {name: str(folder.parent) for name, folder in places.items() if folder.name == APP}

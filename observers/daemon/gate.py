@@ -16,7 +16,7 @@ from observers.paths import Folders, Project
 
 
 class GateResult(msgspec.Struct, frozen=True):
-    """What the gate tells the daemon, which then does not run the same hooks again."""
+    """The gate's verdict. It goes to the daemon, which then does not run the same hooks again."""
 
     denial: str | None = None
     #: The name and the error of each hook that failed.
@@ -30,7 +30,7 @@ class GateResult(msgspec.Struct, frozen=True):
         return msgspec.json.decode(text, type=cls)
 
 
-def judge(
+def check(
     host: Host, data: bytes, name: str, folders: Folders, given: Mapping[str, str]
 ) -> GateResult | None:
     """Run the hooks in file order until one denies. `None` if the payload starts no tool call.
@@ -40,7 +40,8 @@ def judge(
     from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
 
     try:
-        translator = Translator(sender(host, payload := parse(data)))
+        payload = parse(data)
+        translator = Translator(sender(host, payload))
         said, _ = translator.read(payload, name or None)
         event = translator.announced(said, key=f"gate-{os.urandom(8).hex()}")
         if event is None:
@@ -65,7 +66,7 @@ def judge(
 
 
 def refusal(host: Host, data: bytes, reason: str) -> str:
-    """Return what `host`'s hook prints to deny the call, in the words of the agent that ran it."""
+    """Return what `host`'s hook prints to deny the call, in the format of the agent that ran it."""
     return json.dumps(sender(host, parse(data)).denial(reason))
 
 

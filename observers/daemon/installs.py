@@ -12,7 +12,7 @@ VERSION = 1
 
 
 class Installed(msgspec.Struct):
-    """What `uninstall` cannot tell from a settings file: what was there before us."""
+    """What a settings file held before `install`, so that `uninstall` can restore it."""
 
     host: str
     existed: bool = True

@@ -1,7 +1,7 @@
 """Starting the daemon: in a session of its own, away from the project, with a clean environment.
 
-The hook runs this with the agent's environment. The daemon is a new program image that never
-held it.
+The hook runs this with the agent's environment. The daemon is a separate process, so that
+environment is never in its memory.
 """
 
 import os
@@ -23,7 +23,8 @@ def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess
     with open(layout.start_log, "wb") as log, ExitStack() as stack:
         # What hooks have put in this pipe lasts only while somebody has it open.
         inherited = []
-        if (pipe := variables.open_pipe(layout)) is not None:
+        pipe = variables.open_pipe(layout)
+        if pipe is not None:
             stack.callback(os.close, pipe)
             inherited.append(pipe)
         return subprocess.Popen(
@@ -39,7 +40,7 @@ def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess
 
 
 def migrate_hooks(layout: Layout) -> None:
-    """If another release wrote the hooks, have them brought up to date, and wait for that."""
+    """Update the installed hooks if another release wrote them. Blocks until that is done."""
     if read_installs(layout).release != __version__:
         with suppress(OSError, subprocess.TimeoutExpired):
             command = python.command("observers.install.migrate", *layout.arguments())

@@ -21,7 +21,7 @@ class Layout:
         self.daemon = folders.state / "daemon"
         #: A named pipe. Writing to it wakes the daemon, and fails if there is none.
         self.wake = self.daemon / "wake"
-        #: Held by the daemon that takes new payloads, and by the one that may touch its state.
+        #: The daemon that takes new payloads holds `serving`. Changing its files needs `working`.
         self.serving = self.daemon / "serving.lock"
         self.working = self.daemon / "working.lock"
         self.identity = self.daemon / "identity.json"
@@ -30,7 +30,7 @@ class Layout:
         #: The checkpoint's large values.
         self.large = self.daemon / "large"
         self.outbox = self.daemon / "outbox"
-        #: The spool's bound in KiB, a mark that it is passed, and a byte for each payload lost.
+        #: The spool's limit in KiB, a flag that it is exceeded, and a byte for each payload lost.
         self.limit = self.daemon / "limit"
         self.full = self.daemon / "full"
         self.dropped = self.daemon / "dropped"
@@ -52,7 +52,7 @@ class Layout:
         return self.scripts / (f"observers-{host}-gate.sh" if gate else f"observers-{host}.sh")
 
     def arguments(self) -> list[str]:
-        """Name our folders to another process, whose environment must have no say in them."""
+        """Return our folders as arguments for a child, which must not trust its environment."""
         return [str(folder) for folder in astuple(self.folders)]
 
     @classmethod

@@ -34,7 +34,7 @@ class Arrival(NamedTuple):
 class _Stored(msgspec.Struct):
     version: int
     arrivals: list[tuple[str, list[tuple[str, bytes]], Mapping[str, str], GateResult | None]]
-    #: The `cwd` of each arrival. Version 0.1.0 kept none.
+    #: The `cwd` of each arrival. Older files lack it.
     cwds: list[str] = []
 
 
@@ -50,7 +50,7 @@ class Batch:
         #: Whether the next daemon would find it.
         self.committed = False
         #: The roots of the projects that are not yet done with it.
-        self.owed_to: set[str] = set()
+        self.pending_projects: set[str] = set()
 
     def write(self, arrivals: list[Arrival]) -> None:
         """Store the batch. That need not be atomic, as it counts only once it is committed."""
@@ -86,10 +86,10 @@ class Batch:
             file.write(key + b"\0")
         return True
 
-    def settle(self, project: str) -> None:
+    def release(self, project: str) -> None:
         """Note that a project is done with the batch, and erase it after the last."""
-        self.owed_to.discard(project)
-        if not self.owed_to:
+        self.pending_projects.discard(project)
+        if not self.pending_projects:
             self.erase()
 
     def erase(self) -> None:
@@ -107,7 +107,8 @@ def undelivered(layout: Layout, committed: int) -> Iterator[tuple[Batch, list[Ar
     """Yield the batches up to number `committed`, and erase what was left half done."""
     for number in numbers(layout):
         batch = Batch(layout, number)
-        if number <= committed and (arrivals := batch.read()):
+        arrivals = batch.read() if number <= committed else []
+        if arrivals:
             yield batch, arrivals
         else:
             batch.erase()

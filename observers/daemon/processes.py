@@ -1,4 +1,7 @@
-"""Looking at others' processes. Only Linux tells more than whether one is still there."""
+"""Inspecting other processes: whether an agent still runs, and which children it has started.
+
+On systems other than Linux, we can only learn whether a process exists.
+"""
 
 import os
 import re
@@ -8,15 +11,21 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from observers.daemon import processes
-
 _HAS_PROC = os.path.exists("/proc/self/stat")
+#: An agent starts all of an event's hooks within this time.
+_HOOK_SPREAD = timedelta(seconds=0.5)
+#: The longest that an agent lets a hook run by default.
+_HOOK_TIMEOUT = timedelta(minutes=10)
+#: How much earlier than its announcement a command may seem to have started.
+_COMMAND_SLACK = timedelta(milliseconds=50)
+#: Start times are rounded down to clock ticks. Adding this keeps a start after its request.
+_TICK_ROUNDING = timedelta(milliseconds=20)
 
 
 def birth(pid: int) -> str | None:
-    """Return a value that no later process of this id shares, or `None` if it has ended.
+    """Return a process's start time, which tells it from a later one of the same id.
 
-    Where the system will not say, the value is empty.
+    Return `None` if it has ended, and an empty string if the system gives no start time.
     """
     try:
         if _HAS_PROC:
@@ -34,14 +43,14 @@ def birth(pid: int) -> str | None:
     return ""
 
 
-def command(pid: int) -> list[str]:
+def command_line(pid: int) -> list[str]:
     """Return the words of a process's command line."""
     with suppress(OSError):
         return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")
     return []
 
 
-def children(pid: int) -> Iterator[tuple[int, datetime]]:
+def _children(pid: int) -> Iterator[tuple[int, datetime]]:
     """Yield each running child of a process, and when it started."""
     found = []
     with suppress(OSError):
@@ -54,30 +63,24 @@ def children(pid: int) -> Iterator[tuple[int, datetime]]:
             yield child, datetime.fromtimestamp(boot + int(ticks) / os.sysconf("SC_CLK_TCK"), UTC)
 
 
-#: An agent starts all of an event's hooks together, and by default gives them ten minutes.
-_TOGETHER, _LONGEST_HOOK = timedelta(seconds=0.5), timedelta(minutes=10)
-#: The system gives a process's start in whole ticks. It must not seem earlier than its request.
-_ROUNDED_DOWN = timedelta(milliseconds=20)
-
-
 def runs_hook(pid: int, at: datetime) -> bool:
-    """Say whether a process that the agent started along with our hook of that time still runs."""
-    if datetime.now(UTC) - at > _LONGEST_HOOK:
+    """Say whether agent `pid` still runs a child that it started with our hook at time `at`."""
+    if datetime.now(UTC) - at > _HOOK_TIMEOUT:
         return False
     # An agent that is a container's first process adopts the daemon that our hook starts.
-    others = (started for child, started in processes.children(pid) if child != os.getpid())
-    return any(abs(started - at) < _TOGETHER for started in others)
+    others = (started for child, started in _children(pid) if child != os.getpid())
+    return any(abs(started - at) < _HOOK_SPREAD for started in others)
 
 
 def command_start(pid: int, command: object, announced: datetime) -> datetime | None:
     """Return when the agent started a shell command that it announced, if that is running."""
     wanted = _letters(str(command or ""))
-    for child, started in processes.children(pid) if wanted else ():
-        if started >= announced - _TOGETHER / 10:
-            # The shell's line quotes the command, until the last part of that replaces the shell.
-            running = _letters("".join(processes.command(child)))
+    for child, started in _children(pid) if wanted else ():
+        if started >= announced - _COMMAND_SLACK:
+            # The shell's arguments contain the command, until the shell execs its last part.
+            running = _letters("".join(command_line(child)))
             if running and (wanted in running or wanted.endswith(running)):
-                return started + _ROUNDED_DOWN
+                return started + _TICK_ROUNDING
     return None
 
 

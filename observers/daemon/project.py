@@ -29,7 +29,7 @@ _JOURNAL_SECONDS = 40
 _UNJOURNALLED_KEPT = 64
 _DESKTOPS_KEPT = 1000
 # Some changes show in no file that is watched, such as a skill's first `runtime_hooks` line.
-_BEGINNINGS = (events.SessionStart, events.SessionRestore, events.BeforeConversationTurn)
+_FULL_REFRESH_EVENTS = (events.SessionStart, events.SessionRestore, events.BeforeConversationTurn)
 
 
 class ProjectBatch(NamedTuple):
@@ -74,15 +74,16 @@ class LiveProject(Lane[ProjectBatch]):
             if not journalled:
                 self._keep_for_next_daemon(share)
             elif loaded.crowded or loaded.backlog >= MAX_BATCHES:
-                # The outbox has a bound too. These are in memory alone, and lost if we are killed.
-                self._give_up(share, self._layout.unconfirmed)
+                # The outbox is full. These now live only in memory, and are lost if we are killed.
+                self._drop_from_outbox(share, self._layout.unconfirmed)
             else:
                 loaded.put(share.batch, share.size)
 
     def is_quiet(self) -> bool:
-        if (loaded := self._loaded) is None:
+        loaded = self._loaded
+        if loaded is None:
             return not self.backlog
-        # A call that keeps setting another must not keep the daemon for ever.
+        # A timer that keeps setting another must not keep the daemon alive for ever.
         in_time = time.monotonic() - self.used < MAX_LATER_SECONDS + 60
         return not (self.backlog or loaded.backlog or (in_time and loaded.runtime.waiting))
 
@@ -95,15 +96,15 @@ class LiveProject(Lane[ProjectBatch]):
 
     def _keep_for_next_daemon(self, share: ProjectBatch) -> None:
         if not share.batch.committed:
-            self._give_up(share, self._layout.unwritten)
+            self._drop_from_outbox(share, self._layout.unwritten)
             return
         self._unjournalled.append(share)
         if len(self._unjournalled) > _UNJOURNALLED_KEPT:
-            self._give_up(self._unjournalled.popleft(), self._layout.unwritten)
+            self._drop_from_outbox(self._unjournalled.popleft(), self._layout.unwritten)
 
-    def _give_up(self, share: ProjectBatch, count: Path) -> None:
-        counters.add(count, len(share.arrivals))
-        share.batch.settle(str(self._project.root))
+    def _drop_from_outbox(self, share: ProjectBatch, counter: Path) -> None:
+        counters.add(counter, len(share.arrivals))
+        share.batch.release(str(self._project.root))
 
 
 def _first_desktop(shares: list[ProjectBatch]) -> Mapping[str, str]:
@@ -120,7 +121,7 @@ class _ProjectRuntime(Lane[Batch]):
         super().__init__("outbox")
         self._root = str(project.root)
         self._project = project
-        #: Each session's desktop variables. For what has no session, those that came last.
+        #: Each session's desktop variables. The key `None` holds the latest ones.
         self._desktops: dict[str | None, Mapping[str, str]] = {None: desktop}
         self.runtime = Relay(project, desktops=self._desktop_of, environments=environments)
         self._shell = ShellQueue(project, self.runtime)
@@ -131,7 +132,9 @@ class _ProjectRuntime(Lane[Batch]):
         sent = [(e, a, share.batch) for share in shares for a in share.arrivals for e in a.events]
         if not self._fresh:
             self._desktops[None] = _first_desktop(shares)
-            self.runtime.refresh(thorough=any(isinstance(e, _BEGINNINGS) for e, _, _ in sent))
+            self.runtime.refresh(
+                thorough=any(isinstance(e, _FULL_REFRESH_EVENTS) for e, _, _ in sent)
+            )
         self._fresh = False
         self._shell.refresh()
         for given, arrival, batch in sent:
@@ -151,11 +154,11 @@ class _ProjectRuntime(Lane[Batch]):
         return for_shell_hooks(self._project, self._desktops.get(session_id, {}))
 
     def consume(self, batch: list[Batch]) -> None:
-        # However long it takes: what a slow skill has not had must outlive a `kill -9`.
+        # No timeout: a batch must stay in the outbox until a slow skill has had it, for `kill -9`.
         self.runtime.flush(None)
         self._shell.wait(float("inf"))
         for delivered in batch:
-            delivered.settle(self._root)
+            delivered.release(self._root)
 
     def finish(self, deadline: float) -> None:
         self._shell.finish(deadline)

@@ -1,4 +1,4 @@
-"""Erasing from the daemon's files what `observers purge` means. The daemon must be paused."""
+"""The part of `observers purge` that erases from the daemon's files. The daemon must be paused."""
 
 import os
 from contextlib import suppress
@@ -13,9 +13,9 @@ from observers.journal.reader import Query
 def purge_files(layout: Layout, query: Query, sessions: set[str], began_ns: int) -> set[str]:
     """Erase what `query` covers, and return the open sessions that were forgotten.
 
-    `sessions` are those that the journal had of it. A payload from after `began_ns` is new.
+    `sessions` are those that `query` matched in the journal. Payloads after `began_ns` are kept.
     """
-    # First what needs no room on the disk. These hold text that cannot be told apart by session.
+    # Start with steps that need no disk space. These files mix sessions, so erase them whole.
     spool.prune_aside(layout, keep=0)
     for path in layout.daemon.glob(f"{layout.log.name}.*"):
         path.unlink(missing_ok=True)
@@ -44,16 +44,16 @@ def session_names(layout: Layout) -> set[str]:
 
 
 def _forget(host: HostState, query: Query, sessions: set[str]) -> list[str]:
-    """Drop whole sessions. One that goes on is then like one whose start we missed."""
+    """Drop whole sessions. One that continues is then treated as if we had missed its start."""
     gone = []
     for name, session in host.sessions.items():
         origin = host.origins.get(name)
         if origin is None:
-            meant = name in sessions or query in (Query(), Query(session=name))
+            covered = name in sessions or query in (Query(), Query(session=name))
         else:
             starts = [each.started for each in (session.turn, *session.agents.values()) if each]
-            meant = query.covers(name, origin.project, min(filter(None, [origin.seen, *starts])))
-        if meant:
+            covered = query.covers(name, origin.project, min(filter(None, [origin.seen, *starts])))
+        if covered:
             gone.append(name)
     for name in gone:
         del host.sessions[name]
@@ -69,10 +69,10 @@ def _without_covered(arrival: Arrival, query: Query) -> Arrival:
 def _purge_spool(layout: Layout, query: Query, sessions: set[str], began_ns: int) -> None:
     """Erase the payloads that no daemon could take, as on a full disk."""
     names = [*sessions, query.session, query.project, *query.worktrees]
-    marks = [os.fsencode(name) for name in names if name]
+    needles = [os.fsencode(name) for name in names if name]
     for file in spool.pending(layout):
         if file.mtime_ns < began_ns and (query.before is None or file.at < query.before):
             content = (layout.spool / file.name).read_bytes()
             is_narrowed = query.session is not None or query.project is not None
-            if not is_narrowed or any(mark in content for mark in marks):
+            if not is_narrowed or any(needle in content for needle in needles):
                 spool.remove(layout, file)

@@ -1,4 +1,4 @@
-"""The daemon: one for each user, started by a hook, and gone again after a quiet spell.
+"""The daemon: one for each user, started by a hook. It exits when it has been idle for a while.
 
 Usage: python -m observers.daemon.server HOME CONFIG STATE SITE
 """
@@ -26,13 +26,13 @@ from observers.daemon.spool import GRACE_SECONDS
 from observers.errors import format_traceback
 from observers.util import files, log
 
-_POLL = 0.05
+_FAST_POLL_SECONDS = 0.05
 # We tend to wake on the hook's processor. Working before it has exited made it 40% slower.
-_COURTESY = 0.003
-# A commit costs as much as ten payloads, so those that follow hard on one share the next. Each
-# hook of a round adds a pause before the next round, up to a limit: a hook that finds eight
-# payloads waiting has the spool weighed, which takes several processes.
-_PACE, _SLOWEST_PACE = 0.03, 0.09
+_HOOK_EXIT_SECONDS = 0.003
+# A commit costs as much as ten payloads, so we pause to let a burst of them share one. Each hook
+# of a round lengthens the pause before the next round. The pause has a limit, because a hook that
+# finds eight payloads waiting measures the spool's size, which takes several processes.
+_PAUSE_PER_HOOK, _MAX_PAUSE = 0.03, 0.09
 _HANDOVER_SECONDS = 60
 
 
@@ -55,12 +55,12 @@ class WakePipe:
 
     def wait(self, timeout: float) -> None:
         if self._descriptor is None:
-            time.sleep(_POLL)
+            time.sleep(_FAST_POLL_SECONDS)
         elif select.select([self._descriptor], [], [], timeout)[0]:
-            time.sleep(max(_COURTESY, self._next_round - time.monotonic()))
+            time.sleep(max(_HOOK_EXIT_SECONDS, self._next_round - time.monotonic()))
             with suppress(BlockingIOError):
                 hooks = len(os.read(self._descriptor, 1 << 16))
-                self._next_round = time.monotonic() + min(hooks * _PACE, _SLOWEST_PACE)
+                self._next_round = time.monotonic() + min(hooks * _PAUSE_PER_HOOK, _MAX_PAUSE)
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -86,20 +86,20 @@ class Daemon:
         if self._delivery.sessions.variables.granted:
             launch.migrate_hooks(self._layout)
         self._delivery.recover()
-        active = chores_at = time.monotonic()
+        active = housekeeping_at = time.monotonic()
         while not (self._signalled or control.stop_requested(self._layout)):
             if self._delivery.drain():
                 active = time.monotonic()
-            if time.monotonic() >= chores_at:
-                chores_at = time.monotonic() + self._config.poll_seconds / 2
-                if not self._do_chores(time.monotonic() - active):
+            if time.monotonic() >= housekeeping_at:
+                housekeeping_at = time.monotonic() + self._config.poll_seconds / 2
+                if not self._housekeeping(time.monotonic() - active):
                     return
-            pipe.wait(self._pause())
+            pipe.wait(self._poll_interval())
 
-    def _pause(self) -> float:
+    def _poll_interval(self) -> float:
         """Return how long to wait for a hook before looking at the transcripts again."""
         if self._delivery.is_waiting:
-            return _POLL
+            return _FAST_POLL_SECONDS
         seconds = self._config.poll_seconds
         return seconds / 2 if self._delivery.sessions.is_busy() else seconds
 
@@ -109,9 +109,10 @@ class Daemon:
         deadline = time.monotonic() + max(GRACE_SECONDS, self._config.token_wait_seconds) + 0.2
         self._delivery.drain()
         while self._has_more() and time.monotonic() < deadline:
-            time.sleep(_POLL)
+            time.sleep(_FAST_POLL_SECONDS)
             self._delivery.drain()
-        if gone := gone | self._delivery.sessions.gone():
+        gone |= self._delivery.sessions.gone()
+        if gone:
             time.sleep(GRACE_SECONDS / 4)
             self._delivery.drain()
             self._delivery.crash(gone & self._delivery.sessions.gone())
@@ -126,8 +127,8 @@ class Daemon:
         self._signalled = True
         control.wake(self._layout)
 
-    def _do_chores(self, quiet_seconds: float) -> bool:
-        """Look after all but the spool, and say whether to carry on."""
+    def _housekeeping(self, quiet_seconds: float) -> bool:
+        """Detect crashes, reload the config and close idle projects. Return whether to go on."""
         layout, now = self._layout, time.monotonic()
         self._gone = {key: self._gone.get(key, now) for key in self._delivery.sessions.gone()}
         # A host may exit while its last hook is still writing.
@@ -139,12 +140,12 @@ class Daemon:
         if not layout.identity.exists() or self._is_outdated():
             return False
         self._announce_lacking()
-        unused = self._delivery.retire(self._config.idle_seconds)
+        unused = self._delivery.close_idle(self._config.idle_seconds)
         is_idle = unused and quiet_seconds > self._config.idle_seconds and not self._gone
         return not is_idle
 
     def _is_outdated(self) -> bool:
-        """Follow the config, and say whether a daemon started now would differ from this one."""
+        """Reload the config if it changed, and say whether another release has been installed."""
         folders = self._layout.folders
         paths = (folders.config_file, folders.trust_file, self._layout.installs, observers.__file__)
         stamps: list[object] = [files.stamp(path) for path in paths]
@@ -207,11 +208,11 @@ def main() -> None:
 def _take_over(
     layout: Layout, me: control.DaemonIdentity, serving: filelock.BaseFileLock, pipe: WakePipe
 ) -> bool:
-    """Become the daemon that serves, unless there is one that is as good as we are."""
+    """Take the `serving` lock, stopping a daemon of an older release. Return whether we hold it."""
     if _acquire(serving):
         return True
     other = control.running(layout)
-    if other and other.yields_to(me):
+    if other and other.is_older_than(me):
         deadline = time.monotonic() + _HANDOVER_SECONDS
         while not _acquire(serving) and time.monotonic() < deadline:
             if control.latest(layout) != other:
@@ -220,7 +221,7 @@ def _take_over(
             control.wake(layout)
         layout.stop.unlink(missing_ok=True)
         return serving.is_locked
-    # A hook may have taken our end of the pipe for the other's, just as that one left.
+    # The other may be exiting, while a hook that saw our open pipe started no daemon. Try again.
     pipe.close()
     if not _acquire(serving):
         return False

@@ -1,4 +1,4 @@
-"""The live sessions of every host: their projects, their translation, and their sudden ends."""
+"""The live sessions of every host: translating payloads, polling transcripts, finding crashes."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from observers.config import DaemonConfig
 from observers.daemon import processes
 from observers.daemon.checkpoint import HostState, Origin
 from observers.daemon.environment import DESKTOP
-from observers.daemon.following import Following
 from observers.daemon.gate import GateResult
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival
@@ -19,8 +19,10 @@ from observers.daemon.variables import AgentVariables
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
 from observers.hosts import DIALECTS, Translator, find_host, sender
-from observers.hosts.engine.payload import parse
-from observers.hosts.engine.state import Session
+from observers.hosts.engine import turn_end
+from observers.hosts.engine.payload import Envelope, parse
+from observers.hosts.engine.state import Session, Stop
+from observers.hosts.engine.step import Step
 from observers.paths import Project, marked_root
 from observers.util import identity, log
 from observers.util.values import as_text
@@ -29,7 +31,7 @@ _ENDED_KEPT = 100
 _FORGOTTEN_AFTER = timedelta(days=7)
 
 
-class NotYet(Exception):
+class PayloadHeld(Exception):
     """A payload must stay in the spool, because the end of a turn or session awaits its tokens."""
 
 
@@ -37,14 +39,14 @@ class LiveSessions:
     def __init__(self, hosts: dict[str, HostState], layout: Layout) -> None:
         self._hosts, self._folders = hosts, layout.folders
         self.variables = AgentVariables(layout)
-        self.following = Following()
+        self.poller = SessionPoller()
         #: The sessions of which a payload has been left in the spool since the last `follow`.
         self._held: set[tuple[str, str]] = set()
 
     def translate(
         self, file: SpoolFile, fields: Mapping[str, str], data: bytes
     ) -> Iterator[Arrival]:
-        """Yield what comes of a payload, or raise `NotYet`, or `ValueError` if it is of no use."""
+        """Yield a payload's events. Raises `PayloadHeld`, or `ValueError` if it is unusable."""
         self.variables.read_pipe()
         try:
             payload = parse(data)
@@ -57,19 +59,19 @@ class LiveSessions:
         session_id = said.session_id or ""
         known = state.origins.get(session_id)
         early = known and (
-            self.following.awaits_tokens(translator, session_id)
-            or self.following.awaits_rows(said, file.at)
+            self.poller.awaits_tokens(translator, session_id)
+            or self.poller.awaits_rows(said, file.at)
         )
-        # An agent that has gone writes no more, and with its last payload held it would be a crash.
+        # Never wait for an agent that has exited: a held last payload would look like a crash.
         if (host.name, session_id) in self._held or (early and not _is_gone(known)):
             self._held.add((host.name, session_id))
-            raise NotYet
+            raise PayloadHeld
         if said.starts and _is_gone(state.origins.get(session_id)):
             yield self.crash(host.name, session_id, file.at)
 
         gated = GateResult.decode(fields["gate"]) if "gate" in fields else None
         denial = gated.denial if gated else None
-        undecided = bool(known and self.following.hook_runs(state.sessions[session_id], known))
+        undecided = bool(known and self.poller.hook_runs(state.sessions[session_id], known))
         events = translator.apply(
             said,
             body,
@@ -91,32 +93,32 @@ class LiveSessions:
         self._follow_move(origin, roots)
         _note_process(origin, state.sessions[session_id], fields)
         origin.seen = file.at
-        origin.cwd = next(_usable(said.cwd, fields.get("cwd")), origin.cwd)
+        origin.cwd = next(_absolute_paths(said.cwd, fields.get("cwd")), origin.cwd)
         origin.desktop = {name: as_text(fields[name]) for name in DESKTOP if fields.get(name)}
         self.variables.note(session_id, origin.project, file.name, file.at, starts=said.starts)
         yield _arrival(origin, events, gated)
         if state.sessions[session_id].ended:
-            _retire(state, session_id)
+            _shrink_ended(state, session_id)
 
     def follow(self, at: datetime) -> Iterator[Arrival]:
-        """Yield what has happened with no hook, once the payloads from before `at` are taken."""
+        """Yield the events that no hook reports. Translate the payloads from before `at` first."""
         held, self._held = self._held, set()
-        self.following.forget_hooks(at)
+        self.poller.forget_hooks(at)
         for name, state in self._hosts.items():
             translator = Translator(DIALECTS[name], state.sessions, defer_turn_end=True)
             for session_id, origin in state.origins.items():
                 if origin.crashed or (name, session_id) in held:
                     continue
                 try:
-                    if events := self.following.look(translator, session_id, origin, at):
+                    if events := self.poller.poll(translator, session_id, origin, at):
                         yield _arrival(origin, events)
                 except Exception as error:
                     log.warn(f"Session {session_id} cannot be followed:\n{format_traceback(error)}")
 
     def is_stopping(self, at: datetime) -> bool:
-        """Say whether, at that time, the end of some turn was due within moments."""
-        recent = (self.following.is_recent(session, at) for session in self._open())
-        return any(recent) or self.following.is_watching_hooks()
+        """Say whether, at time `at`, some turn had stopped and its end was not yet emitted."""
+        recent = (self.poller.is_recent(session, at) for session in self._open())
+        return any(recent) or self.poller.is_watching_hooks()
 
     def is_busy(self) -> bool:
         """Say whether some agent is at work."""
@@ -138,7 +140,7 @@ class LiveSessions:
         state = self._hosts[host]
         origin, key = state.origins[session_id], f"crash-{os.urandom(8).hex()}"
         events = Translator(DIALECTS[host], state.sessions).crash(session_id, key=key, at=at)
-        # The session is kept a while, in case it is alive where we cannot see.
+        # Keep the session for a while, in case its agent is alive but invisible to us.
         origin.crashed, origin.crashed_at = True, at
         return _arrival(origin, events)
 
@@ -150,10 +152,10 @@ class LiveSessions:
                 if not alive and datetime.now(UTC) - origin.seen > _FORGOTTEN_AFTER:
                     only = Translator(DIALECTS[name], {session_id: state.sessions[session_id]})
                     yield _arrival(origin, only.finish(key=f"stale-{os.urandom(8).hex()}"))
-                    _retire(state, session_id)
+                    _shrink_ended(state, session_id)
 
     def _roots(self, *folders: str | None) -> Iterator[str]:
-        for folder in _usable(*folders):
+        for folder in _absolute_paths(*folders):
             yield as_text(str(Project.find(folder, self._folders).root))
 
     def _follow_move(self, origin: Origin, roots: Iterator[str]) -> None:
@@ -170,7 +172,7 @@ class LiveSessions:
                 return
 
 
-def _usable(*folders: str | None) -> Iterator[str]:
+def _absolute_paths(*folders: str | None) -> Iterator[str]:
     return (as_text(f) for f in folders if f and os.path.isabs(f) and "\0" not in f)
 
 
@@ -183,11 +185,11 @@ def _inode(folder: str) -> tuple[int, int] | None:
 
 
 def _arrival(origin: Origin, events: list[Event], gated: GateResult | None = None) -> Arrival:
-    placed = [_placed(event, origin.project) for event in events]
+    placed = [_with_origin(event, origin.project) for event in events]
     return Arrival(origin.project, placed, origin.desktop, gated, origin.cwd)
 
 
-def _placed(event: Event, project: str) -> Event:
+def _with_origin(event: Event, project: str) -> Event:
     if not isinstance(event, SessionStart | SessionRestore):
         return replace(event, project=project)
     user, machine, branch = identity.user(), identity.machine(), identity.branch(project)
@@ -195,10 +197,12 @@ def _placed(event: Event, project: str) -> Event:
 
 
 def _note_process(origin: Origin, session: Session, fields: Mapping[str, str]) -> None:
-    """Believe a process id that the host gave us, or a parent that two hooks had in common."""
+    """Record the agent's process id. It is certain if the host gave it, or two hooks share it."""
     given = fields.get("pid") or fields.get("parent") or ""
     pid = int(given) if given.isdecimal() and len(given) < 10 else None
-    session.note_process(lambda: processes.command(pid) if pid else [], changed=pid != origin.pid)
+    session.note_process(
+        lambda: processes.command_line(pid) if pid else [], changed=pid != origin.pid
+    )
     if pid != origin.pid:
         origin.pid, origin.certain = pid, bool(pid and fields.get("pid"))
         origin.birth = processes.birth(pid) if pid else None
@@ -213,7 +217,7 @@ def _is_gone(origin: Origin | None) -> bool:
     return now is None or now != origin.birth
 
 
-def _retire(state: HostState, session_id: str) -> None:
+def _shrink_ended(state: HostState, session_id: str) -> None:
     """Keep only enough to ignore a second end, and to notice a new model on resuming."""
     old = state.sessions.pop(session_id)
     del state.origins[session_id]
@@ -222,3 +226,72 @@ def _retire(state: HostState, session_id: str) -> None:
     )
     for stale in [key for key, session in state.sessions.items() if session.ended][:-_ENDED_KEPT]:
         del state.sessions[stale]
+
+
+class SessionPoller:
+    """Finds what happens between hooks: transcript rows, granted permissions and turns' ends.
+
+    A turn that has stopped ends after `timeout`, or sooner if its transcript says so. The timeout
+    does not start while a user's own hook for that stop still runs.
+    """
+
+    def __init__(self) -> None:
+        self.timeout = timedelta(seconds=DaemonConfig().token_wait_seconds)
+        #: When a user's hook was last seen running, by the key of the stop that it may overrule.
+        self._hook_seen: dict[str, datetime] = {}
+
+    def is_recent(self, session: Session, now: datetime) -> bool:
+        """Say whether the session's turn has stopped less than `timeout` ago."""
+        stop = _stop(session)
+        return bool(stop and stop.at and abs(now - stop.at) < self.timeout)
+
+    def forget_hooks(self, at: datetime) -> None:
+        """Forget the user's hooks that were last seen running `timeout` or more before `at`."""
+        self._hook_seen = {k: t for k, t in self._hook_seen.items() if at - t < self.timeout}
+
+    def is_watching_hooks(self) -> bool:
+        return bool(self._hook_seen)
+
+    def awaits_tokens(self, translator: Translator, session_id: str) -> bool:
+        """Say whether later payloads must wait, so that they come after the end of the turn."""
+        session = translator.sessions[session_id]
+        if not self.is_recent(session, datetime.now(UTC)):
+            return False
+        written = any(os.path.isfile(cursor.path) for cursor in session.cursors.values())
+        return written and translator.is_undecided(session_id)
+
+    def awaits_rows(self, said: Envelope, at: datetime) -> bool:
+        """Say whether a payload of that time must wait for rows that its agent has yet to save."""
+        return said.precedes_rows and abs(datetime.now(UTC) - at) < self.timeout
+
+    def hook_runs(self, session: Session, origin: Origin) -> bool:
+        """Say whether a user's hook for the turn's stop still runs, or did a moment ago."""
+        stop = _stop(session)
+        if not (stop and stop.at and origin.pid and origin.certain):
+            return False
+        if processes.runs_hook(origin.pid, stop.at):
+            self._hook_seen[stop.key] = datetime.now(UTC)
+        return stop.key in self._hook_seen
+
+    def poll(
+        self, translator: Translator, session_id: str, origin: Origin, at: datetime
+    ) -> list[Event]:
+        """Return a session's new events that no hook reports."""
+        session, key = translator.sessions[session_id], f"seen-{os.urandom(8).hex()}"
+        timed_out = not (self.hook_runs(session, origin) or self.is_recent(session, at))
+        events = translator.follow(session_id, key=key, at=at, timed_out=timed_out)
+        events += turn_end.end_cancelled(translator.host, session, key=f"{key}-cancelled", at=at)
+        for number, call in enumerate(session.calls.values()):
+            if not (call.asked and call.started and origin.pid and origin.certain):
+                continue
+            if began := processes.command_start(
+                origin.pid, call.arguments.get("command"), call.started
+            ):
+                step = Step(translator.host, session, f"{key}-allowed-{number}", min(began, at))
+                step.allow(call)
+                events += step.events
+        return events
+
+
+def _stop(session: Session) -> Stop | None:
+    return session.turn.stop if session.turn else None

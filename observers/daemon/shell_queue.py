@@ -19,7 +19,7 @@ from observers.util import files, log
 
 class _HookRun(NamedTuple):
     hook: ShellHook
-    #: Among the hooks of its event.
+    #: Its index among the hooks of its event.
     position: int
     event: Event
     desktop: Mapping[str, str]
@@ -33,14 +33,15 @@ class ShellQueue(Lane[_HookRun]):
 
     def __init__(self, project: Project, runtime: Relay) -> None:
         super().__init__("shell hooks")
-        self._project, self._failed = project, runtime.record_hook_failure
+        self._project, self._record_failure = project, runtime.record_hook_failure
         self._stop = threading.Event()
         self._stamp: object = None
         self._hooks: list[ShellHook] = []
 
     def refresh(self) -> None:
         """Read `hooks.yml` again if it has changed."""
-        if (stamp := files.stamp(self._project.folders.hooks_file)) != self._stamp:
+        stamp = files.stamp(self._project.folders.hooks_file)
+        if stamp != self._stamp:
             self._stamp, self._hooks = stamp, []
             for entry in read_shell_hooks(self._project):
                 if isinstance(entry, ShellHook):
@@ -55,13 +56,12 @@ class ShellQueue(Lane[_HookRun]):
         if arrival.gate and isinstance(event, events.BeforeToolExecution):
             for position, (name, error) in enumerate(arrival.gate.failures):
                 if batch.begin(event, position):
-                    self._failed(name, event, error)
+                    self._record_failure(name, event, error)
             return
         for position, hook in enumerate(each for each in self._hooks if each.kind is type(event)):
-            if not self.put(
-                _HookRun(hook, position, event, arrival.desktop, batch), len(repr(event))
-            ):
-                self._failed(hook.name, event, "not run: too many wait")
+            run = _HookRun(hook, position, event, arrival.desktop, batch)
+            if not self.put(run, len(repr(event))):
+                self._record_failure(hook.name, event, "not run: too many wait")
 
     def consume(self, batch: list[_HookRun]) -> None:
         [(hook, position, event, desktop, origin)] = batch
@@ -77,13 +77,13 @@ class ShellQueue(Lane[_HookRun]):
         elif self._stop.is_set():
             error = "it was ended when the daemon stopped"
         if not result.success:
-            self._failed(hook.name, event, error)
+            self._record_failure(hook.name, event, error)
 
     def finish(self, deadline: float) -> None:
         self.wait(deadline)
         if lost := self.discard():
             error = f"{lost:,} did not run before the daemon stopped"
-            self._failed(self.name, None, error)
+            self._record_failure(self.name, None, error)
         self._stop.set()
         self.close()
         self.join(time.monotonic() + 2)

@@ -48,7 +48,7 @@ class SpoolFile(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What tells it from every other payload, though process ids come round again."""
+        """A unique id of the payload, even though process ids are reused."""
         return f"{self.mtime_ns:x}-{self.name.partition('.')[2]}"
 
 
@@ -70,15 +70,15 @@ def write(layout: Layout, host: str, fields: Mapping[str, str], payload: bytes) 
 
 
 def pending(layout: Layout, reached_ns: int = 0) -> list[SpoolFile]:
-    """Return what waits, oldest first, with nothing missing from before the last of them.
+    """Return the spool's files, oldest first. No file older than the last one is left out.
 
     `reached_ns` is the time of the last file that was taken. A file that seems older still was
     written after the clock had been set back, and its process id gives it its place among the rest.
     """
     # One listing may show a new file and miss an older one. A second shows the older.
-    settled = set(names(layout))
+    first_listing = set(names(layout))
     found = []
-    for name in names(layout) if settled else ():
+    for name in names(layout) if first_listing else ():
         with suppress(OSError):
             status, pid = os.lstat(f"{layout.spool}/{name}"), f"{name}.".split(".")[1]
             number = int(pid) if pid.isdecimal() else 0
@@ -86,7 +86,7 @@ def pending(layout: Layout, reached_ns: int = 0) -> list[SpoolFile]:
     found.sort()
     set_back = sum(file.mtime_ns < reached_ns - _CLOCK_STEP_NS for file in found)
     found = list(heapq.merge(found[set_back:], found[:set_back], key=lambda file: file.pid))
-    while found and found[-1].name not in settled:
+    while found and found[-1].name not in first_listing:
         found.pop()
     return found
 
@@ -104,7 +104,7 @@ def read(layout: Layout, file: SpoolFile) -> tuple[dict[str, str], bytes] | None
     Raises `ValueError` if it will never be usable.
     """
     path = f"{layout.spool}/{file.name}"
-    # Asked first, because a hook may finish its file and end between the two looks.
+    # Check this before reading, or the hook could finish its file and exit in between.
     writing = file.pid and processes.birth(file.pid) is not None
     try:
         data = files.read_regular(path)
@@ -130,7 +130,7 @@ def remove(layout: Layout, file: SpoolFile) -> None:
 
 
 def set_aside(layout: Layout, file: SpoolFile, cause: str) -> None:
-    """Count an unusable file, and keep its start for whoever asks why."""
+    """Count an unusable file, and keep its first bytes for debugging."""
     if not file.size:  # Its hook could write nothing, as on a full disk.
         counters.add(layout.unwritten)
         with suppress(OSError):
@@ -161,8 +161,9 @@ def prune_aside(layout: Layout, keep: int = _ASIDE_FILES) -> int:
 
 
 def set_limit(layout: Layout, megabytes: float) -> None:
-    """Put the bound where a shell can read it."""
-    if _limit(layout) != (kibibytes := max(1, round(megabytes * 1024))) << 10:
+    """Write the spool's size limit to a file that the shell hook can read."""
+    kibibytes = max(1, round(megabytes * 1024))
+    if _limit(layout) != kibibytes << 10:
         files.write_atomic(layout.limit, b"%d\n" % kibibytes)
 
 

@@ -45,7 +45,7 @@ def ask_hooks(layout: Layout) -> set[str]:
     with suppress(OSError):
         if not names:
             layout.variable_names.unlink(missing_ok=True)
-        elif names != _asked(layout):
+        elif names != _listed_names(layout):
             files.write_atomic(layout.variable_names, f"{' '.join(names)}\n".encode(), sync=False)
     return set(names)
 
@@ -60,7 +60,7 @@ def open_pipe(layout: Layout) -> int | None:
 
 def send(layout: Layout, file_name: str, waiting: int) -> None:
     """Write this process's record, as the shell hook does. The pipe stays open until we exit."""
-    names = _asked(layout)
+    names = _listed_names(layout)
     pipe = open_pipe(layout) if names else None
     if pipe is None:
         return
@@ -71,7 +71,7 @@ def send(layout: Layout, file_name: str, waiting: int) -> None:
             os.write(pipe, b"\0<%s %d\0%s>%s\0" % (name, len(pairs), pairs, name))
 
 
-def _asked(layout: Layout) -> list[str]:
+def _listed_names(layout: Layout) -> list[str]:
     try:
         return files.read_regular(layout.variable_names).decode(errors="replace").split()
     except OSError:
@@ -79,14 +79,14 @@ def _asked(layout: Layout) -> list[str]:
 
 
 class _Period(NamedTuple):
-    """A session's time with one agent. `values` is `None` until a record has come from it."""
+    """The values that hold for a session from `since` on, or `None` until a record has come."""
 
     since: datetime
     values: Values | None
 
 
 class AgentVariables:
-    """What each session's agent has given. The daemon's main thread writes, and any may read."""
+    """Each session's granted variables. The daemon's main thread writes, and any may read."""
 
     def __init__(self, layout: Layout) -> None:
         self._pipe = open_pipe(layout)

@@ -1,1 +1,1 @@
-"""The past: importing what agents and colleagues have kept, and adding up what it cost."""
+"""Importing past sessions into the journal, from agents' transcripts and from exports."""

@@ -41,7 +41,8 @@ def merge(
                     rows += preparer.rows(_events(parse(line), line))
                 except ValueError as error:
                     outcome.problems.append(ImportProblem(name, str(error), number))
-            if (size := size + len(line)) > _BATCH_CHARACTERS or len(rows) == _BATCH_ROWS:
+            size += len(line)
+            if size > _BATCH_CHARACTERS or len(rows) == _BATCH_ROWS:
                 importer.merge(rows, outcome.added[name])
                 rows, size = [], 0
         importer.merge(rows, outcome.added[name])

@@ -1,4 +1,4 @@
-"""What an import came to."""
+"""The result of an import: what was found, what was added, and what could not be read."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import msgspec
 
 from observers.journal.imports import Added
 
-#: Is told how many bytes have been read, and of how many.
+#: A callback that gets the bytes read so far, and the total.
 Progress = Callable[[int, int], object]
 
 _COUNTED = {
@@ -27,7 +27,7 @@ class ImportProblem(msgspec.Struct):
 
 
 class ImportResult(msgspec.Struct):
-    #: How many files each origin has: a host, or an exported file. And how many were read.
+    #: How many files were found, and how many read, for each host or exported file.
     found: dict[str, int] = {}
     read: dict[str, int] = {}
     added: defaultdict[str, Added] = msgspec.field(default_factory=lambda: defaultdict(Added))

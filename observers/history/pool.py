@@ -1,4 +1,4 @@
-"""Doing jobs on several cores, in order, with few results in memory at a time."""
+"""A process pool that yields results in order, and holds few of them in memory at a time."""
 
 import gc
 import multiprocessing
@@ -17,8 +17,8 @@ from observers.errors import ObserversError
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 #: One process stores what these prepare, and it cannot keep up with more.
-_MOST = 3
-#: In a child, what it does with a job.
+_MAX_WORKERS = 3
+#: In a child process, the function to call for each job.
 _work: Callable[[Any], Any]
 
 
@@ -26,8 +26,8 @@ _work: Callable[[Any], Any]
 def results(
     work: Callable[[_Job], _Result], jobs: Sequence[_Job], parallel: bool, command: str
 ) -> Iterator[Iterator[_Result]]:
-    """Start on `jobs`, and give their results. This forks, so open no database before it."""
-    workers = min(os.cpu_count() or 1, _MOST)
+    """Run `work` on `jobs`, and give the results. This forks, so open no database before it."""
+    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
     if not parallel or workers == 1 or not hasattr(os, "fork"):
         yield map(work, jobs)
         return
@@ -37,23 +37,24 @@ def results(
     gc.set_threshold(100_000)
     # A spawned Python would first look for modules in the working directory, a project's.
     context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(workers, context, initializer=_begin, initargs=(work,))
-    # They work on while the caller waits for the disk. Each takes the memory of two results.
+    pool = ProcessPoolExecutor(workers, context, initializer=_init_worker, initargs=(work,))
+    # Jobs queued ahead keep workers busy while the caller waits for the disk. A worker uses as much
+    # memory as two results.
     ahead = 12 - 2 * workers
     waiting: deque[Future[_Result]] = deque()
 
     def in_order() -> Iterator[_Result]:
         for number in range(ahead, ahead + len(jobs)):
             result = waiting.popleft().result()
-            waiting.extend(pool.submit(_do, job) for job in jobs[number : number + 1])
+            waiting.extend(pool.submit(_run_job, job) for job in jobs[number : number + 1])
             yield result
 
     try:
-        # Python swallows a KeyboardInterrupt that comes during a fork, so Ctrl-C waits. The
-        # children never hear it.
+        # Python swallows a KeyboardInterrupt that comes during a fork, so block SIGINT meanwhile.
+        # The children keep it blocked.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            waiting.extend(pool.submit(_do, job) for job in jobs[:ahead])
+            waiting.extend(pool.submit(_run_job, job) for job in jobs[:ahead])
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
         yield in_order()
@@ -64,14 +65,14 @@ def results(
         pool.shutdown(cancel_futures=True)
 
 
-def _begin(work: Callable[[Any], Any]) -> None:
+def _init_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     os.nice(5)  # Or results pile up behind the one process that takes them.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
-def _do(job: object) -> Any:
+def _run_job(job: object) -> Any:
     return _work(job)
 
 

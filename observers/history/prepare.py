@@ -1,4 +1,4 @@
-"""From an event of the past to its row in the journal, as if it had been observed."""
+"""Converting imported events to journal rows, priced and redacted as live events are."""
 
 import time
 from datetime import datetime
@@ -12,7 +12,7 @@ from observers import events
 from observers.config import Config
 from observers.events import Event, codec
 from observers.journal.entries import IMPORTED, PAST, Seen
-from observers.journal.imports import Mark, TranscriptRows
+from observers.journal.imports import TranscriptRows, TranscriptState
 from observers.journal.rows import EntryRow, row_of
 from observers.paths import Project
 from observers.prices import Meter
@@ -25,7 +25,7 @@ _Redacted = dict[int, tuple[Any, Any]]
 
 
 class Preparer:
-    """Reads which skills are active, and runs none of them."""
+    """Makes the rows. It reads which skills are active, and runs none of them."""
 
     def __init__(self, here: Project, config: Config) -> None:
         self._content = config.content
@@ -42,18 +42,18 @@ class Preparer:
         }
 
     def parts(
-        self, read: list[tuple[Mark, list[Event]]], since: datetime | None
+        self, read: list[tuple[TranscriptState, list[Event]]], since: datetime | None
     ) -> list[TranscriptRows]:
-        """Prepare some of this user's transcripts, in whose events `project` is any folder."""
+        """Return the rows of each transcript. In the given events, `project` is the agent's cwd."""
         self._meter.forget()
-        wanted = [self._placed(found, since) for _, found in read]
+        wanted = [self._select_and_locate(found, since) for _, found in read]
         rows = iter(self.rows([*chain(*wanted)]))
         return [
-            TranscriptRows(mark, [*islice(rows, len(found))], [event.turn_id for event in found])
-            for (mark, _), found in zip(read, wanted, strict=True)
+            TranscriptRows(state, [*islice(rows, len(found))], [event.turn_id for event in found])
+            for (state, _), found in zip(read, wanted, strict=True)
         ]
 
-    def _placed(self, found: list[Event], since: datetime | None) -> list[Event]:
+    def _select_and_locate(self, found: list[Event], since: datetime | None) -> list[Event]:
         placed = [
             replace(event, event_id=PAST + event.event_id, project=self._root(event.project))
             for event in found
@@ -73,15 +73,17 @@ class Preparer:
         try:
             return row_of(Seen(event, labels), self._content, now, prices)
         except (UnicodeEncodeError, RecursionError):
-            return row_of(Seen(redact_event(_mended(event)), labels), self._content, now, prices)
+            return row_of(
+                Seen(redact_event(_made_encodable(event)), labels), self._content, now, prices
+            )
 
 
 def _redact(event: Event, done: _Redacted) -> Event:
     try:
         return redact_event(event, done)
     except RecursionError:
-        return redact_event(_mended(event))
+        return redact_event(_made_encodable(event))
 
 
-def _mended(event: Event) -> Event:
+def _made_encodable(event: Event) -> Event:
     return codec.decode(type(event), codec.encode_anyhow(event))

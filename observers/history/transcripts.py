@@ -15,7 +15,7 @@ from observers.hosts import HOSTS, Host
 from observers.hosts.engine import past
 from observers.journal import imports
 from observers.journal.entries import microseconds
-from observers.journal.imports import Mark, TranscriptRows
+from observers.journal.imports import TranscriptRows, TranscriptState
 from observers.journal.purged import key_of
 from observers.manifests.model import BUNDLED
 from observers.paths import Project
@@ -25,7 +25,7 @@ from observers.util.values import as_text
 if TYPE_CHECKING:
     from observers.history.prepare import Preparer
 
-#: How much of the agents' files goes into one transaction, and how much is in hand at once.
+#: How much of the agents' files goes into one transaction, and how much is parsed at once.
 _JOB_BYTES, _BATCH_BYTES = 12 << 20, 3 << 20
 
 
@@ -51,10 +51,10 @@ def import_transcripts(
 ) -> None:
     """Read each transcript that has changed since it was last read, or with `again` all.
 
-    `outcome` is true to what has been stored at any point, should the user stop it.
+    `outcome` is updated after each transaction, so it is right even if the user interrupts.
     """
     journal = here.folders.journal_file
-    marks = {} if again else imports.marks(journal)
+    states = {} if again else imports.transcript_states(journal)
     outcome.disabled = _disabled_system_skills(here)
     jobs: list[_ImportJob] = []
     for host in hosts:
@@ -62,9 +62,9 @@ def import_transcripts(
         outcome.found[host.name], outcome.read[host.name] = len(sources), 0
         due = _ImportJob(host.name, [], tuple(outcome.disabled))
         for source in sources:
-            mark = marks.get(due.key(source))
-            if mark and _is_current(mark, source, since):
-                outcome.problems += _problems(source, mark)
+            state = states.get(due.key(source))
+            if state and _is_current(state, source, since):
+                outcome.problems += _problems(source, state)
             elif since is None or source.modified >= since.timestamp():
                 due.sources.append(source)
         jobs += _split(due, _JOB_BYTES)
@@ -89,7 +89,7 @@ def import_transcripts(
             outcome.read[job.host] += len(parts)
             outcome.crowded_out = importer.crowded_out
             for source, part in zip(job.sources, parts, strict=True):
-                outcome.problems += _problems(source, part.mark)
+                outcome.problems += _problems(source, part.state)
                 done += source.size
             progress(done, total)
 
@@ -99,20 +99,23 @@ def _disabled_system_skills(here: Project) -> list[str]:
     return sorted(key.removeprefix(BUNDLED) for key in disabled if key.startswith(BUNDLED))
 
 
-def _is_current(mark: Mark, source: past.Source, since: datetime | None) -> bool:
-    covers = mark.since is None or (since is not None and microseconds(since) >= mark.since)
-    return covers and mark.settled and (mark.size, mark.modified) == (source.size, source.modified)
+def _is_current(state: TranscriptState, source: past.Source, since: datetime | None) -> bool:
+    covers = state.since is None or (since is not None and microseconds(since) >= state.since)
+    return (
+        covers and state.finished and (state.size, state.modified) == (source.size, source.modified)
+    )
 
 
-def _problems(source: past.Source, mark: Mark) -> list[ImportProblem]:
-    return [ImportProblem(str(source.path), mark.problem)] if mark.problem else []
+def _problems(source: past.Source, state: TranscriptState) -> list[ImportProblem]:
+    return [ImportProblem(str(source.path), state.problem)] if state.problem else []
 
 
 def _split(whole: _ImportJob, enough: int) -> Iterator[_ImportJob]:
     job, size = whole._replace(sources=[]), 0
     for source in whole.sources:
         job.sources.append(source)
-        if (size := size + source.size) >= enough:
+        size += source.size
+        if size >= enough:
             yield job
             job, size = whole._replace(sources=[]), 0
     if job.sources:
@@ -120,7 +123,7 @@ def _split(whole: _ImportJob, enough: int) -> Iterator[_ImportJob]:
 
 
 def _read(preparer: "Preparer", since: datetime | None, job: _ImportJob) -> bytes:
-    """Return a `TranscriptRows` for each file, packed, which is several times quicker than pickled."""
+    """Return each file's `TranscriptRows` as MessagePack, several times faster than pickle."""
     batches = _split(job, _BATCH_BYTES)
     return msgpack.encode([part for batch in batches for part in _parts(preparer, since, batch)])
 
@@ -133,18 +136,20 @@ def _parts(preparer: "Preparer", since: datetime | None, job: _ImportJob) -> lis
     try:
         pasts = past.read(HOSTS[job.host], [each.path for each in job.sources], datetime.now(UTC))
         read = zip(job.sources, pasts, strict=True)
-        return preparer.parts([(_mark(job, s, since, p), p.events) for s, p in read], since)
+        return preparer.parts([(_state_of(job, s, since, p), p.events) for s, p in read], since)
     except Exception as error:  # One file, whatever is in it, must not stop the rest.
         if len(job.sources) > 1:
             singles = (job._replace(sources=[source]) for source in job.sources)
             return [part for single in singles for part in _parts(preparer, since, single)]
         reason = f"not understood: {describe(error)}"
-        return [TranscriptRows(_mark(job, job.sources[0], since, past.Past([], reason, False)))]
+        return [TranscriptRows(_state_of(job, job.sources[0], since, past.Past([], reason, False)))]
 
 
-def _mark(job: _ImportJob, source: past.Source, since: datetime | None, found: past.Past) -> Mark:
-    # A file that could not be opened may be mended with no change to its size or time.
-    settled = found.finished and bool(found.events or not found.problem)
+def _state_of(
+    job: _ImportJob, source: past.Source, since: datetime | None, found: past.Past
+) -> TranscriptState:
+    # A file that could not be opened may be fixed with no change to its size or time.
+    finished = found.finished and bool(found.events or not found.problem)
     start = microseconds(since) if since else None
     problem = found.problem and as_text(found.problem)
-    return Mark(job.key(source), source.size, source.modified, start, settled, problem)
+    return TranscriptState(job.key(source), source.size, source.modified, start, finished, problem)

@@ -25,7 +25,8 @@ from observers.install.settings import SettingsFile
 from observers.paths import Folders, Project, real
 from observers.util import files
 
-# Some agents allow no more at the end of a session. A gate waits for the user's own timeouts.
+# Hook timeouts. Some agents allow at most 3 s at a session's end. The gate runs the user's own
+# hooks, which have their own timeouts.
 _HOOK_SECONDS, _GATE_SECONDS = 3, 600
 
 

@@ -1,4 +1,4 @@
-"""Which of our hooks an agent's version knows, and what the user should hear about the rest."""
+"""Which hook events an agent's version supports, and the warnings about those that it lacks."""
 
 from collections.abc import Collection, Iterator
 
@@ -48,12 +48,12 @@ def concerns(
         message = f"{title} does not know our hooks for {', '.join(rejected)}"
         yield Concern(f"{message}, so it {agent.on_unknown_hook}", install, harmful=True)
     if available:
-        message = f"{title} has hooks that are not installed, for {_reports(host, available)}"
+        message = f"{title} has hooks that are not installed, for {_describe(host, available)}"
         yield Concern(message, install)
     if lacking:
         fix = f"Upgrade it to {_first_with(host, lacking)} or later"
         fix += f", and run: {install}" if agent.on_unknown_hook else "."
-        yield Concern(f"{title} has no hook for {_reports(host, lacking)}", fix)
+        yield Concern(f"{title} has no hook for {_describe(host, lacking)}", fix)
 
 
 def _without_version(
@@ -67,11 +67,13 @@ def _without_version(
             fix,
         )
     if absent:
-        message = f"without {host.title}'s version, we install no hook for {_reports(host, absent)}"
+        message = (
+            f"without {host.title}'s version, we install no hook for {_describe(host, absent)}"
+        )
         yield Concern(message, fix)
 
 
-def _reports(host: Host, events: list[str]) -> str:
+def _describe(host: Host, events: list[str]) -> str:
     later = host.settings.later_hooks
     return ", ".join(f"{later[event].reports} ({event})" for event in events)
 

@@ -1,4 +1,4 @@
-"""The programs that an installation rests on: the agent's version, and where our own code lies."""
+"""Checks for `install` and `doctor`: the agent's version, and where our own code is installed."""
 
 import os
 import re
@@ -16,10 +16,12 @@ from observers.hosts.engine.setup import Settings
 from observers.paths import Project, marked_root, real
 
 _VERSION = re.compile(r"\b\d{1,9}\.\d{1,9}\.\d{1,9}\b")
-_ANSWER_SECONDS = 20
+_VERSION_TIMEOUT = 20
 
 
 class Concern(NamedTuple):
+    """A warning for the user, and how to fix its cause."""
+
     message: str
     fix: str
     #: Whether it is known to do harm.
@@ -35,17 +37,21 @@ class AgentVersion(NamedTuple):
 def find_version(host: Host, project: Project) -> AgentVersion:
     """Return the version of the first copy of the agent on the PATH that no project can write."""
     agent = host.settings
-    folders = [f for f in os.get_exec_path() if os.path.isabs(f) and not _owner(Path(f), project)]
+    folders = [
+        f for f in os.get_exec_path() if os.path.isabs(f) and not _owning_project(Path(f), project)
+    ]
     path = os.pathsep.join(folders)
     program = shutil.which(agent.program, path=path)
-    if program is None or _owner(real(program), project):
+    if program is None or _owning_project(real(program), project):
         return AgentVersion(None, f"the PATH has no `{agent.program}` that lies outside a project")
-    number = _packaged(agent, real(program)) or _asked(agent, program, path)
+    number = _version_from_package(agent, real(program)) or _version_from_program(
+        agent, program, path
+    )
     return AgentVersion(number, program if number else f"`{program} --version` gave none")
 
 
 def version_concern(host: Host, version: AgentVersion) -> Concern | None:
-    """Return what there is to say if the agent is too old, or its version cannot be learnt."""
+    """Return a warning if the agent is too old, or its version cannot be learnt."""
     agent = host.settings
     if version.number is None:
         return Concern(
@@ -73,8 +79,8 @@ def is_at_least(version: str, minimum: str) -> bool:
 
 
 def location_concern(project: Project) -> Concern | None:
-    """Return what there is to say if this installation lies in a project."""
-    if root := _owner(Path(sys.prefix), project):
+    """Return a warning if this installation lies in a project."""
+    if root := _owning_project(Path(sys.prefix), project):
         return Concern(
             f"skill-observers is installed in {sys.prefix}, inside the project {root}, which can "
             "therefore change the code that runs for all of your projects",
@@ -83,7 +89,7 @@ def location_concern(project: Project) -> Concern | None:
     return None
 
 
-def _owner(path: Path, project: Project) -> Path | None:
+def _owning_project(path: Path, project: Project) -> Path | None:
     """Return the root of a project that can write `path`, or a link on the way to it."""
     if any(project.owns(step) for step in (path, *path.parents)):
         return project.root
@@ -95,7 +101,7 @@ def _owner(path: Path, project: Project) -> Path | None:
     return None
 
 
-def _packaged(agent: Settings, program: Path) -> str | None:
+def _version_from_package(agent: Settings, program: Path) -> str | None:
     """Read the version of the npm package that holds the program, which spares starting it."""
     for folder in program.parents[:2]:
         package = read_settings(folder / "package.json")
@@ -104,7 +110,7 @@ def _packaged(agent: Settings, program: Path) -> str | None:
     return None
 
 
-def _asked(agent: Settings, program: str, path: str) -> str | None:
+def _version_from_program(agent: Settings, program: str, path: str) -> str | None:
     # An agent reads settings from where it starts, and may write to its own folder.
     with suppress(OSError, subprocess.TimeoutExpired), tempfile.TemporaryDirectory() as empty:
         env = {name: os.environ[name] for name in ("HOME", "SYSTEMROOT") if name in os.environ}
@@ -115,7 +121,7 @@ def _asked(agent: Settings, program: str, path: str) -> str | None:
             env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_ANSWER_SECONDS,
+            timeout=_VERSION_TIMEOUT,
         )
         return None if answer.returncode else version_in(answer.stdout.decode(errors="replace"))
     return None

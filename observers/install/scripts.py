@@ -1,4 +1,4 @@
-"""The shell that runs on the agent's path, and the commands that the host's settings hold."""
+"""The hooks' shell scripts, which the agent waits for, and the commands that run them."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _PACKAGE = Path(__file__).parent.parent / "hosts/launch.py"
 # `exec`: bash keeps a copy of what it closes for one command. The daemon's starter inherits the
 # pipe, so hooks that follow at once do not start another.
 #
-# A payload that gets no file is counted here, by a hole where the disk has no room for a byte.
+# A payload that gets no file is counted here, with `truncate` if the disk has no room for a byte.
 # The daemon counts one whose file is cut short.
 #
 # The values of granted variables go through a second pipe, as `daemon/variables.py` describes.

@@ -19,7 +19,7 @@ class SettingsFile:
     def __init__(self, host: Host, path: Path) -> None:
         self.path, self._way = path, host.settings.hook_format
         self.text = read(path)
-        with _explained(path):
+        with _as_user_error(path):
             commands = self._way.commands(self.text or "", host.subscribed)
         #: Our commands in it, from whatever installation.
         self.ours = set(filter(scripts.is_ours, commands))
@@ -31,7 +31,7 @@ class SettingsFile:
 
     def with_hooks(self, hooks: Sequence[InstalledHook], keep: Collection[str] = ()) -> str:
         """Return its text with `hooks` as our only ones."""
-        with _explained(self.path):
+        with _as_user_error(self.path):
             return self._way.write(self.text or "", self.ours, hooks, keep)
 
 
@@ -49,8 +49,9 @@ def read(path: Path) -> str | None:
         return None
     except OSError as error:
         raise ObserversError(f"{path} cannot be read: {error.strerror}.") from None
-    if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
-        raise _untouched(path, f"it is {encoding.upper()}", "Save it as UTF-8")
+    encoding = json.detect_encoding(data)
+    if not encoding.startswith("utf-8"):
+        raise _unusable_error(path, f"it is {encoding.upper()}", "Save it as UTF-8")
     return data.decode(errors="surrogateescape")
 
 
@@ -59,13 +60,13 @@ def encode(source: str) -> bytes:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_user_error(path: Path) -> Iterator[None]:
     try:
         yield
     except UnusableSettings as error:
         where = f"{path}:{error.line}" if error.line else path
-        raise _untouched(where, str(error), "Correct it") from None
+        raise _unusable_error(where, str(error), "Correct it") from None
 
 
-def _untouched(where: object, cause: str, fix: str) -> ObserversError:
+def _unusable_error(where: object, cause: str, fix: str) -> ObserversError:
     return ObserversError(f"{where}: {cause}. The file is left as it is. {fix}, and try again.")

@@ -1,4 +1,4 @@
-"""How much of what was said and done the journal keeps: nothing, a preview, or all."""
+"""Applying the `content` setting: the journal keeps no content, a preview of it, or all of it."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ def trim_record(record: Record, content: Content) -> Record:
 
 
 def restores(new: object, stored: object) -> bool:
-    """Say whether `new` is the text of which `stored` has lost more to a cut."""
+    """Say whether `stored` is a truncated text, and `new` a more complete copy of it."""
     if not (isinstance(new, str) and isinstance(stored, str)):
         return False
     was_cut = "[cut: " in stored and new != stored and len(new) > PREVIEW_CHARS

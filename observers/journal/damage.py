@@ -1,4 +1,4 @@
-"""A damaged journal: setting it aside as a copy, and having its readable rows put back.
+"""Repairing a damaged journal: rename it to a copy, and salvage that copy's readable rows.
 
 A copy is named `journal.db.corrupt-*`, and gains `.salvaged` once that is done. So a repair that
 was cut short is taken up by the next command.

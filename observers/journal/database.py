@@ -23,7 +23,7 @@ class DiskFull(ObserversError):
 def connect(path: Path, *, create: bool, wait: float) -> sqlite3.Connection | None:
     """Open the journal as it is, or return `None` if there is none and `create` is false."""
     try:
-        path.stat()  # Unlike `exists`, it tells a journal that may not be seen from none.
+        path.stat()  # Unlike `exists`, this raises if permission is denied.
     except (FileNotFoundError, NotADirectoryError):
         if not create and "OBSERVERS_WORKER" in os.environ:  # Its home folder is not the user's.
             fix = "Keep what it needs in its `state_dir`."
@@ -96,12 +96,12 @@ def waiting_at_most(connection: sqlite3.Connection, seconds: float) -> Iterator[
 
 
 def let_others_write() -> None:
-    """Pause between transactions, long enough for a writer that waits to have its turn."""
+    """Pause between transactions, long enough for a waiting writer to get the lock."""
     time.sleep(0.02)
 
 
 def migrate_one_step(connection: sqlite3.Connection, path: Path) -> bool:
-    """Take a step if the journal's format is behind, and say whether it still is."""
+    """Run one migration step if the format is old. Return whether more steps remain."""
     if _version(connection, path) < schema.VERSION:
         with transaction(connection):
             schema.migrate_one_step(connection)
@@ -121,7 +121,7 @@ def opened(
     """Open the journal for a command, if there is one. Its faults become `ObserversError`.
 
     Its entries can be read even if it cannot be migrated, as on a full disk. With `whole`, that is
-    a fault too. Damage is repaired, and the command is then told to start again.
+    a fault too. Damage is repaired, and `Repaired` then asks the user to run the command again.
     """
     damage.salvage_copies(path)
     inode = damage.inode_of(path)

@@ -1,4 +1,4 @@
-"""Counting once what was both observed live and read from a transcript.
+"""Removing duplicates: events that were both observed live and imported from a transcript.
 
 The live event stays, since records and observers refer to it, and its duplicate from the transcript
 is deleted. A model call takes the duplicate's figures, because the transcript has the final count.
@@ -17,10 +17,10 @@ from observers.events import AfterModelCall
 from observers.journal import content, usage
 from observers.journal.entries import PAST
 
-#: A hook and a transcript's row do not give one moment quite the same time. In microseconds.
+#: How far a hook's and a transcript's times for one event may differ, in microseconds.
 SLACK = 2 * 10**6
 _CALL = "AfterModelCall"
-#: What a transcript only implies, and hooks tell in their own way.
+#: Events that are only inferred from a transcript. Where hooks were running, theirs are kept.
 _IMPLIED = {"SessionStart", "SessionRestore", "SessionEnd", "ModelSwitch"}
 
 _ENTRIES = f"""SELECT uid, event, time, stored,
@@ -38,7 +38,7 @@ _CALLS = f"""SELECT uid, '{_CALL}', usage.time, stored, request,
 _TURNS = {kind.__name__ for kind in content.TURN_EVENTS}
 
 
-class _Fact(NamedTuple):
+class _EventKey(NamedTuple):
     uid: str
     event: str
     time: int
@@ -59,13 +59,15 @@ def remove(connection: sqlite3.Connection) -> int:
     Return how many texts `restore_texts` restored from them.
     """
     due = [session for (session,) in connection.execute("SELECT session FROM past WHERE due")]
-    restored = sum(_remove_in(connection, each) for each in due if _has_both(connection, each))
+    restored = sum(
+        _remove_in(connection, each) for each in due if _has_live_and_imported(connection, each)
+    )
     connection.execute("UPDATE past SET due = 0 WHERE due")
     return restored
 
 
 def restore_texts(connection: sqlite3.Connection, uid: str, other_body: str | bytes) -> int:
-    """Replace a stored turn's cut prompt and answer from another body of it. Return how many."""
+    """Restore a turn's truncated prompt and answer from another copy of it. Return how many."""
     restored, other = 0, msgspec.json.decode(other_body)
     for name in content.TURN_TEXTS:
         select = f"SELECT json_extract(body, '$.{name}') FROM entries WHERE uid = ?"
@@ -76,7 +78,7 @@ def restore_texts(connection: sqlite3.Connection, uid: str, other_body: str | by
     return restored
 
 
-def _has_both(connection: sqlite3.Connection, session: str) -> bool:
+def _has_live_and_imported(connection: sqlite3.Connection, session: str) -> bool:
     select = f"""SELECT uid GLOB '{PAST}*' FROM entries WHERE session = ?1 AND event IS NOT NULL
         UNION SELECT uid GLOB '{PAST}*' FROM usage WHERE session = ?1"""
     return len(connection.execute(select, (session,)).fetchall()) == 2
@@ -84,19 +86,22 @@ def _has_both(connection: sqlite3.Connection, session: str) -> bool:
 
 def _remove_in(connection: sqlite3.Connection, session: str) -> int:
     run, restored = connection.execute, 0
-    facts = [_Fact(*row) for select in (_ENTRIES, _CALLS) for row in run(select, (session,))]
+    facts = [_EventKey(*row) for select in (_ENTRIES, _CALLS) for row in run(select, (session,))]
     past = [fact for fact in facts if fact.uid.startswith(PAST)]
-    if not (live := [fact for fact in facts if not fact.uid.startswith(PAST)]):
+    live = [fact for fact in facts if not fact.uid.startswith(PAST)]
+    if not live:
         return 0
     first, last = min(f.time for f in live) - SLACK, max(f.time for f in live) + SLACK
     gone = {f.uid for f in past if f.event in _IMPLIED and first <= f.time <= last}
-    single = [f for f in live if not run("SELECT 1 FROM twins WHERE live = ?", (f.uid,)).fetchall()]
-    for old, new in _pairs([f for f in past if f.uid not in gone], single, first, last):
+    unpaired = [
+        f for f in live if not run("SELECT 1 FROM twins WHERE live = ?", (f.uid,)).fetchall()
+    ]
+    for old, new in _pairs([f for f in past if f.uid not in gone], unpaired, first, last):
         gone.add(old.uid)
         if old.event in _TURNS:
             [(body,)] = run("SELECT body FROM entries WHERE uid = ?", (old.uid,)).fetchall()
             restored += restore_texts(connection, new.uid, body)
-        if old.event != _CALL or _take_figures(connection, old.uid, new.uid):
+        if old.event != _CALL or _correct_figures(connection, old.uid, new.uid):
             run("INSERT OR IGNORE INTO twins VALUES (?, ?)", (old.uid, new.uid))
     for table in ("entries", "usage"):
         connection.executemany(f"DELETE FROM {table} WHERE uid = ?", zip(gone))
@@ -104,16 +109,16 @@ def _remove_in(connection: sqlite3.Connection, session: str) -> int:
 
 
 def _pairs(
-    past: list[_Fact], live: list[_Fact], first: int, last: int
-) -> Iterator[tuple[_Fact, _Fact]]:
+    past: list[_EventKey], live: list[_EventKey], first: int, last: int
+) -> Iterator[tuple[_EventKey, _EventKey]]:
     """Pair by id, and what is left by likeness, for a host whose hooks name no ids."""
 
-    def identity(fact: _Fact) -> tuple[Any, ...]:
+    def identity(fact: _EventKey) -> tuple[Any, ...]:
         return fact.event, fact.subject, fact.event == "AfterFileEdit" and fact.likeness
 
     by_id = {identity(fact): fact for fact in past if fact.subject}
     taken = set()
-    alike: defaultdict[tuple[str, Any], list[_Fact]] = defaultdict(list)
+    alike: defaultdict[tuple[str, Any], list[_EventKey]] = defaultdict(list)
     for new in sorted(live, key=lambda fact: fact.time):
         if old := by_id.pop(identity(new), None):
             taken.add(old.uid)
@@ -137,7 +142,7 @@ def _pairs(
             yield old, new
 
 
-def _take_figures(connection: sqlite3.Connection, past: str, live: str) -> bool:
+def _correct_figures(connection: sqlite3.Connection, past: str, live: str) -> bool:
     """Correct a live call by its duplicate, unless that has less. Say if the count is final."""
     theirs, ours = usage.find(connection, past), usage.find(connection, live)
     assert isinstance(theirs, AfterModelCall)

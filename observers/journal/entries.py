@@ -1,4 +1,4 @@
-"""What observing leaves behind: events that skills saw, and the records that they wrote."""
+"""The journal's two kinds of entry: events that skills saw, and records that they wrote."""
 
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -10,9 +10,9 @@ from observers import events
 from observers.events import Event
 from observers.util.values import rfc3339, thaw
 
-#: Stands among the skills of an event that `observers import` brought in.
+#: The label in `skills` that marks an event as imported by `observers import`.
 IMPORTED = "host:import"
-#: How the id of an event that was read from a transcript begins.
+#: The prefix of the id of an event that was read from a transcript.
 PAST = "past-"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

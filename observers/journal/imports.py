@@ -1,4 +1,4 @@
-"""Storing imported events: each fact once, in short transactions that leave room for live ones."""
+"""Storing imported events: each only once, in short transactions that leave room for live ones."""
 
 import sqlite3
 import time
@@ -20,28 +20,28 @@ from observers.journal.rows import EntryRow, row_of
 
 _CALL = "AfterModelCall"
 _TURNS = {kind.__name__ for kind in TURN_EVENTS}
-_ABSENTEES = """SELECT EXISTS (SELECT 1 FROM twins) OR EXISTS (SELECT 1 FROM summaries)
-    OR EXISTS (SELECT 1 FROM usage WHERE pruned)"""
+_ANY_COUNTED_WITHOUT_ENTRY = """SELECT EXISTS (SELECT 1 FROM twins)
+    OR EXISTS (SELECT 1 FROM summaries) OR EXISTS (SELECT 1 FROM usage WHERE pruned)"""
 _EACH = "IN (SELECT value FROM json_each(?))"
 
 
-class Mark(NamedTuple):
-    """The state in which a transcript was last read."""
+class TranscriptState(NamedTuple):
+    """A transcript file's state when it was last read: a row of the table `sources`."""
 
     key: int
     size: int
     modified: float
-    #: Earlier events were not asked for.
+    #: The import's `--since`. Earlier events were skipped.
     since: int | None
-    #: Whether its session is over, so that only a change to the file is news.
-    settled: bool
+    #: Whether its session is over, so that it need not be read again unless the file changes.
+    finished: bool
     problem: str | None
 
 
 class TranscriptRows(NamedTuple):
     """The events of one transcript."""
 
-    mark: Mark
+    state: TranscriptState
     rows: Sequence[EntryRow] = ()
     #: The turn of each row.
     turns: Sequence[str | None] = ()
@@ -58,10 +58,10 @@ class Added(msgspec.Struct):
     restored: int = 0
 
 
-def marks(path: Path) -> dict[int, Mark]:
+def transcript_states(path: Path) -> dict[int, TranscriptState]:
     with database.opened(path, whole=True) as connection:
-        select = f"SELECT {', '.join(Mark._fields)} FROM sources"
-        return {row[0]: Mark(*row) for row in connection.execute(select)} if connection else {}
+        found = connection.execute("SELECT * FROM sources").fetchall() if connection else []
+        return {row[0]: TranscriptState(*row) for row in found}
 
 
 class Importer:
@@ -69,22 +69,22 @@ class Importer:
 
     def __init__(self, connection: sqlite3.Connection, config: Config, again: bool) -> None:
         self._connection, self._config, self._again = connection, config, again
-        #: How many imported entries gave way, because the journal was full.
+        #: How many imported entries were evicted because the journal was full.
         self.crowded_out = 0
 
     def store(self, parts: Sequence[TranscriptRows], added: Added) -> None:
         """Store all of some transcripts or none, and count in `added` what is new."""
         with self._adding(added) as purged:
-            found = self._admit(self._without_copies(parts, purged), purged, added)
+            found = self._without_purged(self._without_copies(parts, purged), purged, added)
             # A transcript that has grown may say more of an event.
             self._store(self._without_counted(found), "renew")
-            read = [part.mark for part in parts]
+            read = [part.state for part in parts]
             self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", read)
 
     def merge(self, found: Sequence[EntryRow], added: Added) -> None:
-        """Do the same for some of an export. It only completes the events that are there."""
+        """Like `store`, for rows of an export. A stored event changes only to become complete."""
         with self._adding(added) as purged:
-            new, fuller = self._new_and_fuller(self._admit(found, purged, added))
+            new, fuller = self._new_and_fuller(self._without_purged(found, purged, added))
             self._store(self._without_counted(new), "keep")
             self._store(self._without_counted(fuller), "renew")
             # Those whose entries were pruned still have their usage.
@@ -105,15 +105,17 @@ class Importer:
         database.let_others_write()
 
     def _store(self, found: Sequence[EntryRow], on_conflict: rows.OnConflict) -> None:
-        """Note each imported session first. One that is there already may have duplicates."""
+        """Store rows, and flag each session that the journal already has for duplicate removal."""
         sessions = {row.session for row in found if row.session and row.uid.startswith(PAST)}
         known = """EXISTS (SELECT 1 FROM entries WHERE session = ?1)
             OR EXISTS (SELECT 1 FROM usage WHERE session = ?1)"""
         self._connection.executemany(f"REPLACE INTO past VALUES (?1, {known})", zip(sessions))
         rows.store(self._connection, found, on_conflict)
 
-    def _admit(self, found: Sequence[EntryRow], purged: Purged, added: Added) -> Sequence[EntryRow]:
-        """Return what is left of rows after the purges, and restore stored texts from those."""
+    def _without_purged(
+        self, found: Sequence[EntryRow], purged: Purged, added: Added
+    ) -> Sequence[EntryRow]:
+        """Return the rows that were not purged, and use them to restore truncated texts."""
         if self._again:
             purged.forget(*{open_turn_name(row.session) for row in found if row.session})
         elif not purged.is_empty:
@@ -128,7 +130,7 @@ class Importer:
         return found
 
     def _new_and_fuller(self, found: Sequence[EntryRow]) -> tuple[list[EntryRow], list[EntryRow]]:
-        """Part the rows that have no usage yet from those that have counted more than it."""
+        """Return the rows with no stored usage, and those with more complete usage than stored."""
         select = f"SELECT {usage.COLUMNS} FROM usage WHERE uid {_EACH}"
         stored = self._run(select, _array(row.uid for row in found if row.used))
         known = {columns[0]: usage.UsageRow(*columns) for columns in stored}
@@ -146,7 +148,7 @@ class Importer:
         return new, fuller
 
     def _without_copies(self, parts: Sequence[TranscriptRows], purged: Purged) -> list[EntryRow]:
-        """Leave out what a fork repeats of a request that is counted, or was purged."""
+        """Leave out a forked session's copies of requests that are counted, or were purged."""
         select = f"SELECT request, session FROM usage WHERE is_call AND request {_EACH}"
         requests = _array(row.used.request for part in parts for row in part.rows if row.used)
         counted = dict(self._run(select, requests))
@@ -169,7 +171,7 @@ class Importer:
 
     def _without_counted(self, found: Sequence[EntryRow]) -> Sequence[EntryRow]:
         """Leave out what has no entry and yet is counted: as its live duplicate, or as pruned."""
-        if self._run(_ABSENTEES) == [(0,)]:  # As in a new journal.
+        if self._run(_ANY_COUNTED_WITHOUT_ENTRY) == [(0,)]:  # As in a new journal.
             return found
         select = f"""SELECT past FROM twins WHERE past {_EACH}
             UNION ALL SELECT uid FROM usage WHERE +pruned AND uid {_EACH}"""
@@ -195,7 +197,7 @@ class Importer:
             erased[share] += number
         for share, number in erased.items():
             self.crowded_out += number
-            row = row_of(retention.erasure(share, number), "full", time.time_ns() // 1000)
+            row = row_of(retention.eviction_record(share, number), "full", time.time_ns() // 1000)
             rows.store(self._connection, [row], "keep")
 
     def _run(self, statement: str, *parameters: object) -> list[Any]:
@@ -206,8 +208,8 @@ class Importer:
 def importer(path: Path, config: Config, *, again: bool = False) -> Iterator[Importer]:
     with database.opened(path, create=True, whole=True) as connection:
         assert connection is not None
-        # Ids fall all over their indexes. Keeping those at hand, and copying the log back
-        # seldom, saves writing the same pages time and again.
+        # Ids fall all over their indexes. Caching those, and checkpointing the write-ahead
+        # log seldom, saves writing the same pages time and again.
         connection.execute("PRAGMA cache_size = -32000")
         connection.execute("PRAGMA wal_autocheckpoint = 12000")
         yield Importer(connection, config, again)
@@ -226,7 +228,7 @@ def _repeats_purged(row: EntryRow, request: str, purged: Purged) -> bool:
 
 
 def _outside_turns(part: TranscriptRows, copies: dict[str, str | None]) -> list[EntryRow]:
-    """Leave out some model calls, and all else but model calls of the turns that they are in."""
+    """Leave out the model calls in `copies`, and their turns' events other than model calls."""
     turns = set(copies.values()) - {None}
     return [
         row

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 _INDEX_BRANCH, _TABLE_BRANCH, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
+_TREE_PAGES = (_INDEX_BRANCH, _TABLE_BRANCH, _INDEX_LEAF, _TABLE_LEAF)
 _MAGIC = b"SQLite format 3\0"
 #: The page sizes of the journals that we have written, each with the bytes that are reserved at
 #: a page's end. Apple's build of SQLite reserves 12.
@@ -87,12 +88,7 @@ class Pages:
         for number in range(1, min(last_page or self.count, self.count) + 1):
             if number not in free and not (has_maps and self._is_pointer_map(number)):
                 page = self.read(number)
-                if page[_header(number)] in (
-                    _INDEX_BRANCH,
-                    _TABLE_BRANCH,
-                    _INDEX_LEAF,
-                    _TABLE_LEAF,
-                ):
+                if page[_header(number)] in _TREE_PAGES:
                     yield number, page
 
     def _has_pointer_maps(self) -> bool:
@@ -150,7 +146,8 @@ def stated_layout(file: BinaryIO) -> tuple[int, int]:
 
 def _guess_layout(file: BinaryIO) -> tuple[int, int]:
     """Return the header's layout if it is one of ours, or else the one that reads the most rows."""
-    if (stated := stated_layout(file)) in _LAYOUTS:
+    stated = stated_layout(file)
+    if stated in _LAYOUTS:
         return stated
     return max(_LAYOUTS, key=lambda layout: sum(1 for _ in Pages(file, layout).rows(500)))
 
@@ -160,7 +157,9 @@ def _logged_pages(log: Path, size: int) -> dict[int, bytes]:
     pending: dict[int, bytes] = {}
     with suppress(FileNotFoundError), open(log, "rb") as file:
         salt = file.read(32)[16:24]
-        while len(frame := file.read(24 + size)) == 24 + size and frame[8:16] == salt:
+        while frame := file.read(24 + size):
+            if len(frame) < 24 + size or frame[8:16] != salt:
+                break
             pending[_number(frame, 0)] = frame[24:]
             if pages_after_commit := _number(frame, 4):
                 committed |= {n: page for n, page in pending.items() if n <= pages_after_commit}

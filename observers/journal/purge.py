@@ -43,7 +43,7 @@ class Purge:
         except (database.DiskFull, damage.NotSalvaged):
             if self._query != Query():
                 raise
-            self._start_afresh()
+            self._replace_file()
         for file in damage.salvaged_files(self._path):
             file.unlink(missing_ok=True)
 
@@ -55,13 +55,13 @@ class Purge:
             if connection is None:
                 return
             with database.transaction(connection):
-                self._remember(connection)
+                self._record_as_purged(connection)
             before_deleting()
             self._delete(connection)
             _wipe(connection, file, self._path)
 
-    def _remember(self, connection: sqlite3.Connection) -> None:
-        """List what is about to go, first of all, so that no failure later on forgets it."""
+    def _record_as_purged(self, connection: sqlite3.Connection) -> None:
+        """Add what will be erased to the purged list first, so that a later failure keeps it."""
         condition, parameters = self._query.where()
         run, purged = connection.execute, Purged(connection)
         for table, last in (("entries", "time"), ("usage", "time"), ("summaries", "last")):
@@ -88,23 +88,22 @@ class Purge:
             self.entries = (self.entries or 0) + number
         sum(_delete_in_steps(connection, "usage", condition, parameters))
 
-        def unused(table: str, own: str, column: str, *others: str) -> str:
+        def delete_orphans(table: str, own: str, column: str, *others: str) -> str:
             users = (f"SELECT 1 FROM {each} WHERE {column} = {table}.{own}" for each in others)
             return f"DELETE FROM {table} WHERE NOT EXISTS ({' UNION ALL '.join(users)})"
 
         with database.transaction(connection):
             run = connection.execute
             run(f"DELETE FROM summaries WHERE {condition}", parameters)
-            run(unused("twins", "live", "uid", "entries", "usage"))
-            run(unused("past", "session", "session", "entries", "usage"))
+            run(delete_orphans("twins", "live", "uid", "entries", "usage"))
+            run(delete_orphans("past", "session", "session", "entries", "usage"))
             # A session that goes on past `before` keeps the user and branch of its start.
-            starts = unused("starts", "session", "session", "entries", "usage", "summaries")
-            run(starts)
+            run(delete_orphans("starts", "session", "session", "entries", "usage", "summaries"))
             if self._query.before is None:
                 run(f"DELETE FROM starts WHERE {condition}", parameters)
 
-    def _start_afresh(self) -> None:
-        """Replace a journal from which SQLite cannot delete by one that lists it all as purged."""
+    def _replace_file(self) -> None:
+        """Replace a journal that SQLite cannot delete from by an empty one with a purged list."""
         copies = [self._path, *damage.unsalvaged_copies(self._path)]
         marks: list[tuple[int, int]] = []
         names: set[str | None] = set()
@@ -156,10 +155,10 @@ def _delete_in_steps(
         else:
             del left[-step:]
             yield number
-        _empty_log(connection)
+        _truncate_wal(connection)
 
 
-def _empty_log(connection: sqlite3.Connection) -> None:
+def _truncate_wal(connection: sqlite3.Connection) -> None:
     """Move the write-ahead log into the file, unless another process is in the way."""
     with database.waiting_at_most(connection, 0):
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -175,10 +174,10 @@ def _wipe(connection: sqlite3.Connection, file: BinaryIO, path: Path) -> None:
     with suppress(sqlite3.OperationalError):  # What is not given back is wiped like the rest.
         for _ in range(0, free_pages, _STEP_PAGES):
             connection.executescript(f"PRAGMA incremental_vacuum({_STEP_PAGES})")
-            _empty_log(connection)
+            _truncate_wal(connection)
     log, deadline = Path(f"{path}-wal"), time.monotonic() + database.WAIT_SECONDS
     while time.monotonic() < deadline:
-        _empty_log(connection)
+        _truncate_wal(connection)
         with database.transaction(connection):
             # With the log empty and the lock ours, nothing else writes to the file.
             if not log.exists() or log.stat().st_size == 0:

@@ -14,7 +14,7 @@ _TURN = "BeforeConversationTurn"
 
 
 def key_of(name: str) -> int:
-    """Return a number that stands for a name, and does not give it away."""
+    """Return a 64-bit hash of a name, so that the list does not reveal what was purged."""
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).digest()
     return int.from_bytes(digest[:8], signed=True)
 
@@ -30,7 +30,7 @@ def open_turn_name(session: str) -> str:
 
 
 class Purged:
-    """A view of the list that remembers its answers. Make one for each piece of work."""
+    """A view of the list that caches its lookups. Make a new one for each piece of work."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -46,7 +46,7 @@ class Purged:
         return until is not None and time < until
 
     def note(self, key: int, until: int) -> None:
-        """List everything of a name's key from before `until`."""
+        """Record that everything under `key` from before `until` was purged."""
         upsert = "ON CONFLICT (key) DO UPDATE SET until = max(until, excluded.until)"
         self._connection.execute(f"INSERT INTO purged VALUES (?, ?) {upsert}", (key, until))
 

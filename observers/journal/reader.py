@@ -6,27 +6,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from observers.events import Event
-from observers.journal import damage, database
-from observers.journal.entries import IMPORTED, Record, decode_event, microseconds
+from observers.journal import damage, database, summaries, usage
+from observers.journal.entries import IMPORTED, Record, decode_event, microseconds, moment
 from observers.journal.purged import key_of
 
 JsonEntry = dict[str, Any]
 _decode = msgspec.json.Decoder(JsonEntry).decode
 _decode_record = msgspec.json.Decoder(Record).decode
 _LAST_ID = "SELECT seq FROM sqlite_sequence WHERE name = 'entries'"
-_TROUBLES = "AND record IN ('failure', 'dropped')"
+_FAILED_OR_DROPPED = "AND record IN ('failure', 'dropped')"
 #: How many entries are read under one snapshot of the journal.
 _PAGE = 500
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True):
-    """Which entries are meant. Each field that is set narrows it."""
+    """A filter on entries. Each field that is set narrows it."""
 
     #: As `scope:name`.
     skill: str | None = None
@@ -62,7 +62,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
         return " AND ".join(conditions) or "1", parameters
 
     def covers(self, session: str | None, project: str | None, time: datetime) -> bool:
-        """Say whether something of this origin and time is meant, of whatever kind or skill."""
+        """Say whether something of this origin and time matches, ignoring kind and skill."""
         return (
             self.session in (None, session)
             and (self.project is None or project in (self.project, *self.worktrees))
@@ -139,7 +139,7 @@ def host_of(path: Path, session: str) -> str | None:
 
 def sessions_from(path: Path, prefix: str, most: int) -> list[str]:
     """Return the first sessions, in the order of their ids, whose ids start with `prefix`."""
-    statement = f"{_beginning('session')} ORDER BY 1 LIMIT ?3"
+    statement = f"{_select_by_prefix('session')} ORDER BY 1 LIMIT ?3"
     return _column(path, statement, prefix, f"{prefix}\U0010ffff", most)
 
 
@@ -149,10 +149,10 @@ def was_purged(path: Path, session: str) -> bool:
 
 def projects_from(path: Path, prefix: str) -> list[str]:
     """Return the projects whose roots start with `prefix`."""
-    return _column(path, _beginning("project"), prefix, f"{prefix}\U0010ffff")
+    return _column(path, _select_by_prefix("project"), prefix, f"{prefix}\U0010ffff")
 
 
-def _beginning(column: str) -> str:
+def _select_by_prefix(column: str) -> str:
     statement = f"SELECT DISTINCT {column} FROM {{}} WHERE {column} BETWEEN ?1 AND ?2"
     return " UNION ".join(map(statement.format, ("entries", "summaries")))
 
@@ -162,7 +162,7 @@ def follow(path: Path, query: Query, interval: float = 0.05) -> Iterator[JsonEnt
     last = _last_id(path)
     yield from _in_order(path, query, f"AND id <= {last}")
     while True:
-        newest = _wait_past(path, last, interval)
+        newest = _wait_for_new_id(path, last, interval)
         last = 0 if newest < last else last  # The file was replaced.
         yield from _in_order(path, query, f"AND id > {last} AND id <= {newest}", by="id")
         last = newest
@@ -181,25 +181,26 @@ def skill_labels(path: Path, name: str) -> set[str]:
 def health(path: Path, query: Query, project: str | None = None) -> dict[str, Health]:
     """Count failures and drops by `scope:name`, and for project skills in `project` alone."""
     found: dict[str, Health] = {}
-    for row in _in_order(path, query, _TROUBLES):
+    for row in _in_order(path, query, _FAILED_OR_DROPPED):
         if project and row["scope"] == "project" and row["project"] != project:
             continue
-        tally = found.setdefault(f"{row['scope']}:{row['skill']}", Health())
+        counts = found.setdefault(f"{row['scope']}:{row['skill']}", Health())
         data = row["data"]
         if row["record"] == "failure":
-            tally.failures += 1
-            tally.last_failure, tally.last_failure_at = str(data.get("error")), row["timestamp"]
+            counts.failures += 1
+            counts.last_failure, counts.last_failure_at = str(data.get("error")), row["timestamp"]
         elif isinstance(data.get("events"), int):
-            tally.dropped += data["events"]
+            counts.dropped += data["events"]
     return found
 
 
 def crowded_out(path: Path, since: datetime | None = None) -> list[str]:
-    """Say whose entries gave way in a full journal, the worst first."""
+    """Describe whose entries were evicted from a full journal, the largest loss first."""
     query = Query(skill="host:journal", since=since)
     erased: Counter[str] = Counter()
-    for row in _in_order(path, query, _TROUBLES):
-        if "entries" in (data := row["data"]):
+    for row in _in_order(path, query, _FAILED_OR_DROPPED):
+        data = row["data"]
+        if "entries" in data:
             what = f"records of {data['of']}" if data["of"] else "events"
             what = "imported events" if data["of"] == IMPORTED else what
             erased[f"{what} in {row['project']}"] += data["entries"]
@@ -211,7 +212,7 @@ def crowded_out(path: Path, since: datetime | None = None) -> list[str]:
 
 def repairs(path: Path) -> list[JsonEntry]:
     """Return the record of each time that the journal was damaged."""
-    records = _in_order(path, Query(skill="host:journal"), _TROUBLES)
+    records = _in_order(path, Query(skill="host:journal"), _FAILED_OR_DROPPED)
     return [row for row in records if "lost" in row["data"]]
 
 
@@ -264,12 +265,60 @@ def _last_id(path: Path) -> int:
     return max(_column(path, _LAST_ID), default=0)
 
 
-def _wait_past(path: Path, last: int, interval: float) -> int:
-    """Return the last id once it is another. To open the file costs far more than to ask it."""
+def _wait_for_new_id(path: Path, last: int, interval: float) -> int:
+    """Wait until the last id changes, and return it. Opening costs far more than a query."""
     while True:
         with database.opened(path) as connection:
-            for _ in range(20 if connection else 1):  # Then anew, in case it has been replaced.
+            for _ in range(20 if connection else 1):  # Then reopen, in case it was replaced.
                 found = connection and connection.execute(_LAST_ID).fetchall()
-                if (newest := found[0][0] if found else 0) != last:
+                newest = found[0][0] if found else 0
+                if newest != last:
                     return newest
                 time.sleep(interval)
+
+
+class Summary(NamedTuple):
+    """The totals of one session's pruned entries."""
+
+    session_id: str
+    host: str | None
+    project: str | None
+    prompt: str | None
+    branch: str | None
+    first: datetime
+    last: datetime
+    events: int
+    #: `turns`, `tool_calls`, `tool_errors`, `sub_agents` and `compactions`.
+    counts: dict[str, int]
+
+
+def pruned_usage(path: Path, query: Query) -> Iterator[usage.UsageEvent]:
+    """Yield the model calls and turns whose entries were pruned, with only their figures."""
+    for row in select(path, f"SELECT {usage.COLUMNS} FROM usage WHERE pruned AND {{}}", query):
+        yield usage.UsageRow(*row).event()
+
+
+def pruned_sessions(path: Path, query: Query) -> list[Summary]:
+    """Return what was pruned of each session. A query's times are applied to the hour."""
+    prompt = """(SELECT prompt FROM summaries AS s
+        WHERE s.session = summaries.session AND prompt IS NOT NULL ORDER BY hour LIMIT 1)"""
+    branch = """(SELECT branch FROM starts AS s
+        WHERE s.session = summaries.session ORDER BY s.time DESC LIMIT 1)"""
+    names = [name for name in summaries.COUNTS if name != "events"]
+    statement = f"""SELECT session, max(host), max(project), {prompt}, {branch}, min(time),
+            max(last), sum(events), {", ".join(f"sum({name})" for name in names)}
+        FROM summaries WHERE {{}} GROUP BY session ORDER BY min(time)"""
+    found = []
+    for row in select(path, statement, query):
+        session, host, project, prompt, branch, first, last, events, *numbers = row
+        first, last = moment(first), moment(last)
+        counts = dict(zip(names, numbers, strict=True))
+        found.append(Summary(session, host, project, prompt, branch, first, last, events, counts))
+    return found
+
+
+def count_pruned(path: Path, query: Query) -> int:
+    """Return how many events were pruned that a report on `query` still counts."""
+    in_sessions = sum(summary.events for summary in pruned_sessions(path, query))
+    others = "SELECT count(*) FROM usage WHERE pruned AND session IS NULL AND {}"
+    return in_sessions + sum(number for (number,) in select(path, others, query))

@@ -1,4 +1,4 @@
-"""What gives way when the journal is too old or too large.
+"""Deleting entries that are too old, and evicting entries when the journal is too large.
 
 The work is done in short statements, because a host's `fork` waits for the one that is running.
 """
@@ -18,23 +18,23 @@ from observers.journal.entries import IMPORTED, Record
 _DAY = 86400 * 10**6
 #: Salvaged entries have ids below zero.
 _BEFORE_ALL = -(1 << 63)
-#: How long a time must have stood before it is believed, so that a wrong clock erases nothing.
-_DOUBT = 7 * _DAY
-#: Finding the shares reads the whole journal, so each time makes room for a good while.
-_REFILL = 0.9
+#: Delay deletion by a week, in case the clock is wrong.
+_CLOCK_MARGIN = 7 * _DAY
+#: Evict down to this part of the limit, because measuring the shares reads the whole journal.
+_EVICT_TO = 0.9
 _EXPIRED_AT_ONCE = 5000
 # Columns and indexes add about 300 bytes to a row.
 _SIZE = "length(CAST(body AS BLOB)) + 300"
 _AUTHOR = f"""CASE WHEN record IS NOT NULL THEN trim(skills, char(10))
     WHEN instr(skills, '\n{IMPORTED}\n') THEN '{IMPORTED}' END"""
 #: About how many bytes a row takes in each table that is never pruned, with its indexes.
-_LASTING = {"usage": 600, "starts": 150, "summaries": 300, "sources": 600, "twins": 200}
+_UNPRUNED_ROW_BYTES = {"usage": 600, "starts": 150, "summaries": 300, "sources": 600, "twins": 200}
 
 
 class JournalAccess(NamedTuple):
-    """Short turns at the journal."""
+    """Runs statements one at a time, and holds the connection only while each runs."""
 
-    #: Lends the connection for one turn.
+    #: Returns a context manager that lends the connection.
     connection: Callable[[], AbstractContextManager[sqlite3.Connection]]
 
     def run(self, statement: str, *parameters: object) -> list[Any]:
@@ -47,25 +47,25 @@ class JournalAccess(NamedTuple):
 
 
 class Share(NamedTuple):
-    """In one project: one skill's records, the `IMPORTED` events or, with no `skill`, the rest."""
+    """A unit of eviction, in one project: a skill's records, `IMPORTED` events, or the rest."""
 
     project: str | None
     skill: str | None
 
 
 def expire(journal: JournalAccess, max_age_days: float) -> None:
-    """Delete the entries that were already too old at the last time that can be believed."""
+    """Delete the entries that were already too old at a write at least `_CLOCK_MARGIN` ago."""
     now, max_age = time.time_ns() // 1000, int(max_age_days * _DAY)
-    believed = now - min(_DOUBT, max_age)
+    trusted = now - min(_CLOCK_MARGIN, max_age)
 
     def find(column: str, condition: str, *parameters: int) -> int | None:
         rows = journal.run(f"SELECT {column} FROM entries WHERE {condition} LIMIT 1", *parameters)
         return rows[0][0] if rows else None
 
     oldest = find("stored", "stored <= ? ORDER BY id", now)
-    if oldest is None or oldest >= believed - max_age:
+    if oldest is None or oldest >= trusted - max_age:
         return
-    cutoff = (find("stored", "stored <= ? ORDER BY id DESC", believed) or oldest) - max_age
+    cutoff = (find("stored", "stored <= ? ORDER BY id DESC", trusted) or oldest) - max_age
     # Ids give the true order. So an entry that is dated too early stays while one before it
     # does, and one that is dated in the future goes with the first after it that expires.
     first_kept = find("id", "stored BETWEEN ? AND ? ORDER BY id", cutoff, now) or 0
@@ -83,10 +83,12 @@ def make_room(
     With `only`, no other skill's entries are deleted.
     """
     run, limit = journal.run, max_mb * 2**20
-    spare = limit * (1 - _REFILL)
+    spare = limit * (1 - _EVICT_TO)
     if _bytes_used(journal) <= limit:
         return
-    limit += sum(run(f"SELECT count(*) FROM {t}")[0][0] * size for t, size in _LASTING.items())
+    limit += sum(
+        run(f"SELECT count(*) FROM {t}")[0][0] * size for t, size in _UNPRUNED_ROW_BYTES.items()
+    )
     if _bytes_used(journal) <= limit:
         return
     sizes = Counter({s: size for s, size in _shares(journal).items() if only in (None, s.skill)})
@@ -108,8 +110,8 @@ def make_room(
         yield share, journal.prune(f"{where} AND id <= ?", start, *share, reached[share])
 
 
-def erasure(share: Share, number: int) -> Record:
-    """Return the record that says that `number` entries of `share` gave way."""
+def eviction_record(share: Share, number: int) -> Record:
+    """Return the record that says that `number` entries of `share` were evicted."""
     return Record(
         kind="dropped",
         skill="journal",
@@ -137,7 +139,7 @@ def _largest(sizes: Counter[Share]) -> Share:
     """Return the largest part of the largest project or skill.
 
     So many small skills in one project count together, as does one skill in many projects.
-    No event that was observed live gives way while an imported one is left.
+    No event that was observed live is evicted while an imported one is left.
     """
     projects: Counter[str | None] = Counter()
     skills: Counter[str | None] = Counter()

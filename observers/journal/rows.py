@@ -17,7 +17,7 @@ from observers.journal.entries import PAST, Entry, Record, Seen, decode_event, m
 from observers.prices import Prices
 from observers.util.values import rfc3339
 
-#: What a row does to a stored one of the same id.
+#: What to do when a row with the same id is already stored.
 OnConflict = Literal["keep", "add skills", "renew"]
 
 _ON_CONFLICT: dict[OnConflict, str] = {
@@ -85,7 +85,7 @@ def _json_form(kind: type[Event]) -> type[msgspec.Struct]:
 def store(
     connection: sqlite3.Connection, rows: Sequence[EntryRow], on_conflict: OnConflict
 ) -> None:
-    """Within a transaction, store entries and all that outlives them."""
+    """Within a transaction, store entries, with their usage and session starts."""
     _insert(connection, rows, _ON_CONFLICT[on_conflict])
     usage.store(connection, (row.used for row in rows if row.used), renew=on_conflict == "renew")
     usage.store_starts(connection, (row.body for row in rows if row.event in usage.START_EVENTS))

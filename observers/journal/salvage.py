@@ -2,7 +2,7 @@
 
 Usage: python -m observers.journal.salvage JOURNAL
 
-No table's root or index is needed: a row is known by the types of its values. Each step can be
+No table's root or index is needed: a row is recognised by the types of its values. Each step can be
 repeated, and is short, so live events are stored meanwhile.
 """
 

@@ -24,7 +24,7 @@ _TABLES = {
         session TEXT, time INTEGER, project TEXT, user TEXT, machine TEXT, branch TEXT,
         PRIMARY KEY (session, time)
     ) WITHOUT ROWID""",
-    # What pruning has taken of one hour of one session, from `time` to `last`.
+    # The totals of the entries pruned from one hour of one session, from `time` to `last`.
     "summaries": """(
         session TEXT, hour INTEGER, time INTEGER, last INTEGER, project TEXT, host TEXT,
         prompt TEXT, events INTEGER, turns INTEGER, tool_calls INTEGER, tool_errors INTEGER,
@@ -55,7 +55,7 @@ _INDEXES = {
 }
 
 
-def _drop_tallies(change: str, *rows: str) -> str:
+def _invalidate_report_cache(change: str, *rows: str) -> str:
     sessions = " OR ".join(f"session IS {row}.session" for row in rows)
     return f"""AFTER {change} ON entries WHEN EXISTS (SELECT 1 FROM tallied WHERE {sessions})
         BEGIN DELETE FROM tallies WHERE id IN (SELECT tally FROM tallied WHERE {sessions}); END"""
@@ -63,9 +63,9 @@ def _drop_tallies(change: str, *rows: str) -> str:
 
 _TRIGGERS = {
     "untally": "AFTER DELETE ON tallies BEGIN DELETE FROM tallied WHERE tally = OLD.id; END",
-    "tally_added_to": _drop_tallies("INSERT", "NEW"),
-    "tally_changed": _drop_tallies("UPDATE", "OLD", "NEW"),
-    "tally_taken_from": _drop_tallies("DELETE", "OLD"),
+    "tally_added_to": _invalidate_report_cache("INSERT", "NEW"),
+    "tally_changed": _invalidate_report_cache("UPDATE", "OLD", "NEW"),
+    "tally_taken_from": _invalidate_report_cache("DELETE", "OLD"),
     # A writer of format 1 that still has the file open would add entries without their usage.
     # Its connection lacks this function, so it fails, opens the file again and sees the version.
     "refuse_format_1": "BEFORE INSERT ON entries WHEN 0 BEGIN SELECT knows_format_2(); END",
@@ -112,7 +112,7 @@ def _add_usage_and_summaries(connection: sqlite3.Connection) -> bool:
 
 
 def _add_tables(connection: sqlite3.Connection) -> None:
-    """The second release kept these tables under format 1, and filled them with triggers."""
+    """Create the tables. A journal of format 1 may have them already, filled by triggers."""
     run = connection.execute
     has_them = "additions" in _names(connection, "table")
     unread = "unread FROM additions" if has_them else "coalesce(max(id), 0) FROM entries"
@@ -128,7 +128,7 @@ def _add_tables(connection: sqlite3.Connection) -> None:
     for name, trigger in _TRIGGERS.items():
         run(f"CREATE TRIGGER {name} {trigger}")
     summaries.keep_first_prompts(connection, "1")
-    # It marked a transcript as read even if a disabled `usage` skill made it skip the tokens.
+    # Such a journal lists a transcript as read even if a disabled `usage` skill skipped its tokens.
     run("""DELETE FROM sources WHERE EXISTS (SELECT 1 FROM past
         WHERE NOT EXISTS (SELECT 1 FROM usage WHERE usage.session = past.session))""")
 
@@ -148,7 +148,7 @@ def version(connection: sqlite3.Connection) -> int:
 
 
 def migrate_one_step(connection: sqlite3.Connection) -> None:
-    """Within a transaction, bring the journal nearer to `VERSION`, if it is behind."""
+    """Within a transaction, run the next migration step, if the journal is behind."""
     for done, migration in list(enumerate(_MIGRATIONS))[version(connection) :]:
         if not migration(connection):
             return

@@ -15,7 +15,7 @@ By = Literal["day", "week", "month", "project", "branch", "host", "model", "user
 
 _BATCH = 5000
 _LOCAL = "time / 1000000, 'unixepoch', 'localtime'"
-# What the session's latest start said by then or, failing that, its first after.
+# A column of the session's latest start before the row or, failing that, of its first start.
 _STARTED = """coalesce(
     (SELECT {0} FROM starts AS s WHERE s.session = usage.session AND {0} IS NOT NULL
         AND s.time <= usage.time ORDER BY s.time DESC LIMIT 1),

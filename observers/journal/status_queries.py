@@ -1,4 +1,4 @@
-"""The little of the journal that says what sessions are doing now, however large it is."""
+"""The queries for `status`. They read only recent entries, however large the journal is."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -10,18 +10,19 @@ from observers.journal.entries import IMPORTED, decode_event, microseconds
 _LATEST_ENTRIES = 2000
 _LIVE = f"event IS NOT NULL AND session IS NOT NULL AND NOT instr(skills, '\n{IMPORTED}\n')"
 _TURNS = "'BeforeConversationTurn', 'AfterConversationTurn'"
-_LASTING = """'SessionStart', 'SessionRestore', 'SessionEnd', 'AppCrash', 'PermissionRequested',
-    'PermissionResolved', 'BeforeSubAgentExecution', 'AfterSubAgentExecution'"""
+_STATE_CHANGES = """'SessionStart', 'SessionRestore', 'SessionEnd', 'AppCrash',
+    'PermissionRequested', 'PermissionResolved', 'BeforeSubAgentExecution',
+    'AfterSubAgentExecution'"""
 # An end comes after its start, so each of these has the end of every start that it has.
 _TAILS = " UNION ".join(
     f"""SELECT * FROM (SELECT id FROM entries WHERE session = ?1 AND event {kinds}
     ORDER BY time DESC, id DESC LIMIT {most})"""
-    for kinds, most in (("NOT NULL", 100), (f"IN ({_LASTING})", 100), (f"IN ({_TURNS})", 2))
+    for kinds, most in (("NOT NULL", 100), (f"IN ({_STATE_CHANGES})", 100), (f"IN ({_TURNS})", 2))
 )
 
 
 def heard_since(connection: sqlite3.Connection, since: datetime) -> set[str]:
-    """Return the sessions of the latest entries, but for older and imported ones."""
+    """Return the sessions of the latest live events, from `since` on."""
     select = f"""SELECT DISTINCT +session FROM (SELECT session, event, skills FROM entries
         WHERE time >= ? ORDER BY time DESC LIMIT {_LATEST_ENTRIES}) WHERE {_LIVE}"""
     return {name for (name,) in connection.execute(select, [microseconds(since)])}

@@ -65,7 +65,7 @@ def prune(connection: sqlite3.Connection, condition: str, parameters: Sequence[o
 
 
 def keep_first_prompts(connection: sqlite3.Connection, sessions: str) -> None:
-    """Leave one prompt in the summaries of each session that fits a condition."""
+    """Keep only the first prompt in the summaries of each session that fits an SQL condition."""
     connection.execute(f"""UPDATE summaries SET prompt = NULL
         WHERE {sessions} AND prompt NOT NULL AND EXISTS (SELECT 1 FROM summaries AS earlier
             WHERE earlier.session = summaries.session AND earlier.hour < summaries.hour

@@ -18,7 +18,7 @@ from observers.prices import Prices, Spending
 UsageEvent = AfterModelCall | AfterConversationTurn
 START_EVENTS = ("SessionStart", "SessionRestore")
 
-#: The fields that a price depends on. None of them holds what was said.
+#: The fields that a price depends on. None of them holds content.
 _FIGURES = {
     AfterModelCall: (
         *("model", "provider", "input_tokens", "output_tokens", "cache_read_tokens"),
@@ -36,7 +36,7 @@ class CachedPrice(msgspec.Struct, array_like=True, gc=False, frozen=True):
 
     #: The stamp of the prices that gave it, or `None` if it is yet to be worked out.
     priced: int | None = None
-    # Floats are exact for any true count, and hold any false one.
+    # Floats are exact for any real count, and do not overflow on a bogus one.
     input: float | None = None
     output: float | None = None
     cost: float | None = None

@@ -39,8 +39,8 @@ class Writer:
         self._once = log.Once()
         self._prune_at = 0.0
         self._unpruned = 0
-        #: Entries that gave way, of which the journal has yet to be told.
-        self._erased: Counter[retention.Share] = Counter()
+        #: Counts of evicted entries that are not yet recorded in the journal.
+        self._evicted: Counter[retention.Share] = Counter()
         _writers.add(self)
 
     def write(self, entries: Sequence[Entry]) -> bool:
@@ -78,11 +78,11 @@ class Writer:
         with self._connected() as connection, database.transaction(connection):
             purged = Purged(connection)
             if not purged.is_empty:
-                made = [row for row in made if not self._was_purged_on_its_way(row, purged)]
+                made = [row for row in made if not self._was_purged_while_queued(row, purged)]
                 made = [self._without_remembered_text(row, purged) for row in made]
             rows.store(connection, purged.censor(made), "add skills")
 
-    def _was_purged_on_its_way(self, row: EntryRow, purged: Purged) -> bool:
+    def _was_purged_while_queued(self, row: EntryRow, purged: Purged) -> bool:
         """An earlier purge does not count: whoever replays its events wants them back."""
         until = purged.until(owner_name(row.session, row.project))
         return until is not None and max(row.time, self._began) < until
@@ -146,7 +146,7 @@ class Writer:
             )
 
     def _prune(self) -> None:
-        """Keep the journal young and small enough, and record what gave way to its size."""
+        """Enforce the journal's limits on age and size, and record what was evicted."""
         limits, due = self.config.journal, time.monotonic() > self._prune_at
         if not due and self._unpruned <= _PRUNE_EVERY_BYTES:
             return
@@ -156,14 +156,14 @@ class Writer:
             retention.expire(self._access, limits.max_age_days)
             damage.expire_copies(self.path, limits.max_age_days)
         for share, number in retention.make_room(self._access, limits.max_mb):
-            self._erased[share] += number
+            self._evicted[share] += number
             if self._closed:
                 break
-        if self._erased:
+        if self._evicted:
             now = time.time_ns() // 1000
-            records = (retention.erasure(*gone) for gone in self._erased.items())
+            records = (retention.eviction_record(*gone) for gone in self._evicted.items())
             self._insert([row_of(record, self.config.content, now) for record in records])
-            self._erased.clear()
+            self._evicted.clear()
         if self._access.run("PRAGMA freelist_count") != [(0,)]:
             with self._connected() as connection:
                 connection.executescript("PRAGMA incremental_vacuum")

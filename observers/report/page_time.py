@@ -7,8 +7,7 @@ from typing import Any
 
 from observers.config import load_config
 from observers.events import AfterConversationTurn, AfterModelCall, Event
-from observers.journal.pruned import pruned_usage
-from observers.journal.reader import Query
+from observers.journal.reader import Query, pruned_usage
 from observers.paths import Project
 from observers.prices import Prices, Spending, tokens_of
 from observers.report.formats import iso, local_time

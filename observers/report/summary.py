@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from observers.config import load_config
 from observers.events import AfterModelCall
-from observers.journal.pruned import pruned_sessions, pruned_usage
-from observers.journal.reader import Query, read_entries
+from observers.journal.reader import Query, pruned_sessions, pruned_usage, read_entries
 from observers.journal.report_cache import PART_ENTRIES
 from observers.paths import Project
 from observers.prices import Prices

@@ -1,4 +1,4 @@
-"""What gives way in a journal that is old or full, and what never does."""
+"""What is deleted from a journal that is old or full, and what never is."""
 
 import time
 from contextlib import closing
@@ -113,7 +113,7 @@ def test_the_journal_is_pruned_by_size_oldest_first(home, project):
         ),
     ],
 )
-def test_in_a_full_journal_the_largest_share_gives_way_and_that_is_recorded(home, flood):
+def test_in_a_full_journal_the_largest_share_is_evicted_and_that_is_recorded(home, flood):
     store(*calls("/good", 100), max_mb=1)
     sent = flood()
     store(*sent, max_mb=1)

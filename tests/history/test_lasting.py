@@ -74,7 +74,7 @@ def test_what_was_live_and_has_been_pruned_is_not_counted_again(home, project, l
     assert (summaries(), usage()) == (before, usage_of(made))
 
 
-def test_in_a_full_journal_imported_events_give_way_to_live_ones(home, project):
+def test_in_a_full_journal_imported_events_are_evicted_before_live_ones(home, project):
     write_config(home, "[journal]\nmax_mb = 1")
 
     def observe(number):

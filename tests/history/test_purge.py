@@ -14,7 +14,8 @@ import pytest
 
 from observers import Runtime
 from observers import events as e
-from observers.journal import database, purge, salvage
+from observers.journal import database, salvage
+from observers.journal.pages import Pages
 from observers.paths import Folders
 from tests.history.helpers import START, events, groups, imported, session, usage, usage_of
 from tests.history.test_migration import sql
@@ -54,7 +55,8 @@ def test_every_command_selects_the_same_entries(project, flag):
     shutil.rmtree(project / ".git")
     git("init")
     git("commit", "--allow-empty", "-m", "x")
-    git("worktree", "add", tree := project / ".claude/worktrees/feat")
+    tree = project / ".claude/worktrees/feat"
+    git("worktree", "add", tree)
     merge(*prompts("5c1e9a07-1111", "private", project=tree), *prompts("other", "public"))
     chosen = flag, "5c1e9a07" if flag == "--session" else project
     for command in ("log", "export", "report"):
@@ -74,7 +76,8 @@ def test_an_id_that_is_unclear_or_purged_already_erases_no_other_session():
 
 def empty_journal(page_size, reserved):
     """Make one whose pages end in bytes that SQLite leaves alone, as Apple's build has them."""
-    (file := Folders.find().journal_file).parent.mkdir(parents=True)
+    file = Folders.find().journal_file
+    file.parent.mkdir(parents=True)
     with closing(sqlite3.connect(file)) as connection:
         for setting in (f"page_size = {page_size}", "auto_vacuum = 2", "journal_mode = WAL"):
             connection.execute(f"PRAGMA {setting}")
@@ -158,7 +161,8 @@ def test_it_needs_little_room_and_remembers_what_it_erased(home, tmp_path):
         pytest.skip("no small disk can be mounted")
     rows = [*prompts("a", "private " * 99, 1000), *prompts("b", "public " * 99, 1000)]
     export = write(tmp_path / "events", "\n".join(json.dumps(row.to_dict()) for row in rows))
-    (state := Folders.find().state).mkdir(parents=True)
+    state = Folders.find().state
+    state.mkdir(parents=True)
     command = [*private, sys.executable, "-c", script, state, export]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     both = ["private", "public"]
@@ -258,7 +262,8 @@ def test_the_ready_made_skills_forget_it_and_other_stores_are_named(home, projec
 def test_salvage_finds_out_how_many_bytes_each_page_reserves(page_size, damaged):
     empty_journal(page_size, 12)
     merge(*prompts("s", "long " * 4000, 3), *prompts("s", "short"))
-    content = bytearray((file := Folders.find().journal_file).read_bytes())
+    file = Folders.find().journal_file
+    content = bytearray(file.read_bytes())
     content[damaged] = b"\x50" * len(content[damaged])
     file.write_bytes(content)
     found = [row for table, row in salvage.readable_rows(file) if table == "entries"]
@@ -292,7 +297,7 @@ def test_a_run_that_is_interrupted_after_deleting_leaves_nothing_in_a_store(flag
 
     stores_with("secret", "handoff", "untested-edits")
     with monkeypatch.context() as patch:
-        patch.setattr(purge, "_wipe", interrupt)
+        patch.setattr(Pages, "unused", interrupt)  # The last step wipes what this yields.
         cli("purge", *flags, code=130)
     cli("purge", *flags)
     assert holding("secret") == []

@@ -16,7 +16,8 @@ def export_of(tmp_path):
         made = session(agent, home, f"/home/{user}/app").save()
         env = {"HOME": str(home), "LOGNAME": user}
         cli("import", env=env)
-        cli("export", "-o", file := tmp_path / f"{user}.jsonl", env=env)
+        file = tmp_path / f"{user}.jsonl"
+        cli("export", "-o", file, env=env)
         return made, file
 
     return export_of

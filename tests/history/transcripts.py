@@ -77,7 +77,8 @@ class Claude(Transcript):
         return self
 
     def reply(self, blocks, reason):
-        given, cached, output = self.request(name := self.name("msg_"))
+        name = self.name("msg_")
+        given, cached, output = self.request(name)
         written = given - cached - 3
         usage = {
             "input_tokens": 3,
@@ -97,7 +98,8 @@ class Claude(Transcript):
             self.row("assistant", 2, message=whole, requestId=f"req_{name[4:]}")
 
     def run(self, command, output, failed=False):
-        self.calls.append(call := self.name("toolu_"))
+        call = self.name("toolu_")
+        self.calls.append(call)
         thought = {"type": "thinking", "thinking": "", "signature": self.name("E") * 16}
         use = {"type": "tool_use", "id": call, "name": "Bash", "input": {"command": command}}
         self.reply([thought, use], "tool_use")
@@ -162,7 +164,8 @@ class Codex(Transcript):
             self.row("event_msg", 0.01, type="token_count", info=info, rate_limits={})
 
     def run(self, command, output, failed=False):
-        self.calls.append(call := self.name("call_"))
+        call = self.name("call_")
+        self.calls.append(call)
         secret = self.name("gAAAA") * 40
         self.row("response_item", 2, type="reasoning", summary=[], encrypted_content=secret)
         use = {"name": "exec_command", "arguments": msgspec.json.encode({"cmd": command}).decode()}
@@ -219,7 +222,8 @@ class Gemini(Transcript):
 
     def run(self, command, output, failed=False):
         message = self.answer("").rows[-2]
-        self.calls.append(call := self.name("run_shell_command__"))
+        call = self.name("run_shell_command__")
+        self.calls.append(call)
         named = {"id": call, "name": "run_shell_command"}
         output = f"Output: {output}\nExit Code: 1" if failed else f"Output: {output}"
         result = [{"functionResponse": {**named, "response": {"output": output}}}]

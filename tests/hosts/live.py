@@ -45,7 +45,8 @@ def daemons(layout):
 
 def end_daemons(layout):
     def none_left():
-        for pid in (pids := daemons(layout)):
+        pids = daemons(layout)
+        for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         return not pids
@@ -132,7 +133,8 @@ class Live:
         return wait_until(lambda: control.running(self.layout)).pid
 
     def kill_daemon(self):
-        os.kill(pid := self.daemon(), signal.SIGKILL)
+        pid = self.daemon()
+        os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not is_running(pid))
 
     def freeze_daemon(self):

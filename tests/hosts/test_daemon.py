@@ -123,7 +123,7 @@ def test_parallel_agents_and_a_daemon_that_is_killed_again_and_again_lose_and_re
         ("os.remove", "/outbox/"),
     ],
 )
-def test_a_daemon_that_dies_at_each_step_of_a_batch_is_made_good(live, action, path):
+def test_a_daemon_that_dies_at_each_step_of_a_batch_loses_nothing(live, action, path):
     live.install()
     live.freeze_daemon()
     live.call("a")
@@ -264,7 +264,7 @@ def test_the_daemon_ends_when_it_is_quiet_and_the_next_one_carries_on(live):
     assert len(live.rows("BeforeToolExecution")) == 1
 
 
-def test_the_daemon_gives_way_when_another_release_is_installed(live):
+def test_the_daemon_exits_when_another_release_is_installed(live):
     live.install()
     live.call("a")
     wait_until(lambda: live.rows("AfterToolExecution"))
@@ -274,7 +274,7 @@ def test_the_daemon_gives_way_when_another_release_is_installed(live):
     wait_until(lambda: not is_running(pid))
 
 
-def test_the_daemon_gives_way_to_a_newer_one(live):
+def test_the_daemon_hands_over_to_a_newer_one(live):
     live.install()
     live.call("a")
     old = live.daemon()

@@ -87,7 +87,8 @@ def test_events_that_the_journal_cannot_take_wait_for_the_next_daemon(live):
 
 
 def test_a_project_that_is_slow_to_load_delays_no_other(live, tmp_path):
-    (other := tmp_path / "other/.git").mkdir(parents=True)
+    other = tmp_path / "other/.git"
+    other.mkdir(parents=True)
     write_skill(other.parent, "any", "SessionStart")
     live.install()
     go = tmp_path / "go"
@@ -184,7 +185,8 @@ def on_a_full_disk(home, project, full, *options):
         live.call("first")
         wait_until(lambda: live.rows("AfterToolExecution"))
         wait_until(lambda: not any(live.layout.outbox.iterdir()))
-        (filler := live.home / "filler").mkdir()
+        filler = live.home / "filler"
+        filler.mkdir()
         subprocess.run("cat /dev/zero >0", shell=True, cwd=filler)
         if full == "blocks and inodes":
             subprocess.run("n=0; while true >$((n += 1)); do :; done", shell=True, cwd=filler)

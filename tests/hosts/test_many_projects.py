@@ -57,7 +57,8 @@ def test_projects_that_wait_for_a_place_hold_up_no_open_one_and_lose_nothing(liv
     install(live, 1)
     work_in(live, "a", "waits")
     for name in "bcdefghijk":
-        (root := live.home / "code" / name / ".git").mkdir(parents=True)
+        root = live.home / "code" / name / ".git"
+        root.mkdir(parents=True)
         about = {"tool_use_id": "waits", "session_id": name, "cwd": str(root.parent)}
         live.send("PreToolUse", tool_name="Bash", **about)
     live.call("2", session_id="a", cwd=str(live.home / "code/a"))

@@ -5,8 +5,7 @@ import signal
 
 import pytest
 
-from observers.cli.commands import purge
-from observers.daemon import outbox, spool
+from observers.daemon import control, launch, outbox, spool
 from observers.hosts import HOSTS
 from tests.history.test_purge import holding
 from tests.hosts import tool_calls
@@ -66,7 +65,7 @@ def test_an_agent_that_repeats_the_prompt_at_the_turns_end_does_not_bring_it_bac
 def test_a_daemon_that_does_not_end_is_an_error_and_a_second_run_finishes(
     live, monkeypatch, session
 ):
-    monkeypatch.setattr(purge, "_DAEMON_SECONDS", 1)
+    monkeypatch.setattr(control, "PAUSE_TIMEOUT", 1)
     live.install()
     live.send("UserPromptSubmit", session_id=session, prompt="private")
     wait_until(lambda: live.rows("BeforeConversationTurn"))
@@ -75,7 +74,7 @@ def test_a_daemon_that_does_not_end_is_an_error_and_a_second_run_finishes(
     result = cli("purge", "--session", "s", code=1)
     assert f"kill -{signal.SIGKILL:d} {live.daemon()}" in result.stderr
     live.kill_daemon()
-    monkeypatch.setattr(purge, "_DAEMON_SECONDS", 60)
+    monkeypatch.setattr(control, "PAUSE_TIMEOUT", 60)
     cli("purge", "--session", "s")
     assert holding("private") == []
 
@@ -90,7 +89,7 @@ def test_what_no_daemon_can_deliver_is_erased_where_it_waits(live, monkeypatch):
         live.send("UserPromptSubmit", session_id=f"{name}-session", prompt=name)
     live.kill_daemon()
     with monkeypatch.context() as patch:
-        patch.setattr(purge.control.launch, "spawn", no_daemon_can_start)
+        patch.setattr(launch, "spawn", no_daemon_can_start)
         cli("purge", "--session", "private-session")
     assert holding("private") == []
     live.stop()

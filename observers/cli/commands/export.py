@@ -16,7 +16,7 @@ from observers.cli.selection import select, skill_label
 from observers.config import load_config
 from observers.errors import ObserversError
 from observers.journal import reader
-from observers.journal.pruned import count_pruned
+from observers.journal.reader import count_pruned
 from observers.paths import Project, is_within, real
 from observers.util import files
 from observers.util.text import count

@@ -23,8 +23,6 @@ from observers.paths import Project
 from observers.runtime.purge_stores import purge_stores
 from observers.util.text import count
 
-_DAEMON_SECONDS = 30
-
 
 def command(
     project: options.ProjectFilter = None,
@@ -47,7 +45,7 @@ def command(
         is_paused = False
         if layout.daemon.is_dir():
             with _collect_errors(errors):
-                stack.enter_context(_daemon_paused(layout))
+                stack.enter_context(control.paused(layout))
                 is_paused = True
         # Select again: the daemon has just drained the spool, which may have held this session.
         query = _select(here, project, session, older_than)
@@ -92,16 +90,6 @@ def _with_unfinished_session(layout: Layout, query: Query) -> Query:
     names = [name for name in session_names(layout) if name.startswith(start)]
     is_unfinished = len(names) == 1 and reader.was_purged(journal, names[0])
     return replace(query, session=names[0]) if is_unfinished else query
-
-
-@contextmanager
-def _daemon_paused(layout: Layout) -> Iterator[None]:
-    deadline = time.monotonic() + _DAEMON_SECONDS
-    # If the spool cannot be drained, as on a full disk, its files are erased in place.
-    with suppress(ObserversError, OSError):
-        control.stop(layout, _DAEMON_SECONDS)
-    with control.paused(layout, max(deadline - time.monotonic(), 2)):
-        yield
 
 
 def _names(query: Query, sessions: set[str]) -> set[str] | None:
