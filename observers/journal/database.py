@@ -102,9 +102,10 @@ def let_others_write() -> None:
 
 def migrate_one_step(connection: sqlite3.Connection, path: Path) -> bool:
     """Run one migration step if the format is old. Return whether more steps remain."""
-    if _version(connection, path) < schema.VERSION:
-        with transaction(connection):
-            schema.migrate_one_step(connection)
+    if _version(connection, path) == schema.VERSION:
+        return False
+    with transaction(connection):
+        schema.migrate_one_step(connection)
     return schema.version(connection) < schema.VERSION
 
 

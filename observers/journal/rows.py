@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain
 from typing import Literal
 
 import msgspec
@@ -11,7 +10,7 @@ from msgspec.structs import astuple, replace
 
 from observers.config import Content
 from observers.events import Event
-from observers.journal import usage
+from observers.journal import batches, usage
 from observers.journal.content import trim_record, trimmed_fields
 from observers.journal.entries import PAST, Entry, Record, Seen, decode_event, microseconds
 from observers.prices import Prices
@@ -28,8 +27,10 @@ _ON_CONFLICT: dict[OnConflict, str] = {
     "renew": """UPDATE SET time = excluded.time, stored = excluded.stored, body = excluded.body
         WHERE session IS excluded.session AND body != excluded.body""",
 }
-_INSERT = "INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)"
-_VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
+_INSERT = """INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)
+    VALUES {rows} ON CONFLICT (uid) DO"""
+_PLACEHOLDERS = "?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT)"
+_MARK_DUE = "UPDATE past SET due = 1 WHERE NOT due AND session IN (VALUES {rows})"
 _encode = msgspec.json.Encoder().encode
 
 
@@ -86,32 +87,13 @@ def store(
     connection: sqlite3.Connection, rows: Sequence[EntryRow], on_conflict: OnConflict
 ) -> None:
     """Within a transaction, store entries, with their usage and session starts."""
-    _insert(connection, rows, _ON_CONFLICT[on_conflict])
+    values = [astuple(row)[:-1] for row in rows]
+    batches.execute(connection, f"{_INSERT} {_ON_CONFLICT[on_conflict]}", values, _PLACEHOLDERS)
     usage.store(connection, (row.used for row in rows if row.used), renew=on_conflict == "renew")
     usage.store_starts(connection, (row.body for row in rows if row.event in usage.START_EVENTS))
     # A live event of a session that was imported may have a duplicate there.
     live = {row.session for row in rows if row.event and not row.uid.startswith(PAST)}
-    connection.executemany("UPDATE past SET due = 1 WHERE session = ? AND NOT due", zip(live))
-
-
-def _insert(connection: sqlite3.Connection, rows: Sequence[EntryRow], on_conflict: str) -> None:
-    """Add rows, many in a statement.
-
-    Each statement gives up the GIL, which a busy host keeps for 5 ms, and saves the pages that it
-    changes in case a trigger fails.
-    """
-    done = 0
-    most = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // _VALUES.count("?")
-    for size in (2000, 500, 100, 10, 1):
-        while min(len(rows) - done, most) >= size:
-            values = chain.from_iterable(astuple(row)[:-1] for row in rows[done : done + size])
-            connection.execute(_statement(size, on_conflict), list(values))
-            done += size
-
-
-@cache
-def _statement(size: int, on_conflict: str) -> str:
-    return f"{_INSERT} VALUES {', '.join([_VALUES] * size)} ON CONFLICT (uid) DO {on_conflict}"
+    batches.execute(connection, _MARK_DUE, list(zip(live)))
 
 
 def merged_skills(old: str, new: str) -> str:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from observers.events import AfterConversationTurn, AfterModelCall, Event
+from observers.journal import batches
 from observers.journal.entries import decode_event, microseconds, moment
 from observers.prices import Prices, Spending
 
@@ -68,7 +69,7 @@ class UsageRow(msgspec.Struct, array_like=True, gc=False):
 COLUMNS = ", ".join(UsageRow.__struct_fields__[:-1])
 _ALL_COLUMNS = (*UsageRow.__struct_fields__[:-1], *CachedPrice.__struct_fields__)
 _INSERT = f"""INSERT INTO usage ({", ".join(_ALL_COLUMNS)})
-    VALUES ({", ".join("?" * len(_ALL_COLUMNS))}) ON CONFLICT (uid) DO UPDATE SET"""
+    VALUES {{rows}} ON CONFLICT (uid) DO UPDATE SET"""
 _RENEWED = ", ".join(
     f"{n} = excluded.{n}" for n in ("time", "figures", *CachedPrice.__struct_fields__)
 )
@@ -110,18 +111,19 @@ def store(connection: sqlite3.Connection, rows: Iterable[UsageRow], *, renew: bo
     """Add rows whose entries are stored. With `renew`, they replace their earlier figures."""
     # A fork's copy of a call has the same id, and changes nothing.
     update = f"{_RENEWED} WHERE session IS excluded.session" if renew else "pruned = 0 WHERE pruned"
-    values = ((*astuple(row)[:-1], *astuple(row.price)) for row in rows)
-    connection.executemany(f"{_INSERT} {update}", values)
+    values = [(*astuple(row)[:-1], *astuple(row.price)) for row in rows]
+    batches.execute(connection, f"{_INSERT} {update}", values)
 
 
 def store_starts(connection: sqlite3.Connection, bodies: Iterable[bytes]) -> None:
     """Keep the user, machine and branch from the JSON forms of `START_EVENTS`."""
+    rows = []
     for body in bodies:
         start: Any = decode_event(START_EVENTS[0], body)
         if start is not None and start.session_id is not None:
             values = start.project, start.user, start.machine, start.branch
-            row = start.session_id, microseconds(start.timestamp), *values
-            connection.execute("INSERT OR IGNORE INTO starts VALUES (?, ?, ?, ?, ?, ?)", row)
+            rows.append((start.session_id, microseconds(start.timestamp), *values))
+    batches.execute(connection, "INSERT OR IGNORE INTO starts VALUES {rows}", rows)
 
 
 def store_from_entries(connection: sqlite3.Connection, first: int, last: int) -> None:

@@ -4,16 +4,18 @@ import itertools
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from observers import Runtime, events
 from observers.config import Config
-from observers.journal import reader
+from observers.journal import reader, schema
 from observers.journal.entries import Seen
 from observers.journal.writer import Writer
 from observers.paths import Folders
@@ -158,21 +160,30 @@ def reading(number):
     return times
 
 
+def mark_format(version):
+    with closing(sqlite3.connect(Folders.find().journal_file)) as connection:
+        connection.execute(f"PRAGMA user_version = {version}")
+
+
 def beside_the_release(first):
     """The `first` report has cached its figures. A session is added before each later one."""
-    source, totals = agent_events(session="later"), {}
+    source = agent_events(session="later")
 
-    def report(python):
-        write(source, 200)
-        command = [python, "-I", "-m", "observers", "report", "--json"]
-        return process_time(command)()
-
-    pythons = {"ours": sys.executable, "release": release.PYTHON}
-    times = interleaved({name: partial(report, python) for name, python in pythons.items()}, 3)
-    for name, python in pythons.items():
+    def report(python, version):
+        # The release refuses a later format, though the one table that it reads is the same.
+        mark_format(version)
         output = subprocess.check_output([python, "-I", "-m", "observers", "report", "--json"])
-        totals[name] = [json.loads(output)["totals"][key] for key in TOTALS]
-    assert totals["ours"] == totals["release"], totals
+        mark_format(schema.VERSION)
+        return output
+
+    def after_a_session(python, version):
+        write(source, 200)
+        return timed(report, python, version)
+
+    readers = {"ours": (sys.executable, schema.VERSION), "release": (release.PYTHON, 1)}
+    times = interleaved({name: partial(after_a_session, *readers[name]) for name in readers}, 3)
+    ours, theirs = (json.loads(report(*each))["totals"] for each in readers.values())
+    assert [ours[key] for key in TOTALS] == [theirs[key] for key in TOTALS], (ours, theirs)
     compare("report, a million events", times["ours"], "the release", times["release"], 0.35)
     compare("the first report", first, "the release", times["release"])
 

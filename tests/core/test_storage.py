@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -318,3 +319,31 @@ def test_a_journal_that_may_not_be_opened_is_an_error_and_not_an_empty_one(folde
     result = python(script, preexec_fn=without_privileges)
     getattr(folders, closed).chmod(0o700)
     assert f"ObserversError: The journal {folders.journal_file}" in result.stderr
+
+
+def test_many_events_take_few_statements(folders, monkeypatch):
+    """Each statement gives up the GIL, and a busy host keeps that for 5 ms."""
+    runs = []
+
+    class Counting(sqlite3.Connection):
+        def execute(self, statement, *values):
+            runs.append(statement)
+            return super().execute(statement, *values)
+
+        def executemany(self, statement, rows):
+            for row in rows:
+                self.execute(statement, row)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Counting))
+    writer = Writer(folders.journal_file, Config())
+    assert writer.write([Seen(events.SessionEnd(), ("user:all",))])
+    runs.clear()
+    batch = []
+    for number in range(500):
+        batch.append(events.SessionStart(session_id=f"s{number}"))
+        batch.append(events.AfterModelCall(session_id=f"s{number}", model="m", input_tokens=1))
+    assert writer.write([Seen(event, ("user:all",)) for event in batch])
+    writer.close()
+    assert 0 < len(runs) < 20
+    counts = "SELECT (SELECT count(*) FROM usage), (SELECT count(*) FROM starts)"
+    assert sql(folders, counts) == [(500, 500)]
