@@ -34,10 +34,6 @@ def trend_of(first: float | None, last: float | None) -> str | None:
     """Return where a session's quality scores are going."""
     if first is None or last is None:
         return None
-    return (
-        "steady"
-        if abs(last - first) <= _STEADY_POINTS
-        else "improving"
-        if last > first
-        else "declining"
-    )
+    if abs(last - first) <= _STEADY_POINTS:
+        return "steady"
+    return "improving" if last > first else "declining"

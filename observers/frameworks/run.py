@@ -18,6 +18,9 @@ from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, T
 from observers.frameworks.steps import Abandoned, Refused, Steps
 from observers.util import log
 
+if TYPE_CHECKING:
+    from observers import Runtime
+
 _once = log.Once()
 
 #: The run whose tool is executing here, which makes any run that begins here its sub-agent.
@@ -92,10 +95,6 @@ class _OpenStarts:
 def _error_fields(outcome: CallResult) -> dict[str, Any]:
     """Return the fields with which the error events describe `outcome`."""
     return error_fields(outcome.exception) if outcome.exception else {"error": outcome.error}
-
-
-if TYPE_CHECKING:
-    from observers import Runtime
 
 
 class Run:

@@ -24,6 +24,9 @@ from observers.errors import ObserversError
 from observers.paths import Folders
 from observers.util import files
 
+if TYPE_CHECKING:
+    from apprise import Apprise
+
 NO_DESKTOP = "the session has no desktop (DBUS_SESSION_BUS_ADDRESS is not set)"
 
 _DBUS_SERVICE = "org.freedesktop.Notifications"
@@ -119,10 +122,6 @@ def _send_over_dbus(address: str, title: str, text: str) -> None:
             unwrap_msg(bus.send_and_get_reply(call))
         except DBusErrorResponse as error:
             raise ObserversError(f"no notification service took it ({error.name})") from None
-
-
-if TYPE_CHECKING:
-    from apprise import Apprise
 
 
 def service_client(url: str) -> "Apprise":

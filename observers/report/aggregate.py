@@ -22,6 +22,9 @@ from observers.report.tools import Tools
 from observers.report.turns import Turns, turn_of
 from observers.spans import Span, Tree
 
+if TYPE_CHECKING:
+    from observers.report.timeline import Timeline
+
 #: How many turns, decisions and notifications the page lists, whose tables scroll.
 LISTED_ON_PAGE = 2000
 
@@ -76,10 +79,6 @@ class Figures(Struct):
             setattr(self, name, Counter(getattr(self, name)) + Counter(getattr(other, name)))
         self.entries += other.entries
         self.unreadable += other.unreadable
-
-
-if TYPE_CHECKING:
-    from observers.report.timeline import Timeline
 
 
 def aggregate(entries: Entries, prices: Prices, timeline: "Timeline | None" = None) -> Figures:

@@ -84,7 +84,7 @@ def _full_name(skill: Skill) -> str:
 
 
 def _is_offered(skill: Skill, here: Project) -> bool:
-    """No agent looks in our own folders, so a skill at_path only observes, and cannot be used."""
+    """No agent looks in our own folders, so a skill there only observes, and cannot be used."""
     return not any(is_within(skill.manifest, f) for f in (here.folders.config, here.folders.site))
 
 

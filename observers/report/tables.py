@@ -385,7 +385,7 @@ def _name_list(what: str, names: list[str]) -> str:
             shown.append(name)
     listed = ", ".join(shown)
     if more := len(names) - len(shown):
-        listed = f"{listed} and {more:,} more" if shown else count_cell(more)
+        listed = f"{listed} and {more:,} more" if shown else f"{more:,}"
     return f"{what}: {listed}. --all lists them." if names else ""
 
 

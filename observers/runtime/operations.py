@@ -20,6 +20,9 @@ from observers.events import AfterModelCall, Event, build
 from observers.events.types import Status
 from observers.util.values import as_text
 
+if TYPE_CHECKING:
+    from observers.hooks.manager import Decision
+
 _INHERITED = ("session_id", "host", "project", "turn_id", "agent_id")
 
 
@@ -79,10 +82,6 @@ class NestedEmit:
 
 def _token_count(tokens: object) -> int | None:
     return tokens if type(tokens) is int else None
-
-
-if TYPE_CHECKING:
-    from observers.hooks.manager import Decision
 
 
 class Checker(Protocol):

@@ -221,9 +221,8 @@ def _error(step: Step, payload: Payload) -> None:
 
 
 def _replied(step: Step, payload: Payload) -> None:
-    if _resolve_permission(
-        step, _about(payload)
-    ):  # Unless the model is asked again, this stops it.
+    refused = _resolve_permission(step, _about(payload))
+    if refused:  # Unless the model is asked again, this stops it.
         step.session.outcomes[_outcome_key(step)] = Outcome(_outcome_key(step), "interrupted")
 
 

@@ -71,9 +71,8 @@ class TemplateProcess:
 
     def end(self) -> str:
         """End it, and so its workers. Return the last line that it printed, if it crashed."""
-        with suppress(
-            PermissionError
-        ):  # The host has changed its user. Closing the socket ends it.
+        # A host that has changed its user may not kill it. Closing the socket then ends it.
+        with suppress(PermissionError):
             self._process.kill()
             self._process.wait()
         with self._lock, self._requests, suppress(OSError, IndexError):
