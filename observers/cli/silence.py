@@ -25,15 +25,6 @@ def problems_of(skill: Skill) -> list[Problem]:
     return [*skill.problems, *check_code(skill), *check_imports(skill)]
 
 
-def describe_problem(problem: Problem) -> str:
-    return f"{problem.file}:{problem.line}: {problem.message}"
-
-
-def first_error(skill: Skill) -> str:
-    """Say why a skill is invalid."""
-    return describe_problem(next(each for each in skill.problems if each.severity != "warning"))
-
-
 def explain(status: SkillStatus) -> str:
     return f"{status.skill.label} is {status.state}: {status.reason}"
 
@@ -45,7 +36,7 @@ def warn_about_silent(found: Survey, ignore: tuple[str, ...] = ()) -> None:
     for status in found.statuses:
         if status.state == "active":
             for problem in problems_of(status.skill):
-                say_stderr(describe_problem(problem))
+                say_stderr(problem)
         elif status.state not in ignore and not (status.skill.only_mentions or status.is_spare):
             say_stderr(explain(status))
 

@@ -13,10 +13,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from observers.daemon.environment import no_project
 from observers.daemon.layout import Layout
 from observers.events import Event
 from observers.manifests.metadata import is_variable_name
-from observers.paths import Project
 from observers.trust.store import read_store
 from observers.util import files
 
@@ -34,7 +34,7 @@ Values = Mapping[str, str]
 
 def granted_names(layout: Layout) -> set[str]:
     """Return the variables that the user has allowed any skill to read."""
-    store, _ = read_store(Project(layout.folders.home, layout.folders))
+    store, _ = read_store(no_project(layout.folders))
     return {name for grants in store.grants.values() for name in grants.env}
 
 

@@ -64,7 +64,7 @@ def installed_file(host: Host, folders: Folders) -> Path | None:
     return None
 
 
-def wanted_hooks(
+def _wanted_hooks(
     layout: Layout, host: Host, path: Path, events: Sequence[str], *, gate: bool, shell: bool
 ) -> list[InstalledHook]:
     """Return our hook for each of `events`, for the file at `path`."""
@@ -78,6 +78,16 @@ def wanted_hooks(
             InstalledHook(event, command, seconds, host.matchers.get(event), gated, spooling)
         )
     return hooks
+
+
+def as_written_today(
+    layout: Layout, host: Host, file: SettingsFile
+) -> tuple[list[InstalledHook], dict[Path, bytes]]:
+    """Return the hooks that `file` has, and their scripts, as this release would write them."""
+    hooked, shell = file.hooked, scripts.use_shell(file.ours)
+    events = [event for event in host.subscribed if event in hooked]
+    hooks = _wanted_hooks(layout, host, file.path, events, gate=file.has_gate, shell=shell)
+    return hooks, scripts.scripts(layout, host, gate=file.has_gate) if shell else {}
 
 
 def install(
@@ -95,7 +105,7 @@ def install(
     _check_safe(project, layout)
     file = SettingsFile(host, path)
     events = hook_names.to_install(host, version, file.hooked)
-    hooks = wanted_hooks(layout, host, path, events, gate=gate, shell=shell)
+    hooks = _wanted_hooks(layout, host, path, events, gate=gate, shell=shell)
     change = Change(path, file.text, file.with_hooks(hooks), events)
     if dry_run:
         return change

@@ -14,8 +14,7 @@ from observers.daemon.installs import read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.install import scripts
-from observers.install.connect import wanted_hooks
+from observers.install.connect import as_written_today
 from observers.install.settings import SettingsFile
 from observers.paths import real
 from observers.util import files
@@ -35,13 +34,10 @@ def migrate_hooks(layout: Layout) -> None:
 
 def _migrate(layout: Layout, host: Host, path: Path) -> None:
     file = SettingsFile(host, path)
-    gate, shell = any(map(scripts.is_gate, file.ours)), scripts.use_shell(file.ours)
     if not file.ours:
         return
-    contents = scripts.scripts(layout, host, gate=gate) if shell else {}
+    hooks, contents = as_written_today(layout, host, file)
     if path.suffix == ".js":
-        events = [event for event in host.subscribed if event in file.hooked]
-        hooks = wanted_hooks(layout, host, path, events, gate=gate, shell=shell)
         contents[real(path)] = (file.with_hooks(hooks) or "").encode()
     for target, data in contents.items():
         if _FORMAT_1 in files.read_regular(target, 100):

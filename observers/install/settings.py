@@ -23,6 +23,7 @@ class SettingsFile:
             commands = self._way.commands(self.text or "", host.subscribed)
         #: Our commands in it, from whatever installation.
         self.ours = set(filter(scripts.is_ours, commands))
+        self.has_gate = any(map(scripts.is_gate, self.ours))
 
     @property
     def hooked(self) -> Collection[str]:

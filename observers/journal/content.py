@@ -22,7 +22,8 @@ PREVIEW_ITEMS = 50
 #: A turn's prompt and answer are what people search for and read again, so more of them is kept.
 TURN_TEXT_CHARS = 64 << 10
 TURN_TEXTS = ("prompt", "response")
-TURN_EVENTS = (BeforeConversationTurn, AfterConversationTurn)
+_TURN_EVENTS = (BeforeConversationTurn, AfterConversationTurn)
+TURN_EVENT_NAMES = frozenset(kind.__name__ for kind in _TURN_EVENTS)
 WITHHELD = "[content off]"
 
 _HINT = '; content = "full" in config.toml keeps them'
@@ -39,7 +40,7 @@ def trimmed_fields(event: Event, content: Content) -> dict[str, Any]:
             if content == "off" and name in CONTENT_FIELDS:
                 fields[name] = _blank(value)
             else:
-                is_turn_text = name in TURN_TEXTS and isinstance(event, TURN_EVENTS)
+                is_turn_text = name in TURN_TEXTS and isinstance(event, _TURN_EVENTS)
                 chars = TURN_TEXT_CHARS if is_turn_text else PREVIEW_CHARS
                 fields[name] = cut(value, chars, PREVIEW_ITEMS, _HINT)
     if content == "off" and isinstance(event, PermissionRequested | PermissionResolved):

@@ -35,7 +35,6 @@ _ENTRIES = f"""SELECT uid, event, time, stored,
 _CALLS = f"""SELECT uid, '{_CALL}', usage.time, stored, request,
         json_extract(figures, '$.input_tokens')
     FROM usage LEFT JOIN entries USING (uid) WHERE usage.session = ? AND is_call"""
-_TURNS = {kind.__name__ for kind in content.TURN_EVENTS}
 
 
 class _EventKey(NamedTuple):
@@ -98,7 +97,7 @@ def _remove_in(connection: sqlite3.Connection, session: str) -> int:
     ]
     for old, new in _pairs([f for f in past if f.uid not in gone], unpaired, first, last):
         gone.add(old.uid)
-        if old.event in _TURNS:
+        if old.event in content.TURN_EVENT_NAMES:
             [(body,)] = run("SELECT body FROM entries WHERE uid = ?", (old.uid,)).fetchall()
             restored += restore_texts(connection, new.uid, body)
         if old.event != _CALL or _correct_figures(connection, old.uid, new.uid):

@@ -12,14 +12,13 @@ import msgspec
 
 from observers.config import Config
 from observers.journal import database, duplicates, retention, rows, usage
-from observers.journal.content import PREVIEW_CHARS, TURN_EVENTS
+from observers.journal.content import PREVIEW_CHARS, TURN_EVENT_NAMES
 from observers.journal.duplicates import SLACK
 from observers.journal.entries import IMPORTED, PAST
 from observers.journal.purged import Purged, open_turn_name
 from observers.journal.rows import EntryRow, row_of
 
 _CALL = "AfterModelCall"
-_TURNS = {kind.__name__ for kind in TURN_EVENTS}
 _ANY_COUNTED_WITHOUT_ENTRY = """SELECT EXISTS (SELECT 1 FROM twins)
     OR EXISTS (SELECT 1 FROM summaries) OR EXISTS (SELECT 1 FROM usage WHERE pruned)"""
 _EACH = "IN (SELECT value FROM json_each(?))"
@@ -122,7 +121,8 @@ class Importer:
             kept = [row for row in found if not _was_purged(row, purged)]
             added.purged += len(found) - len(kept)
             found = purged.censor(kept)
-        long = {r.uid: r.body for r in found if r.event in _TURNS and len(r.body) > PREVIEW_CHARS}
+        turns = (row for row in found if row.event in TURN_EVENT_NAMES)
+        long = {row.uid: row.body for row in turns if len(row.body) > PREVIEW_CHARS}
         stored = f"""SELECT uid, uid FROM entries WHERE uid {_EACH}
             UNION SELECT past, live FROM twins WHERE past {_EACH}"""
         for uid, stored_uid in self._run(stored, _array(long), _array(long)):

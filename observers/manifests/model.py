@@ -30,6 +30,9 @@ class Problem(msgspec.Struct, frozen=True):
     severity: Literal["error", "warning", "note"] = "warning"
     file: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
+
 
 class Manifest(msgspec.Struct, frozen=True):
     """What a SKILL.md or PLUGIN.md declares."""
@@ -129,6 +132,11 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def valid(self) -> bool:
         return all(problem.severity == "warning" for problem in self.problems)
+
+    @property
+    def first_error(self) -> str | None:
+        """Why it is invalid, with the file and line, or `None` if it is valid."""
+        return next((str(each) for each in self.problems if each.severity != "warning"), None)
 
     @property
     def only_mentions(self) -> bool:

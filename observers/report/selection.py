@@ -11,8 +11,7 @@ from observers.errors import ObserversError
 from observers.journal import reader
 from observers.journal.reader import Query
 from observers.paths import Folders, Project, real
-from observers.trust.decide import repository_of_worktree
-from observers.util import files
+from observers.trust.decide import listed_worktrees, repository_of_worktree
 
 _MAX_LISTED = 5
 
@@ -54,10 +53,8 @@ def _whole_id(journal: Path, prefix: str) -> str:
 def _worktrees(journal: Path, root: Path) -> tuple[str, ...]:
     """Return the worktrees that git knows of, and deleted ones that agents made in `root`."""
     found = set()
-    for pointer in root.glob(".git/worktrees/*/gitdir"):
-        with suppress(OSError, ValueError):
-            target = os.fsdecode(files.read_regular(pointer, 4096)).strip()
-            tree = real(pointer.parent / target).parent
+    for tree in listed_worktrees(root):
+        with suppress(OSError):
             if not tree.exists() or repository_of_worktree(tree) == root:
                 found.add(str(tree))
     for inner in reader.projects_from(journal, os.path.join(root, "")):

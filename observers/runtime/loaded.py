@@ -268,7 +268,7 @@ class LoadedSkills:
             self._once.warn(f"{skill.label} is not observing: {status.reason}")
         else:
             for problem in skill.problems:
-                self._once.warn(f"{problem.file}:{problem.line}: {problem.message}")
+                self._once.warn(str(problem))
 
 
 def _version(status: SkillStatus, config: Config) -> object:

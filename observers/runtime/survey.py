@@ -268,9 +268,8 @@ def _state(
     skill: Skill, winner: Skill, disabled_as: str | None, verdict: TrustVerdict | None
 ) -> tuple[State, str]:
     """`disabled_as` is what the user has disabled: the skill, or its plugin."""
-    for problem in skill.problems:
-        if problem.severity != "warning":
-            return "invalid", f"{problem.file}:{problem.line}: {problem.message}"
+    if skill.first_error:
+        return "invalid", skill.first_error
     if skill.package and not skill.package.enabled:
         return "disabled", f"{skill.package.id} is switched off in {skill.package.agent}."
     is_spare = winner is not skill and skill.package not in (None, winner.package)

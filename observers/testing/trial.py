@@ -171,8 +171,7 @@ def find_to_try(project: Project, selector: str) -> tuple[Survey, SkillStatus]:
         return found, status
     [skill] = with_code([status.skill])
     if not skill.valid:
-        problem = next(each for each in skill.problems if each.severity != "warning")
-        raise ObserversError(f"{problem.file}:{problem.line}: {problem.message}")
+        raise ObserversError(skill.first_error)
     nothing = Access(denied=status.access.denied)
     nobody = status.identity._replace(shared="", own="")
     return found, replace(status, skill=skill, state="active", access=nothing, identity=nobody)

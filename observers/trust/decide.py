@@ -105,9 +105,14 @@ def repository_of_worktree(root: Path) -> Path | None:
 
 def worktrees_of(root: Path) -> list[Path]:
     """Return the worktrees of the repository at `root`."""
+    return [tree for tree in listed_worktrees(root) if repository_of_worktree(tree) == root]
+
+
+def listed_worktrees(root: Path) -> list[Path]:
+    """Return the folders that the repository names as its worktrees. Any may be gone or false."""
     found = []
     for record in sorted(root.glob(".git/worktrees/*/gitdir")):
         with suppress(OSError, ValueError):
             pointer = os.fsdecode(files.read_regular(record, 4096)).strip()
             found.append(real((record.parent / pointer).parent))
-    return [tree for tree in found if repository_of_worktree(tree) == root]
+    return found

@@ -17,8 +17,8 @@ from observers.hooks.shell import Skipped, verify_shell_hooks
 from observers.hosts import HOSTS, Host
 from observers.hosts.engine.hook_files import OwnFile
 from observers.hosts.engine.obstacles import Situation
-from observers.install import hook_names, programs, scripts, settings
-from observers.install.connect import installed_file, wanted_hooks
+from observers.install import hook_names, programs, settings
+from observers.install.connect import as_written_today, installed_file
 from observers.install.settings import SettingsFile
 from observers.paths import Project
 
@@ -53,7 +53,7 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_HostFin
     except ObserversError as error:
         yield "problem", str(error), None
         return
-    report.installed, report.gate = bool(file.ours), any(map(scripts.is_gate, file.ours))
+    report.installed, report.gate = bool(file.ours), file.has_gate
     install = install_command(host, gate=report.gate)
     if not file.ours:
         yield "note", "not installed", install
@@ -65,7 +65,7 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_HostFin
     if file.path != expected:
         yield "note", f"not installed in {expected}, which it reads from this shell", install
     yield from _version(host, project, file, install)
-    if fault := _hook_fault(Layout(project.folders), host, file, report.gate):
+    if fault := _hook_fault(Layout(project.folders), host, file):
         yield *fault, install
     situation = Situation(file.path, file.text or "", file.ours, project.root, project.folders.home)
     obstacle = host.settings.obstacle(situation)
@@ -88,19 +88,14 @@ def _version(
         yield "problem" if concern.harmful else "note", concern.message, concern.fix
 
 
-def _hook_fault(
-    layout: Layout, host: Host, file: SettingsFile, gate: bool
-) -> tuple[Level, str] | None:
+def _hook_fault(layout: Layout, host: Host, file: SettingsFile) -> tuple[Level, str] | None:
     hooked = file.hooked
     if missing := [event for event in hook_names.required(host) if event not in hooked]:
         return "problem", f"our hook is missing from: {', '.join(missing)}"
-    shell = scripts.use_shell(file.ours)
-    events = [event for event in host.subscribed if event in hooked]
-    wanted = wanted_hooks(layout, host, file.path, events, gate=gate, shell=shell)
+    wanted, needed = as_written_today(layout, host, file)
     if file.ours != {hook.command for hook in wanted}:
         message = "the hook is from another installation, or writes to other folders than ours"
         return "problem", message
-    needed = scripts.scripts(layout, host, gate=gate) if shell else {}
     for script in needed:
         if not (os.path.isfile(script) and os.access(script, os.R_OK)):
             return "problem", f"the hook's script {script} is missing"

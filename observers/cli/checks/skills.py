@@ -30,7 +30,7 @@ def check_skills(facts: Facts) -> Iterator[Finding]:
             yield Finding("ok", skill.label, f"active{_origin(skill)}")
             for problem in silence.problems_of(skill):
                 level: Level = "problem" if problem.severity == "error" else "note"
-                yield Finding(level, skill.label, silence.describe_problem(problem))
+                yield Finding(level, skill.label, str(problem))
             if unmet := describe_unmet(skill, status.grants):
                 yield Finding("note", skill.label, unmet)
             yield from _never_sent(skill, facts)

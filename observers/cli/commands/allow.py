@@ -130,7 +130,7 @@ def _grant(
     wanted = choices.combined(status.grants, asked)
     skill = read_other_files(skill) if wanted.starts_programs else skill
     if not skill.valid:
-        raise ObserversError(f"{skill.label} is invalid: {silence.first_error(skill)}")
+        raise ObserversError(f"{skill.label} is invalid: {skill.first_error}")
     changed = grant_pins.why_changed(found.store, status.skill, known_as)
     if changed and not (renew or declared or follow_edits):
         raise ObserversError(f"Nothing was allowed to {skill.label}: {changed}")
@@ -160,7 +160,7 @@ def _show_needs(skill: Skill, asked: Grants) -> None:
     declared = metadata_of(skill)
     for problem in declared.problems:
         located = replace(problem, file=str(skill.path / ENTRY_POINT))
-        say(silence.describe_problem(located), "yellow")
+        say(located, "yellow")
     if not (asked.has_any or declared.dependencies):
         say(f"{skill.label} asks for nothing.")
         return

@@ -94,7 +94,7 @@ def _print_text(found: Survey, health: dict[str, Health], confinement: str | Non
     for s in found.statuses:
         if s.state not in ("active", "invalid"):
             notes.append(silence.explain(s))
-        notes += map(silence.describe_problem, silence.problems_of(s.skill))
+        notes += map(str, silence.problems_of(s.skill))
         if s.skill.package and s.winner.key != s.skill.key:
             continue  # It has the label of the copy that observes, and would seem to speak of that.
         if grants := as_flags(s.grants):

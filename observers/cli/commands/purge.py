@@ -1,5 +1,4 @@
 import shlex
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -37,7 +36,7 @@ def command(
     here = options.find_project(None)
     layout = Layout(here.folders)
     everything = _select(here, project, session, older_than) == Query()
-    ask = everything and not yes and sys.stdin and sys.stdin.isatty()
+    ask = everything and not yes and options.has_terminal()
     if ask and not typer.confirm("Erase the whole journal, for every project?", err=True):
         raise ObserversError("Nothing was erased.")
     began_ns, errors, sessions = time.time_ns(), list[str](), set[str]()

@@ -122,7 +122,7 @@ def _reviewed(found: Survey, follow_edits: bool) -> list[Reviewed]:
 def _with_other_files(reviewed: Reviewed) -> Reviewed:
     skill = read_other_files(reviewed.skill)
     if not skill.valid:
-        raise ObserversError(f"{silence.first_error(skill)} Nothing was trusted.")
+        raise ObserversError(f"{skill.first_error} Nothing was trusted.")
     return reviewed._replace(skill=skill)
 
 
@@ -131,9 +131,9 @@ def _need_unconfined(found: Survey, reviewed: list[Reviewed]) -> tuple[str | Non
     held = (each for each in reviewed if each.grants.unconfined)
     changed = [r for r in held if grant_pins.why_changed(found.store, r.skill, r.known_as)]
     if others := [each for each in reviewed if proof.needs_confinement(each.skill, each.grants)]:
-        confined = proof.probe(found.project)
-        if not proof.is_enough(confined, found.config.workers):
-            return proof.describe_shortfall(confined, found.config.workers), changed + others
+        shortfall = proof.shortfall(proof.probe(found.project), found.config.workers)
+        if shortfall:
+            return shortfall, changed + others
     return None, changed
 
 

@@ -67,7 +67,7 @@ def command(
                 f"Add it to `runtime_hooks` in {chosen.manifest}."
             )
     for problem in silence.problems_of(chosen):
-        say_stderr(silence.describe_problem(problem))
+        say_stderr(problem)
     if not chosen.hooks:
         raise ObserversError(f"{chosen.label} declares no event. `observers events` lists them.")
     obstacle = _why_allow_cannot_help(found, status)
@@ -116,9 +116,8 @@ def command(
 
 
 def _require_confinement(found: Survey) -> None:
-    confined = proof.probe(found.project)
-    if not proof.is_enough(confined, found.config.workers):
-        shortfall = proof.describe_shortfall(confined, found.config.workers)
+    shortfall = proof.shortfall(proof.probe(found.project), found.config.workers)
+    if shortfall:
         fix = "To run it with your full rights, add --unconfined."
         raise ObserversError(f"Its code was not run, because {shortfall}. {fix}")
 

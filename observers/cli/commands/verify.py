@@ -37,7 +37,7 @@ def command(
         found = msgspec.to_builtins(problems)
         say_json({"ok": not faults, "checked": checked, "problems": found, "warnings": warnings}, 2)
     else:
-        for line in (*warnings, *map(silence.describe_problem, problems)):
+        for line in (*warnings, *map(str, problems)):
             say(line)
         summary = f"{count(len(skills), 'manifest')} checked, {count(faults, 'problem')}."
         say(summary, "red" if faults else "green")

@@ -60,7 +60,10 @@ def needs_confinement(skill: Skill, grants: Grants) -> bool:
     return skill.sources not in _ready_made_sources()
 
 
-def describe_shortfall(confined: Confined, config: WorkersConfig) -> str:
+def shortfall(confined: Confined, config: WorkersConfig) -> str | None:
+    """Return what this system lacks, or `None` if its confinement is enough."""
+    if is_enough(confined, config):
+        return None
     return (
         f"this system's confinement is {confined.level}, and `workers.min_confinement` asks for "
         f"{config.min_confinement}: {'; '.join(confined.gaps)}"
@@ -69,9 +72,8 @@ def describe_shortfall(confined: Confined, config: WorkersConfig) -> str:
 
 def refusal(skill: Skill, confined: Confined, config: WorkersConfig) -> str | None:
     """Return why code that needs confinement is not run, or `None` if there is enough."""
-    if is_enough(confined, config):
-        return None
-    return f"its code is not run, because {describe_shortfall(confined, config)}. {_fix(skill)}"
+    cause = shortfall(confined, config)
+    return f"its code is not run, because {cause}. {_fix(skill)}" if cause else None
 
 
 def brief_refusal(skill: Skill, confined: Confined) -> str:
