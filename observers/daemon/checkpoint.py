@@ -48,6 +48,8 @@ class HostState(Struct):
     sessions: dict[str, Session] = {}
     origins: dict[str, Origin] = {}
     last_event: datetime | None = None
+    #: Hashes of the sessions that were purged with a call open, until each begins another turn.
+    purged: list[int] = []
 
 
 class Checkpoint(Struct):

@@ -1,19 +1,28 @@
-"""The part of `observers purge` that erases from the daemon's files. The daemon must be paused."""
+"""The daemon's part of `observers purge`: erasing from its files, and keeping the text out."""
 
 import os
 from contextlib import suppress
+
+from msgspec.structs import replace
 
 from observers.daemon import checkpoint, counters, outbox, spool
 from observers.daemon.checkpoint import HostState
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival
+from observers.events import BeforeConversationTurn, BeforeToolExecution, Event
+from observers.journal.content import trimmed_fields
+from observers.journal.purged import key_of
 from observers.journal.reader import Query
+from observers.util.values import freeze
+
+_PURGED_KEPT = 100
 
 
 def purge_files(layout: Layout, query: Query, sessions: set[str], began_ns: int) -> set[str]:
     """Erase what `query` covers, and return the open sessions that were forgotten.
 
-    `sessions` are those that `query` matched in the journal. Payloads after `began_ns` are kept.
+    The daemon must be paused. `sessions` are those that `query` matched in the journal. Payloads
+    after `began_ns` are kept.
     """
     # Start with steps that need no disk space. These files mix sessions, so erase them whole.
     spool.prune_aside(layout, keep=0)
@@ -43,6 +52,21 @@ def session_names(layout: Layout) -> set[str]:
     return {name for host in checkpoint.load(layout).hosts.values() for name in host.sessions}
 
 
+def without_purged_call(host: HostState, session_id: str, events: list[Event]) -> list[Event]:
+    """Take the content out of a payload's events if it ends a call that was open at a purge.
+
+    The end of a call repeats its arguments, and a skill could store them again. The session was
+    forgotten, so such a call is one whose start had to be inferred.
+    """
+    if not host.purged or (key := key_of(session_id)) not in host.purged:
+        return events
+    if any(isinstance(e, BeforeConversationTurn) and not e.inferred for e in events):
+        host.purged = [other for other in host.purged if other != key]
+    elif any(isinstance(e, BeforeToolExecution) and e.inferred for e in events):
+        return [replace(e, **freeze(trimmed_fields(e, "off"))) for e in events]
+    return events
+
+
 def _forget(host: HostState, query: Query, sessions: set[str]) -> list[str]:
     """Drop whole sessions. One that continues is then treated as if we had missed its start."""
     gone = []
@@ -56,7 +80,8 @@ def _forget(host: HostState, query: Query, sessions: set[str]) -> list[str]:
         if covered:
             gone.append(name)
     for name in gone:
-        del host.sessions[name]
+        if host.sessions.pop(name).calls:
+            host.purged = [*host.purged, key_of(name)][-_PURGED_KEPT:]
         host.origins.pop(name, None)
     return gone
 

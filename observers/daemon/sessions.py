@@ -14,6 +14,7 @@ from observers.daemon.environment import DESKTOP
 from observers.daemon.gate import GateResult
 from observers.daemon.layout import Layout
 from observers.daemon.outbox import Arrival
+from observers.daemon.purge import without_purged_call
 from observers.daemon.spool import SpoolFile
 from observers.daemon.variables import AgentVariables
 from observers.errors import format_traceback
@@ -96,7 +97,7 @@ class LiveSessions:
         origin.cwd = next(_absolute_paths(said.cwd, fields.get("cwd")), origin.cwd)
         origin.desktop = {name: as_text(fields[name]) for name in DESKTOP if fields.get(name)}
         self.variables.note(session_id, origin.project, file.name, file.at, starts=said.starts)
-        yield _arrival(origin, events, gated)
+        yield _arrival(origin, without_purged_call(state, session_id, events), gated)
         if state.sessions[session_id].ended:
             _shrink_ended(state, session_id)
 

@@ -9,7 +9,7 @@ from observers.daemon import control, launch, outbox, spool
 from observers.hosts import HOSTS
 from tests.history.test_purge import holding
 from tests.hosts import tool_calls
-from tests.support import cli, wait_until
+from tests.support import cli, wait_until, write_skill
 
 LARGE = "private " * 3000
 
@@ -49,6 +49,50 @@ def test_another_agents_open_call_ends_as_it_would_have(live, host):
     live.stop()
     [start], [end] = live.rows("BeforeToolExecution"), live.rows("AfterToolExecution")
     assert (end["call_id"], end["inferred"]) == (start["call_id"], False)
+
+
+QUOTES_THE_CALL = """
+def observe(event, skill):
+    skill.store[event.event_id] = str(event.arguments)
+    raise ValueError(event.arguments)
+"""
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_skills_do_not_get_the_text_of_a_call_that_was_open(live, home, host):
+    write_skill(home, "quoting", "AfterToolExecution", QUOTES_THE_CALL)
+    live.install(host)
+    # A command's first 20 characters are also its call's id.
+    commands = [f"{number:<20} private" for number in (1, 2)]
+    for command in commands:
+        tool_calls.start(live, host, command)
+    cli("purge", "--yes")
+    for command in commands:
+        tool_calls.end(live, host, command)
+    tool_calls.start(live, host, "public")
+    tool_calls.end(live, host, "public")
+    live.stop()
+    assert holding("private") == []
+    assert "public" in cli("state", "quoting").stdout
+
+
+def test_handoff_does_not_keep_a_purged_command_that_then_fails(live):
+    cli("add", "handoff")
+    live.install()
+    call = {"tool_name": "Bash", "tool_use_id": "1", "tool_input": {"command": "private"}}
+    live.send("PreToolUse", **call)
+    cli("purge", "--session", "s")
+    live.send("PostToolUseFailure", error="private: not found", **call)
+    live.stop()
+    assert holding("private") == []
+    assert "command" not in cli("state", "handoff").stdout
+
+    # In the next turn, a call whose start was missed keeps its text again.
+    live.send("UserPromptSubmit", prompt="next")
+    call = {"tool_name": "Bash", "tool_use_id": "2", "tool_input": {"command": "public"}}
+    live.send("PostToolUseFailure", error="not found", **call)
+    live.stop()
+    assert "public" in cli("state", "handoff").stdout
 
 
 def test_an_agent_that_repeats_the_prompt_at_the_turns_end_does_not_bring_it_back(live):

@@ -22,13 +22,14 @@ def _payloads(live, host, command):
     arguments = {"command": command}
     if host == "opencode":
         call = {"tool": "bash", "sessionID": session, "callID": call_id}
-        outputs = {
-            "tool.execute.before": {"args": arguments},
-            "tool.execute.after": {"output": "", "metadata": {"exit": 0}},
-        }
+        ended = {"output": "", "metadata": {"exit": 0}}
+        hooks = [
+            ("tool.execute.before", call, {"args": arguments}),
+            ("tool.execute.after", call | {"args": arguments}, ended),
+        ]
         return [
-            (name, {"hook": name, "input": call, "output": output, "cwd": cwd})
-            for name, output in outputs.items()
+            (name, {"hook": name, "input": given, "output": output, "cwd": cwd})
+            for name, given, output in hooks
         ]
     if host == "pi":
         call = {"toolName": "bash", "toolCallId": call_id, "input": arguments}

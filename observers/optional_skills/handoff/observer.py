@@ -39,8 +39,8 @@ def changes_for(event: events.Event, notes: dict[str, Any]) -> dict[str, Any] | 
             # A Python host sends no AfterFileEdit.
             path = event.arguments.get("file_path") or event.arguments.get("path")
             return edited(str(path), event, notes) if path else None
-        case events.AfterToolExecution(tool_kind="shell"):
-            command, failed = str(event.arguments.get("command"))[:CHARS], notes["failed"]
+        case events.AfterToolExecution(tool_kind="shell", arguments={"command": whole}):
+            command, failed = str(whole)[:CHARS], notes["failed"]
             if event.status == "error":
                 error = (event.error or "")[-CHARS:]
                 return {"failed": {"command": command, "error": error, "passed_since": False}}
