@@ -10,6 +10,8 @@ SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    # The model is told of the skills of one folder in no fixed order, so only one built-in stays.
+    "skills": {"disabled": ["antigravity-support"]},
 }
 VARIABLES = {
     "GEMINI_API_KEY": "dummy",
