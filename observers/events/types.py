@@ -11,13 +11,15 @@ from observers.events.ids import next_id
 from observers.util.values import FrozenDict, FrozenList, freeze, rfc3339, thaw
 
 Status = Literal["ok", "error", "denied", "interrupted", "unknown"]
+Origin = Literal["user", "agent"]
+Asks = Literal["permission", "question"]
 # The bounds keep out NaN, infinity, and what a snapshot cannot hold.
 _BOUNDS = msgspec.Meta(ge=-(2**63), le=2**63 - 1)
 _Count = Annotated[int, _BOUNDS]
 _Time = Annotated[float, _BOUNDS]
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=2**63 - 1)]
 #: The types of the fields that never hold free text, and so need no redaction.
-NON_TEXT_TYPES = (Status, bool, _Count | None, _Time | None, _Dollars | None)
+NON_TEXT_TYPES = (Status, Origin, Asks, bool, _Count | None, _Time | None, _Dollars | None)
 
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()
@@ -66,6 +68,7 @@ class _Session(_Start, frozen=True, kw_only=True):
 
 class _Turn(Event, frozen=True, kw_only=True):
     prompt: str | None = None
+    origin: Origin = "user"
 
 
 class _Iteration(Event, frozen=True, kw_only=True):
@@ -106,6 +109,7 @@ class _Extension(Event, frozen=True, kw_only=True):
 
 
 class _Permission(Event, frozen=True, kw_only=True):
+    asks: Asks = "permission"
     decision: str | None = None
     reason: str | None = None
     tool_name: str | None = None
@@ -161,7 +165,7 @@ class SessionEnd(_Lifecycle, frozen=True, kw_only=True):
 
 
 class BeforeConversationTurn(_Turn, frozen=True, kw_only=True):
-    """A prompt was submitted."""
+    """A prompt was submitted, or the agent gave itself a turn."""
 
 
 class AfterConversationTurn(_Turn, frozen=True, kw_only=True):
@@ -176,6 +180,7 @@ class AfterConversationTurn(_Turn, frozen=True, kw_only=True):
     output_tokens: _Count | None = None
     cost_usd: _Dollars | None = None
     partial: bool = False
+    background_tasks: _Count | None = None
 
 
 class BeforeIteration(_Iteration, frozen=True, kw_only=True):
@@ -350,11 +355,11 @@ class TrustVerification(Event, frozen=True, kw_only=True):
 
 
 class PermissionRequested(_Permission, frozen=True, kw_only=True):
-    """The host asked for permission to use a tool."""
+    """The host waits for the user: for permission to use a tool, or for an answer."""
 
 
 class PermissionResolved(_Permission, frozen=True, kw_only=True):
-    """An operation was allowed or denied."""
+    """An operation was allowed or denied, or a question was answered or dismissed."""
 
 
 class BeforeCheckpoint(_Checkpoint, frozen=True, kw_only=True):

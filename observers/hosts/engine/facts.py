@@ -74,6 +74,30 @@ class Prompt(Struct):
     row_id: str | None = None
 
 
+class OwnPrompt(Prompt):
+    """A turn starts that the agent gave itself. Its `text` is not the user's, and is not used."""
+
+    #: The background task that reports in it, if one does.
+    task_id: str | None = None
+
+
+class Message(Struct):
+    """The user typed something during a turn, and it has joined that turn."""
+
+    text: str
+
+
+class TaskStarted(Struct):
+    """A command or a sub-agent goes on in the background. A sub-agent's id is its task's."""
+
+    task_id: str
+
+
+class TaskEnded(Struct):
+    task_id: str
+    status: Status
+
+
 class Answer(Struct):
     """The model said something. If `last`, it has stopped, unless a hook makes it go on."""
 
@@ -152,6 +176,9 @@ Fact = (
     | Outcome
     | Opened
     | Prompt
+    | Message
+    | TaskStarted
+    | TaskEnded
     | Answer
     | Ended
     | Verdict

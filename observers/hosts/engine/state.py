@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from observers.events.types import Asks, Origin
 from observers.hosts.engine.facts import Cursor, Fact, Outcome, Unhooked, Usage
 
 
@@ -21,6 +22,8 @@ class Call(Struct, kw_only=True):
     started: datetime | None
     #: Whether a permission request for it is open.
     asked: bool = False
+    #: What its latest request asks for.
+    asks: Asks = "permission"
     #: Whether its start event is held back, as the host mentions a call before it announces it.
     held: bool = False
     #: A second id, by which the host's later payloads refer to the call or its permission request.
@@ -43,6 +46,7 @@ class Turn(Struct, kw_only=True):
     turn_id: str
     prompt: str | None
     started: datetime | None
+    origin: Origin = "user"
     requests: int = 0
     response: str | None = None
     input_tokens: int | None = None
@@ -55,6 +59,15 @@ class SubAgent(Struct, kw_only=True):
     prompt: str | None
     turn_id: str | None
     started: datetime | None
+
+
+class Task(Struct, kw_only=True):
+    """A sub-agent or a command in the background, kept until the agent has had its report."""
+
+    #: The prompt and the start of the turn that launched it.
+    prompt: str | None
+    started: datetime | None
+    running: bool = True
 
 
 class Compaction(Struct, kw_only=True):
@@ -83,6 +96,7 @@ class Session(Struct, kw_only=True):
     process: str | None = None
     calls: dict[str, Call] = {}
     agents: dict[str, SubAgent] = {}
+    tasks: dict[str, Task] = {}
     #: The prompts of sub-agents that have yet to start.
     briefs: list[str] = []
     compaction: Compaction | None = None
@@ -108,8 +122,20 @@ class Session(Struct, kw_only=True):
     def open_turn(self, turn: Turn) -> None:
         self.turn, self.had_turn = turn, True
         self.briefs.clear()
+        if turn.origin == "user":
+            self.tasks = {name: task for name, task in self.tasks.items() if task.running}
+
+    def start_task(self, task_id: str) -> None:
+        """Note that a sub-agent or a command runs in the background."""
+        prompt, started = (self.turn.prompt, self.turn.started) if self.turn else (None, None)
+        self.tasks.setdefault(task_id, Task(prompt=prompt, started=started)).running = True
+
+    def end_task(self, task_id: str) -> None:
+        if task_id in self.tasks:
+            self.tasks[task_id].running = False
 
     def pop_agent(self, agent_id: str) -> SubAgent | None:
+        self.end_task(agent_id)
         return self.agents.pop(agent_id, None)
 
     # The methods below do nothing here. They offer a subclass what only some agents need.

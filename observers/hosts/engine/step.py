@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from observers import events as e
 from observers.events import Event, Status, build
 from observers.events.meaning import base_model
+from observers.events.types import Origin
 from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, ToolUse
@@ -105,6 +106,7 @@ class Step:
         self.count_usage(session_over=True)
         for agent_id in list(session.agents):
             self.end_agent(agent_id, status, inferred=True)
+        session.tasks.clear()
         self.abandon(session.calls.values(), status, refused=False)
         self.end_compaction("unknown", inferred=True)
         # With no tool running, a turn that never ended may as well have failed.
@@ -114,15 +116,37 @@ class Step:
 
     # Turns
 
-    def start_turn(self, turn_id: str | None, prompt: str | None, inferred: bool = False) -> None:
+    def start_turn(
+        self,
+        turn_id: str | None,
+        prompt: str | None,
+        inferred: bool = False,
+        origin: Origin = "user",
+    ) -> None:
         self.turn_id = self.session.turn.turn_id if self.session.turn else None
         self.next_turn_id = None if turn_id == self.turn_id else turn_id
         self.end_compaction("unknown", inferred=True)
         self.end_turn("unknown", inferred=True)
         self.turn_id, self.next_turn_id = turn_id or self.key, None
         started = None if inferred else self.at
-        self.session.open_turn(Turn(turn_id=self.turn_id, prompt=prompt, started=started))
-        self.emit(e.BeforeConversationTurn, prompt=prompt, inferred=inferred)
+        turn = Turn(turn_id=self.turn_id, prompt=prompt, started=started, origin=origin)
+        self.session.open_turn(turn)
+        self.emit(e.BeforeConversationTurn, prompt=prompt, origin=origin, inferred=inferred)
+
+    def start_own_turn(self, turn_id: str | None, task_id: str | None = None) -> None:
+        """Start a turn that the agent gives itself. It has the prompt that launched the task.
+
+        If the host does not say which task reports, it is taken to be the last that has ended.
+        """
+        tasks = self.session.tasks
+        ended = (task for task in reversed(tasks.values()) if not task.running)
+        task = tasks.get(task_id or "") or next(ended, None)
+        self.start_turn(turn_id, task.prompt if task else None, origin="agent")
+
+    def add_message(self, text: str | None) -> None:
+        """Add what the user typed during the open turn to its prompt."""
+        if turn := self.session.turn:
+            turn.prompt = "\n\n".join(filter(None, (turn.prompt, text))) or None
 
     def stop_turn(self, response: object) -> None:
         """Note that the agent has answered. `Translator` decides when that ends the turn."""
@@ -145,6 +169,8 @@ class Step:
         turn = session.turn
         if turn is None:
             return
+        for agent_id in session.agents:
+            session.start_task(agent_id)
         partial, session.turn, session.unseen = session.unseen, None, False
         ids = {"turn_id": turn.turn_id, "agent_id": None, "inferred": inferred}
         outcome = session.outcomes.pop(turn.turn_id, None)
@@ -157,6 +183,8 @@ class Step:
             e.AfterConversationTurn,
             status=status,
             prompt=turn.prompt,
+            origin=turn.origin,
+            background_tasks=sum(task.running for task in session.tasks.values()),
             duration_ms=None if inferred else self.since(turn.started),
             iterations=turn.requests or None,
             input_tokens=turn.input_tokens,
