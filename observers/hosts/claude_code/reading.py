@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from observers.events import Status
+from observers.hosts.claude_code import tasks
 from observers.hosts.claude_code.ledger import Inherited, Total
 from observers.hosts.claude_code.rows import MESSAGE, ROW, ClaudeRow, ContentBlock, Message
 from observers.hosts.claude_code.unrun import Cause, Failed
@@ -18,7 +20,10 @@ from observers.hosts.engine.payload import Payload, parse
 from observers.hosts.engine.transcript import elapsed
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-_NOT_TYPED = ("<local-command-", "<bash-", "<task-notification>", "<user-memory-input>")
+_NOT_TYPED = ("<local-command-", "<bash-", "<user-memory-input>")
+#: How a prompt that is not the user's begins, and the kinds of `origin` that it may have.
+_OWN_OPENINGS = (tasks.NOTIFICATION, "<teammate-message")
+_OWN_ORIGINS = ("task-notification", "auto-continuation", "coordinator", "peer", "channel")
 _INTERRUPTED = "[Request interrupted by user"
 _STOPPED = "The user doesn't want to "
 _REFUSED = re.compile(f"{_STOPPED}|Permission to use .* denied|Claude requested permissions to ")
@@ -47,6 +52,11 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         elif row.type == "attachment":
             if row.attachment and row.attachment.type == "model_call":
                 yield from _side_request(row, cursor)
+            elif row.attachment and row.attachment.type == "queued_command":
+                yield from _queued(row, cursor)
+        elif row.type == "queue-operation":
+            if row.operation == "enqueue":
+                yield from _queued(row, cursor)
         elif row.type in ("user", "assistant", "system"):
             cursor.at = row.timestamp or cursor.at
             cursor.turn_id = row.turn_prompt_id or row.prompt_id or cursor.turn_id
@@ -109,6 +119,10 @@ def _follow_chain(row: ClaudeRow, cursor: Cursor) -> None:
 def _system(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
     if row.subtype == "turn_duration":
         yield f.Ended("ok")
+    elif row.subtype == "agents_killed":
+        yield from tasks.agents_killed(cursor)
+    elif row.subtype == "scheduled_task_fire":
+        cursor.memory["scheduled"] = True
     elif row.subtype == "stop_hook_summary":
         objected = cursor.memory.pop("feedback", False) or bool(row.hook_additional_context)
         yield f.Verdict(objected and not row.prevented_continuation)
@@ -141,16 +155,43 @@ def _side_request(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
         yield usage
 
 
+def _queued(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
+    """Read a text as it enters the queue or, if it is an attachment, as it joins the turn."""
+    queued = row.attachment
+    content = queued.prompt if queued else row.content
+    if not isinstance(content, str):
+        blocks = Payload({"blocks": content}).each("blocks")
+        content = "\n".join(filter(None, (block.text("text") for block in blocks)))
+    # Both rows have the time of queueing, which may be far from that of the rows around them.
+    latest, cursor.at = cursor.at, row.timestamp or cursor.at
+    joins = queued and queued.command_mode in (None, "prompt") and not queued.is_meta
+    if content.startswith(tasks.NOTIFICATION):
+        yield from tasks.in_notifications(content, cursor)
+    elif queued and joins and content and not _is_own(content, queued.origin):
+        yield f.Message(content, row.uuid)
+    cursor.at = latest
+
+
+def _is_own(text: str, origin: Any) -> bool:
+    """Say whether a text that goes to the model comes from anyone but the user."""
+    kind = origin.get("kind") if isinstance(origin, dict) else origin
+    return kind in _OWN_ORIGINS or (kind != "human" and text.startswith(_OWN_OPENINGS))
+
+
 def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
     blocks = [] if isinstance(message.content, str) else message.content
     if results := [block for block in blocks if block.type == "tool_result"]:
         yield from (_returned(row, block) for block in results)
+        if row.tool_use_result and not results[0].is_error:
+            yield from tasks.in_result(row.tool_use_result, cursor)
         return
     text = _text(message)
     if text.startswith("Stop hook feedback:"):
         cursor.memory["feedback"] = True
         return
-    if row.is_meta:
+    scheduled = cursor.memory.pop("scheduled", False) and row.is_meta
+    own = scheduled or row.prompt_source == "system" or _is_own(text, row.origin)
+    if row.is_meta and not own:
         if not text.startswith(_NOT_TYPED):
             yield from _pending_command(cursor)
             name = cursor.memory.pop("skill", None) if text.startswith(_SKILL_FOLDER) else None
@@ -159,13 +200,16 @@ def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
         return
     cursor.memory.pop("command", None)
     cursor.memory.pop("skill", None)
-    origin = row.origin if isinstance(row.origin, str) else row.origin and row.origin.kind
-    if row.is_compact_summary or origin == "task-notification" or text.startswith(_NOT_TYPED):
+    if row.is_compact_summary or text.startswith(_NOT_TYPED):
         return
     turn_id = row.turn_prompt_id or row.prompt_id or row.uuid or f"{row.session_id}@{cursor.at}"
     command = _COMMAND.search(text) if text.startswith("<command-") else None
     if text.startswith(_INTERRUPTED):
         yield f.Ended("interrupted")
+    elif own:
+        cursor.memory["skill"] = command and command[1]
+        yield from tasks.in_notifications(text, cursor)
+        yield f.OwnPrompt(turn_id, text, row.uuid, tasks.notified_task(text))
     elif command:
         # Only later rows show whether it goes to the model, or is a local command such as /model.
         found = _ARGUMENTS.search(text)

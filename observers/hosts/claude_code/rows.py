@@ -90,6 +90,11 @@ class Attachment(Struct):
     type: str = ""
     sent: _Sent | None = None
     came: _Came | None = None
+    #: These are of a `queued_command`. Other attachments may use the names in other ways.
+    prompt: Any = None
+    origin: Any = None
+    command_mode: Any = field(default=None, name="commandMode")
+    is_meta: Any = field(default=None, name="isMeta")
 
 
 class _CompactMetadata(Struct, rename="camel"):
@@ -97,10 +102,6 @@ class _CompactMetadata(Struct, rename="camel"):
     pre_tokens: Count | None = None
     post_tokens: Count | None = None
     duration_ms: Count | None = None
-
-
-class _Origin(Struct):
-    kind: str | None = None
 
 
 class _Fork(Struct, rename="camel"):
@@ -137,7 +138,11 @@ class ClaudeRow(Struct, rename="camel"):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
-    origin: _Origin | str | None = None
+    origin: Any = None
+    prompt_source: str | None = None
+    #: What a `queue-operation` is, and the text that it queues.
+    operation: str | None = None
+    content: Any = None
     #: Other kinds of row use this key in other ways, so it is decoded only where it is needed.
     message: Raw = Raw()
     attachment: Attachment | None = None

@@ -85,6 +85,8 @@ class Message(Struct):
     """The user typed something during a turn, and it has joined that turn."""
 
     text: str
+    #: The id of its row, if the transcript may repeat that.
+    row_id: str | None = None
 
 
 class TaskStarted(Struct):

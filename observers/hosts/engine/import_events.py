@@ -59,6 +59,8 @@ class EventBuilder:
         match fact:  # The commonest come first.
             case f.Usage() if fact.call_id not in self._seen:
                 self._request(fact, at, agent_id)
+            case f.OwnPrompt():
+                pass
             case f.Prompt() if (fact.row_id or fact.turn_id) not in self._seen:
                 self._prompt(fact, at, agent_id)
             case f.Called() if fact.call_id not in self._seen:
