@@ -71,15 +71,15 @@ class Prices:
         """Return US dollars at the prices of that time, or `None` if that is not known.
 
         `summed` tokens are those of several requests. The list prices one request at a time, so
-        for these the host's figure comes before it.
+        for these the host's figure comes before it. It also comes before a loose match.
         """
         if tokens is None:
             return host_cost
         found = self._find(model, provider, tier, region)
         if isinstance(found, Rates):
             return found.cost(tokens)
-        tariff = None if summed and host_cost is not None else found(at)
-        if tariff is None:
+        tariff = found(at)
+        if tariff is None or (host_cost is not None and (summed or tariff.is_loose)):
             return host_cost
         size = bisect_left(tariff.starts, tokens.input)
         cost = None if summed and size else tariff.rates[size].cost(tokens)

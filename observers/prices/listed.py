@@ -7,6 +7,7 @@ Cost is linear between the sizes at which its rates change, so we cache the rate
 import re
 from collections.abc import Callable, Iterator
 from datetime import date, datetime
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from genai_prices import Usage, calc_price
 from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
 from observers.config import Price
-from observers.prices.rates import Rates
+from observers.prices.rates import FREE, Rates
 
 # AWS GovCloud costs a fifth more than the global price:
 # https://github.com/BerriAI/litellm/pull/28573
@@ -27,16 +28,41 @@ _BEDROCK = re.compile(rf"(?:([\w-]+)\.)?((?:{_MAKERS})\.[a-z].+)")
 _PREFIXED = re.compile(r"([\w.-]+)[/:](.+)")
 # As in `deepseek-r1:8b`. Someone runs these weights, at a price that is not their maker's.
 _WEIGHTS = re.compile(r".+:(?:latest|[\d.x]+[bm](?:-.+)?)")
+_VARIANT = re.compile(r"(.+)[-:](free|flex|fast|priority|batch)")
+_WORD = re.compile("[a-z]+")
+#: Words after a model's name that say which release it is, and those that say how it is run.
+_RELEASE_WORDS = frozenset(
+    {"v", "latest", "default", "preview", "exp", "customtools", "instruct", "it"}
+)
+_MODE_WORDS = frozenset({"think", "thinking", "minimal", "low", "medium", "high", "xhigh"})
+
+
+class _LongContext(msgspec.Struct):
+    """What the prices of a request with more than `above` input tokens are multiplied by."""
+
+    models: list[str]
+    above: int
+    input: float
+    cache_read: float
+    output: float
+    before: date = date.max
+
+    def applied_to(self, rates: Rates) -> Rates:
+        return rates.times(self.input)._replace(
+            cache_read=rates.cache_read * self.cache_read, output=rates.output * self.output
+        )
 
 
 class _Gaps(msgspec.Struct):
     models: dict[str, Price]
     tiers: dict[str, dict[str, float]]
     regions: dict[str, float]
+    long_context: list[_LongContext]
     aliases: dict[str, list[tuple[date, str]]]
 
 
 _GAPS = msgspec.toml.decode(Path(__file__).with_name("gaps.toml").read_bytes(), type=_Gaps)
+_LONG_CONTEXT = {model: entry for entry in _GAPS.long_context for model in entry.models}
 
 
 class Tariff(NamedTuple):
@@ -44,10 +70,12 @@ class Tariff(NamedTuple):
 
     starts: list[int]
     rates: list[Rates]
+    #: Whether these are the prices of a similar name, or of another provider.
+    is_loose: bool
 
 
 def tariffs(
-    model: str, provider: str, tier: str, region: str | None
+    model: str, provider: str, tier: str, region: str | None, *, is_loose: bool = False
 ) -> Callable[[datetime], Tariff | None]:
     """Return a function that gives a model's tariff at a time, or `None` if it has no price."""
     name, reseller, markup = _canonical_name(model)
@@ -60,14 +88,36 @@ def tariffs(
             found = calc_price(Usage(input_tokens=0), spelling.model, provider_id=spelling.provider)
         except LookupError:
             continue
-        factor = spelling.factor * (regional if found.provider.id == "anthropic" else 1)
-        return _Listed(found.model, tier, factor).at
-    tiered = _tier_factor(name, tier)
-    if name not in _GAPS.models or tiered is None:
-        return lambda _: None
-    factor = tiered * (markup if reseller else regional)
-    tariff = Tariff([], [Rates.given(_GAPS.models[name]).times(factor)])
+        extra = _extra_words(spelling.model, found.model)
+        if extra <= _MODE_WORDS:
+            seller = found.provider.id
+            is_seller = reseller or provider in ("", seller, seller.replace("-", ""))
+            factor = spelling.factor * (regional if seller == "anthropic" else 1)
+            return _Listed(found.model, tier, factor, is_loose or bool(extra) or not is_seller).at
+    tiered, variant = _tier_factor(name, tier), _VARIANT.fullmatch(model)
+    tariff = None
+    if name in _GAPS.models and tiered is not None:
+        rates = Rates.given(_GAPS.models[name]).times(tiered * (markup if reseller else regional))
+        tariff = Tariff([], [rates], is_loose or bool(provider))
+    elif variant and variant[2] == "free":
+        tariff = Tariff([], [FREE], is_loose=True)
+    elif variant:
+        return tariffs(variant[1], provider, tier or variant[2], region, is_loose=True)
+    elif re.fullmatch(r"gemini-[\d.]+-(?:pro|flash)", name):
+        return tariffs(f"{name}-preview", provider, tier, region, is_loose=True)
     return lambda _: tariff
+
+
+def _extra_words(name: str, entry: ModelInfo) -> set[str]:
+    """Return the words of a name that the list's entry does not account for.
+
+    The list matches many names by their start, and so takes `x-lite` or `x-fast` for `x`.
+    """
+    if re.search(r"\bft\b", name):  # The name of a fine-tuned model ends in its owner's words.
+        return set()
+    known = set(_WORD.findall(f"{entry.id} {entry.match}".lower()))
+    after_prefix = dropwhile(lambda word: word not in known, _WORD.findall(name))
+    return set(after_prefix) - known - _RELEASE_WORDS
 
 
 def _tier_factor(model: str, tier: str) -> float | None:
@@ -77,14 +127,15 @@ def _tier_factor(model: str, tier: str) -> float | None:
 class _Listed:
     """A model of genai-prices, in one tier."""
 
-    def __init__(self, model: ModelInfo, tier: str, factor: float) -> None:
-        self._model, self._tier, self._factor = model, tier, factor
+    def __init__(self, model: ModelInfo, tier: str, factor: float, is_loose: bool) -> None:
+        self._model, self._tier, self._factor, self._is_loose = model, tier, factor, is_loose
+        self._long = _LONG_CONTEXT.get(model.id)
         self._known: dict[tuple[int, date | None], Tariff | None] = {}
 
     def at(self, moment: datetime) -> Tariff | None:
-        # The model holds `ordinary`, so its id is stable. A tier's prices may change on any day.
+        # The model holds `ordinary`, so its id is stable. Other prices may change on any day.
         ordinary = self._model.get_prices(moment)
-        key = id(ordinary), moment.date() if self._tier else None
+        key = id(ordinary), moment.date() if self._tier or self._long else None
         if key not in self._known:
             self._known[key] = self._tariff(ordinary, moment)
         return self._known[key]
@@ -99,7 +150,9 @@ class _Listed:
         by_size = (price for price in vars(prices).values() if isinstance(price, TieredPrices))
         starts = sorted({step.start for price in by_size for step in price.tiers})
         rates = [_rates(prices, size + 1).times(factor * self._factor) for size in (0, *starts)]
-        return Tariff(starts, rates)
+        if self._long and not starts and moment.date() < self._long.before:
+            starts, rates = [self._long.above], [rates[0], self._long.applied_to(rates[0])]
+        return Tariff(starts, rates, self._is_loose)
 
 
 def _rates(prices: ModelPrice, size: int) -> Rates:

@@ -25,10 +25,14 @@ class _Spent(msgspec.Struct):
 
 
 class Meter:
-    """One thread calls `price`, in the order of events. Any may replace `prices`."""
+    """One thread calls `price`, in the order of events. Any may replace `prices`.
 
-    def __init__(self, overrides: "Mapping[str, Price]") -> None:
+    The `cost_usd` of `imported` events is another journal's estimate, and not the host's figure.
+    """
+
+    def __init__(self, overrides: "Mapping[str, Price]", *, imported: bool = False) -> None:
         self.prices = Prices(overrides)
+        self._imported = imported
         self._turns: dict[tuple[str | None, str | None], _Spent] = {}
         self._once = log.Once()
 
@@ -46,15 +50,24 @@ class Meter:
         self._turns.clear()
 
     def _call(self, call: AfterModelCall) -> AfterModelCall:
+        cost = self._cost(call)
+        if call.cost_usd is None:
+            return call if cost is None else replace(call, cost_usd=cost)
+        # Reports work out `cost_usd` anew, and must not lose a figure that is better than theirs.
+        kept = replace(call, host_cost_usd=call.cost_usd)
+        if cost is None:
+            return kept
+        if self._imported or call.host_cost_usd is not None:
+            return call
+        return call if self._cost(kept) == cost else kept
+
+    def _cost(self, call: AfterModelCall) -> float | None:
         try:
             cost = self.prices.of(call)
         except Exception as error:  # An error in the price list must not drop the event.
             self._once.warn(f"A model call could not be priced: {error!r}")
-            cost = None
-        if call.cost_usd is None:
-            return call if cost is None else replace(call, cost_usd=round(cost, 10))
-        # Reports work out `cost_usd` anew, and must not lose the only figure that there is.
-        return replace(call, host_cost_usd=call.cost_usd) if cost is None else call
+            return None
+        return None if cost is None else round(cost, 10)
 
     def _add_to_turn(self, call: AfterModelCall) -> None:
         used = call.input_tokens or call.output_tokens

@@ -1,3 +1,6 @@
+import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -5,7 +8,9 @@ from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
 from observers import events as e
+from observers.paths import Folders
 from observers.prices import Prices, Tokens
+from observers.prices.listed import _LONG_CONTEXT
 from observers.report import summarize
 from tests.report.story import SONNET, START, journal
 from tests.support import cli, python, write_config
@@ -48,6 +53,8 @@ def test_our_arithmetic_agrees_with_genai_prices_for_every_model():
     for provider in get_snapshot().providers:
         for model in provider.models:
             for tokens, year in zip(sizes, (2024, 2027, 2025, 2026, 2027), strict=True):
+                if model.id in _LONG_CONTEXT and tokens.input > _LONG_CONTEXT[model.id].above:
+                    continue
                 when = datetime(year, 6, 1, tokens.output % 24, tzinfo=UTC)
                 usage = Usage(**dict(zip(names, tokens[:4], strict=True)))
                 try:
@@ -128,6 +135,115 @@ LATE = datetime(2026, 12, 1, tzinfo=UTC)
 def test_a_request_costs_what_its_provider_charges_or_is_unknown(model, fields, dollars):
     cost = Prices({}).of(request(model, **{"timestamp": LATE, **fields}))
     assert cost == (None if dollars is None else pytest.approx(dollars))
+
+
+SONNET_4 = "claude-sonnet-4-20250514"
+FEBRUARY = datetime(2026, 2, 20, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "per_million"),
+    [
+        (SONNET_4, {}, (6, 0.6, 22.5)),
+        ("anthropic/claude-sonnet-4", {"provider": "openrouter"}, (6, 0.6, 22.5)),
+        ("claude-sonnet-4@20250514", {"provider": "google-vertex"}, (6, 0.6, 22.5)),
+        (f"us.anthropic.{SONNET_4}-v1:0", {}, (6, 0.6, 22.5)),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", {}, (6.6, 0.66, 24.75)),
+        (SONNET, {}, (6, 0.6, 22.5)),
+        ("claude-sonnet-4-6", {"timestamp": FEBRUARY}, (6, 0.6, 22.5)),
+        ("global.anthropic.claude-opus-4-6-v1", {"timestamp": FEBRUARY}, (10, 1, 37.5)),
+        ("global.anthropic.claude-opus-4-6-v1", {}, (5, 0.5, 25)),
+        ("gemini-3-pro", {"provider": "opencode"}, (4, 0.4, 18)),
+        ("google/gemini-3.1-pro", {}, (4, 0.4, 18)),
+        ("google/gemini-3.1-pro-preview", {"provider": "openrouter"}, (4, 0.4, 18)),
+        ("gpt-5.5", {}, (10, 1, 45)),
+        ("openai.gpt-5.5", {}, (11, 1.1, 49.5)),
+        ("grok-4", {}, (6, 0.75, 30)),
+        ("grok-4-fast", {}, (0.4, 0.05, 1)),
+    ],
+)
+def test_a_long_request_costs_the_rates_of_its_size(model, fields, per_million):
+    fields = {"timestamp": datetime(2026, 4, 1, tzinfo=UTC), **fields}
+    call = request(model, 410_000, 2000, cache_read_tokens=400_000, **fields)
+    given, cached, output = per_million
+    assert Prices({}).of(call) == pytest.approx(given / 100 + cached * 0.4 + output / 500)
+
+
+def test_the_long_rates_begin_above_the_limit_and_apply_to_cache_writes():
+    prices = Prices({})
+    assert prices.of(request(SONNET_4, 200_000, 0)) == pytest.approx(0.6)
+    assert prices.of(request(SONNET_4, 200_001, 0)) == pytest.approx(1.200006)
+    written = {"cache_write_tokens": 300_000, "cache_write_1h_tokens": 100_000}
+    assert prices.of(request(SONNET_4, 300_000, 0, **written)) == pytest.approx(1.5 + 1.2)
+
+
+def test_each_long_context_entry_names_a_model_of_the_list():
+    listed = {model.id for provider in get_snapshot().providers for model in provider.models}
+    assert _LONG_CONTEXT.keys() - listed == set()
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "dollars"),
+    [
+        ("gpt-5.5-flex", "openai", 0.004),
+        ("gpt-5.5-priority", "openai", 0.02),
+        ("claude-opus-4-6-fast", "anthropic", 0.045),
+        ("claude-opus-4.6-fast", "github", 0.045),
+        ("claude-sonnet-4-5:batch", None, 0.00225),
+        ("kimi-k2.5-free", "opencode", 0),
+        ("deepseek-r1:free", None, 0),
+        ("claude-sonnet-4-5-thinking", None, 0.0045),
+        ("claude-sonnet-4-5", "my-proxy", 0.0045),
+        ("gemini-3-pro", "google", 0.0032),
+        ("claude-sonnet-4-5-fast", "anthropic", None),
+        ("kimi-k2.6-flex", None, None),
+        ("kimi-k2.6-highspeed", None, None),
+        ("gemini-3.6-flash-lite", "google", None),
+        ("deepseek-r1-distill-llama-70b", None, None),
+    ],
+)
+def test_a_variant_has_its_own_price_or_none_and_the_hosts_figure_comes_first(
+    model, provider, dollars
+):
+    prices, fields = Prices({}), {"provider": provider, "timestamp": LATE}
+    expected = None if dollars is None else pytest.approx(dollars)
+    assert prices.of(request(model, **fields)) == expected
+    assert prices.of(request(model, **fields, host_cost_usd=0.5)) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "dollars"),
+    [
+        ("claude-sonnet-4-5-20250929", "anthropic", 0.0045),
+        ("gemini-3.1-pro-preview-customtools", "google", 0.0032),
+        ("qwen.qwen3-coder-30b-a3b-instruct", "amazon-bedrock", 0.00021),
+        ("grok-3-fast", "xai", 0.0075),
+        ("ft:gpt-4o-mini-2024-07-18:acme:support:a1b2", "openai", 0.00042),
+        ("global.anthropic.claude-sonnet-4-5-20250929-v1:0", "amazon-bedrock", 0.0045),
+    ],
+)
+def test_an_exact_match_comes_before_the_hosts_figure(model, provider, dollars):
+    call = request(model, provider=provider, host_cost_usd=0.5)
+    assert Prices({}).of(call) == pytest.approx(dollars)
+
+
+def test_a_cost_that_a_python_host_sets_beats_only_a_loose_match(project):
+    journal(project, [request("gpt-5.5-flex", cost_usd=0.5), request(cost_usd=0.5)])
+    assert costs() == {"gpt-5.5-flex": 0.5, SONNET: pytest.approx(0.0045)}
+
+
+def test_the_estimate_in_an_export_is_not_taken_for_the_hosts_figure():
+    call = request(SONNET_4, 300_000, 0, provider="github", cost_usd=0.9)
+    cli("import", "-", input=json.dumps(call.to_dict()))
+    assert costs() == {SONNET_4: pytest.approx(1.8)}
+
+
+def test_usage_that_was_stored_at_other_prices_is_priced_again(project):
+    journal(project, [request(SONNET_4, 300_000, 0, cost_usd=0.9)])
+    with closing(sqlite3.connect(Folders.find().journal_file)) as connection, connection:
+        assert connection.execute("UPDATE usage SET cost = 0.9, priced = priced + 1").rowcount == 1
+    [row] = json.loads(cli("report", "--by", "model", "--json").stdout)["groups"]
+    assert row["cost_usd"] == costs()[SONNET_4] == pytest.approx(1.8)
 
 
 def test_the_users_prices_can_cover_tiers_searches_and_long_caching(project, home):
