@@ -90,6 +90,20 @@ def marked_root(start: Path, home: Path) -> Path | None:
     return None
 
 
+def is_local(recorded: str) -> bool:
+    """Say whether a recorded path can be looked up here, whatever the current folder is."""
+    is_share = os.sep == "/" and recorded.startswith("//")
+    return Path(recorded).is_absolute() and not is_share and "\0" not in recorded
+
+
+def recorded_root(folder: str, home: Path) -> str:
+    """Return the root of the project of a past session. Another machine's path stays as it is."""
+    if not is_local(folder):
+        return folder
+    here = real(folder)
+    return str(marked_root(here, home) or (here if os.path.isdir(here) else folder))
+
+
 def same_path(one: Path, other: Path) -> bool:
     """Compare canonical paths, which differ in letter case alone on some file systems."""
     if one == other:

@@ -14,7 +14,7 @@ from observers.events import Event, codec
 from observers.journal.entries import IMPORTED, PAST, Seen
 from observers.journal.imports import TranscriptRows, TranscriptState
 from observers.journal.rows import EntryRow, row_of
-from observers.paths import Project
+from observers.paths import Project, recorded_root
 from observers.prices import Meter
 from observers.redact import redact_event
 from observers.runtime.survey import survey
@@ -29,9 +29,9 @@ class Preparer:
 
     def __init__(self, here: Project, config: Config) -> None:
         self._content = config.content
-        self._meter = Meter(config.prices)
+        self._meter = Meter(config.prices, imported=True)
         self._origin = {"user": identity.user(), "machine": identity.machine()}
-        self._root = cache(lambda cwd: cwd and str(Project.find(cwd, here.folders).root))
+        self._root = cache(lambda cwd: cwd and recorded_root(cwd, here.folders.home))
         active = [s.skill for s in survey(here, ("system", "user")).statuses if s.state == "active"]
         # As with live events, the journal takes only what some skill has declared.
         self._declared = {kind for skill in active for kind in skill.hooks}

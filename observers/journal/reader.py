@@ -147,9 +147,14 @@ def was_purged(path: Path, session: str) -> bool:
     return bool(_column(path, "SELECT 1 FROM purged WHERE key = ?", key_of(session)))
 
 
-def projects_from(path: Path, prefix: str) -> list[str]:
-    """Return the projects whose roots start with `prefix`."""
-    return _column(path, _select_by_prefix("project"), prefix, f"{prefix}\U0010ffff")
+def projects(path: Path) -> list[str]:
+    """Return the root of every project."""
+    return _column(path, _select_by_prefix("project"), "", "\U0010ffff")
+
+
+def projects_with_usage(path: Path) -> list[str]:
+    """Return the roots of the projects that have used tokens. No entry is read for this."""
+    return _column(path, "SELECT DISTINCT project FROM usage WHERE project NOT NULL")
 
 
 def _select_by_prefix(column: str) -> str:

@@ -1,7 +1,6 @@
 """Turn a user's choice of session, project and time into a query of the journal."""
 
 import os
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from observers.errors import ObserversError
 from observers.journal import reader
 from observers.journal.reader import Query
 from observers.paths import Folders, Project, real
-from observers.trust.decide import listed_worktrees, repository_of_worktree
+from observers.report.worktrees import repositories
 
 _MAX_LISTED = 5
 
@@ -33,9 +32,11 @@ def select(
     if session is not None:
         query = replace(query, session=session and _whole_id(journal, session))
     if project is not None:
-        # A project that has been deleted is still in the journal, under the root that it had.
-        root = Project.find(project, folders).root if os.path.isdir(project) else real(project)
-        query = replace(query, project=str(root), worktrees=_worktrees(journal, root))
+        known = reader.projects(journal)
+        root = _root(os.fspath(project), known, folders)
+        owners = repositories([root, *known], folders.home)
+        worktrees = sorted(tree for tree, owner in owners.items() if owner == root and tree != root)
+        query = replace(query, project=root, worktrees=tuple(worktrees))
     return replace(query, session=reader.latest_session(journal, query)) if last else query
 
 
@@ -50,14 +51,8 @@ def _whole_id(journal: Path, prefix: str) -> str:
     return found[0] if found else prefix
 
 
-def _worktrees(journal: Path, root: Path) -> tuple[str, ...]:
-    """Return the worktrees that git knows of, and deleted ones that agents made in `root`."""
-    found = set()
-    for tree in listed_worktrees(root):
-        with suppress(OSError):
-            if not tree.exists() or repository_of_worktree(tree) == root:
-                found.add(str(tree))
-    for inner in reader.projects_from(journal, os.path.join(root, "")):
-        if "worktrees" in inner.removeprefix(str(root)) and not os.path.exists(inner):
-            found.add(inner)
-    return tuple(sorted(found))
+def _root(folder: str, known: list[str], folders: Folders) -> str:
+    if os.path.isdir(folder):
+        return str(Project.find(folder, folders).root)
+    # A deleted project, or another machine's, is in the journal under the root that it had.
+    return next((root for root in known if Path(root) == Path(folder)), str(real(folder)))

@@ -14,7 +14,7 @@ from observers.journal import reader
 from observers.journal.reader import labels_in
 from observers.manifests.discover import Discovery
 from observers.manifests.model import Scope, Skill
-from observers.paths import Project, is_within, real
+from observers.paths import Project, is_local, is_within, real
 from observers.report.formats import iso
 from observers.report.turns import TurnFigures, cost_of
 from observers.runtime.invoked import meant_by
@@ -120,7 +120,8 @@ def _row(name: str, uses: list[_Use]) -> dict[str, Any]:
 
 def _installed(here: Project, roots: Iterable[str]) -> list[Skill]:
     searches: list[tuple[Project, tuple[Scope, ...]]] = [(here, ("system", "user"))]
-    searches += [(Project(real(r), here.folders), ("project",)) for r in roots if os.path.isdir(r)]
+    present = [real(root) for root in roots if is_local(root) and os.path.isdir(root)]
+    searches += [(Project(root, here.folders), ("project",)) for root in present]
     found: dict[object, Skill] = {}
     for project, scopes in searches:
         discovery = Discovery(project, every_skill=True)
