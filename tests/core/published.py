@@ -11,6 +11,30 @@ AGENTS = ("claude-code", "codex", "gemini-cli")
 FOLDERS = {"claude-code": ".claude", "codex": ".codex", "gemini-cli": ".gemini"}
 HOOK = "BeforeToolExecution"
 
+_CODEX, _CLAUDE, _CURSOR = (f".{name}-plugin/plugin.json" for name in ("codex", "claude", "cursor"))
+_A, _B = {"skills": "./a"}, {"skills": "./b"}
+_SCHEMA = {"$schema": "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"}
+#: For each plugin, its manifests and the folders whose skills Codex loads.
+CODEX_LAYOUTS = {
+    "own": ({_CODEX: _A, _CLAUDE: _B}, ["a"]),
+    "own-without-path": ({_CODEX: {}, _CLAUDE: _B}, ["skills"]),
+    "claude": ({_CLAUDE: _A, _CURSOR: _B, "plugin.json": _B}, ["a"]),
+    "cursor": ({_CURSOR: _B}, ["b"]),
+    "several": ({_CLAUDE: {"skills": ["./a", "./b/"]}}, ["a", "b"]),
+    "one-invalid": ({_CLAUDE: {"skills": ["a", "./b"]}}, ["b"]),
+    "all-invalid": ({_CLAUDE: {"skills": ["a", "./", "./../b"]}}, ["skills"]),
+    "absent": ({_CLAUDE: {"skills": "./absent"}}, []),
+    "portable": ({"plugin.json": _SCHEMA | _B, _CODEX: _A}, ["skills"]),
+}
+
+
+def write_layout(root, name):
+    """Write a plugin of `CODEX_LAYOUTS`. Each of its folders has the skill `in-FOLDER`."""
+    for file, fields in CODEX_LAYOUTS[name][0].items():
+        write(root / file, json.dumps({"name": name, "version": "1.0.0", **fields}))
+    for folder in ("skills", "a", "b"):
+        write_skill(root, f"in-{folder}", HOOK, MARKER, under=folder)
+
 
 def merge(file, key, values):
     data = json.loads(file.read_text()) if file.exists() else {}

@@ -11,7 +11,18 @@ from observers.report import summarize
 from observers.runtime.invoked import located
 from observers.runtime.survey import survey
 from tests.core.helpers import MARKER, journal, load, markers, noted, run, tool
-from tests.core.published import AGENTS, HOOK, found, install, marketplace, merge, remove, switch
+from tests.core.published import (
+    AGENTS,
+    CODEX_LAYOUTS,
+    HOOK,
+    found,
+    install,
+    marketplace,
+    merge,
+    remove,
+    switch,
+    write_layout,
+)
 from tests.support import cli, listed, records, trust, write, write_skill
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -71,6 +82,13 @@ def test_a_directory_marketplace_and_a_linked_extension_are_read_in_place(home, 
     link = json.dumps({"type": "link", "source": str(source)})
     write(home / ".gemini/extensions/linked/.gemini-extension-install.json", link)
     assert found("path") == [(f"{tmp_path}/shop/demo/skills/x",), (f"{source}/skills/x",)]
+
+
+@pytest.mark.parametrize("name", CODEX_LAYOUTS)
+def test_the_first_manifest_that_codex_reads_says_where_its_skills_are(name, home):
+    write_layout(home / ".codex/plugins/cache/local" / name / "1.0.0", name)
+    switch("codex", True, name=name)
+    assert found("name") == [(f"in-{folder}",) for folder in CODEX_LAYOUTS[name][1]]
 
 
 def test_one_plugin_in_three_agents_sees_each_event_once():

@@ -1,10 +1,12 @@
 """One published plugin, installed, upgraded and disabled in each real agent by its own commands."""
 
 import json
+import re
 import shlex
 
 import pytest
 
+from tests.core.published import CODEX_LAYOUTS, found, write_layout
 from tests.e2e.agents import Agent
 from tests.support import cli, listed, wait_until, write, write_skill
 from tests.test_docs import blocks
@@ -135,3 +137,24 @@ def test_a_plugin_observes_keeps_its_state_and_grants_and_stops(
     else:
         assert {*recorded("plugin")} == expected
     assert live.rows("failure") == []
+
+
+def test_we_find_the_skills_that_codex_offers_whatever_the_manifests(
+    installed_agents, home, project, tmp_path
+):
+    agent, market = Agent("codex", home, project), tmp_path / "market"
+    config = home / ".codex/config.toml"
+    config.write_text(config.read_text().replace("\nplugins = false", "\nplugins = true"))
+    for name in CODEX_LAYOUTS:
+        write_layout(market / name, name)
+    plugins = [{"name": name, "source": f"./{name}"} for name in CODEX_LAYOUTS]
+    listing = {"name": "local", "owner": {"name": "A test"}, "plugins": plugins}
+    write(market / ".claude-plugin/marketplace.json", json.dumps(listing))
+    steps = ["marketplace add $MARKET", *(f"add {name}@local" for name in CODEX_LAYOUTS)]
+    manage(agent, {"codex": " && ".join(f"$AGENT plugin {step}" for step in steps)}, market)
+    offered = set(re.findall(r"- ([\w-]+):(in-\w+):", json.dumps(agent.run("hi").requests)))
+    expected = {
+        (name, f"in-{at}") for name, (_, folders) in CODEX_LAYOUTS.items() for at in folders
+    }
+    ours = {(plugin.removesuffix("@local"), name) for plugin, name in found("plugin", "name")}
+    assert offered == ours == expected

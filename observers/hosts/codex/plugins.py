@@ -1,14 +1,27 @@
 """Codex's plugins: `config.toml` enables them, and the newest folder in the cache is loaded."""
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from observers.hosts.engine.payload import Payload
-from observers.hosts.engine.plugins import Plugin, Plugins, Search, inner_paths, is_id
+from observers.hosts.engine.plugins import (
+    DamagedPluginFile,
+    Plugin,
+    Plugins,
+    Search,
+    inner_paths,
+    is_id,
+)
 
 _CONFIG = "config.toml"
+#: Codex reads the first of these that exists, and no other.
+_MANIFESTS = [f".{agent}-plugin/plugin.json" for agent in ("codex", "claude", "cursor")]
+#: A manifest with this schema comes before them, and its skills are always in `skills/`.
+_AGENT_PLUGINS = "https://agent-plugins.org/schemas/"
 
 
 def _find(search: Search) -> Iterator[Plugin]:
@@ -25,9 +38,22 @@ def _find(search: Search) -> Iterator[Plugin]:
         with search.step():
             if versions := [v for v in search.subfolders(cache) if not v.startswith(".")]:
                 root = cache / max(versions, key=_rank)
-                manifest = search.read(root, ".codex-plugin/plugin.json")
-                skills = ("skills", *inner_paths(manifest.get("skills")))
+                skills = _declared_skills(search, root) or ("skills",)
                 yield Plugin(plugin_id, root, root.name, chosen[plugin_id], skills)
+
+
+def _declared_skills(search: Search, root: Path) -> tuple[str, ...]:
+    """Return the paths that replace `skills/`. Codex takes only those of the form `./x`."""
+    with suppress(DamagedPluginFile):
+        if str(search.read(root, "plugin.json").get("$schema")).startswith(_AGENT_PLUGINS):
+            return ()
+    for name in _MANIFESTS:
+        given = search.read(root, name).get("skills")
+        if os.path.isfile(root / name):
+            paths = given if isinstance(given, list) else [given]
+            inner = inner_paths([path for path in paths if str(path).startswith("./")])
+            return tuple(path for path in inner if path != ".")
+    return ()
 
 
 def _enabled(plugins: Payload) -> list[str]:
