@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from observers.paths import Folders, Project
+from observers.util import certificates
 from observers.util.folders import APP
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -26,22 +28,39 @@ def no_project(folders: Folders) -> Project:
     return Project(folders.home, folders)
 
 
-def for_daemon(folders: Folders, given: Mapping[str, str]) -> dict[str, str]:
+def for_daemon(folders: Folders, given: Mapping[str, str], agent_folder: str) -> dict[str, str]:
     # Windows starts no Python without SYSTEMROOT.
     names = ("TZ", "SYSTEMROOT")
     kept = {name: given[name] for name in names if name in given}
+    kept |= _certificate_variables(folders, given, agent_folder)
     return {**kept, **_folder_variables(folders), "PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
+
+
+def _certificate_variables(
+    folders: Folders, given: Mapping[str, str], agent_folder: str
+) -> dict[str, str]:
+    """The daemon serves every project, so it trusts no certificate of the one that starts it."""
+    project = no_project(folders)
+    with suppress(OSError):  # The current folder has been deleted.
+        project = Project.find(agent_folder, folders)
+    kept = {name: _outside_project(given.get(name, ""), project) for name in certificates.VARIABLES}
+    return {name: paths for name, paths in kept.items() if paths}
 
 
 def for_shell_hooks(project: Project, given: Mapping[str, str]) -> dict[str, str]:
     """Return the user's desktop variables, with no folder of the project's on the PATH."""
     kept = {name: given[name] for name in DESKTOP if given.get(name)}
-    path = os.pathsep.join(
-        folder
-        for folder in kept.get("PATH", "").split(os.pathsep)
-        if os.path.isabs(folder) and not _is_in_project(Path(folder), project)
-    )
+    path = _outside_project(kept.get("PATH", ""), project)
     return {**kept, **_folder_variables(project.folders), "PATH": path or SYSTEM_PATH}
+
+
+def _outside_project(paths: str, project: Project) -> str:
+    """Filter a list in the form of `PATH`."""
+    return os.pathsep.join(
+        path
+        for path in paths.split(os.pathsep)
+        if os.path.isabs(path) and not _is_in_project(Path(path), project)
+    )
 
 
 def _is_in_project(folder: Path, project: Project) -> bool:

@@ -17,7 +17,9 @@ from observers.daemon.layout import Layout
 from observers.util import files, python
 
 
-def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
+def spawn(
+    layout: Layout, stdin: int | None = subprocess.DEVNULL, agent_folder: str = "."
+) -> "subprocess.Popen[bytes]":
     """Start a daemon, which ends at once if another is serving."""
     files.make_private_dir(layout.daemon)
     with open(layout.start_log, "wb") as log, ExitStack() as stack:
@@ -29,7 +31,7 @@ def spawn(layout: Layout, stdin: int | None = subprocess.DEVNULL) -> "subprocess
             inherited.append(pipe)
         return subprocess.Popen(
             python.command("observers.daemon.server", *layout.arguments()),
-            env=for_daemon(layout.folders, os.environ),
+            env=for_daemon(layout.folders, os.environ, agent_folder),
             cwd=os.sep,
             stdin=stdin,
             stdout=subprocess.DEVNULL,
@@ -48,5 +50,7 @@ def migrate_hooks(layout: Layout) -> None:
 
 
 def main() -> None:
+    # The starter script has just left the agent's folder with `cd /`.
+    agent_folder = os.environ.get("OLDPWD", ".")
     # Our stdin is the wake pipe. While the daemon holds it, no hook starts another.
-    spawn(Layout.from_arguments(sys.argv[1:]), stdin=None)
+    spawn(Layout.from_arguments(sys.argv[1:]), stdin=None, agent_folder=agent_folder)

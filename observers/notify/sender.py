@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,7 @@ from observers.errors import ObserversError
 from observers.notify import channels
 from observers.notify.channels import Channel, note_failure, note_success
 from observers.redact import redact_text
-from observers.util import python
+from observers.util import certificates, python
 
 #: How long a channel may take over one message.
 TIMEOUT_SECONDS = 20
@@ -49,11 +50,26 @@ def start(channel: Channel, messages: list[Message], fault_file: Path) -> "subpr
 
 def _main() -> None:
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Delivery)
+    with ExitStack() as cleanup:
+        if job.channel.kind == "service":
+            _trust_named_certificates(cleanup)
+        _send_all(job, cleanup)
+
+
+def _trust_named_certificates(cleanup: ExitStack) -> None:
+    """Apprise uses both requests and `ssl`. Each takes one file, from a variable of its own."""
+    if trusted := certificates.bundle():
+        file = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "trusted.pem")
+        file.write_text(trusted, "ascii")
+        os.environ["REQUESTS_CA_BUNDLE"] = os.environ["SSL_CERT_FILE"] = str(file)
+
+
+def _send_all(job: _Delivery, cleanup: ExitStack) -> None:
     file = Path(os.fsdecode(job.fault_file))
     send = channels.send_to_desktop if job.channel.kind == "desktop" else channels.send_to_service
     for done, message in enumerate(job.messages):
         deadline = threading.Timer(
-            TIMEOUT_SECONDS, _exit_on_timeout, (file, len(job.messages) - done)
+            TIMEOUT_SECONDS, _exit_on_timeout, (file, len(job.messages) - done, cleanup)
         )
         deadline.start()
         try:
@@ -66,8 +82,9 @@ def _main() -> None:
         deadline.cancel()
 
 
-def _exit_on_timeout(file: Path, lost: int) -> None:
+def _exit_on_timeout(file: Path, lost: int, cleanup: ExitStack) -> None:
     note_failure(file, f"it did not answer within {TIMEOUT_SECONDS} s", lost)
+    cleanup.close()
     os._exit(0)
 
 

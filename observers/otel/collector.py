@@ -1,13 +1,14 @@
 """The collector that `config.toml` names, and one request to it.
 
-We make the request because the SDK's exporter adds headers, certificates and proxies from the
-environment, follows redirects, and does not say why it failed.
+We make the request because the SDK's exporter adds headers and proxies from the environment,
+follows redirects, and does not say why it failed.
 """
 
 import http.client
 import importlib.util
 import re
 import shlex
+import ssl
 import sys
 import time
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from urllib.parse import urlsplit
 from observers.config import OtelConfig
 from observers.errors import ObserversError, describe
 from observers.otel.conventions import OtlpSpan
+from observers.util import certificates
 
 TIMEOUT = 10.0
 MAX_BATCH = 512
@@ -75,10 +77,8 @@ class Collector:
         from observers.otel import wire
 
         body = wire.encode(spans, content=self.content)
-        connect = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
-        host, port = self._address
         try:
-            with closing(connect(host, port or connect.default_port, timeout=timeout)) as link:
+            with closing(self._connection(timeout)) as link:
                 link.request("POST", self._target, body, self._headers)
                 with link.getresponse() as response:
                     answer = response.read(1 << 16)
@@ -101,6 +101,15 @@ class Collector:
         lost, why = wire.rejected(answer)
         if lost > 0:
             raise Undelivered(f"it rejected some: {why[:200] or 'no reason given'}", lost)
+
+    def _connection(self, timeout: float) -> http.client.HTTPConnection:
+        host, port = self._address
+        if not self._secure:
+            return http.client.HTTPConnection(host, port or 80, timeout=timeout)
+        context = ssl.create_default_context()
+        if trusted := certificates.bundle():
+            context.load_verify_locations(cadata=trusted)
+        return http.client.HTTPSConnection(host, port or 443, timeout=timeout, context=context)
 
 
 def _seconds_until(retry_after: str) -> float:

@@ -8,9 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Receiver(ThreadingHTTPServer):
     """Keeps the JSON that it is sent, and answers with `status` once it is `awake`."""
 
-    def __init__(self, status=200):
+    def __init__(self, status=200, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"json://127.0.0.1:{self.server_port}/s3cret-path"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'jsons' if tls else 'json'}://127.0.0.1:{self.server_port}/s3cret-path"
         self.status, self.bodies = status, []
         self.awake = threading.Event()
         self.awake.set()

@@ -41,9 +41,11 @@ def decode(body):
 class Receiver(ThreadingHTTPServer):
     """Gives `answers`, as `(status, headers, body)`, and then 200. Holds back until `awake`."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests, self.accepted, self.answers = [], [], []
         self.awake = threading.Event()
         self.awake.set()
