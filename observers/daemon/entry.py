@@ -14,20 +14,21 @@ from observers.daemon import control, gate, launch, spool
 from observers.daemon.environment import DESKTOP
 from observers.daemon.layout import Layout
 from observers.hosts import HOSTS
+from observers.hosts.guests import senders
 
 
 def main() -> None:
     host, layout = HOSTS[sys.argv[1]], Layout.from_arguments(sys.argv[2:])
     options = dict(option.partition("=")[::2] for option in sys.argv[6:])
     payload = sys.stdin.buffer.read()
-    fields = {name: os.environ.get(name, "") for name in DESKTOP}
+    fields = {name: os.environ.get(name, "") for name in (*DESKTOP, *senders.variables(host))}
     fields |= {"parent": options.get("--parent", ""), "pid": os.environ.get(host.pid_variable, "")}
     fields["event"] = options.get("--event", "")
     gated = None
     # Whatever fails here, the agent carries on, and each of the other steps is still taken.
     with suppress(Exception):
         if "--gate" in options:
-            gated = gate.check(host, payload, fields["event"], layout.folders, os.environ)
+            gated = gate.check(host, payload, fields, layout, os.environ)
     if gated is not None:
         fields["gate"] = gated.encode()
     with suppress(OSError):
@@ -37,4 +38,4 @@ def main() -> None:
         if not control.wake(layout):
             launch.spawn(layout)
     if gated is not None and gated.denial is not None:
-        print(gate.refusal(host, payload, gated.denial))
+        print(gate.refusal(host, payload, fields, gated.denial))

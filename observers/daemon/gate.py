@@ -2,7 +2,10 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 import msgspec
@@ -10,9 +13,16 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.daemon.environment import for_shell_hooks
-from observers.hosts import Host, Translator, sender
+from observers.daemon.layout import Layout
+from observers.hosts import Host, Translator
+from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import parse
-from observers.paths import Folders, Project
+from observers.hosts.guests import senders
+from observers.paths import Project
+from observers.util import files
+
+#: How long a verdict waits for the same call to come through another host's hook.
+_VERDICT_SECONDS = 60
 
 
 class GateResult(msgspec.Struct, frozen=True):
@@ -31,25 +41,62 @@ class GateResult(msgspec.Struct, frozen=True):
 
 
 def check(
-    host: Host, data: bytes, name: str, folders: Folders, given: Mapping[str, str]
+    host: Host, data: bytes, fields: Mapping[str, str], layout: Layout, given: Mapping[str, str]
 ) -> GateResult | None:
     """Run the hooks in file order until one denies. `None` if the payload starts no tool call.
 
-    `name` is the hook's event, where the payload does not say.
+    A program that runs the gates of two hosts gets the first one's verdict from the second.
     """
-    from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
-
     try:
         payload = parse(data)
-        translator = Translator(sender(host, payload))
-        said, _ = translator.read(payload, name or None)
+        translator = Translator(senders.sender(host, payload, fields))
+        said, _ = translator.read(payload, fields.get("event"))
         event = translator.announced(said, key=f"gate-{os.urandom(8).hex()}")
         if event is None:
             return None
-        project = Project.find(said.cwd or ".", folders)
+        project = Project.find(said.cwd or ".", layout.folders)
     except (ValueError, OSError):
         return None
     event = replace(event, project=str(project.root))
+    other = _other_gate(host, translator.host, layout)
+    if other is None:
+        return _run_hooks(event, project, given)
+    folder, call = layout.daemon / "verdicts", senders.fingerprint(translator.host, payload)
+    result = _take_verdict(folder / f"{call}.{host.name}")
+    if result is None:
+        result = _run_hooks(event, project, given)
+        _leave_verdict(folder / f"{call}.{other}", result)
+    return result
+
+
+def _other_gate(host: Host, sender: Dialect, layout: Layout) -> str | None:
+    """Return the name of another host whose gate the sender may run for the same call."""
+    others = (name for name in senders.hooks_run_by(sender) if name != host.name)
+    return next((name for name in others if layout.script(name, gate=True).exists()), None)
+
+
+def _take_verdict(path: Path) -> GateResult | None:
+    """Return the verdict that another gate has left at `path`, and erase it and any expired."""
+    for file in path.parent.glob("*"):
+        with suppress(OSError):
+            if abs(time.time() - file.stat().st_mtime) > _VERDICT_SECONDS:
+                file.unlink()
+    with suppress(OSError, ValueError):
+        result = GateResult.decode(files.read_regular(path).decode())
+        path.unlink()
+        return result
+    return None
+
+
+def _leave_verdict(path: Path, result: GateResult) -> None:
+    with suppress(OSError):
+        files.make_private_dir(path.parent)
+        files.write_atomic(path, GateResult(result.denial).encode().encode(), sync=False)
+
+
+def _run_hooks(event: events.Event, project: Project, given: Mapping[str, str]) -> GateResult:
+    from observers.hooks.shell import ShellHook, read_shell_hooks, run_shell_hook
+
     env = for_shell_hooks(project, given)
     failures: list[tuple[str, str]] = []
     for hook in read_shell_hooks(project):
@@ -65,9 +112,9 @@ def check(
     return GateResult(None, failures)
 
 
-def refusal(host: Host, data: bytes, reason: str) -> str:
+def refusal(host: Host, data: bytes, fields: Mapping[str, str], reason: str) -> str:
     """Return what `host`'s hook prints to deny the call, in the format of the agent that ran it."""
-    return json.dumps(sender(host, parse(data)).denial(reason))
+    return json.dumps(senders.sender(host, parse(data), fields).denial(reason))
 
 
 def _may_be_a_guard(event: str | None) -> bool:

@@ -3,12 +3,20 @@
 The daemon reads it to notice an upgrade, and the search for skills to learn of moved folders.
 """
 
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
 import msgspec
 
 from observers.daemon.layout import Layout
 from observers.util import files
 
 VERSION = 1
+#: The first line of each script. With a new format, the daemon rewrites installed scripts.
+SCRIPT_HEADER = b"# Written by `observers install`, format 3. Edits are overwritten.\n"
+_OLD_FORMATS = tuple(b"Written by `observers install`, format %d." % number for number in (1, 2))
 
 
 class Installed(msgspec.Struct):
@@ -29,9 +37,27 @@ class Installs(msgspec.Struct):
     python: str = ""
     files: dict[str, Installed] = {}
 
+    @property
+    def runs_this_python(self) -> bool:
+        return os.path.dirname(self.python) == os.path.dirname(sys.executable)
+
 
 def read_installs(layout: Layout) -> Installs:
     try:
         return msgspec.json.decode(files.read_regular(layout.installs), type=Installs)
     except (OSError, ValueError):
         return Installs()
+
+
+def is_old_script(path: Path) -> bool:
+    with suppress(OSError):
+        start = files.read_regular(path, 100)
+        return any(header in start for header in _OLD_FORMATS)
+    return False
+
+
+def has_old_scripts(layout: Layout) -> bool:
+    """Say whether a hook that runs this installation has a script of an earlier format."""
+    installs = read_installs(layout)
+    scripts = (layout.script(installed.host) for installed in installs.files.values())
+    return installs.runs_this_python and any(map(is_old_script, scripts))

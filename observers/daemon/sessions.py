@@ -19,11 +19,12 @@ from observers.daemon.spool import SpoolFile
 from observers.daemon.variables import AgentVariables
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
-from observers.hosts import DIALECTS, Translator, find_host, sender
+from observers.hosts import DIALECTS, Translator, find_host
 from observers.hosts.engine import turn_end
 from observers.hosts.engine.payload import Envelope, parse
 from observers.hosts.engine.state import Session, Stop
 from observers.hosts.engine.step import Step
+from observers.hosts.guests import senders
 from observers.paths import Project, marked_root
 from observers.util import identity, log
 from observers.util.values import as_text
@@ -53,7 +54,9 @@ class LiveSessions:
             payload = parse(data)
         except ValueError as error:
             raise ValueError(f"not JSON: {error}") from None
-        host = sender(find_host(file.host), payload)
+        host = senders.sender(find_host(file.host), payload, fields, self._sessions_of)
+        if host.name != file.host:
+            fields = {**fields, "pid": ""}  # It is inherited from the agent that started this one.
         state = self._hosts.setdefault(host.name, HostState())
         translator = Translator(host, state.sessions, defer_turn_end=True)
         said, body = translator.read(payload, fields.get("event") or None)
@@ -73,15 +76,21 @@ class LiveSessions:
         gated = GateResult.decode(fields["gate"]) if "gate" in fields else None
         denial = gated.denial if gated else None
         undecided = bool(known and self.poller.hook_runs(state.sessions[session_id], known))
-        events = translator.apply(
-            said,
-            body,
-            key=file.key,
-            at=file.at,
-            denial=denial,
-            undecided=undecided,
-            process=fields.get("parent"),
-        )
+        session, fingerprint = state.sessions.get(session_id), senders.fingerprint(host, payload)
+        if session and fingerprint and senders.is_duplicate(session, fingerprint, file.host):
+            events = _deny_open_call(Step(host, session, file.key, file.at, said), denial)
+        else:
+            events = translator.apply(
+                said,
+                body,
+                key=file.key,
+                at=file.at,
+                denial=denial,
+                undecided=undecided,
+                process=fields.get("parent"),
+            )
+            if fingerprint and session_id in state.sessions:
+                senders.remember(state.sessions[session_id], fingerprint, file.host)
         state.last_event = file.at
         if session_id not in state.sessions:
             return
@@ -124,6 +133,9 @@ class LiveSessions:
     def is_busy(self) -> bool:
         """Say whether some agent is at work."""
         return any(session.turn or session.agents for session in self._open())
+
+    def _sessions_of(self, host: str) -> Mapping[str, Session]:
+        return self._hosts[host].sessions if host in self._hosts else {}
 
     def _open(self) -> Iterator[Session]:
         return (state.sessions[key] for state in self._hosts.values() for key in state.origins)
@@ -171,6 +183,16 @@ class LiveSessions:
             if found and (renamed or (not inode and marked_root(Path(root), self._folders.home))):
                 origin.project, origin.inode = root, found
                 return
+
+
+def _deny_open_call(step: Step, denial: str | None) -> list[Event]:
+    """End the call that a duplicate payload announces, if only the second hook has the gate."""
+    tool = step.envelope.tool
+    for call in reversed(step.session.calls.values()) if denial is not None else ():
+        if (call.tool_name, call.arguments) == (tool.name, tool.arguments):
+            step.end_call(call, "denied", error=denial)
+            break
+    return step.events
 
 
 def _absolute_paths(*folders: str | None) -> Iterator[str]:

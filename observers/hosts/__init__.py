@@ -4,15 +4,14 @@ from observers.hosts import (
     claude_code,
     codex,
     copilot_cli,
-    cursor,
     gemini_cli,
     opencode,
     pi,
     qwen_code,
 )
 from observers.hosts.engine.host import Dialect, Guest, Host
-from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.translate import Translator
+from observers.hosts.guests.senders import GUESTS, hooks_run_by
 
 #: The registry. Its order is that in which their skills take precedence.
 HOSTS: dict[str, Host] = {
@@ -27,10 +26,9 @@ HOSTS: dict[str, Host] = {
         pi.HOST,
     )
 }
-#: The agents that run the hooks of one of those hosts.
-GUESTS: tuple[Guest, ...] = (cursor.GUEST,)
+#: Those, and the guests that run their hooks.
 DIALECTS: dict[str, Dialect] = {**HOSTS, **{guest.name: guest for guest in GUESTS}}
-SKILL_FOLDERS = tuple(each.skills for each in DIALECTS.values())
+SKILL_FOLDERS = tuple(dict.fromkeys(each.skills for each in DIALECTS.values()))
 
 __all__ = [
     "DIALECTS",
@@ -40,7 +38,6 @@ __all__ = [
     "Translator",
     "find_host",
     "hooked",
-    "sender",
     "translator",
 ]
 
@@ -49,7 +46,7 @@ def find_host(name: str) -> Host:
     """Return the host of that name, or raise `ValueError` with the choices."""
     guest = DIALECTS.get(name)
     if isinstance(guest, Guest):
-        raise ValueError(f"{guest.title} has no hooks of its own from us. It runs {guest.of}'s.")
+        raise ValueError(f"{guest.title} has no hooks of its own from us. It runs {guest.of[0]}'s.")
     if name not in HOSTS:
         from observers.util.text import suggestion
 
@@ -60,13 +57,7 @@ def find_host(name: str) -> Host:
 
 def hooked(name: str | None) -> str | None:
     """Return the name of the host whose hooks the agent of that name runs."""
-    return next((guest.of for guest in GUESTS if guest.name == name), name)
-
-
-def sender(host: Host, payload: object) -> Dialect:
-    """Return the agent that gave a payload to `host`'s hook."""
-    guests = (guest for guest in GUESTS if guest.of == host.name)
-    return next((guest for guest in guests if guest.recognizes(Payload(payload))), host)
+    return hooks_run_by(DIALECTS[name])[0] if name in DIALECTS else name
 
 
 def translator(name: str, *, defer_turn_end: bool = False) -> Translator:

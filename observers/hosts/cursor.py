@@ -10,6 +10,7 @@ from observers.hosts.engine import claude_dialect, common
 from observers.hosts.engine.host import Guest, SkillFolders, kinds, names
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse, parse
 from observers.hosts.engine.step import Step
+from observers.hosts.guests import shared
 
 _ENDINGS: dict[str | None, Status] = {"completed": "ok", "aborted": "interrupted", "error": "error"}
 
@@ -46,11 +47,6 @@ def _session_start(step: Step, payload: Payload) -> None:
     step.start_session("startup", config, launched=False)
 
 
-def _prompt(step: Step, payload: Payload) -> None:
-    step.session.exits_quietly = step.session.unseen = True  # No hook reports tokens.
-    common.prompt(step, payload.text("prompt"))
-
-
 def _stop(step: Step, payload: Payload) -> None:
     step.end_compaction("unknown", inferred=True)
     step.end_turn(_ENDINGS.get(payload.text("status"), "unknown"))
@@ -64,7 +60,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
     with suppress(ValueError):
         result = parse(result.encode()) if isinstance(result, str) else result
     code = Payload(result).count("exitCode") if call.tool_kind == "shell" else None
-    error, took = f"exit code {code}" if code else None, payload.count("duration")
+    error, took = shared.exit_error(code), payload.count("duration")
     step.end_call(call, "error" if code else "ok", result=result, error=error, duration_ms=took)
     if call.tool_kind == "edit":
         arguments = Payload(call.arguments)
@@ -100,14 +96,14 @@ GUEST = Guest(
     name="cursor",
     title="Cursor",
     provider="cursor",
-    of="claude-code",
-    recognizes=lambda payload: "cursor_version" in payload.data,
+    of=("claude-code",),
+    recognizes=lambda payload, fields: "cursor_version" in payload.data,
     skills=SkillFolders(project=".cursor/skills", user=".cursor/skills"),
     envelope=_envelope,
     handlers={
         "sessionStart": _session_start,
-        "sessionEnd": lambda step, payload: step.end_session(payload.text("reason"), "interrupted"),
-        "beforeSubmitPrompt": _prompt,
+        "sessionEnd": shared.session_end,
+        "beforeSubmitPrompt": shared.prompt,
         "stop": _stop,
         "preToolUse": claude_dialect.before_tool,
         "postToolUse": _after_tool,

@@ -109,7 +109,7 @@ def install(
     change = Change(path, file.text, file.with_hooks(hooks), events)
     if dry_run:
         return change
-    _check_writable(change)
+    check_writable(change)
     installs = read_installs(layout)
     installs.release, installs.python = __version__, sys.executable
     if not file.ours or str(path) not in installs.files:
@@ -124,7 +124,7 @@ def install(
         for target, data in {**needed, layout.installs: msgspec.json.encode(installs)}.items():
             if not target.is_file() or target.read_bytes() != data:
                 files.write_atomic(target, data)
-        _apply(change)
+        apply_change(change)
     except OSError as error:
         raise _unwritable(error) from None
     return change
@@ -142,9 +142,9 @@ def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
     change = Change(path, file.text, None if all_ours else left)
     if dry_run:
         return change
-    _check_writable(change)
+    check_writable(change)
     try:
-        _apply(change)
+        apply_change(change)
         if layout.installs.exists():
             files.write_atomic(layout.installs, msgspec.json.encode(installs))
         # An agent that is running keeps its settings, and with no script it stops spooling too.
@@ -173,7 +173,7 @@ def _check_safe(project: Project, layout: Layout) -> None:
         )
 
 
-def _check_writable(change: Change) -> None:
+def check_writable(change: Change) -> None:
     changed = change.before not in (None, change.after)
     if changed and not (os.access(change.path, os.W_OK) and change.path.stat().st_mode & 0o200):
         raise ObserversError(
@@ -182,7 +182,7 @@ def _check_writable(change: Change) -> None:
         )
 
 
-def _apply(change: Change) -> None:
+def apply_change(change: Change) -> None:
     if change.after == change.before:
         return
     target, mode = real(change.path), 0o600

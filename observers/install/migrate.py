@@ -1,31 +1,31 @@
-"""Bringing installed scripts and shims up to date. Those of format 1 give no granted variables.
+"""Bringing installed scripts, shims and commands up to date.
 
 Usage: python -m observers.install.migrate HOME CONFIG STATE SITE
 
-The commands in agents' settings stay as they are, so no agent asks for a new approval.
+Only Claude Code's commands change, and it needs no approval of them.
 """
 
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from observers.daemon.installs import read_installs
+from observers.daemon.installs import is_old_script, read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.install.connect import as_written_today
+from observers.install import scripts
+from observers.install.connect import Change, apply_change, as_written_today, check_writable
 from observers.install.settings import SettingsFile
 from observers.paths import real
 from observers.util import files
 
-_FORMAT_1 = b"Written by `observers install`, format 1."
+_OLD_SHIM = b"Written by `observers install`, format 1."
 
 
 def migrate_hooks(layout: Layout) -> None:
-    """Rewrite each file of format 1, if it runs this installation. `doctor` notes any other."""
+    """Rewrite each outdated file, if it runs this installation. `doctor` notes any other."""
     installs = read_installs(layout)
-    if os.path.dirname(installs.python) != os.path.dirname(sys.executable):
+    if not installs.runs_this_python:
         return
     for path, installed in installs.files.items():
         with suppress(KeyError, OSError, ObserversError):
@@ -37,11 +37,15 @@ def _migrate(layout: Layout, host: Host, path: Path) -> None:
     if not file.ours:
         return
     hooks, contents = as_written_today(layout, host, file)
-    if path.suffix == ".js":
-        contents[real(path)] = (file.with_hooks(hooks) or "").encode()
     for target, data in contents.items():
-        if _FORMAT_1 in files.read_regular(target, 100):
+        if is_old_script(target):
             files.write_atomic(target, data)
+    if path.suffix == ".js" and _OLD_SHIM in files.read_regular(real(path), 100):
+        files.write_atomic(real(path), file.with_hooks(hooks).encode())
+    # The scripts come first, as a new command needs them.
+    change = Change(path, file.text, file.with_commands(scripts.replaced_commands(layout, host)))
+    check_writable(change)
+    apply_change(change)
 
 
 if __name__ == "__main__":

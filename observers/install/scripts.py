@@ -11,12 +11,13 @@ from pathlib import Path
 
 from observers.daemon import spool, variables
 from observers.daemon.environment import DESKTOP, SYSTEM_PATH
+from observers.daemon.installs import SCRIPT_HEADER
 from observers.daemon.layout import Layout
 from observers.hosts.engine.host import Host
+from observers.hosts.guests import senders
 from observers.util import python
 
 SHELL = "/bin/sh"
-HEADER = "# Written by `observers install`, format 2. Edits are overwritten.\n"
 _OURS = re.compile(r"agent-hooks[/\\]observers-[a-z-]+\.sh| -m observers\.hosts\.entry ")
 _GATED = re.compile(r"[/\\]observers-[a-z-]+-gate\.sh| -m observers\.hosts\.entry .* --gate ")
 _PACKAGE = Path(__file__).parent.parent / "hosts/launch.py"
@@ -81,7 +82,7 @@ observers_hook() {{
     observers_give $# {file_name}
     {{
         printf '%s\\0' {magic} "parent=$observers_parent" "pid={pid}" "cwd=$PWD" \\
-            "event=$observers_event" {desktop} '' &&
+            "event=$observers_event" {passed_on} '' &&
             LC_ALL=C {cat} && printf '\\0end\\n'
     }} >{file} || {{ [ -e {file} ] || observers_count {unwritten}; return 1; }}
     if ! observers_wake; then
@@ -114,16 +115,17 @@ if [ "${{used%%[!0-9]*}}" -gt "${{limit:-262144}}" ]; then : >{full}; else {rm} 
 
 # Whatever goes wrong in Python, the call is allowed and still observed.
 _GATE = """\
-[ -f {hooks_file} ] || exec {shell} {hook} "${{1-}}" "${{2-}}"
+set -- "${{1-$PPID}}" "${{2-}}"
+[ -f {hooks_file} ] || {{ command . {hook}; exit 0; }}
 {choose_python}
 observers_payload=$({cat})
 if observers_answer=$(printf %s "$observers_payload" |
     observers_python observers.hosts.entry {host} {folders} \\
-        --gate "--parent=${{1-}}" "--event=${{2-}}" 2>/dev/null)
+        --gate "--parent=$1" "--event=$2" 2>/dev/null)
 then
     printf %s "$observers_answer"
 else
-    printf %s "$observers_payload" | {shell} {hook} "${{1-}}" "${{2-}}"
+    printf %s "$observers_payload" | {shell} {hook} "$@"
 fi
 exit 0
 """
@@ -135,6 +137,7 @@ def scripts(layout: Layout, host: Host, *, gate: bool) -> dict[Path, bytes]:
     paths |= {"package": _PACKAGE, "hook": layout.script(host.name)}
     paths |= {"hooks_file": layout.folders.hooks_file, "python": Path(sys.executable)}
     words = {name: shlex.quote(str(path)) for name, path in paths.items()}
+    passed_on = (*DESKTOP, *senders.variables(host))
     programs = ("cat", "du", "mkdir", "rm", "truncate")
     words |= {name: shlex.quote(_program(name) or name) for name in programs}
     words |= {
@@ -153,13 +156,15 @@ def scripts(layout: Layout, host: Host, *, gate: bool) -> dict[Path, bytes]:
         "magic": shlex.quote(spool.MAGIC),
         "max_files": str(spool.MAX_FILES),
         "pid": f"${{{host.pid_variable}-}}" if host.pid_variable else "",
-        "desktop": " ".join(f'"{name}=${{{name}-}}"' for name in DESKTOP),
+        "passed_on": " ".join(f'"{name}=${{{name}-}}"' for name in passed_on),
         "detach": shlex.join(filter(None, [_program("setsid"), SHELL, str(layout.starter)])),
     }
     texts = {layout.starter: _STARTER, layout.script(host.name): _HOOK}
     if gate:
         texts[layout.script(host.name, gate=True)] = _GATE
-    return {path: os.fsencode(HEADER + text.format_map(words)) for path, text in texts.items()}
+    return {
+        path: SCRIPT_HEADER + os.fsencode(text.format_map(words)) for path, text in texts.items()
+    }
 
 
 def command(
@@ -177,6 +182,17 @@ def command(
             " ".join(map(_quote, words)) if os.name == "posix" else subprocess.list2cmdline(words)
         )
         return f"{line} 2>{os.devnull} || exit 0"
+    if event or not any(guest.expands_variables for guest in senders.guests_of(host)):
+        return _command_with_ppid(layout, host, gate=gate, event=event)
+    # This names no variable. Whichever shell reads the script is the agent's own child, so the
+    # script finds the agent in its `$PPID`.
+    read = f"command . {_quote(str(layout.script(host.name, gate=gate)))}"
+    quiet = "2>/dev/null" if gate else ">/dev/null 2>&1"
+    return f"{read} {quiet} || exec {SHELL} -c {_quote(f'{read} || true')} {quiet} || true"
+
+
+def _command_with_ppid(layout: Layout, host: Host, *, gate: bool, event: str | None = None) -> str:
+    """Return the command that passes the agent's process id as an argument."""
     script = _quote(str(layout.script(host.name, gate=gate)))
     run, quiet = f'{SHELL} {script} "$PPID"', ">/dev/null 2>&1"
     if event:
@@ -188,6 +204,15 @@ def command(
     # The host's own shell reads the script, which saves a process. Codex uses the user's shell,
     # and where that is zsh or fish the first part fails and the second runs.
     return f"command . {script} {quiet} || {run} {quiet} || true"
+
+
+def replaced_commands(layout: Layout, host: Host) -> dict[str, str]:
+    """Return today's command for each that earlier releases wrote differently."""
+    found = {
+        _command_with_ppid(layout, host, gate=gate): command(layout, host, gate=gate, shell=True)
+        for gate in (False, True)
+    }
+    return {old: new for old, new in found.items() if old != new}
 
 
 def spooling(layout: Layout, host: Host, shim: Path) -> dict[str, object]:

@@ -5,6 +5,7 @@ from observers.hosts import DIALECTS
 from tests.support import ROOT
 
 PAGE = ROOT / "docs/events.md"
+AGENTS = [agent for name, agent in DIALECTS.items() if name != "unknown"]
 
 
 def refreshed(page):
@@ -16,10 +17,10 @@ def refreshed(page):
     )
     first = head.index("Pydantic AI")
     frameworks = {row[0].strip("`"): row[first:] for row in rows}
-    table = [["Event", *(host.title for host in DIALECTS.values()), *head[first:]]]
+    table = [["Event", *(host.title for host in AGENTS), *head[first:]]]
     for name in (event.__name__ for event in events.ALL):
         otherwise = "ours" if set(frameworks[name]) == {"ours"} else ""
-        agents = [host.gives(name) or otherwise for host in DIALECTS.values()]
+        agents = [host.gives(name) or otherwise for host in AGENTS]
         table.append([f"`{name}`", *agents, *frameworks[name]])
     lines = ["|" + "".join(f" {cell} |" if cell else " |" for cell in row) for row in table]
     lines.insert(1, "|" + "---|" * len(table[0]))

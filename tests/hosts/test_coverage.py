@@ -9,6 +9,7 @@ from tests.hosts.with_transcripts import replay
 from tests.support import FIXTURES
 
 MCP = {"BeforePluginConnect", "AfterPluginConnect"}
+EXIT = {"AppShutdown", "AppCrash"}
 #: What a host is said to give, and none of its recordings here shows.
 UNRECORDED = {
     # Their transcripts are tested apart from their hooks.
@@ -17,7 +18,12 @@ UNRECORDED = {
     "gemini-cli": MCP,
     "qwen-code": MCP,
     # Only the daemon sees a process exit.
-    "cursor": {"AppShutdown", "AppCrash"},
+    "cursor": EXIT,
+    "vscode": EXIT,
+    "devin-cli": EXIT,
+    # And only the gate denies a call of these.
+    "grok-build": EXIT | {"PermissionResolved"},
+    "unknown": EXIT | {"PermissionResolved"},
 }
 
 

@@ -1,8 +1,8 @@
 """Hooks: whether each coding agent has ours and will run them, and the user's shell hooks."""
 
 import os
-import sys
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 from observers.cli import silence
@@ -16,8 +16,10 @@ from observers.events import BeforeToolExecution
 from observers.hooks.shell import Skipped, verify_shell_hooks
 from observers.hosts import HOSTS, Host
 from observers.hosts.engine.hook_files import OwnFile
+from observers.hosts.engine.host import Guest
 from observers.hosts.engine.obstacles import Situation
-from observers.install import hook_names, programs, settings
+from observers.hosts.guests import senders, unknown
+from observers.install import hook_names, programs, scripts, settings
 from observers.install.connect import as_written_today, installed_file
 from observers.install.settings import SettingsFile
 from observers.paths import Project
@@ -39,11 +41,32 @@ def examine(project: Project) -> tuple[list[HostReport], list[Finding]]:
         reports.append(report)
         for level, message, fix in _host(host, project, report):
             findings.append(Finding(level, name, message, fix))
+    for guest in senders.GUESTS:
+        when = seen[guest.name].last_event if guest.name in seen else None
+        if when:
+            findings.append(_guest(guest, when))
     if not any(report.installed for report in reports):
         findings.insert(0, Finding("problem", "hosts", silence.NO_HOST))
     if concern := programs.location_concern(project):
         findings.append(Finding("note", "installation", concern.message, concern.fix))
     return reports, findings
+
+
+def _guest(guest: Guest, when: datetime) -> Finding:
+    hosts = " or ".join(HOSTS[name].title for name in guest.of)
+    message = f"{guest.title} runs our hooks for {hosts}; {_last_event(when)}. "
+    if guest is unknown.GUEST:
+        message += (
+            "Its payloads fit no agent that we know, so its events have the host `unknown`, with "
+            "no tool kinds or tokens. The gate may be unable to deny its calls"
+        )
+    else:
+        message += "Our support for it is untested, and it reports no tokens"
+    return Finding("note", guest.name, message)
+
+
+def _last_event(when: datetime | None) -> str:
+    return f"last event {when.astimezone():%Y-%m-%d %H:%M:%S}" if when else "no event yet"
 
 
 def _host(host: Host, project: Project, report: HostReport) -> Iterator[_HostFinding]:
@@ -58,8 +81,7 @@ def _host(host: Host, project: Project, report: HostReport) -> Iterator[_HostFin
     if not file.ours:
         yield "note", "not installed", install
         return
-    when = report.last_event
-    last = f"last event {when.astimezone():%Y-%m-%d %H:%M:%S}" if when else "no event yet"
+    last = _last_event(report.last_event)
     yield "ok", f"installed in {file.path}{' with the gate' if report.gate else ''}; {last}", None
     expected = settings.locate(host, project.folders)
     if file.path != expected:
@@ -93,17 +115,21 @@ def _hook_fault(layout: Layout, host: Host, file: SettingsFile) -> tuple[Level, 
     if missing := [event for event in hook_names.required(host) if event not in hooked]:
         return "problem", f"our hook is missing from: {', '.join(missing)}"
     wanted, needed = as_written_today(layout, host, file)
-    if file.ours != {hook.command for hook in wanted}:
+    replaced = scripts.replaced_commands(layout, host)
+    current = {replaced.get(command, command) for command in file.ours}
+    if current != {hook.command for hook in wanted}:
         message = "the hook is from another installation, or writes to other folders than ours"
         return "problem", message
     for script in needed:
         if not (os.path.isfile(script) and os.access(script, os.R_OK)):
             return "problem", f"the hook's script {script} is missing"
-    python = read_installs(layout).python
-    if os.path.dirname(python) != os.path.dirname(sys.executable):
-        return "problem", f"the hook runs another installation: {python or 'unknown'}"
+    installs = read_installs(layout)
+    if not installs.runs_this_python:
+        return "problem", f"the hook runs another installation: {installs.python or 'unknown'}"
     if any(script.read_bytes() != data for script, data in needed.items()):
         return "note", "the hook's scripts are from an earlier release, and lack its fixes"
+    if file.ours & replaced.keys():
+        return "note", "the hook's command is from an earlier release, and lacks its fixes"
     if isinstance(host.settings.hook_format, OwnFile) and file.text != file.with_hooks(wanted):
         return "note", f"{file.path} has been edited, or is from an earlier release"
     return None

@@ -97,10 +97,12 @@ class Host(Dialect, frozen=True, kw_only=True):
 class Guest(Dialect, frozen=True, kw_only=True):
     """A coding agent that runs the hooks which were installed for another."""
 
-    #: The name of the host whose hooks it runs.
-    of: str
-    #: Says whether a payload is this agent's and not that host's.
-    recognizes: Callable[[Payload], bool]
+    #: The names of the hosts whose hooks it runs, the usual one first.
+    of: tuple[str, ...]
+    #: Says whether a payload is this agent's, given also what the hook noted of its process.
+    recognizes: Callable[[Payload, Mapping[str, str]], bool]
+    #: Whether it expands `$NAME` in a command itself, and refuses one that is not set.
+    expands_variables: bool = False
 
 
 def names(text: str) -> frozenset[str]:
