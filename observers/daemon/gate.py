@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from observers import events
+from observers.daemon import spool
 from observers.daemon.environment import for_shell_hooks
 from observers.daemon.layout import Layout
 from observers.hosts import Host, Translator
@@ -20,9 +20,6 @@ from observers.hosts.engine.payload import parse
 from observers.hosts.guests import senders
 from observers.paths import Project
 from observers.util import files
-
-#: How long a verdict waits for the same call to come through another host's hook.
-_VERDICT_SECONDS = 60
 
 
 class GateResult(msgspec.Struct, frozen=True):
@@ -61,7 +58,8 @@ def check(
     other = _other_gate(host, translator.host, layout)
     if other is None:
         return _run_hooks(event, project, given)
-    folder, call = layout.daemon / "verdicts", senders.fingerprint(translator.host, payload)
+    spool.prune_verdicts(layout)
+    folder, call = spool.verdicts_folder(layout), senders.fingerprint(translator.host, payload)
     result = _take_verdict(folder / f"{call}.{host.name}")
     if result is None:
         result = _run_hooks(event, project, given)
@@ -76,11 +74,7 @@ def _other_gate(host: Host, sender: Dialect, layout: Layout) -> str | None:
 
 
 def _take_verdict(path: Path) -> GateResult | None:
-    """Return the verdict that another gate has left at `path`, and erase it and any expired."""
-    for file in path.parent.glob("*"):
-        with suppress(OSError):
-            if abs(time.time() - file.stat().st_mtime) > _VERDICT_SECONDS:
-                file.unlink()
+    """Return the verdict that another gate has left at `path`, and erase it."""
     with suppress(OSError, ValueError):
         result = GateResult.decode(files.read_regular(path).decode())
         path.unlink()

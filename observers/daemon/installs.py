@@ -16,7 +16,6 @@ from observers.util import files
 VERSION = 1
 #: The first line of each script. With a new format, the daemon rewrites installed scripts.
 SCRIPT_HEADER = b"# Written by `observers install`, format 3. Edits are overwritten.\n"
-_OLD_FORMATS = tuple(b"Written by `observers install`, format %d." % number for number in (1, 2))
 
 
 class Installed(msgspec.Struct):
@@ -50,14 +49,24 @@ def read_installs(layout: Layout) -> Installs:
 
 
 def is_old_script(path: Path) -> bool:
+    return _has_format(path, (1, 2))
+
+
+def is_old_shim(path: Path) -> bool:
+    return _has_format(path, (1,))
+
+
+def _has_format(path: Path, formats: tuple[int, ...]) -> bool:
     with suppress(OSError):
         start = files.read_regular(path, 100)
-        return any(header in start for header in _OLD_FORMATS)
+        return any(b"`observers install`, format %d." % number in start for number in formats)
     return False
 
 
-def has_old_scripts(layout: Layout) -> bool:
-    """Say whether a hook that runs this installation has a script of an earlier format."""
+def needs_migration(layout: Layout) -> bool:
+    """Say whether a hook that runs this installation has a script or shim of an earlier format."""
     installs = read_installs(layout)
-    scripts = (layout.script(installed.host) for installed in installs.files.values())
-    return installs.runs_this_python and any(map(is_old_script, scripts))
+    return installs.runs_this_python and any(
+        is_old_script(layout.script(installed.host)) or is_old_shim(Path(path))
+        for path, installed in installs.files.items()
+    )

@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from observers.daemon import counters, processes, variables
@@ -27,6 +28,8 @@ _WRITE_SECONDS = 60
 # Files' times come from a clock that moves in steps.
 _CLOCK_STEP_NS = 50_000_000
 _ASIDE_FILES, _ASIDE_BYTES, _ASIDE_SECONDS = 50, 64 << 10, 7 * 86400
+#: How long a gate's verdict waits for the same call to come through another host's gate.
+_VERDICT_SECONDS = 60
 
 
 class SpoolFile(NamedTuple):
@@ -150,7 +153,11 @@ def set_aside(layout: Layout, file: SpoolFile, cause: str) -> None:
 
 
 def prune_aside(layout: Layout, keep: int = _ASIDE_FILES) -> int:
-    """Erase all but the latest `keep` files that were set aside this week, and say how many."""
+    """Erase all but the latest `keep` files that were set aside this week, and say how many.
+
+    The gate's verdicts may quote a payload, so they are pruned too.
+    """
+    prune_verdicts(layout, _VERDICT_SECONDS if keep else 0)
     erased = 0
     for rank, path in enumerate(sorted(layout.aside.glob("*"), reverse=True)):
         with suppress(OSError):
@@ -158,6 +165,18 @@ def prune_aside(layout: Layout, keep: int = _ASIDE_FILES) -> int:
                 path.unlink()
                 erased += 1
     return erased
+
+
+def verdicts_folder(layout: Layout) -> Path:
+    return layout.daemon / "verdicts"
+
+
+def prune_verdicts(layout: Layout, max_age: float = _VERDICT_SECONDS) -> None:
+    """Erase the verdicts that no second gate has taken within `max_age` seconds."""
+    for path in verdicts_folder(layout).glob("*"):
+        with suppress(OSError):
+            if abs(time.time() - path.stat().st_mtime) >= max_age:
+                path.unlink()
 
 
 def set_limit(layout: Layout, megabytes: float) -> None:

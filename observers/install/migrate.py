@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from observers.daemon.installs import is_old_script, read_installs
+from observers.daemon.installs import is_old_script, is_old_shim, read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
@@ -18,8 +18,6 @@ from observers.install.connect import Change, apply_change, as_written_today, ch
 from observers.install.settings import SettingsFile
 from observers.paths import real
 from observers.util import files
-
-_OLD_SHIM = b"Written by `observers install`, format 1."
 
 
 def migrate_hooks(layout: Layout) -> None:
@@ -33,14 +31,14 @@ def migrate_hooks(layout: Layout) -> None:
 
 
 def _migrate(layout: Layout, host: Host, path: Path) -> None:
+    for target, data in scripts.scripts(layout, host, gate=True).items():
+        if is_old_script(target):
+            files.write_atomic(target, data)
     file = SettingsFile(host, path)
     if not file.ours:
         return
-    hooks, contents = as_written_today(layout, host, file)
-    for target, data in contents.items():
-        if is_old_script(target):
-            files.write_atomic(target, data)
-    if path.suffix == ".js" and _OLD_SHIM in files.read_regular(real(path), 100):
+    if is_old_shim(path):
+        hooks, _ = as_written_today(layout, host, file)
         files.write_atomic(real(path), file.with_hooks(hooks).encode())
     # The scripts come first, as a new command needs them.
     change = Change(path, file.text, file.with_commands(scripts.replaced_commands(layout, host)))

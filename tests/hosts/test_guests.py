@@ -90,6 +90,12 @@ def test_groks_calls_and_turns_end_as_they_did():
     ]
 
 
+def test_groks_turns_count_what_runs_in_the_background():
+    prompt, stop = GROK[1], {**GROK[0], "hookEventName": "stop"}
+    found = translate("grok-build", [prompt, {**stop, "backgroundTasks": [{"id": "t"}]}])
+    assert pick(found, "AfterConversationTurn", "background_tasks") == [1]
+
+
 def test_a_secret_that_grok_gives_as_bytes_is_redacted(live):
     live.install()
     output = list(("token ghp_" + "a1B2" * 9).encode())
@@ -168,6 +174,21 @@ def test_a_call_that_comes_twice_is_denied_once_by_either_gate(live, gated):
     if "copilot-cli" in gated:
         assert (live.home / "judged").read_text() == "\n\n"
         assert list(live.layout.daemon.glob("verdicts/*")) == []
+
+
+def test_a_verdict_that_no_second_gate_takes_expires_and_is_purged(live):
+    write(live.layout.folders.hooks_file, GUARD)
+    for hook in BOTH:
+        live.install(hook, "--gate")
+    send(live, VSCODE[4], "copilot-cli")
+    [verdict] = spool.verdicts_folder(live.layout).iterdir()
+    os.utime(verdict, (0, 0))
+    send(live, VSCODE[4], "claude-code")
+    assert (live.home / "judged").read_text() == "\n\n"
+    live.stop()
+    assert len(list(verdict.parent.iterdir())) == 1
+    cli("purge", "--yes")
+    assert list(verdict.parent.iterdir()) == []
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from observers.daemon.installs import has_old_scripts, read_installs
-from observers.hosts import HOSTS
+from observers.daemon.installs import needs_migration, read_installs
 from observers.install.migrate import migrate_hooks
-from tests.hosts.live import end_daemons
+from tests.hosts.live import SHELL_HOSTS, end_daemons
 from tests.hosts.stored import restore_second_release
 from tests.support import wait_until
 
@@ -27,15 +26,15 @@ def without_commands(text):
 
 
 def test_claude_codes_commands_change_and_nothing_else_in_any_settings(old):
-    before = {name: old.settings(name).read_text() for name in HOSTS}
-    assert has_old_scripts(old.layout)
+    before = {name: old.settings(name).read_text() for name in SHELL_HOSTS}
+    assert needs_migration(old.layout)
     migrate_hooks(old.layout)
-    after = {name: old.settings(name).read_text() for name in HOSTS}
+    after = {name: old.settings(name).read_text() for name in SHELL_HOSTS}
     was, now = before.pop("claude-code"), after.pop("claude-code")
     assert after == before
     assert ("$PPID" in was, "$PPID" in now) == (True, False)
     assert without_commands(now) == without_commands(was)
-    assert not has_old_scripts(old.layout)
+    assert not needs_migration(old.layout)
     assert "earlier release" not in json.dumps(
         [finding for finding in old.doctor()["findings"] if finding["subject"] == "claude-code"]
     )
@@ -61,4 +60,4 @@ def test_the_hooks_of_another_installation_are_left_alone(old):
     record = old.layout.installs
     record.write_text(record.read_text().replace(read_installs(old.layout).python, "/other/python"))
     migrate_hooks(old.layout)
-    assert ("$PPID" in old.command(), has_old_scripts(old.layout)) == (True, False)
+    assert ("$PPID" in old.command(), needs_migration(old.layout)) == (True, False)

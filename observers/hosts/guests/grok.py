@@ -53,8 +53,13 @@ def _session_end(step: Step, payload: Payload) -> None:
 
 def _stop(step: Step, payload: Payload) -> None:
     # It also runs this hook as it shuts down.
-    if step.agent_id is None and payload.get("reason") in (None, "end_turn"):
-        step.stop_turn(payload.get("lastAssistantMessage"))
+    if step.agent_id or payload.get("reason") not in (None, "end_turn"):
+        return
+    for task_id in step.session.tasks:
+        step.session.end_task(task_id)
+    for task in payload.each("backgroundTasks"):
+        step.session.start_task(task.name("id") or step.key)
+    step.stop_turn(payload.get("lastAssistantMessage"))
 
 
 def _stop_failure(step: Step, payload: Payload) -> None:
