@@ -115,11 +115,18 @@ def _pairs(
     def identity(fact: _EventKey) -> tuple[Any, ...]:
         return fact.event, fact.subject, fact.event == "AfterFileEdit" and fact.likeness
 
-    by_id = {identity(fact): fact for fact in past if fact.subject}
+    # A sub-agent that is woken runs again under the same id.
+    by_id: defaultdict[tuple[Any, ...], list[_EventKey]] = defaultdict(list)
+    for old in past:
+        if old.subject:
+            by_id[identity(old)].append(old)
     taken = set()
     alike: defaultdict[tuple[str, Any], list[_EventKey]] = defaultdict(list)
     for new in sorted(live, key=lambda fact: fact.time):
-        if old := by_id.pop(identity(new), None):
+        same = by_id.get(identity(new))
+        if same:
+            old = min(same, key=lambda fact: abs(fact.time - new.time))
+            same.remove(old)
             taken.add(old.uid)
             yield old, new
         else:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from observers.config import Config
-from observers.journal import database, duplicates, retention, rows, usage
+from observers.journal import database, duplicates, retention, rows, superseded, usage
 from observers.journal.content import PREVIEW_CHARS, TURN_EVENT_NAMES
 from observers.journal.duplicates import SLACK
 from observers.journal.entries import IMPORTED, PAST
@@ -75,6 +75,7 @@ class Importer:
         """Store all of some transcripts or none, and count in `added` what is new."""
         with self._adding(added) as purged:
             found = self._without_purged(self._without_copies(parts, purged), purged, added)
+            self._remove_superseded(parts)
             # A transcript that has grown may say more of an event.
             self._store(self._without_counted(found), "renew")
             read = [part.state for part in parts]
@@ -110,6 +111,16 @@ class Importer:
             OR EXISTS (SELECT 1 FROM usage WHERE session = ?1)"""
         self._connection.executemany(f"REPLACE INTO past VALUES (?1, {known})", zip(sessions))
         rows.store(self._connection, found, on_conflict)
+
+    def _remove_superseded(self, parts: Sequence[TranscriptRows]) -> None:
+        """A damaged transcript replaces nothing: it may have lost what was imported from it."""
+        whole = [part.rows for part in parts if part.rows and not part.state.problem]
+        select = f"SELECT session FROM past WHERE session {_EACH}"
+        known = {name for (name,) in self._run(select, _array(each[0].session for each in whole))}
+        for found in whole:
+            session = found[0].session
+            if session and session in known:
+                superseded.remove(self._connection, session, found)
 
     def _without_purged(
         self, found: Sequence[EntryRow], purged: Purged, added: Added

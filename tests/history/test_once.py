@@ -69,6 +69,20 @@ def test_a_session_of_which_hooks_counted_no_tokens_is_not_doubled(home, project
     assert kinds() == {name: [r["event"] for r in live].count(name) for name in kinds()}
 
 
+def test_each_run_of_a_sub_agent_pairs_with_its_own(home, project):
+    made = session(Claude, home, project).ask("Again").answer("Same.").save()
+    helper = Claude(home, project, made.now - timedelta(seconds=40), seed=1)
+    helper.ask("Help").answer("First.").ask("More").answer("Second.")
+    helper.rows[3] |= {"isMeta": True, "origin": {"kind": "coordinator"}}
+    file = made.path.with_suffix("") / "subagents/agent-x.jsonl"
+    write(file, "".join(json.dumps(row) + "\n" for row in helper.rows))
+    live = as_live(made)
+    record([row for row in live if row.get("response") != "Second."])
+    imported()
+    ends = events("AfterSubAgentExecution")
+    assert sorted(row["response"] for row in ends) == ["First.", "Second."]
+
+
 def test_one_export_may_hold_a_session_both_as_imported_and_as_live(home, project, tmp_path):
     made = session(Claude, home, project)
     live = as_live(made)

@@ -436,6 +436,35 @@ class TestGeminiCli:
 
 
 @pytest.mark.parametrize(
+    ("cwd", "path", "edited"),
+    [
+        (r"C:\code", r"C:\code\a.py", r"C:\code\a.py"),
+        (r"C:\code", "src/../a.py", "src/../a.py"),
+        (r"\\server\code", "//server/code//a.py", "//server/code//a.py"),
+        ("/code", "src/../a.py", "/code/a.py"),
+    ],
+)
+def test_an_edit_is_resolved_only_against_a_folder_of_this_system(home, cwd, path, edited):
+    patch = f"*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch"
+    write(home / ".project_root", cwd)
+    rows = {
+        "claude-code": [uses("a", "c", "Write", file_path=path) | {"cwd": cwd}, result("c", "")],
+        "codex": [
+            meta(cwd=cwd),
+            item("custom_tool_call", call_id="c", name="apply_patch", input=patch),
+            item("custom_tool_call_output", call_id="c", output="Done."),
+        ],
+        "gemini-cli": [
+            TestGeminiCli.header,
+            reply("a", call("write_file", "success", 3, args={"file_path": path})),
+        ],
+    }
+    for host in rows:
+        found = history(host, save(home / "chats/s.jsonl", *rows[host]))
+        assert pick(found, "AfterFileEdit", "path") == [edited], host
+
+
+@pytest.mark.parametrize(
     ("host", "variable", "file"),
     [
         ("claude-code", "CLAUDE_CONFIG_DIR", "projects/-code/s.jsonl"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from observers.events.meaning import base_model
-from observers.hosts.engine.facts import Cursor, Exited, Forked, Usage
+from observers.hosts.engine.facts import Cursor, Exited, Forked, RelayedUsage, Usage
 from observers.hosts.engine.transcript import Dated
 
 COUNTS = (
@@ -44,11 +44,16 @@ class Ledger(msgspec.Struct, omit_defaults=True):
 
 
 def reconcile(main: Cursor, facts: Iterator[Dated]) -> Iterator[Dated]:
-    """Yield `facts`, with a `Usage` before each `Total` for the tokens that no request had."""
+    """Yield `facts`, with a `Usage` before each `Total` for the tokens that no request had.
+
+    A relayed request is left out if it adds nothing to an earlier row.
+    """
     # From a checkpoint, the cursor's memory has the ledger as plain data.
     ledger = main.memory["ledger"] = msgspec.convert(main.memory.get("ledger", {}), Ledger)
     for dated in facts:
         at, _, fact = dated
+        if isinstance(fact, RelayedUsage) and _is_known(ledger, fact):
+            continue
         if isinstance(fact, Usage):
             _note_request(ledger, fact)
         elif isinstance(fact, Inherited):
@@ -58,6 +63,11 @@ def reconcile(main: Cursor, facts: Iterator[Dated]) -> Iterator[Dated]:
                 remainder.at = at
                 yield at, None, remainder
         yield dated
+
+
+def _is_known(ledger: Ledger, usage: Usage) -> bool:
+    earlier = ledger.latest.get(usage.call_id)
+    return earlier is not None and not any(_subtract(_counts(usage), earlier[1]))
 
 
 def _note_request(ledger: Ledger, usage: Usage) -> None:

@@ -8,13 +8,23 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict, replace
+
 from observers.events import Status
 from observers.hosts.claude_code import tasks
 from observers.hosts.claude_code.ledger import Inherited, Total
-from observers.hosts.claude_code.rows import MESSAGE, ROW, ClaudeRow, ContentBlock, Message
+from observers.hosts.claude_code.rows import (
+    MESSAGE,
+    PROGRESS,
+    ROW,
+    ClaudeRow,
+    ContentBlock,
+    Message,
+)
 from observers.hosts.claude_code.unrun import Cause, Failed
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
+from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.payload import Payload, parse
 from observers.hosts.engine.transcript import elapsed
@@ -48,7 +58,9 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             memory["sent"] = {**dict(latest), str(row.id): row.timestamp.timestamp()}
         elif row.type == "cost-state":
             yield from _end_of_copy(cursor)
-            yield row.total()
+            yield f.Exited() if row.model_usage is None else row.total()
+        elif row.type == "progress":
+            yield from _progress(row, cursor)
         elif row.type == "attachment":
             if row.attachment and row.attachment.type == "model_call":
                 yield from _side_request(row, cursor)
@@ -155,6 +167,32 @@ def _side_request(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
         yield usage
 
 
+def _progress(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
+    """Read a sub-agent's row that its parent's file repeats. Its own file may be gone."""
+    about = lines.part(cursor, row.data, PROGRESS) if row.data else None
+    inner = about.message if about else None
+    if not about or not isinstance(inner, ClaudeRow) or not inner.message:
+        return
+    message = lines.part(cursor, inner.message, MESSAGE)
+    name = f"agent-{about.agent_id}.jsonl"
+    # Early versions keep its file beside its parent's, where it is a source of its own.
+    if message is None or os.path.isfile(os.path.join(os.path.dirname(cursor.path), name)):
+        return
+    own_file = os.path.join(cursor.path.removesuffix(".jsonl"), "subagents", name)
+    only_tokens = not about.agent_id or os.path.isfile(own_file)
+    outer = cursor.at, cursor.agent_id
+    cursor.at = inner.timestamp or row.timestamp or cursor.at
+    cursor.agent_id = about.agent_id or row.parent_tool_use_id or "sidechain"
+    inner.cwd = row.cwd
+    read = _assistant if inner.type == "assistant" else _user
+    for fact in read(inner, message, replace(cursor, memory={"own": True})):
+        if type(fact) is f.Usage:
+            yield f.RelayedUsage(**asdict(fact))
+        elif isinstance(fact, f.Usage) or not only_tokens:
+            yield fact
+    cursor.at, cursor.agent_id = outer
+
+
 def _queued(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
     """Read a text as it enters the queue or, if it is an attachment, as it joins the turn."""
     queued = row.attachment
@@ -181,9 +219,11 @@ def _is_own(text: str, origin: Any) -> bool:
 def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
     blocks = [] if isinstance(message.content, str) else message.content
     if results := [block for block in blocks if block.type == "tool_result"]:
-        yield from (_returned(row, block) for block in results)
-        if row.tool_use_result and not results[0].is_error:
-            yield from tasks.in_result(row.tool_use_result, cursor)
+        for block in results:
+            returned = _returned(row, block)
+            yield returned
+            if not block.is_error:
+                yield from tasks.in_result(row.tool_use_result, returned.result, cursor)
         return
     text = _text(message)
     if text.startswith("Stop hook feedback:"):
@@ -247,7 +287,7 @@ def _returned(row: ClaudeRow, block: ContentBlock) -> f.Returned:
     invalid = answer.startswith("<tool_use_error>")
     error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
     status: Status = "error"
-    if _INTERRUPTED in error[-100:]:
+    if _INTERRUPTED in error[-100:] or row.tool_call_ended == "stopped_during_run":
         status = "interrupted"
     elif row.tool_denial_kind or _REFUSED.match(error):
         status = "denied"
@@ -283,6 +323,8 @@ def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fac
                 yield extra.usage(
                     f"{message.id}:{number}", extra.model, cursor.turn_id, f.SideUsage
                 )
+    else:
+        yield f.Uncounted()
     if text := _text(message):
         yield f.Answer(text, last=message.stop_reason not in (None, "tool_use", "pause_turn"))
     for block in () if isinstance(message.content, str) else message.content:
@@ -301,7 +343,7 @@ def _called(call_id: str, name: str, arguments: Payload, cwd: str | None) -> f.C
     elif name in _EDITORS:
         path = arguments.text("file_path") or arguments.text("notebook_path")
         if path:
-            call.edits.append(os.path.normpath(os.path.join(cwd or "", path)))
+            call.edits.append(edited_path(cwd, path))
     return call
 
 

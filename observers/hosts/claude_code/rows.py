@@ -154,6 +154,10 @@ class ClaudeRow(Struct, rename="camel"):
     attribution_skill: str | None = None
     tool_use_result: Raw = Raw()
     tool_denial_kind: str | None = None
+    tool_call_ended: str | None = None
+    #: What a `progress` row reports, and for which call.
+    data: Raw = Raw()
+    parent_tool_use_id: str | None = field(default=None, name="parentToolUseID")
     compact_metadata: _CompactMetadata | None = None
     model_usage: dict[str, _ModelTotal] | None = None
 
@@ -176,5 +180,13 @@ class ClaudeRow(Struct, rename="camel"):
         return Total(self.session_id or "", models)
 
 
+class Progress(Struct, rename="camel"):
+    """The `data` of a `progress` row. If it is a sub-agent's, `message` is one of its rows."""
+
+    agent_id: str | None = None
+    message: ClaudeRow | str | None = None
+
+
+PROGRESS = json.Decoder(Progress, strict=False)
 ROW = json.Decoder(ClaudeRow, strict=False)
 MESSAGE = json.Decoder(Message, strict=False)

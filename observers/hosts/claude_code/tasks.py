@@ -16,6 +16,7 @@ _STATUS = re.compile(r"<status>(\w+)</status>")
 #: From here on, a notification quotes the task, which may say anything.
 _QUOTED = re.compile(r"<summary>|<result>|<event>")
 _RESUMED = re.compile(r'Agent "(.+?)" .*resumed it in the background')
+_BACKGROUNDED = re.compile(r"Command running in background with ID: (\w+)")
 _FINAL: dict[str | None, Status] = {
     "completed": "ok",
     "failed": "error",
@@ -51,8 +52,13 @@ _TOOL_RESULT = json.Decoder(_ToolResult)
 _NO_TASK = _ToolResult()
 
 
-def in_result(detail: Raw, cursor: Cursor) -> Iterator[Fact]:
-    """Yield what the `toolUseResult` of a successful call says of a task."""
+def in_result(detail: Raw, content: object, cursor: Cursor) -> Iterator[Fact]:
+    """Yield what a successful call says of a task. A sub-agent's may have no `toolUseResult`."""
+    if not detail:
+        found = _BACKGROUNDED.match(content) if isinstance(content, str) else None
+        if found:
+            yield from _start(found[1], cursor)
+        return
     result = _NO_TASK
     with suppress(ValueError, RecursionError):  # Most tools' results have other shapes.
         result = _TOOL_RESULT.decode(detail)
@@ -98,7 +104,8 @@ def agents_killed(cursor: Cursor) -> Iterator[Fact]:
 
 
 def _start(task_id: str, cursor: Cursor, *, is_agent: bool = False) -> Iterator[Fact]:
-    yield TaskStarted(task_id)
+    # A sub-agent's tasks may be stopped with it, and no row says so.
+    yield TaskStarted(task_id, ends_unseen=bool(cursor.agent_id))
     if not _remember(task_id, None, is_agent, cursor):
         _, status, _ = cursor.memory["tasks"][task_id]
         if status:

@@ -1,35 +1,32 @@
-"""Decode the rows of Codex's transcripts, and turn them into facts."""
+"""What the rows of Codex's transcripts mean."""
 
 import os
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from msgspec import Raw, Struct, json
 from msgspec.structs import asdict
 
 from observers.events import Status
-from observers.hosts.codex import hooks
+from observers.hosts.codex import forks, hooks, tasks
+from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, CodexPart, CodexTokens, Item
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
+from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.facts import Called, Cursor, Fact, Outcome, Returned, Unhooked
-from observers.hosts.engine.lines import Count, Time
 from observers.hosts.engine.payload import Payload, parse
 from observers.hosts.engine.transcript import elapsed
+from observers.paths import is_local
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
 _UNREAD = ("world_state", "compacted")
 _INJECTED = ("<", "# AGENTS.md instructions")
 _SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>(?:\s*<path>(.*?)</path>)?")
 _CWD = re.compile(r"<cwd>(.*?)</cwd>|Current working directory: (.*)")
-#: Ids of this form begin with the time at which they were made.
-_TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
-#: A fork writes its copy of the parent's rows all at once.
-_COPYING = timedelta(seconds=1)
 _SHELLS = ("shell", "shell_command", "exec_command", "container.exec", "local_shell_call")
 _STATUS: dict[str, Status] = {"completed": "ok", "failed": "error", "declined": "denied"}
 _EXIT_CODE = re.compile(r"(?m)^(?:Exit code:|Process exited with code) (-?\d{1,9})$")
@@ -44,109 +41,16 @@ _OPENINGS: dict[str, Status] = {
 }
 
 
-# These classes have only the fields that we read. The decoder skips all the rest.
-class CodexTokens(Struct):
-    input_tokens: Count | None = None
-    output_tokens: Count | None = None
-    cached_input_tokens: Count | None = None
-    cache_write_input_tokens: Count | None = None
-
-
-class _Counts(Struct):
-    total_token_usage: CodexTokens | None = None
-    last_token_usage: CodexTokens | None = None
-
-
-class _TurnSettings(Struct):
-    model: str | None = None
-    service_tier: str | None = None
-
-
-class _Review(Struct):
-    parent_turn_id: str | None = None
-    model: str | None = None
-
-
-class _Git(Struct):
-    branch: str | None = None
-
-
-class CodexPart(Struct):
-    text: str | None = None
-
-
-class Item(Struct):
-    """What an `item_completed` event is about."""
-
-    type: str = ""
-    id: str | None = None
-    status: str | None = None
-    exit_code: int | None = None
-    stderr: str | None = None
-    error: Any = None
-    content: list[CodexPart] | str | None = None
-    command: Any = None
-    changes: dict[str, Raw] | list[Raw] | None = None
-
-
-class Body(Item):
-    """A row's payload, of whatever type."""
-
-    timestamp: Time | None = None
-    session_id: str | None = None
-    parent_thread_id: str | None = None
-    forked_from_id: str | None = None
-    subagent_history_start_ordinal: int | None = None
-    history_base: Any = None
-    agent_role: str | None = None
-    source: Any = None
-    originator: str | None = None
-    cwd: str | None = None
-    git: _Git | None = None
-    turn_id: str | None = None
-    root_turn_id: str | None = None
-    model: str | None = None
-    thread_settings: _TurnSettings | None = None
-    response_id: str | None = None
-    usage: CodexTokens | None = None
-    token_usage: CodexTokens | None = None
-    guardian: _Review | None = None
-    info: _Counts | None = None
-    role: str | None = None
-    message: Any = None
-    item: Item | None = None
-    call_id: str | None = None
-    name: str | None = None
-    namespace: str | None = None
-    arguments: Any = None
-    input: Any = None
-    action: Any = None
-    output: str | list[CodexPart] | dict[str, Any] | None = None
-    success: bool | None = None
-
-
-class RolloutRow(Struct):
-    type: str = ""
-    timestamp: Time | None = None
-    ordinal: int | None = None
-    payload: Raw = Raw()
-
-
-_ROW = json.Decoder(RolloutRow, strict=False)
-_BODY = json.Decoder(Body, strict=False)
-_WHOLE = json.Decoder(Raw)
-
-
 def facts(cursor: Cursor) -> Iterator[Fact]:
     """Yield the facts after `cursor`, except those that a fork copied from its parent."""
     memory = cursor.memory
-    for whole in lines.rows(cursor, _WHOLE):
-        row = lines.part(cursor, whole, _ROW)
+    for whole in lines.rows(cursor, WHOLE):
+        row = lines.part(cursor, whole, ROW)
         if row is None:
             continue
         # The oldest files have bare items, after a bare header.
         raw = row.payload or whole
-        body = Body() if row.type in _UNREAD else lines.part(cursor, raw, _BODY)
+        body = Body() if row.type in _UNREAD else lines.part(cursor, raw, BODY)
         if body is None:
             continue
         cursor.at = row.timestamp or cursor.at
@@ -155,11 +59,14 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         if row.type == "session_meta" or (not row.type and body.id and body.timestamp):
             if "thread" not in memory:
                 yield _opened(body, cursor)
-        elif "copy" in memory and _copied(row, body, cursor):
+            elif body.id not in (None, memory["thread"]):
+                memory.setdefault("parents", []).append(body.id)
+        elif ("copy" in memory or "parents" in memory) and forks.is_copy(row, body, cursor):
             if body.info:
                 memory["total"] = _key(body.info.total_token_usage)
             memory["model"] = body.model or memory.get("model")
         elif row.type == "token_usage_record" and body.usage:
+            yield from _answering(cursor)
             memory["recorded"] = True
             call_id = body.response_id or f"{body.turn_id}@{row.timestamp}"
             usage = _usage(call_id, body.usage, body.model, body.turn_id, cursor)
@@ -167,16 +74,16 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             yield usage
         elif row.type == "turn_context":
             cursor.turn_id = body.turn_id or cursor.turn_id
-            memory.update(model=body.model, cwd=body.cwd or memory.get("cwd"))
+            memory.update(model=body.model, cwd=body.cwd or memory.get("cwd"), context=True)
         elif row.type == "compacted":
             yield f.Compacted()
         elif body.type == "message":
             yield from _message(body, cursor, bare=not row.payload)
         elif body.type in _CALLS:
-            memory.pop("inherits", None)
+            yield from _answering(cursor)
             yield from _called(body, cursor)
         elif body.type.endswith("_call_output"):
-            yield from _returned(body)
+            yield from _returned(body, cursor)
         else:
             yield from _event(body, cursor)
 
@@ -187,6 +94,7 @@ def _opened(body: Body, cursor: Cursor) -> f.Opened:
     if body.forked_from_id or body.subagent_history_start_ordinal:
         at = cursor.at and cursor.at.isoformat()
         cursor.memory.update(copy=[body.subagent_history_start_ordinal, at], inherits=True)
+        cursor.memory["parents"] = [body.forked_from_id] if body.forked_from_id else []
     source = Payload(body.source)
     spawn = source["subagent"]["thread_spawn"]
     parent = body.parent_thread_id or spawn.name("parent_thread_id")
@@ -205,37 +113,42 @@ def _opened(body: Body, cursor: Cursor) -> f.Opened:
     )
 
 
-def _copied(row: RolloutRow, body: Body, cursor: Cursor) -> bool:
-    """Say whether a fork's row is still its parent's. The copies have new times."""
+def _is_compacting(cursor: Cursor) -> bool:
+    """A model that works in a task with neither a prompt nor a context is writing a summary."""
+    return bool(cursor.memory.get("started")) and cursor.memory.get("context") is False
+
+
+def _answering(cursor: Cursor) -> Iterator[Fact]:
+    """The model is at work. If no message has started the turn, the agent gave it to itself."""
     memory = cursor.memory
-    own_from, forked_at = memory["copy"]
-    if own_from is not None and row.ordinal is not None:
-        copied = bool(row.ordinal < own_from)
-    elif body.turn_id and _TIMED_ID.match(body.turn_id) and _TIMED_ID.match(memory["thread"]):
-        copied = body.turn_id[:13] < memory["thread"][:13]
-        memory["copy"] = [own_from, None]
-    elif forked_at and cursor.at:
-        copied = cursor.at - datetime.fromisoformat(forked_at) < _COPYING
-    else:
-        copied = True
-    if not copied:
-        del memory["copy"]
-    return copied
+    memory.pop("inherits", None)
+    if memory.get("started") and cursor.turn_id and not _is_compacting(cursor):
+        memory.update(started=False, said_in=None)
+        now, began = cursor.at, memory.get("began")
+        cursor.at = datetime.fromisoformat(began) if began else now
+        if cursor.agent_id:
+            yield f.Prompt(memory["root"] or cursor.turn_id, None, cursor.turn_id)
+        else:
+            yield f.OwnPrompt(cursor.turn_id, None, cursor.turn_id)
+        cursor.at = now
 
 
 def _message(body: Body, cursor: Cursor, *, bare: bool) -> Iterator[Fact]:
     text = _text_of(body.content)
     skill = _SKILL.match(text)
     if body.role == "assistant":
-        cursor.memory.pop("inherits", None)
-        yield f.Answer(text)
+        yield from _answering(cursor)
+        if not _is_compacting(cursor):
+            yield f.Answer(text, relayed=cursor.memory.pop("reviewed", False))
+    elif body.role == "user" and text.startswith(tasks.NOTIFICATION):
+        yield from tasks.in_notification(text)
     elif body.role == "user" and skill:
         yield f.SkillUsed(skill[1], os.path.dirname(skill[2]) if skill[2] else None)
     elif body.role == "user" and text.startswith("<hook_prompt"):
         yield f.Verdict(True)
     elif body.role == "user" and bare:
         if not text.startswith(_INJECTED):
-            yield from _prompt(text, cursor)
+            yield from _prompt(text, body.type, cursor)
             return
         cwd = None if cursor.memory.get("cwd") else _CWD.search(text)
         if cwd:
@@ -243,16 +156,19 @@ def _message(body: Body, cursor: Cursor, *, bare: bool) -> Iterator[Fact]:
             yield f.Opened(session_id=cursor.memory.get("thread", ""), cwd=cursor.memory["cwd"])
 
 
-def _prompt(text: str, cursor: Cursor) -> Iterator[Fact]:
-    """Start a turn, unless the user is only steering one that is under way."""
+def _prompt(text: str, row_type: str, cursor: Cursor) -> Iterator[Fact]:
+    """Start a turn, or steer the one that is under way. A text may come in two types of row."""
     memory = cursor.memory
     if memory.pop("untitled", False):
         yield Unhooked("titled")
     if "started" not in memory or not cursor.turn_id:
         yield f.Prompt(f"{memory.get('thread')}@{cursor.offset}", text)
     elif memory["started"]:
-        memory["started"] = False
+        memory.update(started=False, said_in=row_type)
         yield f.Prompt((cursor.agent_id and memory["root"]) or cursor.turn_id, text, cursor.turn_id)
+    elif (memory.get("said_in") or row_type) == row_type:
+        memory["said_in"] = row_type
+        yield f.Message(text)
 
 
 def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
@@ -260,23 +176,27 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
     if body.type == "token_count":
         yield from _token_count(body, cursor)
     elif body.type == "task_started":
-        cursor.turn_id = body.turn_id
-        memory.update(started=True, recorded=False, root=body.root_turn_id)
+        # It may prove to be no turn, but a compaction or the user's own shell command.
+        cursor.turn_id, memory["began"] = body.turn_id, cursor.at and cursor.at.isoformat()
+        memory.update(started=True, recorded=False, root=body.root_turn_id, context=False)
     elif body.type == "user_message":
-        yield from _prompt(str(body.message or ""), cursor)
+        yield from _prompt(str(body.message or ""), body.type, cursor)
+    elif (item or body).type in ("ExitedReviewMode", "exited_review_mode"):
+        memory["reviewed"] = True
     elif body.type == "item_completed" and item:
         if item.type == "UserMessage":
-            yield from _prompt(_text_of(item.content), cursor)
+            yield from _prompt(_text_of(item.content), body.type, cursor)
         elif item.id:
             yield from _finished(item.id, item, cursor)
     elif body.type in ("exec_command_end", "patch_apply_end") and body.call_id:
         yield from _finished(body.call_id, body, cursor)
     elif body.type in ("task_complete", "turn_aborted"):
         if body.error:
+            yield from _answering(cursor)
             error = Payload(body.error).text("message")
             yield f.Outcome(body.turn_id or "", "error", error)
             yield f.Ended("error", error)
-        else:
+        elif not (memory.get("started") and cursor.turn_id):
             yield f.Ended("ok" if body.type == "task_complete" else "interrupted")
         yield f.Verdict(False)
     elif body.type == "thread_settings_applied" and body.thread_settings:
@@ -315,7 +235,8 @@ def _key(tokens: CodexTokens | None) -> str:
 def _usage(
     call_id: str, tokens: CodexTokens, model: str | None, turn_id: str | None, cursor: Cursor
 ) -> f.Usage:
-    return f.Usage(
+    kind = f.SideUsage if _is_compacting(cursor) else f.Usage
+    return kind(
         call_id=call_id,
         model=model or cursor.memory.get("model"),
         turn_id=turn_id or cursor.turn_id,
@@ -349,6 +270,7 @@ def _called(body: Body, cursor: Cursor) -> Iterator[Fact]:
         yield Called(call_id=call_id, name="web_search", arguments=arguments)
         yield Returned(call_id, _STATUS.get(body.status or "", "ok"))
     else:
+        yield from tasks.in_call(call_id, name, Payload(arguments), cursor)
         if (body.namespace or "").startswith("mcp__"):
             name = f"{(body.namespace or '').removesuffix('__')}__{name}"
         server = name.split("__")[1] if name.startswith("mcp__") else None
@@ -363,14 +285,14 @@ def _command(call_id: str, command: Any, cursor: Cursor) -> Called:
             return _patch(call_id, words[1], cursor)
         command = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
     call = Called(call_id=call_id, name="Bash", arguments={"command": command})
-    for folder in hooks.skills_read(str(command), cursor.memory.get("cwd")):
+    cwd = cursor.memory.get("cwd") if "SKILL.md" in str(command) else None
+    for folder in hooks.skills_read(str(command), cwd if cwd and is_local(cwd) else None):
         call.skills[folder.name] = str(folder)
     return call
 
 
 def _patch(call_id: str, patch: str, cursor: Cursor) -> Called:
-    cwd = cursor.memory.get("cwd") or ""
-    edits = [os.path.normpath(os.path.join(cwd, path)) for path in hooks.patched_paths(patch)]
+    edits = [edited_path(cursor.memory.get("cwd"), path) for path in hooks.patched_paths(patch)]
     return Called(call_id=call_id, name="apply_patch", arguments={"command": patch}, edits=edits)
 
 
@@ -387,7 +309,8 @@ def _finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
     if status is None:
         return
     yield Outcome(call_id, status, None if status == "ok" else error)
-    if call_id in cursor.memory.get("calls", ()):
+    yield from tasks.in_outcome(call_id, status, cursor)
+    if call_id in cursor.memory.get("calls", ()) or item.source == "user_shell":
         return
     if item.command:
         yield _command(call_id, item.command, cursor)
@@ -397,7 +320,7 @@ def _finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
         yield Returned(call_id, status)
 
 
-def _returned(body: Body) -> Iterator[Fact]:
+def _returned(body: Body, cursor: Cursor) -> Iterator[Fact]:
     """Judge a call by its output, which is all that early versions give."""
     call_id, output, code = body.call_id or "", body.output, None
     text = str(output.get("content", "")) if isinstance(output, dict) else _text_of(output)
@@ -418,3 +341,4 @@ def _returned(body: Body) -> Iterator[Fact]:
         yield Returned(call_id, _OPENINGS[opening], text)
     else:
         yield Returned(call_id, "unknown" if "Process running" in heading else "ok", None, text)
+    yield from tasks.in_output(call_id, text, heading, cursor)

@@ -46,6 +46,14 @@ class SideUsage(Usage, kw_only=True):
     """A request that is made on the agent's behalf, such as to compact, advise or review."""
 
 
+class RelayedUsage(Usage, kw_only=True):
+    """A sub-agent's request in its parent's file. If it is `partial`, it stays so."""
+
+
+class Uncounted(Struct):
+    """The transcript lacks tokens that were spent here, or may do so as it is damaged."""
+
+
 class Outcome(Struct):
     """How a tool call or a turn ended."""
 
@@ -93,6 +101,8 @@ class TaskStarted(Struct):
     """A command or a sub-agent goes on in the background. A sub-agent's id is its task's."""
 
     task_id: str
+    #: Whether the transcript may never tell of its end. History counts it only if it does.
+    ends_unseen: bool = False
 
 
 class TaskEnded(Struct):
@@ -105,6 +115,8 @@ class Answer(Struct):
 
     text: str | None
     last: bool = False
+    #: Whether it repeats a sub-agent's answer, so that no request of this agent lies behind it.
+    relayed: bool = False
 
 
 class Ended(Struct):
@@ -175,6 +187,7 @@ class Forked(Struct):
 
 Fact = (
     Usage
+    | Uncounted
     | Outcome
     | Opened
     | Prompt
@@ -209,3 +222,7 @@ class Cursor(Struct, omit_defaults=True):
     recognized: bool = False
     #: Why some of the file could not be read.
     problem: str | None = None
+    #: Whether damage may have cost tokens, until an `Uncounted` has said so.
+    lost: bool = False
+    #: Whether the latest reading stopped before the end of the file.
+    incomplete: bool = False

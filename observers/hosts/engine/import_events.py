@@ -10,7 +10,7 @@ from observers.events import Event, Status
 from observers.hosts.engine import facts as f
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import ToolUse
-from observers.hosts.engine.state import Session
+from observers.hosts.engine.state import Call, Session
 from observers.hosts.engine.step import Step
 
 
@@ -27,6 +27,12 @@ class _Work(Struct, kw_only=True):
     error: str | None = None
     #: Whether the transcript says that it has stopped.
     stopped: bool = False
+    #: Whether its model has answered or called a tool, and whether a request of it has tokens.
+    answered: bool = False
+    counted: bool = False
+
+    def lacks_tokens(self) -> bool:
+        return self.answered and not self.counted
 
 
 class EventBuilder:
@@ -47,6 +53,10 @@ class EventBuilder:
         self._calls: dict[str, f.Called] = {}
         self._outcomes: dict[str, f.Outcome] = {}
         self._skills: set[tuple[str | None, str | None, str]] = set()
+        #: These wait for the end of the open turn, since only a later row shows when that was.
+        self._task_changes: list[tuple[datetime, f.TaskStarted | f.TaskEnded]] = []
+        #: Calls that have returned while their commands ran on, each with when and what it gave.
+        self._running: dict[str, tuple[Call, datetime, f.Returned]] = {}
         #: The ids of the requests, calls and prompts so far, by which to drop duplicates.
         self._seen: set[str] = set()
 
@@ -59,8 +69,6 @@ class EventBuilder:
         match fact:  # The commonest come first.
             case f.Usage() if fact.call_id not in self._seen:
                 self._request(fact, at, agent_id)
-            case f.OwnPrompt():
-                pass
             case f.Prompt() if (fact.row_id or fact.turn_id) not in self._seen:
                 self._prompt(fact, at, agent_id)
             case f.Called() if fact.call_id not in self._seen:
@@ -71,6 +79,7 @@ class EventBuilder:
                 if work := self._working(at, agent_id):
                     work.response, work.error = fact.text, None
                     work.status, work.stopped = "ok", fact.last
+                    work.answered |= not fact.relayed
             case f.Ended():
                 work = self._work.get(agent_id)
                 if work and work.status in ("ok", "unknown"):
@@ -88,19 +97,31 @@ class EventBuilder:
                 self._compact(fact, at, agent_id)
             case f.SkillUsed():
                 self._use_skill(fact.name, fact.path, at, agent_id)
+            case f.Message() if not agent_id and fact.row_id not in self._seen:
+                self._seen.update(filter(None, [fact.row_id]))
+                self._step(at).add_message(fact.text)
+            case f.TaskStarted():
+                self._task_changes.append((at, fact))
+            case f.TaskEnded():
+                self._end_task(fact, at)
+            case f.Uncounted():
+                self.session.unseen = True
 
     def finish(self, *, over: bool) -> list[Event]:
         """Return the events in the order of time. Unless it is `over`, what is open stays so."""
         if over:
             self._end_session("end of transcript")
         self._emit_requests()
-        for agent_id, work in list(self._work.items()):
+        for agent_id, work in self._main_first():
             if work.stopped and not any(
                 c.agent_id == agent_id for c in self.session.calls.values()
             ):
                 self._end_work(agent_id)
             elif agent_id:
                 self._start_agent(agent_id, work)
+        self._end_tasks()
+        if self.session.unseen and self._events and None not in self._work:
+            self._mark_partial()
         self._events.sort(key=lambda event: event.timestamp)
         repeats: dict[str, int] = {}
         events = []
@@ -110,6 +131,17 @@ class EventBuilder:
             event_id = f"{name}:{repeat}" if repeat else name
             events.append(replace(event, event_id=event_id, project=self._opened.cwd))
         return events
+
+    def _mark_partial(self) -> None:
+        """Show that tokens are missing where no turn can, as in a sub-agent's file read alone."""
+        for index, event in reversed(list(enumerate(self._events))):
+            if isinstance(event, e.AfterModelCall):
+                self._events[index] = replace(event, partial=True)
+                return
+        agent_id = self._opened.agent_id
+        call_id = f"{agent_id or self.session.session_id}:uncounted"
+        usage = f.Usage(call_id=call_id, agent_id=agent_id, partial=True, inferred=True)
+        self._step(self._events[-1].timestamp).end_request(usage)
 
     def _subject(self, event: Event) -> str:
         """Return what an event is about, as a key that is the same in a fork's copy of its rows."""
@@ -144,10 +176,13 @@ class EventBuilder:
         self.session = Session(session_id=self.session.session_id, since=None)
         self._events.clear()
         self._usage.clear()
+        self._task_changes.clear()
+        self._running.clear()
         self._opened.forked, self._began = True, None
         if work and turn and work.latest == work.started:
             row_id = self._row_ids.pop(turn.turn_id)
-            self._prompt(f.Prompt(turn.turn_id, turn.prompt, row_id), work.started, None)
+            kind = f.OwnPrompt if turn.origin == "agent" else f.Prompt
+            self._prompt(kind(turn.turn_id, turn.prompt, row_id), work.started, None)
 
     def _working(self, at: datetime, agent_id: str | None) -> _Work | None:
         """Note that an agent has done something, and return its work unless it is between turns."""
@@ -171,30 +206,67 @@ class EventBuilder:
 
     def _prompt(self, prompt: f.Prompt, at: datetime, agent_id: str | None) -> None:
         self._seen.add(prompt.row_id or prompt.turn_id)
-        if not agent_id:
-            self._end_work(None)
-        if work := self._working(at, agent_id):
-            work.prompt, work.turn_id = work.prompt or prompt.text, work.turn_id or prompt.turn_id
+        own, work = isinstance(prompt, f.OwnPrompt), self._work.get(agent_id)
+        if own and work and not work.stopped and (agent_id or prompt.turn_id == work.turn_id):
+            return
+        # A sub-agent that had stopped and is woken runs anew.
+        if own or not agent_id:
+            self._end_work(agent_id)
+        work = self._working(at, agent_id)
+        if work:
+            work.prompt = work.prompt or (None if own else prompt.text)
+            work.turn_id = work.turn_id or prompt.turn_id
             return
         # A queued prompt may have the id of the one before it.
         repeated = prompt.turn_id in self._row_ids
         self._turn_id = prompt.row_id if repeated and prompt.row_id else prompt.turn_id
         self._row_ids[self._turn_id] = prompt.row_id or prompt.turn_id
         self._work[None] = _Work(started=at, latest=at, turn_id=self._turn_id)
-        self._step(at).start_turn(self._turn_id, prompt.text)
+        self._change_tasks(until=None)
+        if isinstance(prompt, f.OwnPrompt):
+            self._step(at).start_own_turn(self._turn_id, prompt.task_id)
+        else:
+            self._step(at).start_turn(self._turn_id, prompt.text)
+
+    def _end_task(self, ended: f.TaskEnded, at: datetime) -> None:
+        self._task_changes.append((at, ended))
+        work = self._work.get(ended.task_id)
+        if work and not work.stopped:
+            work.status, work.stopped, work.latest = ended.status, True, max(at, work.latest)
+
+    def _change_tasks(self, until: datetime | None) -> None:
+        """Start and end the tasks that had done so by a time, or with none all."""
+        changes, self._task_changes = self._task_changes, []
+        for at, change in changes:
+            if until and at > until:
+                self._task_changes.append((at, change))
+            elif isinstance(change, f.TaskStarted):
+                self.session.start_task(change.task_id)
+            else:
+                self.session.end_task(change.task_id)
+                if change.task_id in self._running:
+                    call, _, returned = self._running.pop(change.task_id)
+                    self._end_call(call, at, replace(returned, status=change.status))
+
+    def _end_tasks(self) -> None:
+        """Complete the calls of background commands, as `unknown` if no row has their end."""
+        self._change_tasks(until=None)
+        while self._running:
+            self._end_call(*self._running.popitem()[1])
 
     def _request(self, usage: f.Usage, at: datetime, agent_id: str | None) -> None:
         is_side_request = isinstance(usage, f.SideUsage)
         # A side question's file repeats its parent's rows.
         if self._usage.get(usage.call_id, usage).agent_id != usage.agent_id:
             return
-        usage.at, usage.partial = at, False
+        usage.at, usage.partial = at, usage.partial and isinstance(usage, f.RelayedUsage)
         self._usage[usage.call_id] = usage
         work = self._work.get(agent_id)
         if usage.inferred or (is_side_request and work and work.stopped):
             return
         if work := self._working(at, agent_id):
             usage.turn_id = work.turn_id
+            work.counted |= bool(usage.input_tokens or usage.output_tokens)
         if usage.model and usage.model != self.session.model and not (agent_id or is_side_request):
             self._step(at).use_model(usage.model)
 
@@ -208,7 +280,7 @@ class EventBuilder:
 
     def _call(self, called: f.Called, at: datetime, agent_id: str | None) -> None:
         if work := self._working(at, agent_id):
-            work.status, work.error, work.stopped = "unknown", None, False
+            work.status, work.error, work.stopped, work.answered = "unknown", None, False, True
         self._seen.add(called.call_id)
         self._calls[called.call_id] = called
         tool = ToolUse(
@@ -220,9 +292,19 @@ class EventBuilder:
         self._step(at, agent_id).start_call(tool)
 
     def _return(self, returned: f.Returned, at: datetime) -> None:
-        call, called = self.session.calls[returned.call_id], self._calls.pop(returned.call_id)
+        call = self.session.calls.pop(returned.call_id)
         at = max(at, call.started or at)
-        self._working(at, call.agent_id)
+        work = self._working(at, call.agent_id)
+        if work and work.status == "interrupted" and returned.status == "denied":
+            # The call of a sub-agent that is stopped may read as refused.
+            returned = replace(returned, status="interrupted")
+        if returned.status == "unknown" and call.call_id not in self._outcomes:
+            self._running[call.call_id] = call, at, returned
+        else:
+            self._end_call(call, at, returned)
+
+    def _end_call(self, call: Call, at: datetime, returned: f.Returned) -> None:
+        self.session.calls[call.call_id], called = call, self._calls.pop(call.call_id)
         outcome = self._outcomes.pop(call.call_id, returned)
         step = self._step(at, call.agent_id)
         step.end_call(call, outcome.status, error=outcome.error, result=returned.result)
@@ -271,15 +353,24 @@ class EventBuilder:
         if agent_id:
             self._start_agent(agent_id, work)
             step.end_agent(agent_id, work.status, inferred=inferred, **ending)
+            self.session.unseen |= bool(self._opened.agent_id) and work.lacks_tokens()
         else:
             self._emit_requests()
+            self._change_tasks(until=work.latest)
+            of_turn = (each for each in self._work.values() if each.turn_id == work.turn_id)
+            self.session.unseen |= any(each.lacks_tokens() for each in of_turn)
             step.end_turn(work.status, inferred=inferred, **ending)
         del self._work[agent_id]
 
+    def _main_first(self) -> list[tuple[str | None, _Work]]:
+        """The turn ends first, so that it counts the sub-agents that outlived it."""
+        return sorted(self._work.items(), key=lambda item: item[0] is not None)
+
     def _end_session(self, reason: str) -> None:
         self._emit_requests()
-        for agent_id in sorted(self._work, key=lambda agent_id: agent_id is None):
+        for agent_id, _ in self._main_first():
             self._end_work(agent_id)
+        self._end_tasks()
         if self.session.started and self.latest and not self._opened.agent_id:
             self._step(self.latest).end_session(reason, "unknown", inferred=True)
         self.session.started = False

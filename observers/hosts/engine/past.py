@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from observers.events import Event
 from observers.hosts.engine import transcript
-from observers.hosts.engine.facts import Cursor
+from observers.hosts.engine.corrections import corrected
+from observers.hosts.engine.facts import Cursor, Uncounted
 from observers.hosts.engine.host import Host
 from observers.hosts.engine.import_events import EventBuilder
 from observers.hosts.engine.transcript import Dated
@@ -74,11 +75,15 @@ def read(host: Host, paths: Sequence[str], now: datetime) -> list[Past]:
 
 def _build(host: Host, cursors: dict[str, Cursor], facts: list[Dated], now: datetime) -> Past:
     main, builder = cursors[""], EventBuilder(host)
-    for at, agent_id, fact in facts:
+    for at, agent_id, fact in corrected(facts):
         builder.take(at, agent_id, fact)
-    events = builder.finish(over=builder.latest is None or now - builder.latest > IDLE)
+    over = builder.latest is None or now - builder.latest > IDLE
+    if over and any(cursor.incomplete for cursor in cursors.values()):
+        builder.take(None, None, Uncounted())
+    events = builder.finish(over=over)
     problem = main.problem
-    if main.offset and not (facts or main.recognized):
+    understood = main.recognized or any(not isinstance(each[2], Uncounted) for each in facts)
+    if main.offset and not understood:
         problem = "its format is unknown"
     for cursor in cursors.values():
         if cursor.problem and not problem:

@@ -1,16 +1,17 @@
 """What the rows of Gemini CLI's transcripts mean. A message comes again whenever it changes."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field, json
+from msgspec import Raw, Struct, field, json
 
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
+from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.lines import Count, Time
 from observers.hosts.engine.payload import Payload
@@ -18,6 +19,19 @@ from observers.hosts.gemini_cli import HOST, hooks
 
 _CWD = re.compile(r"(?:working in the directory: |Workspace Directories:\W*- )(.+)")
 _SUMMARY = ("<state_snapshot>", "<scratchpad>")
+#: Gemini CLI sends these to make its model go on with the same turn.
+_NUDGES = ("System: Please continue.", "System: Potential loop detected", "[System: ")
+#: It also sends this, which a user may type too, but not so soon after an answer.
+_CONTINUE, _TOO_SOON = "Please continue.", timedelta(seconds=5)
+_HINT = re.compile(r"(?s)User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>")
+#: The report of a background command is sent as if it were the user's hint.
+_REPORT = re.compile(
+    r"(?s)(?:<output>\s*)?\[Background command completed (successfully)?"
+    r".*?background-(\d+)\.log\](?:.*?</output>)?"
+)
+_BACKGROUNDED = re.compile(
+    r"(?:<untrusted_context>\n)?Command (?:moved to|is running in) background\W+PID: (\d+)"
+)
 
 
 class _Tokens(Struct):
@@ -28,9 +42,10 @@ class _Tokens(Struct):
     tool: Count = 0
 
 
-class _Part(Struct):
+class _Part(Struct, rename="camel"):
     text: str | None = None
     thought: Any = None
+    function_response: Raw = Raw()
 
 
 class _Call(Struct, rename="camel"):
@@ -114,12 +129,12 @@ def _restated(message: _Row, cursor: Cursor) -> Iterator[Fact]:
 
 
 def _message(message: _Row, cursor: Cursor) -> Iterator[Fact]:
-    cursor.at, text = message.timestamp or cursor.at, message.text()
+    before, cursor.at, text = cursor.at, message.timestamp or cursor.at, message.text()
     if message.type == "user" and text.startswith(("<session_context>", *_SUMMARY)):
         yield from _restated(message, cursor)
     elif message.type == "user" and text:
-        cursor.turn_id = message.id
-        yield f.Prompt(message.id, text)
+        if not _is_nudge(text, before, cursor):
+            yield from _prompt(message, text, cursor)
     elif message.type == "error":
         yield f.Ended("error", text)
     elif message.type == "info" and text.startswith("Request cancelled"):
@@ -134,6 +149,28 @@ def _message(message: _Row, cursor: Cursor) -> Iterator[Fact]:
         yield from (_called(call, cursor) for call in calls)
         for call in calls:
             yield from _returned(call, cursor)
+
+
+def _is_nudge(text: str, before: datetime | None, cursor: Cursor) -> bool:
+    if not cursor.turn_id:
+        return False
+    at_once = bool(before and cursor.at and cursor.at - before < _TOO_SOON)
+    return text.startswith(_NUDGES) or (text == _CONTINUE and at_once)
+
+
+def _prompt(message: _Row, text: str, cursor: Cursor) -> Iterator[Fact]:
+    """Start a turn, unless the text goes to the model with a tool's result."""
+    hint = _HINT.match(text)
+    typed = _REPORT.sub("", hint[1]).strip() if hint else text
+    task_id = None
+    for succeeded, task_id in _REPORT.findall(hint[1]) if hint else ():
+        yield f.TaskEnded(task_id, "ok" if succeeded else "error")
+    parts = message.content if isinstance(message.content, list) else []
+    if hint and any(isinstance(part, _Part) and part.function_response for part in parts):
+        yield f.Message(typed, message.id)
+    else:
+        cursor.turn_id = message.id
+        yield f.Prompt(message.id, typed) if typed else f.OwnPrompt(message.id, None, None, task_id)
 
 
 def _usage(message: _Row, tokens: _Tokens, cursor: Cursor) -> f.Usage:
@@ -152,7 +189,7 @@ def _called(call: _Call, cursor: Cursor) -> f.Called:
     called = f.Called(call_id=call.id, name=call.name, arguments=dict(arguments.data))
     path, name = arguments.text("file_path"), arguments.name("name")
     if kind == "edit" and path:
-        called.edits.append(os.path.normpath(os.path.join(cursor.memory.get("cwd") or "", path)))
+        called.edits.append(edited_path(cursor.memory.get("cwd"), path))
     elif kind == "skill" and name:
         called.skills[name] = None
     return called
@@ -173,6 +210,9 @@ def _returned(call: _Call, cursor: Cursor) -> Iterator[Fact]:
         yield f.Returned(
             call.id, *hooks.tool_outcome(kind, Payload({"llmContent": output})), output
         )
+        launched = _BACKGROUNDED.match(output) if isinstance(output, str) else None
+        if launched:
+            yield f.TaskStarted(launched[1], ends_unseen=True)
     elif call.status == "error":
         yield f.Returned(call.id, "error", error)
     else:

@@ -12,9 +12,10 @@ from observers.util import files
 
 
 def _facts(cursor: Cursor) -> Iterator[Fact]:
+    from observers.hosts.engine import lines
     from observers.hosts.gemini_cli import reading
 
-    return reading.facts(cursor)
+    return lines.with_losses(reading.facts(cursor), cursor)
 
 
 def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:
