@@ -6,8 +6,10 @@ import pytest
 
 from observers.paths import Folders
 from tests.e2e import agents
-from tests.e2e.model import INPUT_TOKENS, OUTPUT_TOKENS
+from tests.e2e.model import INPUT_TOKENS, OUTPUT_TOKENS, answer
+from tests.e2e.terminal import Terminal
 from tests.history.helpers import events, imported, record, usage
+from tests.support import wait_until
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -41,3 +43,54 @@ def test_hooks_and_the_transcript_tell_of_one_session(installed_agents, live, ho
     assert (usage(), counts(*WORK)) == (tokens, work)
     record(observed)
     assert (usage(), counts()) == (tokens, everything)
+
+
+def background_work(agent):
+    """Return a script of two turns, and how many turns it makes with those of the agent's own."""
+    slow = agent.shell("touch begun; sleep 4")
+    if agent.host == "codex":
+        return {"@@a": [[slow], [], [agent.delegate("help @@b")]]}, 2
+    name, arguments = agent.delegate("help @@b")
+    return {"@@a": [[slow], [], [[name, arguments | {"run_in_background": True}]]]}, 3
+
+
+def story():
+    fields = ("event", "origin", "prompt", "status", "background_tasks")
+    rows = events("AfterConversationTurn", "AfterSubAgentExecution", "AfterToolExecution")
+    return Counter(tuple(map(row.get, fields)) for row in rows)
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex"])
+def test_an_interactive_session_is_imported_as_it_was_seen(
+    installed_agents, live, home, project, host
+):
+    agent = agents.Agent(host, home, project)
+    live.install(host)
+    agent.approve_hooks()
+    script, turns = background_work(agent)
+    script["@@b"] = [answer(delay=4)]
+    options = ["--allowedTools", "Bash,Agent"] if host == "claude-code" else []
+    if host == "codex":
+        command = agent.interactive()
+        agent.interactive = lambda: [command[0], "-a", "never", "-s", "danger-full-access"]
+    with Terminal(agent, script, *options) as terminal:
+        terminal.type("go @@a now")
+        wait_until((project / "begun").exists, timeout=60)
+        terminal.type("and be quick")
+        wait_until(lambda: live.rows("AfterConversationTurn"), timeout=60)
+        terminal.type("hand it over")
+        wait_until(lambda: live.rows("AfterSubAgentExecution"), timeout=60)
+        wait_until(lambda: len(live.rows("AfterConversationTurn")) == turns, timeout=60)
+        terminal.quit()
+    live.stop()
+    seen, work = story(), counts(*WORK)
+    assert seen["AfterConversationTurn", "user", "go @@a now\n\nand be quick", "ok", 0] == 1
+    assert seen["AfterConversationTurn", "user", "hand it over", "ok", 1] == 1
+
+    assert imported()["problems"] == []
+    assert (story(), counts(*WORK)) == (seen, work)
+
+    for file in Folders.find().state.glob("journal.db*"):
+        file.unlink()
+    imported()
+    assert story() == seen

@@ -52,9 +52,9 @@ def reconcile(main: Cursor, facts: Iterator[Dated]) -> Iterator[Dated]:
     ledger = main.memory["ledger"] = msgspec.convert(main.memory.get("ledger", {}), Ledger)
     for dated in facts:
         at, _, fact = dated
-        if isinstance(fact, RelayedUsage) and _is_known(ledger, fact):
-            continue
         if isinstance(fact, Usage):
+            if type(fact) is RelayedUsage and _is_known(ledger, fact):
+                continue
             _note_request(ledger, fact)
         elif isinstance(fact, Inherited):
             _inherit(ledger, fact)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw, Struct, field, json
@@ -59,9 +58,10 @@ def in_result(detail: Raw, content: object, cursor: Cursor) -> Iterator[Fact]:
         if found:
             yield from _start(found[1], cursor)
         return
-    result = _NO_TASK
-    with suppress(ValueError, RecursionError):  # Most tools' results have other shapes.
+    try:
         result = _TOOL_RESULT.decode(detail)
+    except (ValueError, RecursionError):  # Some tools' results have other shapes.
+        return
     if result == _NO_TASK:
         return
     launched = result.status in ("async_launched", "remote_launched") and not result.error

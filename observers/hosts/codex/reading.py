@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from observers.events import Status
 from observers.hosts.codex import forks, hooks, tasks
-from observers.hosts.codex.rows import BODY, ROW, WHOLE, Body, CodexPart, CodexTokens, Item
+from observers.hosts.codex.rows import BODY, ROW, Body, CodexPart, CodexTokens, Item
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
 from observers.hosts.engine.edits import edited_path
@@ -44,13 +44,9 @@ _OPENINGS: dict[str, Status] = {
 def facts(cursor: Cursor) -> Iterator[Fact]:
     """Yield the facts after `cursor`, except those that a fork copied from its parent."""
     memory = cursor.memory
-    for whole in lines.rows(cursor, WHOLE):
-        row = lines.part(cursor, whole, ROW)
-        if row is None:
-            continue
-        # The oldest files have bare items, after a bare header.
-        raw = row.payload or whole
-        body = Body() if row.type in _UNREAD else lines.part(cursor, raw, BODY)
+    for row in lines.rows(cursor, ROW):
+        bare = not row.payload
+        body = row if bare or row.type in _UNREAD else lines.part(cursor, row.payload, BODY)
         if body is None:
             continue
         cursor.at = row.timestamp or cursor.at
@@ -78,7 +74,7 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         elif row.type == "compacted":
             yield f.Compacted()
         elif body.type == "message":
-            yield from _message(body, cursor, bare=not row.payload)
+            yield from _message(body, cursor, bare=bare)
         elif body.type in _CALLS:
             yield from _answering(cursor)
             yield from _called(body, cursor)

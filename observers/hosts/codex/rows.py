@@ -88,13 +88,12 @@ class Body(Item):
     success: bool | None = None
 
 
-class RolloutRow(Struct):
-    type: str = ""
-    timestamp: Time | None = None
+class RolloutRow(Body):
+    """An envelope. The oldest files have bare payloads, after a bare header."""
+
     ordinal: int | None = None
     payload: Raw = Raw()
 
 
 ROW = json.Decoder(RolloutRow, strict=False)
 BODY = json.Decoder(Body, strict=False)
-WHOLE = json.Decoder(Raw)

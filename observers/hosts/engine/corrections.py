@@ -18,12 +18,13 @@ def corrected(facts: list[Dated]) -> list[Dated]:
 
 def _with_known_tasks(facts: list[Dated]) -> list[Dated]:
     """Leave out a task that may have ended unseen, and would then seem to run for ever."""
-    ended = {fact.task_id for _, _, fact in facts if isinstance(fact, f.TaskEnded)}
-    return [
-        (at, agent_id, fact)
-        for at, agent_id, fact in facts
-        if not (isinstance(fact, f.TaskStarted) and fact.ends_unseen and fact.task_id not in ended)
-    ]
+    unsure = {
+        fact.task_id for _, _, fact in facts if type(fact) is f.TaskStarted and fact.ends_unseen
+    }
+    if not unsure:
+        return facts
+    unsure -= {fact.task_id for _, _, fact in facts if isinstance(fact, f.TaskEnded)}
+    return [d for d in facts if not (isinstance(d[2], f.TaskStarted) and d[2].task_id in unsure)]
 
 
 def _with_times(facts: list[Dated]) -> list[Dated]:
@@ -35,22 +36,18 @@ def _with_times(facts: list[Dated]) -> list[Dated]:
 
 
 def _with_final_counts(facts: list[Dated]) -> list[Dated]:
-    """Give each row of a request the highest count. An early one may have a placeholder."""
-    requests = [
-        (index, each[2]) for index, each in enumerate(facts) if isinstance(each[2], f.Usage)
-    ]
-    final = {usage.call_id: usage for _, usage in sorted(requests, key=lambda r: _output(r[1]))}
-    for index, usage in requests:
-        fullest = final[usage.call_id]
-        if _output(usage) < _output(fullest):
-            at, agent_id, _ = facts[index]
-            copy = replace(fullest, agent_id=usage.agent_id, partial=usage.partial)
-            facts[index] = at, agent_id, copy
+    """Give an early row of a request, which may have a placeholder, the count of a later one."""
+    fullest: dict[str, f.Usage] = {}
+    for index in reversed(range(len(facts))):
+        at, agent_id, usage = facts[index]
+        if isinstance(usage, f.Usage):
+            later = fullest.setdefault(usage.call_id, usage)
+            if (usage.output_tokens or 0) < (later.output_tokens or 0):
+                copy = replace(later, agent_id=usage.agent_id, partial=usage.partial)
+                facts[index] = at, agent_id, copy
+            else:
+                fullest[usage.call_id] = usage
     return facts
-
-
-def _output(usage: f.Usage) -> int:
-    return usage.output_tokens or 0
 
 
 def _with_true_prompts(facts: list[Dated]) -> list[Dated]:

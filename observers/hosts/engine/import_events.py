@@ -1,6 +1,7 @@
 """Convert the facts of a saved session to events, reusing `Step`."""
 
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import ToolUse
 from observers.hosts.engine.state import Call, Session
 from observers.hosts.engine.step import Step
+
+_COMPACTIONS = (e.BeforeCompaction, e.AfterCompaction)
 
 
 class _Work(Struct, kw_only=True):
@@ -65,21 +68,30 @@ class EventBuilder:
         if at is None:
             return
         at = at.astimezone(UTC)
-        self.latest = max(at, self.latest or at)
-        match fact:  # The commonest come first.
-            case f.Usage() if fact.call_id not in self._seen:
+        if self.latest is None or at > self.latest:
+            self.latest = at
+        # The commonest come first, and are tested for without `match`, which is slow.
+        if isinstance(fact, f.Usage):
+            if fact.call_id not in self._seen:
                 self._request(fact, at, agent_id)
-            case f.Prompt() if (fact.row_id or fact.turn_id) not in self._seen:
-                self._prompt(fact, at, agent_id)
-            case f.Called() if fact.call_id not in self._seen:
+        elif isinstance(fact, f.Called):
+            if fact.call_id not in self._seen:
                 self._call(fact, at, agent_id)
-            case f.Returned() if fact.call_id in self.session.calls:
+        elif isinstance(fact, f.Returned):
+            if fact.call_id in self.session.calls:
                 self._return(fact, at)
+        else:
+            self._take_other(at, agent_id, fact)
+
+    def _take_other(self, at: datetime, agent_id: str | None, fact: f.Fact) -> None:
+        match fact:
             case f.Answer():
                 if work := self._working(at, agent_id):
                     work.response, work.error = fact.text, None
                     work.status, work.stopped = "ok", fact.last
                     work.answered |= not fact.relayed
+            case f.Prompt() if (fact.row_id or fact.turn_id) not in self._seen:
+                self._prompt(fact, at, agent_id)
             case f.Ended():
                 work = self._work.get(agent_id)
                 if work and work.status in ("ok", "unknown"):
@@ -122,7 +134,7 @@ class EventBuilder:
         self._end_tasks()
         if self.session.unseen and self._events and None not in self._work:
             self._mark_partial()
-        self._events.sort(key=lambda event: event.timestamp)
+        self._events.sort(key=attrgetter("timestamp"))
         repeats: dict[str, int] = {}
         events = []
         for event in self._events:
@@ -147,11 +159,11 @@ class EventBuilder:
         """Return what an event is about, as a key that is the same in a fork's copy of its rows."""
         if call_id := getattr(event, "call_id", None):
             return str(call_id)
-        if isinstance(event, e.BeforeSubAgentExecution | e.AfterSubAgentExecution):
+        if type(event) in (e.BeforeSubAgentExecution, e.AfterSubAgentExecution):
             return str(event.agent_id)
-        if isinstance(event, e.BeforeCompaction | e.AfterCompaction):
+        if isinstance(event, _COMPACTIONS):
             return f"{event.timestamp.timestamp()}:{event.tokens_before}"
-        if isinstance(event, e.SessionStart | e.SessionRestore | e.BeforeSessionEnd | e.SessionEnd):
+        if type(event) in (e.SessionStart, e.SessionRestore, e.BeforeSessionEnd, e.SessionEnd):
             return str(event.session_id)
         turn = self._row_ids.get(event.turn_id) or event.turn_id or event.session_id
         return f"{turn}:{event.agent_id}" if event.agent_id else str(turn)
@@ -200,8 +212,9 @@ class EventBuilder:
         session.started, session.ended = True, False
         if agent_id and agent_id not in self._work:
             self._work[agent_id] = _Work(started=at, latest=at, turn_id=self._turn_id)
-        if work := self._work.get(agent_id):
-            work.latest = max(at, work.latest)
+        work = self._work.get(agent_id)
+        if work and at > work.latest:
+            work.latest = at
         return work
 
     def _prompt(self, prompt: f.Prompt, at: datetime, agent_id: str | None) -> None:

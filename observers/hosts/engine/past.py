@@ -18,6 +18,8 @@ from observers.hosts.engine.transcript import Dated
 
 #: A session that has written nothing for this long is taken to be over.
 IDLE = timedelta(hours=1)
+#: Raise it when transcripts come to give other events, so that each is imported once more.
+_READING = 2
 
 
 class Source(Struct, frozen=True):
@@ -55,7 +57,8 @@ def sources(host: Host, home: Path, environ: Mapping[str, str]) -> list[Source]:
             with suppress(OSError):
                 status = os.stat(file)
                 size, modified = size + status.st_size, max(modified, status.st_mtime)
-        found.append(Source(os.path.basename(path).partition(".json")[0], path, size, modified))
+        name = os.path.basename(path).partition(".json")[0]
+        found.append(Source(f"{name} {_READING}", path, size, modified))
     found.sort(key=lambda source: (source.modified, source.size, source.path))
     latest = {source.key: source for source in found}
     return [source for source in found if latest[source.key] is source]
