@@ -16,11 +16,10 @@ from observers.hosts.codex import forks, hooks, tasks
 from observers.hosts.codex.rows import BODY, ROW, Body, CodexPart, CodexTokens, Item
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
-from observers.hosts.engine.edits import edited_path
+from observers.hosts.engine.edits import edited_path, local_folder
 from observers.hosts.engine.facts import Called, Cursor, Fact, Outcome, Returned, Unhooked
 from observers.hosts.engine.payload import Payload, parse
 from observers.hosts.engine.transcript import elapsed
-from observers.paths import is_local
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
 _UNREAD = ("world_state", "compacted")
@@ -281,8 +280,7 @@ def _command(call_id: str, command: Any, cursor: Cursor) -> Called:
             return _patch(call_id, words[1], cursor)
         command = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
     call = Called(call_id=call_id, name="Bash", arguments={"command": command})
-    cwd = cursor.memory.get("cwd") if "SKILL.md" in str(command) else None
-    for folder in hooks.skills_read(str(command), cwd if cwd and is_local(cwd) else None):
+    for folder in hooks.skills_read(str(command), local_folder(cursor.memory.get("cwd"))):
         call.skills[folder.name] = str(folder)
     return call
 
