@@ -6,6 +6,8 @@ from typing import Any
 from observers.cli import columns
 from observers.cli.output import say_json, say_stderr
 from observers.config import load_config
+from observers.daemon import agents
+from observers.daemon.layout import Layout
 from observers.journal import database, reader
 from observers.journal.reader import Query
 from observers.journal.spending import By, spending
@@ -44,8 +46,9 @@ def _groups(
     folders: Folders, prices: Prices, query: Query, by: By
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Return a row for each key, by time or else by descending cost, and their total."""
+    unsettled = agents.unsettled(Layout(folders).checkpoint)
     with database.opened(folders.journal_file, whole=True) as connection:
-        found = spending(connection, query, prices, by) if connection else {}
+        found = spending(connection, query, prices, by, unsettled) if connection else {}
     if by == "project":
         found = _by_repository(found, folders)
     total = Spending()

@@ -37,6 +37,10 @@ class Origin(Struct, kw_only=True):
     desktop: dict[str, str] = {}
     pid: int | None = None
     birth: str | None = None
+    #: Where `pid` has its meaning: see `processes.namespace`.
+    namespace: str | None = None
+    #: The id and birth of the shell in the agent's terminal. It ends when that is closed.
+    shell: tuple[int, str | None] | None = None
     #: Whether `pid` is known to be the host, and no wrapper that ends with each hook.
     certain: bool = False
     crashed: bool = False

@@ -48,18 +48,11 @@ def read_installs(layout: Layout) -> Installs:
         return Installs()
 
 
-def is_old_script(path: Path) -> bool:
-    return _has_format(path, (1, 2))
-
-
-def is_old_shim(path: Path) -> bool:
-    return _has_format(path, (1,))
-
-
-def _has_format(path: Path, formats: tuple[int, ...]) -> bool:
+def has_old_format(path: Path) -> bool:
+    """Say whether a file is a script or a shim of ours, of an earlier format."""
     with suppress(OSError):
         start = files.read_regular(path, 100)
-        return any(b"`observers install`, format %d." % number in start for number in formats)
+        return any(b"`observers install`, format %d." % number in start for number in (1, 2))
     return False
 
 
@@ -67,6 +60,6 @@ def needs_migration(layout: Layout) -> bool:
     """Say whether a hook that runs this installation has a script or shim of an earlier format."""
     installs = read_installs(layout)
     return installs.runs_this_python and any(
-        is_old_script(layout.script(installed.host)) or is_old_shim(Path(path))
+        has_old_format(layout.script(installed.host)) or has_old_format(Path(path))
         for path, installed in installs.files.items()
     )

@@ -9,10 +9,9 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 
-from observers import __version__
 from observers.daemon import variables
 from observers.daemon.environment import for_daemon
-from observers.daemon.installs import read_installs
+from observers.daemon.installs import needs_migration
 from observers.daemon.layout import Layout
 from observers.util import files, python
 
@@ -42,8 +41,8 @@ def spawn(
 
 
 def migrate_hooks(layout: Layout) -> None:
-    """Update the installed hooks if another release wrote them. Blocks until that is done."""
-    if read_installs(layout).release != __version__:
+    """Update the installed hooks if they have an earlier format. Blocks until that is done."""
+    if needs_migration(layout):
         with suppress(OSError, subprocess.TimeoutExpired):
             command = python.command("observers.install.migrate", *layout.arguments())
             subprocess.run(command, timeout=30, check=False)

@@ -43,6 +43,29 @@ def birth(pid: int) -> str | None:
     return ""
 
 
+def namespace() -> str | None:
+    """Return the set of process ids that we see. In a sandbox or container it is another."""
+    try:
+        return os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return None
+
+
+def terminal_shell(pid: int) -> tuple[int, str | None] | None:
+    """Return the id and `birth` of the shell that runs a process in a terminal, if one does."""
+    with suppress(OSError, ValueError):
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        group, leader, terminal = map(int, fields[2:5])
+        if terminal and leader and leader != group:
+            return leader, birth(leader)
+    return None
+
+
+def has_ended(process: tuple[int, str | None] | None) -> bool:
+    """Say whether the process of that id and `birth` is known to be gone."""
+    return process is not None and birth(process[0]) != process[1]
+
+
 def command_line(pid: int) -> list[str]:
     """Return the words of a process's command line."""
     with suppress(OSError):

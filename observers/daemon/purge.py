@@ -75,7 +75,8 @@ def _forget(host: HostState, query: Query, sessions: set[str]) -> list[str]:
         if origin is None:
             covered = name in sessions or query in (Query(), Query(session=name))
         else:
-            starts = [each.started for each in (session.turn, *session.agents.values()) if each]
+            work = (session.turn, *session.agents.values(), *session.tasks.values())
+            starts = [each.started for each in work if each]
             covered = query.covers(name, origin.project, min(filter(None, [origin.seen, *starts])))
         if covered:
             gone.append(name)

@@ -83,8 +83,7 @@ class Daemon:
         """Deliver payloads until there is a reason to end."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
-        if self._delivery.sessions.variables.granted:
-            launch.migrate_hooks(self._layout)
+        launch.migrate_hooks(self._layout)
         self._delivery.recover()
         active = housekeeping_at = time.monotonic()
         while not (self._signalled or control.stop_requested(self._layout)):
@@ -142,7 +141,7 @@ class Daemon:
         self._announce_lacking()
         unused = self._delivery.close_idle(self._config.idle_seconds)
         is_idle = unused and quiet_seconds > self._config.idle_seconds and not self._gone
-        return not is_idle
+        return not is_idle or self._delivery.sessions.is_watching()
 
     def _is_outdated(self) -> bool:
         """Reload the config if it changed, and say whether another release has been installed."""

@@ -20,7 +20,8 @@ from observers.daemon.variables import AgentVariables
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
 from observers.hosts import DIALECTS, Translator, find_host
-from observers.hosts.engine import turn_end
+from observers.hosts.engine import unannounced
+from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, parse
 from observers.hosts.engine.state import Session, Stop
 from observers.hosts.engine.step import Step
@@ -109,6 +110,8 @@ class LiveSessions:
         yield _arrival(origin, without_purged_call(state, session_id, events), gated)
         if state.sessions[session_id].ended:
             _shrink_ended(state, session_id)
+        elif said.starts:
+            yield from _end_left_sessions(host, state, origin, file)
 
     def follow(self, at: datetime) -> Iterator[Arrival]:
         """Yield the events that no hook reports. Translate the payloads from before `at` first."""
@@ -120,7 +123,11 @@ class LiveSessions:
                 if origin.crashed or (name, session_id) in held:
                     continue
                 try:
-                    if events := self.poller.poll(translator, session_id, origin, at):
+                    session = state.sessions[session_id]
+                    tasks = session.running_tasks
+                    events = self.poller.poll(translator, session_id, origin, at)
+                    # `status` reads the tasks in the checkpoint, which an arrival saves.
+                    if events or tasks != session.running_tasks:
                         yield _arrival(origin, events)
                 except Exception as error:
                     log.warn(f"Session {session_id} cannot be followed:\n{format_traceback(error)}")
@@ -132,7 +139,15 @@ class LiveSessions:
 
     def is_busy(self) -> bool:
         """Say whether some agent is at work."""
-        return any(session.turn or session.agents for session in self._open())
+        return any(map(_has_work, self._open()))
+
+    def is_watching(self) -> bool:
+        """Say whether a running agent has work whose end may come with no hook."""
+        return any(
+            origin.certain and not origin.crashed and _has_work(state.sessions[session_id])
+            for state in self._hosts.values()
+            for session_id, origin in state.origins.items()
+        )
 
     def _sessions_of(self, host: str) -> Mapping[str, Session]:
         return self._hosts[host].sessions if host in self._hosts else {}
@@ -152,7 +167,9 @@ class LiveSessions:
     def crash(self, host: str, session_id: str, at: datetime) -> Arrival:
         state = self._hosts[host]
         origin, key = state.origins[session_id], f"crash-{os.urandom(8).hex()}"
-        events = Translator(DIALECTS[host], state.sessions).crash(session_id, key=key, at=at)
+        events = Translator(DIALECTS[host], state.sessions).crash(
+            session_id, key=key, at=at, terminal_closed=processes.has_ended(origin.shell)
+        )
         # Keep the session for a while, in case its agent is alive but invisible to us.
         origin.crashed, origin.crashed_at = True, at
         return _arrival(origin, events)
@@ -183,6 +200,28 @@ class LiveSessions:
             if found and (renamed or (not inode and marked_root(Path(root), self._folders.home))):
                 origin.project, origin.inode = root, found
                 return
+
+
+def _has_work(session: Session) -> bool:
+    return bool(session.turn or session.agents or session.running_tasks)
+
+
+def _end_left_sessions(
+    host: Dialect, state: HostState, new: Origin, file: SpoolFile
+) -> Iterator[Arrival]:
+    """End the idle sessions that the user has left for a new one in the same process."""
+    if host.server_words is None or not new.pid:
+        return
+    if host.server_words & set(processes.command_line(new.pid)):
+        return
+    for number, (session_id, origin) in enumerate(list(state.origins.items())):
+        session = state.sessions[session_id]
+        same_process = (origin.pid, origin.birth) == (new.pid, new.birth)
+        if same_process and origin is not new and not _has_work(session):
+            step = Step(host, session, f"{file.key}-left{number}", file.at)
+            step.end_session("new", "unknown", inferred=True)
+            yield _arrival(origin, step.events)
+            _shrink_ended(state, session_id)
 
 
 def _deny_open_call(step: Step, denial: str | None) -> list[Event]:
@@ -229,6 +268,8 @@ def _note_process(origin: Origin, session: Session, fields: Mapping[str, str]) -
     if pid != origin.pid:
         origin.pid, origin.certain = pid, bool(pid and fields.get("pid"))
         origin.birth = processes.birth(pid) if pid else None
+        origin.shell = processes.terminal_shell(pid) if pid else None
+        origin.namespace = processes.namespace()
     elif pid:
         origin.certain = True
 
@@ -303,7 +344,10 @@ class SessionPoller:
         session, key = translator.sessions[session_id], f"seen-{os.urandom(8).hex()}"
         timed_out = not (self.hook_runs(session, origin) or self.is_recent(session, at))
         events = translator.follow(session_id, key=key, at=at, timed_out=timed_out)
-        events += turn_end.end_cancelled(translator.host, session, key=f"{key}-cancelled", at=at)
+        events += unannounced.poll(translator.host, session, origin.pid, f"{key}-unannounced", at)
+        for task in session.tasks.values():
+            if task.pid and processes.birth(task.pid) is None:
+                task.running = False
         for number, call in enumerate(session.calls.values()):
             if not (call.asked and call.started and origin.pid and origin.certain):
                 continue

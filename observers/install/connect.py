@@ -83,8 +83,9 @@ def _wanted_hooks(
 def as_written_today(
     layout: Layout, host: Host, file: SettingsFile
 ) -> tuple[list[InstalledHook], dict[Path, bytes]]:
-    """Return the hooks that `file` has, and their scripts, as this release would write them."""
-    hooked, shell = file.hooked, scripts.use_shell(file.ours)
+    """Return the hooks of `file`, and their scripts, as this release would write them."""
+    hooked = {*file.hooked, *hook_names.ADDED_IN_FORMAT_3.get(host.name, ())}
+    shell = scripts.use_shell(file.ours)
     events = [event for event in host.subscribed if event in hooked]
     hooks = _wanted_hooks(layout, host, file.path, events, gate=file.has_gate, shell=shell)
     return hooks, scripts.scripts(layout, host, gate=file.has_gate) if shell else {}

@@ -5,6 +5,13 @@ from collections.abc import Collection, Iterator
 from observers.hosts import Host
 from observers.install.programs import Concern, is_at_least, version_numbers
 
+#: The hook events that an installation of format 1 or 2 lacks, by host.
+ADDED_IN_FORMAT_3 = {
+    "claude-code": ("Elicitation", "ElicitationResult"),
+    "opencode": ("session.status",),
+    "pi": ("session_tree", "ui_prompt_start", "ui_prompt_end"),
+}
+
 
 def required(host: Host) -> list[str]:
     """Return the hook events that we install whatever the agent's version."""

@@ -2,18 +2,18 @@
 
 Usage: python -m observers.install.migrate HOME CONFIG STATE SITE
 
-Only Claude Code's commands change, and it needs no approval of them.
+Of the agents' settings, only Claude Code's change, and it needs no approval of hooks.
 """
 
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from observers.daemon.installs import is_old_script, is_old_shim, read_installs
+from observers.daemon.installs import has_old_format, read_installs
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
-from observers.install import scripts
+from observers.install import hook_names, scripts
 from observers.install.connect import Change, apply_change, as_written_today, check_writable
 from observers.install.settings import SettingsFile
 from observers.paths import real
@@ -32,18 +32,19 @@ def migrate_hooks(layout: Layout) -> None:
 
 def _migrate(layout: Layout, host: Host, path: Path) -> None:
     for target, data in scripts.scripts(layout, host, gate=True).items():
-        if is_old_script(target):
+        if has_old_format(target):
             files.write_atomic(target, data)
     file = SettingsFile(host, path)
-    if not file.ours:
+    if not file.ours or host.name not in hook_names.ADDED_IN_FORMAT_3:
         return
-    if is_old_shim(path):
-        hooks, _ = as_written_today(layout, host, file)
+    hooks, _ = as_written_today(layout, host, file)
+    if has_old_format(path):
         files.write_atomic(real(path), file.with_hooks(hooks).encode())
-    # The scripts come first, as a new command needs them.
-    change = Change(path, file.text, file.with_commands(scripts.replaced_commands(layout, host)))
-    check_writable(change)
-    apply_change(change)
+    elif file.ours <= scripts.replaced_commands(layout, host).keys():
+        # The scripts come first, as a new command needs them.
+        change = Change(path, file.text, file.with_hooks(hooks))
+        check_writable(change)
+        apply_change(change)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The file in which a host keeps our hooks: finding it, reading it, and its text once changed."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,15 +34,6 @@ class SettingsFile:
         """Return its text with `hooks` as our only ones."""
         with _as_user_error(self.path):
             return self._way.write(self.text or "", self.ours, hooks, keep)
-
-    def with_commands(self, replacements: Mapping[str, str]) -> str:
-        """Return its text with some commands replaced, and every other byte the same."""
-        text = self.text or ""
-        for old, new in replacements.items():
-            for ascii_only in (False, True):
-                written = json.dumps(old, ensure_ascii=ascii_only)
-                text = text.replace(written, json.dumps(new, ensure_ascii=ascii_only))
-        return text
 
 
 def locate(host: Host, folders: Folders) -> Path:

@@ -1,7 +1,9 @@
 """Adding up the stored usage at today's prices, for `status` and `report --by`."""
 
+import json
 import sqlite3
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Literal
 
@@ -40,10 +42,15 @@ _COUNTS = f"""(is_call OR NOT EXISTS (SELECT 1 FROM usage AS other
 
 
 def spending(
-    connection: sqlite3.Connection, query: Query, prices: Prices, by: By | None = None
+    connection: sqlite3.Connection,
+    query: Query,
+    prices: Prices,
+    by: By | None = None,
+    unsettled: Collection[str] = (),
 ) -> dict[str | None, Spending]:
     """Return what was spent for each key of `by`, or with no `by` under the key `None`.
 
+    A sum that holds one of the `unsettled` sessions is partial, as it can still grow.
     Cached tokens are not told apart. Call it outside a transaction: it may store new prices.
     """
     condition, parameters = query.where()
@@ -53,10 +60,11 @@ def spending(
     stale = f"""SELECT {key}, {usage.COLUMNS}
         {rows} AND priced IS NOT {prices.stamp} AND {_COUNTS}"""
     partial = f"SELECT DISTINCT {key} {rows} AND NOT is_call AND json_extract(figures, '$.partial')"
+    growing = f"SELECT DISTINCT {key} {rows} AND session IN (SELECT value FROM json_each(?))"
     found: defaultdict[str | None, Spending] = defaultdict(Spending)
     repriced = []
     with connection:
-        connection.execute("BEGIN")  # So that all three see the same rows.
+        connection.execute("BEGIN")  # So that all the queries see the same rows.
         for name, *sums in connection.execute(summed, parameters):
             found[name].merge(_as_spending(*sums))
         for name, *columns in connection.execute(stale, parameters):
@@ -67,6 +75,10 @@ def spending(
         if by != "model":  # A turn that made requests of which we know nothing.
             for (name,) in connection.execute(partial, parameters):
                 found[name].partial = True
+        if unsettled:
+            for (name,) in connection.execute(growing, [*parameters, json.dumps([*unsettled])]):
+                if name in found:
+                    found[name].partial = True
     _cache(connection, repriced)
     return dict(found)
 

@@ -28,7 +28,7 @@ _FAILED = f"(event = 'AfterToolExecution' AND {_field('status')} IS 'error')"
 #: The counts of a summary, each with the entries that add one to it.
 COUNTS = {
     "events": "1",
-    "turns": "event = 'AfterConversationTurn'",
+    "turns": f"event = 'AfterConversationTurn' AND {_field('origin')} IS NOT 'agent'",
     "tool_calls": f"event = 'AfterToolExecution' OR {_LONE_ERROR}",
     "tool_errors": f"{_FAILED} OR {_LONE_ERROR}",
     "sub_agents": "event = 'AfterSubAgentExecution'",

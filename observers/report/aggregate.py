@@ -19,7 +19,7 @@ from observers.report.rerun import Rerun
 from observers.report.sessions import COUNTED, SessionTotals
 from observers.report.skills import SkillUse
 from observers.report.tools import Tools
-from observers.report.turns import Turns, turn_of
+from observers.report.turns import Causes, Turns, turn_of
 from observers.spans import Span, Tree
 
 if TYPE_CHECKING:
@@ -96,6 +96,7 @@ class _Aggregator:
         self._prices, self._timeline, self._tree = prices, timeline, Tree()
         self._figures = figures = Figures() if timeline is None else Figures.listing(LISTED_ON_PAGE)
         self._totals: defaultdict[str | None, SessionTotals] = defaultdict(SessionTotals)
+        self._causes = Causes()
         self._chains = Rerun("error-chains", figures.chains.add_found)
         reruns = self._chains, Rerun("checkpoints", figures.checkpoints.add_found)
         self._reruns = {kind: [r for r in reruns if kind in r.kinds] for kind in events.ALL}
@@ -125,6 +126,8 @@ class _Aggregator:
                 self._handlers[kind](entry)
             elif isinstance(entry, events.SkillInvoked):
                 figures.skills.add(entry, turn_of(span))
+            elif isinstance(entry, events.BeforeConversationTurn) and span:
+                span.figures = self._causes.of(entry) or span.figures
             if timeline is not None:
                 timeline.add_event(entry, skills, span)
             if span and span.end:
@@ -179,9 +182,7 @@ class _Aggregator:
         totals, turns = self._totals[span.key[1]], self._figures.turns
         totals.add(span, status, took)
         if kind == "turn":
-            if span.end:
-                totals.usage.add_turn(span.end)
-            totals.add_turn(turns.add_turn(span, status, took), span.end)
+            self._add_turn(span, totals)
         else:
             if kind == "tool":
                 self._figures.tools.add(span, status, took)
@@ -190,6 +191,18 @@ class _Aggregator:
             turns.add_call(span, status, took, cost)
         if self._timeline is not None:
             self._timeline.add_span(span, cost)
+
+    def _add_turn(self, span: Span, totals: SessionTotals) -> None:
+        turns, turn, status, took = self._figures.turns, span.figures, span.status, span.duration_ms
+        if span.end:
+            totals.usage.add_turn(span.end)
+        if turn and turn.prompt and span.first.origin == "agent":
+            parts = turns.extend(span, status, took, unbroken=self._causes.is_latest(turn))
+            totals.add_turn(turn, parts, span.end)
+        else:
+            turn = turns.add_turn(span, status, took)
+            totals.add_turn(turn, turn.parts, span.end)
+        self._causes.add(turn, span.end)
 
 
 def _notification(record: Record) -> dict[str, Any]:

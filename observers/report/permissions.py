@@ -30,9 +30,12 @@ class Permissions(Struct):
     trust: dict[str | None, dict[str, Any]] = {}
 
     def add_request(self, event: events.PermissionRequested) -> None:
-        self._count(event.tool_name, "requested")
+        if event.asks == "permission":
+            self._count(event.tool_name, "requested")
 
     def add_decision(self, event: events.PermissionResolved) -> None:
+        if event.asks != "permission":
+            return
         verdict = verdict_of(event.decision)
         self._count(event.tool_name, verdict)
         row = {

@@ -128,7 +128,9 @@ class SessionTotals(Struct, gc=False):
     def add(self, span: Span, status: str, took: float | None) -> None:
         self.worked, kind = True, span.kind
         # An unfinished turn is counted, but a call only once it has an outcome.
-        if status != "unfinished" or kind == "turn":
+        if kind == "turn":
+            self.counts["turns"] += span.first.origin == "user"
+        elif status != "unfinished":
             self.counts[_SPANS[kind]] += 1
             self.times[kind] += took or 0.0
         if status == "error" and kind == "tool":
@@ -140,7 +142,8 @@ class SessionTotals(Struct, gc=False):
             if waited and wait.answered and wait.answered.inferred:
                 self.inferred_waits.append((wait.answered.timestamp, waited))
 
-    def add_turn(self, turn: TurnFigures, end: Event | None) -> None:
+    def add_turn(self, turn: TurnFigures, parts: list[float] | None, end: Event | None) -> None:
+        """Add a turn that has ended, with the time that it adds to its figures."""
         for noticed, waited in self.inferred_waits:
             # The answer and the turn's end were both inferred from a later event, which may
             # have come much later. So the length of the wait is unknown.
@@ -148,8 +151,9 @@ class SessionTotals(Struct, gc=False):
                 self.waiting_ms -= waited
                 self.counts["untimed_waits"] += 1
         self.inferred_waits.clear()
-        if turn.parts:
-            self.parts = [*map(add, self.parts, turn.parts)]
+        if parts:
+            self.parts = [*map(add, self.parts, parts)]
+            self.times["turn"] += sum(parts)
         if turn.prompt and turn.began < self.prompted:
             self.prompt, self.prompted = brief(turn.prompt, PROMPT_CHARS) or None, turn.began
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from observers.config import load_config
+from observers.daemon import agents
+from observers.daemon.layout import Layout
 from observers.events import AfterModelCall
 from observers.journal.reader import Query, pruned_sessions, pruned_usage, read_entries
 from observers.journal.report_cache import PART_ENTRIES
@@ -54,6 +56,8 @@ def read_summary(
             f"The journal has pruned {pruned:,} of these events. Tokens, cost and the counts of "
             "turns and calls include them. Times, files, skills and the tools' table do not."
         )
+    for name in agents.unsettled(Layout(here.folders).checkpoint) & figures.sessions.keys():
+        figures.sessions[name].usage.turns.partial = True
     return {**_to_dict(figures, pruned, here, query), "warnings": warnings}
 
 

@@ -223,7 +223,8 @@ def _describe(kind: str, fields: dict[str, Any]) -> tuple[str, object]:
     if kind == "compaction":
         sizes = (f"{fields[key]:,}" for key in ("tokens_before", "tokens_after") if key in fields)
         return "Compaction", f"{fields.get('trigger', '')} {' to '.join(sizes)}"
-    return fields.get("name", "Turn"), fields.get("prompt")
+    name = "Agent's turn" if fields.get("origin") == "agent" else "Turn"
+    return fields.get("name", name), fields.get("prompt")
 
 
 def _status(event: Event) -> str:

@@ -1,11 +1,13 @@
 """What was asked in each turn, what it cost, and where its time went."""
 
+from collections import defaultdict
 from datetime import datetime
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any
 
 import msgspec
 
+from observers.events import AfterConversationTurn, BeforeConversationTurn
 from observers.report.formats import add_candidate, brief, iso, keep_top
 from observers.spans import Span
 
@@ -19,7 +21,10 @@ _Interval = tuple[float, float, int]
 
 
 class TurnFigures(msgspec.Struct, eq=False, gc=False):
-    """A turn's figures. A sub-agent may still add to its cost and errors after it has ended."""
+    """The figures of a prompt: of its turn, and of those that the agent then gave itself.
+
+    A sub-agent may still add to its cost and errors after the turn has ended.
+    """
 
     session_id: str | None = None
     began: datetime = datetime.min
@@ -52,6 +57,30 @@ class TurnFigures(msgspec.Struct, eq=False, gc=False):
             **cost_of([self]),
             "time": self.parts and time_of(self.parts),
         }
+
+
+class Causes:
+    """Finds the user's turn that caused one of the agent's own. The two have the same prompt."""
+
+    def __init__(self) -> None:
+        #: By session: its latest turn, and the earlier ones that left work in the background.
+        self._latest: dict[str | None, TurnFigures] = {}
+        self._earlier: defaultdict[str | None, list[TurnFigures]] = defaultdict(list)
+
+    def add(self, turn: TurnFigures, end: AfterConversationTurn | None) -> None:
+        self._latest[turn.session_id] = turn
+        if end and end.background_tasks and turn not in self._earlier[turn.session_id]:
+            self._earlier[turn.session_id].append(turn)
+
+    def of(self, start: BeforeConversationTurn) -> TurnFigures | None:
+        if start.origin == "user" or not start.prompt:
+            return None
+        earlier = self._earlier.get(start.session_id, ())
+        turns = filter(None, (self._latest.get(start.session_id), *reversed(earlier)))
+        return next((turn for turn in turns if (turn.prompt or "").startswith(start.prompt)), None)
+
+    def is_latest(self, turn: TurnFigures) -> bool:
+        return self._latest.get(turn.session_id) is turn
 
 
 class Turns(msgspec.Struct):
@@ -87,7 +116,8 @@ class Turns(msgspec.Struct):
         assert turn is not None
         first, last = span.first, span.last
         turn.session_id, turn.began, turn.status = first.session_id, first.timestamp, status
-        turn.prompt, turn.duration_ms = first.prompt or last.prompt, took
+        # The prompt of its end also has what the user typed meanwhile.
+        turn.prompt, turn.duration_ms = last.prompt or first.prompt, took
         turn.last_ms = end = _ms(last.timestamp)
         if span.end and span.end.partial:
             turn.partial = True
@@ -95,11 +125,35 @@ class Turns(msgspec.Struct):
             if span.waits:
                 turn.intervals += _waits(span)
             turn.parts = _divide(turn.intervals, end - took, end)
-            if len(self.slowest) < SLOWEST or (took, -end) > _by_duration(self.slowest[0]):
-                self.slowest = keep_top([turn, *self.slowest], SLOWEST, _by_duration)
+            self._rank(turn)
         turn.intervals.clear()
         add_candidate(self.latest, turn, self.listed, _by_last_event)
         return turn
+
+    def extend(self, span: Span, status: str, took: float | None, *, unbroken: bool) -> list[float]:
+        """Count one of the agent's own turns with its cause, and return the time that it adds.
+
+        If no other prompt came between the two, the work is `unbroken`, and that time counts too.
+        """
+        turn, end = span.figures, _ms(span.last.timestamp)
+        turn.status, turn.partial = status, turn.partial or bool(span.end and span.end.partial)
+        if span.end and span.end.prompt and not turn.prompt.startswith(span.end.prompt):
+            turn.prompt += span.end.prompt.removeprefix(span.first.prompt)
+        parts = [0.0] * len(PARTS)
+        if took is not None and turn.parts:
+            start = min(turn.last_ms, end) if unbroken else end - took
+            parts = _divide(turn.intervals + _waits(span), start, end)
+            turn.parts = [*map(add, turn.parts, parts)]
+            turn.duration_ms = round(turn.duration_ms + end - start, 3)
+            self._rank(turn)
+        turn.last_ms = end
+        turn.intervals.clear()
+        return parts
+
+    def _rank(self, turn: TurnFigures) -> None:
+        if len(self.slowest) < SLOWEST or _by_duration(turn) > _by_duration(self.slowest[0]):
+            others = [each for each in self.slowest if each is not turn]
+            self.slowest = keep_top([turn, *others], SLOWEST, _by_duration)
 
     def finish(self) -> None:
         for turn in (*keep_top(self.latest, self.listed, _by_last_event), *self.slowest):

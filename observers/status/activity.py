@@ -24,7 +24,7 @@ class Question(Struct, frozen=True):
     at: datetime
     activity: str
     call_id: str | None
-    #: Whether we will see the answer at once, because the call ends as soon as it is allowed.
+    #: Whether we will see the answer at once, as when the call ends as soon as it is allowed.
     answer_is_visible: bool
 
 
@@ -42,6 +42,8 @@ class SessionActivity(Struct, kw_only=True):
     since: datetime
     activity: str | None = None
     questions: list[Question] = []
+    #: The start of the latest call that still runs.
+    call: e.BeforeToolExecution | None = None
 
 
 def activity_of(events: Sequence[Event]) -> SessionActivity:
@@ -72,7 +74,7 @@ def activity_of(events: Sequence[Event]) -> SessionActivity:
 
 def _fill_in_live(found: SessionActivity, events: Sequence[Event]) -> None:
     """Fill in the state, activity and questions of a session that has not ended."""
-    tree = Tree()
+    tree, last = Tree(), events[-1]
     #: Requests that belong to no call, by the sub-agent that made them.
     without_call: dict[str | None, e.PermissionRequested] = {}
     for event in events:
@@ -87,7 +89,7 @@ def _fill_in_live(found: SessionActivity, events: Sequence[Event]) -> None:
     spans = [span for span in tree.open_spans() if not _is_stale(span, began)]
     found.questions = list(filter(None, map(_question, spans)))
     found.questions += (
-        Question(asked.timestamp, _call(asked), None, True) for asked in without_call.values()
+        Question(asked.timestamp, _asked(asked), None, True) for asked in without_call.values()
     )
     if isinstance(turn, e.AfterConversationTurn):
         spans = [span for span in spans if not _is_stale(span, turn)]
@@ -102,6 +104,9 @@ def _fill_in_live(found: SessionActivity, events: Sequence[Event]) -> None:
     found.since = max(event.timestamp for event in (spans[0].start, answered) if event)
     named = [span for span in spans if span.kind == "tool"] or spans
     found.activity = _activity(named[-1])
+    found.call = named[-1].start if named[-1].kind == "tool" else None
+    if isinstance(last, e.AfterModelCall) and last.status == "error" and last.error:
+        found.activity = f"retrying: {last.error}"
 
 
 def _is_stale(span: Span, turn: Event | None) -> bool:
@@ -117,15 +122,27 @@ def _question(span: Span) -> Question | None:
     if span.kind != "tool":
         return None
     call = span.start
-    # Agents ask the user to choose, or to accept a plan, through a tool with such an argument.
-    is_form = call.tool_kind != "mcp" and ("questions" in call.arguments)
     asked = next((wait.asked for wait in span.waits if wait.answered is None), None)
-    if not (asked or (is_form and not span.waits)):
-        return None
-    ends_at_once = (
-        is_form or "plan" in call.arguments or call.tool_kind in ("read", "edit", "skill")
-    )
-    return Question((asked or call).timestamp, _call(call), call.call_id, ends_at_once)
+    if asked is None:
+        return None if span.waits else _question_tool(call)
+    if asked.asks == "question":
+        return Question(asked.timestamp, _asked(asked), None, True)
+    ends_at_once = call.tool_kind in ("read", "edit", "skill")
+    return Question(asked.timestamp, _call(call), call.call_id, ends_at_once)
+
+
+def _question_tool(call: e.BeforeToolExecution) -> Question | None:
+    """A Python host's agent may ask through a tool, and the host then emits no request."""
+    match call.arguments.get("questions"):
+        case [{"question": str(text)}, *_] if call.tool_kind != "mcp":
+            return Question(call.timestamp, f"{call.tool_name}: {text}", None, True)
+    return None
+
+
+def _asked(event: e.PermissionRequested) -> str:
+    if event.asks == "permission":
+        return _call(event)
+    return ": ".join(filter(None, (event.tool_name, event.reason))) or "question"
 
 
 def _activity(span: Span) -> str | None:
@@ -137,11 +154,7 @@ def _activity(span: Span) -> str | None:
 
 
 def _call(event: e.BeforeToolExecution | e.PermissionRequested) -> str:
-    match event.arguments.get("questions"):
-        case [{"question": str(target)}, *_]:
-            pass
-        case _:
-            target = target_of(event.arguments).removeprefix(f"{event.project}/")
+    target = target_of(event.arguments).removeprefix(f"{event.project}/")
     return ": ".join(filter(None, (event.tool_name, target))) or "permission"
 
 

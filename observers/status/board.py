@@ -1,5 +1,6 @@
 """Every live session, from the journal and the agents' processes. It never writes an entry."""
 
+import re
 import sqlite3
 from collections.abc import Container
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,16 +10,17 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from observers.config import read_config
+from observers.daemon import agents, processes
+from observers.daemon.agents import Agent
 from observers.daemon.layout import Layout
 from observers.journal import database, schema, status_queries
 from observers.journal.reader import Query
 from observers.journal.spending import spending
 from observers.prices import Prices, Spending
-from observers.status import agents
 from observers.status.activity import Question, SessionActivity, State, activity_of
-from observers.status.agents import Agent
 from observers.util import files, git, presence
 from observers.util.folders import Folders
+from observers.util.text import count
 from observers.util.values import rfc3339
 
 #: A session whose process we cannot see may have been killed. After the first of these times
@@ -26,6 +28,9 @@ from observers.util.values import rfc3339
 DOUBTED_AFTER, FORGOTTEN_AFTER = timedelta(minutes=1), timedelta(hours=1)
 ANSWER_UNSEEN = "the agent does not say when you answer, so the call may be running"
 PROCESS_UNSEEN = "its process cannot be seen and has gone quiet, so it may have ended"
+FORM_UNSEEN = "the agent does not say when an MCP server shows a form, so it may be waiting"
+#: A call to an MCP server that has run for this long may be showing a form.
+FORM_SUSPECTED_AFTER = timedelta(seconds=10)
 _ORDER = get_args(State)
 
 
@@ -176,20 +181,48 @@ class Board:
             cost_usd=cached.spent.cost if cached.spent else None,
             known_cost_usd=cached.spent.known_cost if cached.spent else None,
         )
+        if agent and agent.session.settles_at_exit:
+            session.cost_usd = None
         if not _is_live(latest.state):
             return session
         alive = agent.is_alive() if agent else self._embedding_hosts.get(latest.sender)
         if alive is False or (alive is None and name in self._just_ended):
-            session.state = "ended" if alive is None else "crashed"
+            exited = alive is None or (agent and _has_exited(agent, latest))
+            session.state = "ended" if exited else "crashed"
             session.since = latest.last_event_at
             return session
         if not alive and not _is_recent(latest, now):
             return None
         session.branch = (latest.project and git.branch(latest.project)) or latest.branch
+        if agent and agent.running_tasks and session.state == "idle":
+            session.state = "working"
+            session.activity = f"{count(agent.running_tasks, 'task')} in the background"
         _apply_questions(session, latest.questions, agent)
+        if session.state == "working" and _may_show_form(latest, now):
+            session.doubt = FORM_UNSEEN
         if not alive and session.state != "idle" and now - latest.last_event_at > DOUBTED_AFTER:
             session.doubt = PROCESS_UNSEEN
         return session
+
+
+def _has_exited(agent: Agent, latest: SessionActivity) -> bool:
+    """Say whether an agent that has gone without a word was closed, as the daemon will find."""
+    from observers.hosts import DIALECTS
+
+    host = DIALECTS.get(latest.host or "")
+    quietly = agent.session.exits_quietly or (host and host.dies_with_terminal)
+    return processes.has_ended(agent.shell) or bool(quietly and latest.state == "idle")
+
+
+def _may_show_form(latest: SessionActivity, now: datetime) -> bool:
+    call = latest.call
+    if not call or call.tool_kind not in ("mcp", "other"):
+        return False
+    from observers.hosts import DIALECTS
+
+    pattern = DIALECTS[call.host].unannounced_forms if call.host in DIALECTS else ""
+    is_late = now - call.timestamp > FORM_SUSPECTED_AFTER
+    return bool(is_late and pattern and re.match(pattern, call.tool_name))
 
 
 def _apply_questions(

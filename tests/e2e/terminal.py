@@ -22,9 +22,13 @@ _QUESTIONS = {"codex": {"\u203a 1. Try new model": "Down", "Use existing model":
 
 
 class Terminal:
-    def __init__(self, agent, script=None, *options):
+    """With `shell`, a shell runs the agent as its job. If `unasked`, tools need no permission."""
+
+    def __init__(self, agent, script=None, *options, shell=False, unasked=False):
         assert shutil.which("tmux"), "the end-to-end tests need `tmux` on the PATH"
         self._agent, self._script, self._options = agent, script, options
+        self._unasked = unasked
+        self._shell = ["sh", "-mc", '"$@"; exit', "sh"] if shell else []
         #: The agent's process id and, once the terminal is closed, the `Run`.
         self.pid = self.run = None
 
@@ -37,7 +41,8 @@ class Terminal:
         self._wait = agent.start([*self._client, "-D"], self._script)
         try:
             wait_until(lambda: os.path.exists(socket), timeout=60)
-            command = [*agent.interactive(), *self._options]
+            command = agent.unasked() if self._unasked else agent.interactive()
+            command = [*self._shell, *command, *self._options]
             window = ["-x", "120", "-y", "50", "-c", agent.project, "-P", "-F", "#{pane_pid}"]
             self.pid = int(self._tmux("new-session", "-d", *window, *command))
             for question, key in _QUESTIONS.get(agent.host, {}).items():
@@ -92,6 +97,10 @@ class Terminal:
     def quit(self):
         self.type(self._agent.leave)
         wait_until(lambda: not self._is_open(), timeout=60)
+
+    def close(self):
+        """Close the window, which hangs up on what runs in it."""
+        self._tmux("kill-session")
 
     def kill(self):
         # Some agents are a launcher and its child, which would see a hang-up and leave in order.

@@ -7,7 +7,10 @@ import pytest
 
 from tests.e2e import agents
 from tests.e2e.agents import npm
+from tests.e2e.model import answer
 from tests.e2e.terminal import Terminal
+from tests.e2e.test_interactive import LONG, let_end, turns
+from tests.e2e.test_status import watching
 from tests.hosts.test_doctor import problems
 from tests.hosts.test_readiness import program
 from tests.support import cli, wait_until
@@ -57,3 +60,34 @@ def test_no_warning_stops_it_and_events_arrive(version, live, claude, tmp_path, 
     assert (call["arguments"]["command"], call["status"]) == ("touch made", "ok")
     for name in ("SessionStart", "PermissionRequested", "SessionEnd"):
         assert len(live.rows(name)) == 1
+
+
+def test_escape_a_message_and_a_background_command_show_with_no_hook(version, live, claude):
+    live.install("claude-code", "--agent-version", version)
+    claude.program = npm.modules(PACKAGE, version) / PROGRAMS[version]
+    background = ["Bash", {"command": "until test -e over; do sleep 0.1; done"}]
+    background[1]["run_in_background"] = True
+    long = [claude.shell(LONG)]
+    script = {"begin-here": [long, long, [background], [], [], answer(delay=100)]}
+    with watching() as becomes, Terminal(claude, script, unasked=True) as terminal:
+        terminal.type("begin-here")
+        becomes("working", "begin-here", activity=f"Bash: {LONG}")
+        terminal.press("Escape")
+        becomes("idle", "begin-here", activity="turn interrupted")
+        terminal.type("second")
+        becomes("working", "second", activity=f"Bash: {LONG}")
+        terminal.type("and this")
+        terminal.wait_for("queued messages")
+        let_end(claude)
+        becomes("working", "second\n\nand this", activity="1 task in the background")
+        (claude.project / "over").touch()
+        assert turns(live, 3) == [
+            ("user", "begin-here", "interrupted", 0),
+            ("user", "second\n\nand this", "ok", 1),
+            ("agent", "second", "ok", 0),
+        ]
+        if version != "2.1.101":  # Nothing at all shows there, if the answer has not begun.
+            terminal.type("third")
+            becomes("working", "third")
+            terminal.press("Escape")
+            becomes("idle", "third", activity="turn interrupted")

@@ -32,10 +32,12 @@ def watching():
         for line in watcher.stdout:
             frames.append(json.loads(line)["sessions"])
 
-    def becomes(state, prompt):
+    def becomes(state, prompt, **fields):
         def fits():
             shown = [(each["state"], each["prompt"], each["doubt"]) for each in frames[-1]]
-            return shown == [(state, prompt, None)] and frames[-1][0]
+            if shown == [(state, prompt, None)] and fields.items() <= frames[-1][0].items():
+                return frames[-1][0]
+            return None
 
         try:
             return wait_until(fits, timeout=60)

@@ -19,6 +19,7 @@ from observers import events
 from observers.daemon import control, spool
 from observers.daemon.installs import read_installs
 from observers.hosts import HOSTS
+from observers.util import certificates
 from tests.hosts.live import SHELL_HOSTS, daemons, recording
 from tests.hosts.test_translation import translate
 from tests.support import cli, is_running, wait_until, write, write_config, write_skill
@@ -65,7 +66,8 @@ def test_the_daemon_is_detached_clean_and_alone(live):
     assert (process / "cwd").readlink() == Path("/")
     assert (process / "cmdline").read_text().split("\0")[1] == "-I"
     names = {pair.partition("=")[0] for pair in (process / "environ").read_text().split("\0")}
-    assert names <= {"", "HOME", "PATH", "LANG", "TZ", "XDG_CONFIG_HOME", "XDG_STATE_HOME"}
+    usual = {"", "HOME", "PATH", "LANG", "TZ", "XDG_CONFIG_HOME", "XDG_STATE_HOME"}
+    assert names <= usual | {*certificates.VARIABLES}
     assert not [fd for fd in (process / "fd").iterdir() if fd.is_socket()]
     live.stop()
     wait_until(lambda: not is_running(pid))

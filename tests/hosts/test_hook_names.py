@@ -122,14 +122,14 @@ def test_a_stated_version_wins_over_that_on_the_path_and_is_checked(live, use):
 
 
 def test_an_agent_that_ignores_unknown_names_gets_them_all_and_needs_no_new_install(live, use):
-    use("0.84.2", "pi")
+    use("0.84.3", "pi")
     live.install("pi")
     assert problems(live) == ""
     assert notes(live, "pi") == (
-        "pi 0.84.2 has no hook for a compaction that fails (session_compact_failed). "
-        "Upgrade it to 0.84.3 or later."
+        "pi 0.84.3 has no hook for an extension's dialog (ui_prompt_start). "
+        "Upgrade it to 0.84.4 or later."
     )
-    use("0.84.3", "pi")
+    use("0.84.4", "pi")
     assert notes(live, "pi") == ""
     assert "Nothing changed" in live.install("pi").stdout
 

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from observers.daemon.installs import needs_migration, read_installs
+from observers.hosts import HOSTS
 from observers.install.migrate import migrate_hooks
+from observers.install.settings import SettingsFile
 from tests.hosts.live import SHELL_HOSTS, end_daemons
 from tests.hosts.stored import restore_second_release
 from tests.support import wait_until
@@ -22,10 +24,10 @@ def old(request, home, monkeypatch):
 
 
 def without_commands(text):
-    return [line for line in text.splitlines() if "agent-hooks/" not in line]
+    return json.loads(text, object_hook=lambda each: {**each, "command": None})
 
 
-def test_claude_codes_commands_change_and_nothing_else_in_any_settings(old):
+def test_claude_codes_hooks_change_and_nothing_else_in_any_settings(old):
     before = {name: old.settings(name).read_text() for name in SHELL_HOSTS}
     assert needs_migration(old.layout)
     migrate_hooks(old.layout)
@@ -33,13 +35,23 @@ def test_claude_codes_commands_change_and_nothing_else_in_any_settings(old):
     was, now = before.pop("claude-code"), after.pop("claude-code")
     assert after == before
     assert ("$PPID" in was, "$PPID" in now) == (True, False)
-    assert without_commands(now) == without_commands(was)
+    was, now = without_commands(was), without_commands(now)
+    added = [now["hooks"].pop(event) for event in ("Elicitation", "ElicitationResult")]
+    assert (now, added) == (was, [was["hooks"]["Stop"][-1:]] * 2)
+    for name, event in (("pi", "ui_prompt_start"), ("opencode", "session.status")):
+        assert event in SettingsFile(HOSTS[name], old.settings(name)).hooked
     assert not needs_migration(old.layout)
     assert "earlier release" not in json.dumps(
         [finding for finding in old.doctor()["findings"] if finding["subject"] == "claude-code"]
     )
     old.call("c", session_id="new")
     assert wait_until(lambda: old.rows("AfterToolExecution", session="new"))
+
+
+def test_the_daemon_migrates_though_no_skill_has_a_variable(old):
+    old.layout.folders.trust_file.unlink()
+    old.send("SessionStart", session_id="new")
+    wait_until(lambda: "$PPID" not in old.command())
 
 
 def test_read_only_settings_keep_a_command_that_delivers_and_doctor_notes_it(old):

@@ -127,7 +127,8 @@ def test_its_hooks_still_deliver_and_nothing_is_lost(upgraded, home, mode):
 @EACH_MODE
 def test_a_new_grant_brings_its_scripts_and_shims_up_to_date(upgraded):
     def commands():
-        return [SettingsFile(host, upgraded.settings(name)).ours for name, host in HOSTS.items()]
+        others = (host for host in HOSTS.values() if host.name != "claude-code")
+        return [SettingsFile(host, upgraded.settings(host.name)).ours for host in others]
 
     before = commands()
     assert "earlier release" in cli("doctor", code=None).stdout
@@ -142,7 +143,8 @@ def test_installing_again_changes_no_command_and_the_new_hooks_deliver(upgraded,
     for name, host in HOSTS.items():
         before = SettingsFile(host, upgraded.settings(name)).ours
         cli("install", name, *MODES[mode])
-        assert SettingsFile(host, upgraded.settings(name)).ours == before
+        if name != "claude-code":  # It needs no approval.
+            assert SettingsFile(host, upgraded.settings(name)).ours == before
         tool_calls.start(upgraded, name, "three")
     assert upgraded.settings("codex").read_text() == codex
     upgraded.stop()

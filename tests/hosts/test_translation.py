@@ -373,7 +373,7 @@ ODD = st.sampled_from(
 def test_damaged_and_missing_payloads_crash_nothing_and_leave_nothing_open(which, data):
     payloads = recording(*which)
     for _ in range(8):
-        target = data.draw(st.sampled_from(payloads))
+        target = data.draw(st.sampled_from([p for p in payloads if set(p) - NAMING_THE_EVENT]))
         key = data.draw(st.sampled_from(sorted(set(target) - NAMING_THE_EVENT)))
         if isinstance(target[key], dict) and target[key] and data.draw(st.booleans()):
             target = target[key]

@@ -105,10 +105,8 @@ def test_installing_again_changes_no_command_so_approvals_hold(upgraded, home, m
         before = (home / f".{file}").read_text()
         cli("install", host, *MODES[mode])
         after = (home / f".{file}").read_text()
-        if host == "claude-code":
-            before, after = json.loads(before), json.loads(after)
-            del before["hooks"]["PostToolBatch"]  # The transcript tells what this hook did.
-        assert after == before
+        if host != "claude-code":  # It needs no approval.
+            assert after == before
 
 
 @pytest.mark.parametrize("mode", ["gate"])

@@ -112,7 +112,8 @@ def _version(
 
 def _hook_fault(layout: Layout, host: Host, file: SettingsFile) -> tuple[Level, str] | None:
     hooked = file.hooked
-    if missing := [event for event in hook_names.required(host) if event not in hooked]:
+    missing = [event for event in hook_names.required(host) if event not in hooked]
+    if set(missing).difference(hook_names.ADDED_IN_FORMAT_3.get(host.name, ())):
         return "problem", f"our hook is missing from: {', '.join(missing)}"
     wanted, needed = as_written_today(layout, host, file)
     replaced = scripts.replaced_commands(layout, host)
@@ -130,6 +131,8 @@ def _hook_fault(layout: Layout, host: Host, file: SettingsFile) -> tuple[Level, 
         return "note", "the hook's scripts are from an earlier release, and lack its fixes"
     if file.ours & replaced.keys():
         return "note", "the hook's command is from an earlier release, and lacks its fixes"
+    if missing:
+        return "note", f"the hooks are from an earlier release, and lack: {', '.join(missing)}"
     if isinstance(host.settings.hook_format, OwnFile) and file.text != file.with_hooks(wanted):
         return "note", f"{file.path} has been edited, or is from an earlier release"
     return None

@@ -2,7 +2,7 @@
 
 import os
 
-from observers.hosts.claude_code import hooks, plugins, transcript, unrun
+from observers.hosts.claude_code import hooks, own_state, plugins, transcript, unrun
 from observers.hosts.engine import claude_dialect, obstacles
 from observers.hosts.engine.hook_files import Merged
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
@@ -86,8 +86,8 @@ HOST = Host(
     # `PostToolBatch` would be a third of a tool call's hooks, and the transcript says the same.
     ignored=names(
         """Notification PreModelSwitch Setup InstructionsLoaded CwdChanged MessageDisplay
-        PermissionDenied TeammateIdle TaskCreated TaskCompleted Elicitation ElicitationResult
-        ConfigChange FileChanged DirectoryAdded WorktreeCreate WorktreeRemove PostToolBatch"""
+        PermissionDenied TeammateIdle TaskCreated TaskCompleted ConfigChange FileChanged
+        DirectoryAdded WorktreeCreate WorktreeRemove PostToolBatch"""
     ),
     before_tool="PreToolUse",
     denial=claude_dialect.denial,
@@ -100,7 +100,11 @@ HOST = Host(
         agent="Agent Task",
         skill="Skill",
     ),
+    questions=names("AskUserQuestion ExitPlanMode"),
+    added_context=r"(?ms)^<(ide_\w+|system-reminder|browser_instruction)>.*?</\1>",
     reader=transcript.READER,
+    row_handlers=hooks.ROW_HANDLERS,
+    own_state=own_state.read,
     session_type=unrun.ClaudeSession,
     end_unreported_calls=unrun.end_calls,
     pid_variable="CLAUDE_PID",

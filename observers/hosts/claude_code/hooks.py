@@ -3,10 +3,13 @@
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts.engine import claude_dialect, common
+from observers.hosts.claude_code import turns
+from observers.hosts.engine import background, claude_dialect, common
+from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.step import Step
 
+_DECISIONS = {"accept": "allowed", "decline": "denied", "cancel": "denied"}
 _SCOPES = {"userSettings": "user", "projectSettings": "project", "policySettings": "system"}
 
 
@@ -22,6 +25,7 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
+    turns.deliver_queued(step)
     call = common.call_for(step)
     if call is None:
         return
@@ -34,9 +38,14 @@ def _after_tool(step: Step, payload: Payload) -> None:
         common.file_edited(step, call, path)
     elif call.tool_kind == "skill":
         common.skill_used(step, arguments.name("skill"))
+    elif call.tool_name in ("TaskStop", "KillShell"):
+        task_id = arguments.name("task_id") or arguments.name("shell_id")
+        background.end_task(step, task_id, "interrupted")
 
 
 def _tool_failed(step: Step, payload: Payload) -> None:
+    if payload.get("is_interrupt") is not True:
+        turns.deliver_queued(step)
     if call := common.call_for(step):
         status: Status = "interrupted" if payload.get("is_interrupt") is True else "error"
         took = payload.count("duration_ms")
@@ -64,11 +73,33 @@ def _model_switch(step: Step, payload: Payload) -> None:
         step.use_model(model, payload.name("from_model"), inferred=False)
 
 
-HANDLERS = {
+def _form_opened(step: Step, payload: Payload) -> None:
+    server = payload.name("mcp_server_name")
+    calls = [c for c in step.session.calls.values() if c.tool_name.startswith(f"mcp__{server}__")]
+    step.open_dialog(f"form {server}", payload.text("message"), calls[-1] if calls else None)
+
+
+def _form_closed(step: Step, payload: Payload) -> None:
+    decision = _DECISIONS.get(payload.text("action") or "", "unknown")
+    step.close_dialog(f"form {payload.name('mcp_server_name')}", decision)
+
+
+HANDLERS: dict[str, Handler] = {
     **claude_dialect.HANDLERS,
+    "UserPromptSubmit": turns.prompt,
+    "Stop": turns.stop,
     "UserPromptExpansion": _expansion,
     "PostToolUse": _after_tool,
     "PostToolUseFailure": _tool_failed,
     "StopFailure": _stop_failure,
     "PostModelSwitch": _model_switch,
+    "Elicitation": _form_opened,
+    "ElicitationResult": _form_closed,
+}
+ROW_HANDLERS: dict[str, Handler] = {
+    "TaskStarted": turns.task_started_row,
+    "TaskEnded": background.task_ended_row,
+    "Ended": background.agent_ended_row,
+    "Message": turns.message_row,
+    "Prompt": turns.prompt_row,
 }

@@ -24,6 +24,7 @@ from observers.hosts.claude_code.rows import (
 from observers.hosts.claude_code.unrun import Cause, Failed
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
+from observers.hosts.engine.background import NOTIFICATION, notified_task
 from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.payload import Payload, parse
@@ -32,7 +33,7 @@ from observers.hosts.engine.transcript import elapsed
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _NOT_TYPED = ("<local-command-", "<bash-", "<user-memory-input>")
 #: How a prompt that is not the user's begins, and the kinds of `origin` that it may have.
-_OWN_OPENINGS = (tasks.NOTIFICATION, "<teammate-message")
+_OWN_OPENINGS = (NOTIFICATION, "<teammate-message")
 _OWN_ORIGINS = ("task-notification", "auto-continuation", "coordinator", "peer", "channel")
 _INTERRUPTED = "[Request interrupted by user"
 _STOPPED = "The user doesn't want to "
@@ -203,7 +204,7 @@ def _queued(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
     # Both rows have the time of queueing, which may be far from that of the rows around them.
     latest, cursor.at = cursor.at, row.timestamp or cursor.at
     joins = queued and queued.command_mode in (None, "prompt") and not queued.is_meta
-    if content.startswith(tasks.NOTIFICATION):
+    if content.startswith(NOTIFICATION):
         yield from tasks.in_notifications(content, cursor)
     elif queued and joins and content and not _is_own(content, queued.origin):
         yield f.Message(content, row.uuid)
@@ -249,7 +250,7 @@ def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
     elif own:
         cursor.memory["skill"] = command and command[1]
         yield from tasks.in_notifications(text, cursor)
-        yield f.OwnPrompt(turn_id, text, row.uuid, tasks.notified_task(text))
+        yield f.OwnPrompt(turn_id, text, row.uuid, notified_task(text))
     elif command:
         # Only later rows show whether it goes to the model, or is a local command such as /model.
         found = _ARGUMENTS.search(text)

@@ -7,21 +7,11 @@ from typing import Any
 from msgspec import Raw, Struct, field, json
 
 from observers.events import Status
+from observers.hosts.engine.background import FINAL, ended_in
 from observers.hosts.engine.facts import Cursor, Fact, TaskEnded, TaskStarted
 
-NOTIFICATION = "<task-notification>"
-_TASK_ID = re.compile(r"<task-id>(.*?)</task-id>")
-_STATUS = re.compile(r"<status>(\w+)</status>")
-#: From here on, a notification quotes the task, which may say anything.
-_QUOTED = re.compile(r"<summary>|<result>|<event>")
 _RESUMED = re.compile(r'Agent "(.+?)" .*resumed it in the background')
 _BACKGROUNDED = re.compile(r"Command running in background with ID: (\w+)")
-_FINAL: dict[str | None, Status] = {
-    "completed": "ok",
-    "failed": "error",
-    "killed": "interrupted",
-    "stopped": "interrupted",
-}
 _MAX_TASKS = 256
 
 
@@ -77,23 +67,13 @@ def in_result(detail: Raw, content: object, cursor: Cursor) -> Iterator[Fact]:
         yield from _start(result.task_id, cursor)
     elif stopped and result.message:
         yield from _end(stopped, "interrupted", cursor)
-    elif polled.task_id and polled.status in _FINAL:
-        yield from _end(polled.task_id, _FINAL[polled.status], cursor)
+    elif polled.task_id and polled.status in FINAL:
+        yield from _end(polled.task_id, FINAL[polled.status], cursor)
 
 
 def in_notifications(text: str, cursor: Cursor) -> Iterator[Fact]:
-    """Yield the end of each task that has a final status. A monitor's event has none."""
-    for notification in text.split(NOTIFICATION)[1:]:
-        head = _QUOTED.split(notification, maxsplit=1)[0]
-        status = _STATUS.search(head)
-        if status and status[1] in _FINAL:
-            for task_id in _TASK_ID.findall(head):
-                yield from _end(task_id, _FINAL[status[1]], cursor)
-
-
-def notified_task(text: str) -> str | None:
-    found = _TASK_ID.search(text)
-    return found[1] if found else None
+    for task_id, status in ended_in(text):
+        yield from _end(task_id, status, cursor)
 
 
 def agents_killed(cursor: Cursor) -> Iterator[Fact]:

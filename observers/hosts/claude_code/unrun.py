@@ -14,7 +14,7 @@ from observers.hosts.engine import common
 from observers.hosts.engine.facts import Called, Fact, Returned
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, ToolUse
-from observers.hosts.engine.state import Session
+from observers.hosts.engine.state import Session, Turn
 from observers.hosts.engine.step import Step, ended_agent
 from observers.util.values import freeze
 
@@ -47,6 +47,17 @@ class ClaudeSession(Session, kw_only=True):
     failures: list[Failure] = field(default_factory=list)
     #: The calls that the transcript had before any hook reported them, until it has their results.
     written: dict[str, ToolUse] = field(default_factory=dict)
+    #: The ids of the latest two turns.
+    turn_ids: list[str] = field(default_factory=list)
+    #: The prompts that it has scheduled for itself.
+    scheduled: list[str | None] = field(default_factory=list)
+    #: When a hook last listed its background tasks. That overrules earlier rows.
+    tasks_listed: datetime | None = None
+    settles_at_exit: bool = True
+
+    def open_turn(self, turn: Turn) -> None:
+        super().open_turn(turn)
+        self.turn_ids = [*self.turn_ids[-1:], turn.turn_id]
 
     def note_fact(self, fact: Fact, at: datetime, agent_id: str | None) -> None:
         if isinstance(fact, Called):

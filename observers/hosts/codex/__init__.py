@@ -90,7 +90,13 @@ HOST = Host(
         agent="spawn_agent multi_agent_v1wait_agent wait_agent",
     ),
     reader=transcript.READER,
-    row_handlers={"titled": hooks.titled},
+    row_handlers=hooks.ROW_HANDLERS,
+    questions=names("request_user_input"),
+    added_context=r"(?s)\A\s*#.*\n## My request for Codex:"
+    r"|\A\s*# (?:Context from my|Files mentioned).*\n## My request:",
+    unannounced_forms="mcp__",
+    dies_with_terminal=True,
+    server_words=names("app-server mcp-server exec-server"),
     direct=claude_dialect.DIRECT
     | names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
     inferred=claude_dialect.INFERRED | names("AgentError ModelSwitch"),

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from msgspec import field
 
-from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine import background, claude_dialect, common
 from observers.hosts.engine.facts import Outcome
+from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.state import Call, Session, Turn
 from observers.hosts.engine.step import Step
@@ -35,7 +36,14 @@ class CodexSession(Session, kw_only=True):
 
 
 def _prompt(step: Step, payload: Payload) -> None:
-    claude_dialect.prompt(step, payload)
+    session = step.session
+    if session.process and not session.started and step.agent_id is None:
+        # The user has come back to a session that was left for a new one.
+        step.start_session("resume", payload.texts("model", "cwd"), launched=False, restored=True)
+    if session.turn and session.turn.turn_id == step.envelope.turn_id and step.agent_id is None:
+        step.add_message(payload.text("prompt"))
+    else:
+        claude_dialect.prompt(step, payload)
     text = re.sub(_CODE, "", payload.text("prompt") or "").lstrip()
     for found in re.finditer(_MENTION, text):
         # `$name` is also how a variable is written, so a plain word needs more evidence.
@@ -100,7 +108,20 @@ def _evident_outcome(call: Call, payload: Payload) -> Outcome:
     return Outcome(call.call_id, "ok")
 
 
-def titled(step: Step, row: Payload) -> None:
+def _task_started(step: Step, row: Payload) -> None:
+    """A command that runs on keeps its call open. Only one that the model polls has a hook."""
+    if step.at and step.agent_id is None and row.get("task_id") in step.session.calls:
+        step.session.start_task(row.get("task_id"))
+
+
+def _task_ended(step: Step, row: Payload) -> None:
+    background.task_ended_row(step, row)
+    call = step.session.calls.get(row.get("task_id"))
+    if call and not step.session.turn:
+        step.abandon([call], "unknown", refused=False)
+
+
+def _titled(step: Step, row: Payload) -> None:
     """At a session's first prompt the terminal asks for a title, and records no tokens for it."""
     step.session.unseen = True
 
@@ -125,4 +146,10 @@ HANDLERS = {
     "UserPromptSubmit": _prompt,
     "PreToolUse": _before_tool,
     "PostToolUse": _after_tool,
+}
+ROW_HANDLERS: dict[str, Handler] = {
+    "titled": _titled,
+    "TaskStarted": _task_started,
+    "TaskEnded": _task_ended,
+    "Ended": background.agent_ended_row,
 }

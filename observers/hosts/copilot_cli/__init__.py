@@ -74,6 +74,10 @@ HOST = Host(
     ),
     reader=Reader(facts=transcript.facts),
     row_handlers=hooks.ROW_HANDLERS,
+    own_state=transcript.own_state,
+    questions=names("AskUserQuestion ask_user ExitPlanMode exit_plan_mode"),
+    unannounced_forms=r"[\w.]+-",
+    added_context=r"(?ms)^<(ide_selection|current_datetime|system_reminder)>.*?</\1>",
     direct=claude_dialect.DIRECT
     | names("AgentError BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
     inferred=names("AppCrash SkillInvoked PermissionResolved ModelSwitch"),

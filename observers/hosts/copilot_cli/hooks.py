@@ -17,6 +17,9 @@ from observers.hosts.engine.transcript import follow
 
 _FAILED = r"<[^<>\n]* with (exit code -?[1-9]\d*)>\s*$"
 _TYPED_SKILL = r'The user explicitly invoked the "/([^"\n]+)" skill'
+_OWN_PROMPT = "<system_notification>"
+_SHELL_RUNS = r"<command (?!.*detached)[^<>]*shellId: ([^\s>]+)[^<>]*>\s*$"
+_SHELL_ENDED = r"\(shellId: ([^\s)]+)\) has |<shellId: (\S+) completed[^<>]*>\s*$"
 _PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
 
 
@@ -79,9 +82,30 @@ def _prompt(step: Step, payload: Payload) -> None:
         # The prompt is the reason that a user's hook gave.
         session.prolonged, turn.stop = False, None
         return
+    if text and text.startswith(_OWN_PROMPT) and step.agent_id is None:
+        step.start_own_turn(None, _end_shell(step, text))
+        return
     common.prompt(step, text)
     if typed := re.match(_TYPED_SKILL, text or ""):
         step.use_skill(typed[1])
+
+
+def _end_shell(step: Step, text: str) -> str | None:
+    """End the background command whose end a text reports, and return its task's id."""
+    found = re.search(_SHELL_ENDED, text)
+    task_id = found and f"shell {found[1] or found[2]}"
+    step.session.end_task(task_id or "")
+    return task_id
+
+
+def _follow_shell(step: Step, call: Call, result: str) -> None:
+    running = re.search(_SHELL_RUNS, result[-1000:])
+    if call.tool_name == "stop_bash":
+        step.session.end_task(f"shell {Payload(call.arguments).name('shellId')}")
+    elif running and call.tool_kind == "shell":
+        step.session.start_task(f"shell {running[1]}")
+    elif call.tool_name == "read_bash":
+        _end_shell(step, result[-200:])
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
@@ -98,6 +122,8 @@ def _after_tool(step: Step, payload: Payload) -> None:
             common.file_edited(step, call, path)
     elif call.tool_kind == "skill":
         common.skill_used(step, arguments.name("skill"))
+    elif step.agent_id is None:
+        _follow_shell(step, call, result or "")
     step.count_usage()
 
 
@@ -107,9 +133,11 @@ def _tool_failed(step: Step, payload: Payload) -> None:
 
 
 def _notification(step: Step, payload: Payload) -> None:
-    if payload.get("notification_type") != "permission_prompt":
+    kind, message = payload.text("notification_type"), payload.text("message") or ""
+    if kind == "shell_completed":
+        _end_shell(step, message)
+    if kind != "permission_prompt":
         return
-    message = payload.text("message") or ""
 
     def quoted(call: Call) -> int:
         texts = (value for value in call.arguments.values() if isinstance(value, str))
@@ -162,6 +190,8 @@ def _aborted(step: Step, row: Payload) -> None:
             step.end_call(call, "denied", inferred=True)
     for agent_id in [step.agent_id] if step.agent_id else list(step.session.agents):
         step.end_agent(agent_id, "interrupted", inferred=True)
+    for task_id in () if step.agent_id else step.session.tasks:
+        step.session.end_task(task_id)
     if step.agent_id is None and step.session.turn:
         step.end_turn("interrupted")
 
@@ -198,6 +228,7 @@ HANDLERS: dict[str, Handler] = {
     "ErrorOccurred": _error,
 }
 ROW_HANDLERS: dict[str, Handler] = {
+    "Message": common.message_row,
     "abort": _aborted,
     "allowed": _allowed,
     "denied": _denied,

@@ -1,15 +1,19 @@
-"""Copilot CLI's `events.jsonl`: the tokens, and much else that its hooks do not report."""
+"""Copilot CLI's `events.jsonl` and own state: the tokens, and much that its hooks leave out."""
 
 import json
 import os
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
 from observers.hosts.engine import lines
-from observers.hosts.engine.facts import Cursor, Fact, Unhooked, Usage, Verdict
+from observers.hosts.engine.facts import Cursor, Fact, Message, Unhooked, Usage, Verdict
+from observers.hosts.engine.host import OwnState
+from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.state import Session
 
 _ROW = msgspec.json.Decoder()
 #: The rows that become `Unhooked` facts, each with the fields to keep.
@@ -26,6 +30,17 @@ def usual_path(session_id: str) -> str:
     return os.path.join(folder, os.path.basename(session_id), "events.jsonl")
 
 
+def own_state(session: Session, pid: int) -> OwnState | None:
+    """Escape before an answer takes the prompt back, and leaves no row."""
+    # A transcript is FOLDER/session-state/SESSION/FILE.
+    folders = Path(session.cursors[""].path).parents if "" in session.cursors else ()
+    if len(folders) < 3 or session.calls:
+        return None
+    state = read_settings(folders[2] / "open-sessions-state.json")[session.session_id or ""]
+    since = state.time("refreshedAt")
+    return OwnState("idle", since) if since and state.get("working") is False else None
+
+
 def fingerprint(arguments: object) -> int:
     """Identify a call by its arguments, as the hooks lack the id that the transcript has."""
     return zlib.crc32(json.dumps(arguments, sort_keys=True).encode())
@@ -37,6 +52,8 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         cursor.at, cursor.agent_id = row.time("timestamp") or cursor.at, row.name("agentId")
         if kind == "session.usage_record":
             yield from _request(cursor, data["usage"], row.name("id"))
+        elif kind == "user.message" and data.get("delivery") == "steering":
+            yield Message(data.text("content") or "")
         elif kind == "assistant.message":
             yield from _answer(cursor, data)
         elif kind == "session.compaction_complete" and data["compactionTokensUsed"].data:

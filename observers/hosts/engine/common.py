@@ -18,6 +18,12 @@ def prompt(step: Step, text: str | None) -> None:
         agent.prompt = text
 
 
+def message_row(step: Step, row: Payload) -> None:
+    """Keep a message that was typed during the turn, for a host that has no hook for one."""
+    if step.agent_id is None and step.at:
+        step.add_message(row.text("text"))
+
+
 def start_call(step: Step) -> Call | None:
     """Start the call that the payload announces, unless we know of it already."""
     tool, session = step.envelope.tool, step.session

@@ -1,8 +1,9 @@
 """What sets one coding agent apart from the others, as data."""
 
+import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -32,6 +33,15 @@ class SkillFolders(Struct, frozen=True, kw_only=True):
     built_in: str = ""
 
 
+class OwnState(Struct, frozen=True):
+    """What an agent says of itself, in a file that it keeps up to date."""
+
+    name: Literal["idle", "busy", "waiting"]
+    since: datetime
+    #: What it waits for.
+    reason: str | None = None
+
+
 class Dialect(Struct, frozen=True, kw_only=True):
     """A coding agent, as far as translating its payloads goes."""
 
@@ -41,6 +51,17 @@ class Dialect(Struct, frozen=True, kw_only=True):
     tool_kinds: Mapping[str, str]
     #: The kinds of tool that ask a model and whose tokens the host does not report.
     uncounted: tuple[str, ...] = ()
+    #: The tools that ask the user a question, or to approve a plan.
+    questions: frozenset[str] = frozenset()
+    #: A pattern for how the names of MCP tools begin, if nothing says when they show a form.
+    unannounced_forms: str = ""
+    #: A pattern for what it or an editor puts around the user's words in a prompt.
+    added_context: str = ""
+    #: Whether it has no hook for its end when its terminal is closed.
+    dies_with_terminal: bool = False
+    #: If it leaves a session open when the user starts another: the words on its command line
+    #: that make it a server, whose sessions may each have a user.
+    server_words: frozenset[str] | None = None
     skills: SkillFolders
     #: Says what a payload is about, or raises `ValueError` with what it lacks. It is given the
     #: event's name if the hook got that as an argument.
@@ -55,8 +76,10 @@ class Dialect(Struct, frozen=True, kw_only=True):
     denial: Callable[[str], Mapping[str, object]]
     #: Reads its transcripts.
     reader: Reader | None = None
-    #: The translation of each `Unhooked` fact that `reader` gives.
+    #: The translation of each `Unhooked` fact that `reader` gives, and of others by their class.
     row_handlers: Mapping[str, Handler] = {}
+    #: Given a live session and its process's id, reads the state that the agent publishes.
+    own_state: Callable[[Session, int], OwnState | None] = lambda session, pid: None
     #: The class of its sessions' state.
     session_type: type[Session] = Session
     #: Returns the events of tool calls whose end no hook reports, up to a time.
@@ -70,6 +93,13 @@ class Dialect(Struct, frozen=True, kw_only=True):
     def tool_kind(self, tool_name: str) -> str:
         """Return the host-neutral kind of a tool."""
         return self.tool_kinds.get(tool_name, "mcp" if tool_name.startswith("mcp_") else "other")
+
+    def typed(self, prompt: str | None) -> str | None:
+        """Return the part of a prompt that the user typed."""
+        if not (prompt and self.added_context):
+            return prompt
+        typed, removed = re.subn(self.added_context, "", prompt)
+        return typed.strip() or None if removed else prompt
 
     def gives(self, event: str) -> str | None:
         """Say whether the event of that name comes "direct", "inferred" or (`None`) never."""

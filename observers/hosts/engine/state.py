@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from observers.events.types import Asks, Origin
+from observers.events.types import Origin
 from observers.hosts.engine.facts import Cursor, Fact, Outcome, Unhooked, Usage
 
 
@@ -22,12 +22,20 @@ class Call(Struct, kw_only=True):
     started: datetime | None
     #: Whether a permission request for it is open.
     asked: bool = False
-    #: What its latest request asks for.
-    asks: Asks = "permission"
     #: Whether its start event is held back, as the host mentions a call before it announces it.
     held: bool = False
     #: A second id, by which the host's later payloads refer to the call or its permission request.
     alias: str | None = None
+
+
+class Dialog(Struct, kw_only=True):
+    """A question that is not a tool's own, such as an MCP server's form."""
+
+    reason: str | None
+    turn_id: str | None
+    agent_id: str | None
+    #: The call that waits for the answer, if one is known to.
+    call_id: str | None
 
 
 class Stop(Struct, kw_only=True):
@@ -47,11 +55,17 @@ class Turn(Struct, kw_only=True):
     prompt: str | None
     started: datetime | None
     origin: Origin = "user"
+    #: What the user has typed since it began.
+    messages: list[str] = []
     requests: int = 0
     response: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     stop: Stop | None = None
+
+    @property
+    def whole_prompt(self) -> str | None:
+        return "\n\n".join(filter(None, (self.prompt, *self.messages))) or self.prompt
 
 
 class SubAgent(Struct, kw_only=True):
@@ -68,6 +82,8 @@ class Task(Struct, kw_only=True):
     prompt: str | None
     started: datetime | None
     running: bool = True
+    #: The id of its process, where only that shows its end.
+    pid: int | None = None
 
 
 class Compaction(Struct, kw_only=True):
@@ -88,6 +104,15 @@ class Session(Struct, kw_only=True):
     model: str | None = None
     turn: Turn | None = None
     had_turn: bool = False
+    #: Messages that the user has typed and that the agent has yet to take.
+    queued: list[str] = []
+    dialogs: dict[str, Dialog] = {}
+    #: The start of the last wait in the agent's own state that has been accounted for.
+    waiting_since: datetime | None = None
+    #: When the user cancelled the agent's work, as far as no hook may have said so.
+    cancellations: list[datetime] = []
+    #: Whether the host reports some of its requests only when it exits.
+    settles_at_exit: bool = False
     #: Whether the host has made requests that it reports nowhere, since the last turn ended.
     unseen: bool = False
     #: Whether its host may exit cleanly without a hook for that.
@@ -125,10 +150,18 @@ class Session(Struct, kw_only=True):
         if turn.origin == "user":
             self.tasks = {name: task for name, task in self.tasks.items() if task.running}
 
-    def start_task(self, task_id: str) -> None:
+    @property
+    def running_tasks(self) -> int:
+        return sum(task.running for task in self.tasks.values())
+
+    def start_task(self, task_id: str, pid: int | None = None) -> None:
         """Note that a sub-agent or a command runs in the background."""
         prompt, started = (self.turn.prompt, self.turn.started) if self.turn else (None, None)
-        self.tasks.setdefault(task_id, Task(prompt=prompt, started=started)).running = True
+        task = self.tasks.setdefault(task_id, Task(prompt=prompt, started=started, pid=pid))
+        task.running = True
+
+    def is_running(self, task_id: str) -> bool:
+        return task_id in self.tasks and self.tasks[task_id].running
 
     def end_task(self, task_id: str) -> None:
         if task_id in self.tasks:

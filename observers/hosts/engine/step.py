@@ -12,8 +12,8 @@ from observers.events.meaning import base_model
 from observers.events.types import Origin
 from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.host import Dialect
-from observers.hosts.engine.payload import Envelope, ToolUse
-from observers.hosts.engine.state import Call, Compaction, Session, Stop, SubAgent, Turn
+from observers.hosts.engine.payload import Envelope, Payload, ToolUse
+from observers.hosts.engine.state import Call, Compaction, Dialog, Session, Stop, SubAgent, Turn
 
 #: A hook's time is its spool file's mtime, and that clock can be this far behind.
 TICK = timedelta(milliseconds=10)
@@ -107,6 +107,10 @@ class Step:
         for agent_id in list(session.agents):
             self.end_agent(agent_id, status, inferred=True)
         session.tasks.clear()
+        while session.queued:
+            self.add_message(session.queued.pop(0))
+        for key in list(session.dialogs):
+            self.close_dialog(key, "unknown", inferred=True)
         self.abandon(session.calls.values(), status, refused=False)
         self.end_compaction("unknown", inferred=True)
         # With no tool running, a turn that never ended may as well have failed.
@@ -129,6 +133,7 @@ class Step:
         self.end_turn("unknown", inferred=True)
         self.turn_id, self.next_turn_id = turn_id or self.key, None
         started = None if inferred else self.at
+        prompt = self.host.typed(prompt)
         turn = Turn(turn_id=self.turn_id, prompt=prompt, started=started, origin=origin)
         self.session.open_turn(turn)
         self.emit(e.BeforeConversationTurn, prompt=prompt, origin=origin, inferred=inferred)
@@ -143,10 +148,16 @@ class Step:
         task = tasks.get(task_id or "") or next(ended, None)
         self.start_turn(turn_id, task.prompt if task else None, origin="agent")
 
+    def resume_turn(self) -> None:
+        """Start a turn for work that is under way with none, as no hook announced its start."""
+        queued, self.session.queued = self.session.queued, []
+        self.start_turn(self.envelope.turn_id, "\n\n".join(queued) or None, inferred=True)
+
     def add_message(self, text: str | None) -> None:
-        """Add what the user typed during the open turn to its prompt."""
-        if turn := self.session.turn:
-            turn.prompt = "\n\n".join(filter(None, (turn.prompt, text))) or None
+        """Keep what the user typed during the open turn, for the prompt of its end."""
+        typed = self.host.typed(text)
+        if self.session.turn and typed:
+            self.session.turn.messages.append(typed)
 
     def stop_turn(self, response: object) -> None:
         """Note that the agent has answered. `Translator` decides when that ends the turn."""
@@ -164,11 +175,15 @@ class Step:
             self.start_turn(self.turn_id, None, inferred=True)
         self.count_usage(turn_over=True)
         cut_short = status == "interrupted"
-        self.abandon(self.calls_of(None), status if cut_short else "unknown", refused=not cut_short)
+        calls = [call for call in self.calls_of(None) if not session.is_running(call.call_id)]
+        self.abandon(calls, status if cut_short else "unknown", refused=not cut_short)
         self.abandon_requests(None)
         turn = session.turn
         if turn is None:
             return
+        for key, dialog in list(session.dialogs.items()):
+            if dialog.turn_id == turn.turn_id and dialog.agent_id is None:
+                self.close_dialog(key, "denied" if cut_short else "unknown", inferred=True)
         for agent_id in session.agents:
             session.start_task(agent_id)
         partial, session.turn, session.unseen = session.unseen, None, False
@@ -182,9 +197,9 @@ class Step:
         self.emit(
             e.AfterConversationTurn,
             status=status,
-            prompt=turn.prompt,
+            prompt=turn.whole_prompt,
             origin=turn.origin,
-            background_tasks=sum(task.running for task in session.tasks.values()),
+            background_tasks=session.running_tasks,
             duration_ms=None if inferred else self.since(turn.started),
             iterations=turn.requests or None,
             input_tokens=turn.input_tokens,
@@ -231,6 +246,8 @@ class Step:
         self.session.calls[call.call_id] = call
         if not held:
             self.announce(call, inferred)
+            if call.tool_name in self.host.questions and not inferred:
+                self.ask(call)
         return call
 
     def announce(self, call: Call, inferred: bool = False) -> None:
@@ -238,16 +255,22 @@ class Step:
         self.events.append(self._start_event(call, inferred, self._next_id()))
 
     def ask(self, call: Call, reason: str | None = None) -> None:
+        """Request permission for a call or, if its tool asks a question, the answer."""
         if not call.asked:
             call.asked = True
-            self._add(
-                build.following(self._start_event(call), e.PermissionRequested, reason=reason)
-            )
+            about = self._asks(call, reason)
+            self._add(build.following(self._start_event(call), e.PermissionRequested, **about))
+
+    def _asks(self, call: Call, reason: str | None) -> dict[str, Any]:
+        if call.tool_name in self.host.questions:
+            return {"asks": "question", "reason": _question_in(Payload(call.arguments))}
+        return {"reason": reason}
 
     def allow(self, call: Call) -> None:
         """Resolve the permission request of a call that is seen to be running."""
         call.asked = False
-        self._add(build.resolution(self._start_event(call), "allowed", None, inferred=True))
+        about = self._asks(call, None)
+        self._add(build.resolution(self._start_event(call), "allowed", inferred=True, **about))
 
     def end_call(
         self,
@@ -260,13 +283,21 @@ class Step:
     ) -> None:
         if call.held:
             self.announce(call, inferred=True)
+        for key, dialog in list(self.session.dialogs.items()):
+            if dialog.call_id == call.call_id:
+                self.close_dialog(key, "unknown", inferred=True)
         del self.session.calls[call.call_id]
+        self.session.end_task(call.call_id)
         self.session.complete(call.call_id)
         self.session.outcomes.pop(call.call_id, None)
         if call.tool_kind in self.host.uncounted and status != "denied":
             self.session.unseen = True
         start = self._start_event(call, inferred)
-        if call.asked or status == "denied":
+        if call.asked and call.tool_name in self.host.questions:
+            # The call ends with the answer, so this is as certain as its end.
+            answered = {"ok": "allowed", "unknown": "unknown"}.get(status, "denied")
+            self._add(build.resolution(start, answered, **self._asks(call, None)))
+        elif call.asked or status == "denied":
             ran = "allowed" if status in ("ok", "error") or not inferred else "unknown"
             decision, why = ("denied", error) if status == "denied" else (ran, None)
             self._add(build.resolution(start, decision, why, inferred=True))
@@ -289,6 +320,30 @@ class Step:
             else:
                 self.end_call(call, status, inferred=True)
 
+    # Dialogs
+
+    def open_dialog(self, key: str, reason: str | None, call: Call | None = None) -> None:
+        """Wait for the user until `close_dialog`, or the end of the call or turn that waits."""
+        self.close_dialog(key, "unknown", inferred=True)
+        if call and call.asked:
+            self.allow(call)
+        self.session.dialogs[key] = Dialog(
+            reason=reason,
+            turn_id=self.turn_id,
+            agent_id=call.agent_id if call else self.agent_id,
+            call_id=call.call_id if call else None,
+        )
+        self._emit_dialog(e.PermissionRequested, self.session.dialogs[key])
+
+    def close_dialog(self, key: str, decision: str, inferred: bool = False) -> None:
+        if dialog := self.session.dialogs.pop(key, None):
+            self._emit_dialog(e.PermissionResolved, dialog, decision=decision, inferred=inferred)
+
+    def _emit_dialog(self, kind: type[Event], dialog: Dialog, **fields: Any) -> None:
+        if call := self.session.calls.get(dialog.call_id or ""):
+            fields |= {"tool_name": call.tool_name, "arguments": call.arguments}
+        self.emit(kind, asks="question", **asdict(dialog), **fields)
+
     # Sub-agents
 
     def start_agent(self, agent_id: str, name: str, prompt: str | None, inferred: bool) -> None:
@@ -306,6 +361,9 @@ class Step:
         left: Status = "interrupted" if status == "interrupted" else "unknown"
         self.abandon(self.calls_of(agent_id), left, refused=status == "ok")
         self.abandon_requests(agent_id)
+        for key, dialog in list(self.session.dialogs.items()):
+            if dialog.agent_id == agent_id:
+                self.close_dialog(key, "unknown", inferred=True)
         self.emit(
             e.AfterSubAgentExecution,
             agent_id=agent_id,
@@ -421,6 +479,14 @@ class Step:
         if self.at and usage.at:
             return usage.at <= self.at + TICK
         return usage.turn_id in (None, self.turn_id)
+
+
+def _question_in(arguments: Payload) -> str:
+    """Return what one of a host's `questions` tools asks. One with no question offers a plan."""
+    asked = "\n".join(filter(None, (each.text("question") for each in arguments.each("questions"))))
+    asked = asked or arguments.text("question") or arguments.text("message") or ""
+    plan = arguments.text("plan") or arguments.text("summary") or ""
+    return asked or f"Do you approve the plan?\n{plan}".strip()
 
 
 def ended_agent(agent_id: str | None) -> str:

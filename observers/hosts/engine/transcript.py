@@ -2,16 +2,18 @@
 
 import heapq
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from observers.hosts.engine.facts import (
     Compacted,
     Cursor,
+    Ended,
     Exited,
     Fact,
     Outcome,
@@ -112,8 +114,11 @@ def _set_path(cursors: dict[str, Cursor], agent_id: str, path: str) -> None:
         cursors[agent_id] = Cursor(path)
 
 
-def catch_up(reader: Reader, session: Session) -> None:
-    """Move what is new in a live session's transcripts to its `usage` and `outcomes`."""
+def catch_up(reader: Reader, session: Session, handled: Container[str]) -> None:
+    """Move what is new in a live session's transcripts to its state.
+
+    The facts of the classes that are named in `handled` become `Unhooked`.
+    """
     if not reader.followed:
         return
     for at, agent_id, fact in read(reader, session.cursors):
@@ -128,5 +133,10 @@ def catch_up(reader: Reader, session: Session) -> None:
         elif isinstance(fact, Usage) and fact.call_id not in session.completed:
             # A request has a row for each part of its answer. The last has the full count.
             session.usage[fact.call_id] = fact
+        elif isinstance(fact, Ended) and not agent_id:
+            if at and fact.status == "interrupted":
+                session.cancellations.append(at)
+        elif at and type(fact).__name__ in handled:
+            session.unhooked.append(Unhooked(type(fact).__name__, asdict(fact), at, agent_id))
         elif at:
             session.note_fact(fact, at, agent_id)

@@ -1,13 +1,13 @@
 """Translate one host's hook payloads into events."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Event
-from observers.hosts.engine import transcript, turn_end
+from observers.hosts.engine import transcript, turn_end, unannounced
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Session
@@ -115,6 +115,10 @@ class Translator:
         ended += turn_end.before_payload(self.host, session, envelope, at, undecided=undecided)
         if at:
             ended += self._emit_unhooked(session, key, at)
+        if at and envelope.reopens and envelope.agent_id is None:
+            cancelled = Step(self.host, session, f"{key}-cancelled", at)
+            unannounced.end_cancelled(cancelled, at)
+            ended += cancelled.events
         step = Step(self.host, session, key, at, envelope)
         if not envelope.starts:
             step.note_model()
@@ -124,8 +128,7 @@ class Translator:
             and session.had_turn
             and not session.turn
         ):
-            # We ended the turn too early, and the rest of its work needs a turn.
-            step.start_turn(envelope.turn_id, None, inferred=True)
+            step.resume_turn()
         self.host.handlers[envelope.event](step, fields)
         if denial is not None:
             for event in list(step.events):
@@ -145,7 +148,7 @@ class Translator:
         self._catch_up(session)
         events = self.host.end_unreported_calls(self.host, session, at)
         if turn_end.is_over(session) or (timed_out and session.turn and session.turn.stop):
-            return events + turn_end.end(self.host, session)
+            events += turn_end.end(self.host, session)
         if session.turn and session.turn.stop:
             return events
         events += self._emit_unhooked(session, key, at)
@@ -198,14 +201,17 @@ class Translator:
                 events += step.events
         return events
 
-    def crash(self, session_id: str, *, key: str, at: datetime) -> list[Event]:
+    def crash(
+        self, session_id: str, *, key: str, at: datetime, terminal_closed: bool = False
+    ) -> list[Event]:
         """Complete a session whose host's process has exited without running a hook."""
         session = self.sessions[session_id]
         self._catch_up(session)
         ended = self.host.end_unreported_calls(self.host, session, at)
         ended += turn_end.end(self.host, session) + self._emit_unhooked(session, key, at)
         step = Step(self.host, session, key, at)
-        if _may_have_exited(session):
+        idle = not (session.turn or session.agents)
+        if terminal_closed or _may_have_exited(session) or (idle and self.host.dies_with_terminal):
             step.end_session("exit", "interrupted", inferred=True)
             step.emit(e.AppShutdown, reason="exit", inferred=True)
         else:
@@ -219,14 +225,16 @@ class Translator:
 
     def _catch_up(self, session: Session) -> None:
         if self.host.reader:
-            transcript.catch_up(self.host.reader, session)
+            transcript.catch_up(self.host.reader, session, self.host.row_handlers)
 
     def _emit_unhooked(self, session: Session, key: str, until: datetime | None) -> list[Event]:
         """Translate the `Unhooked` facts up to `until`, each at its own time."""
         events: list[Event] = []
         while session.unhooked and not (session.turn and session.turn.stop):
             row = session.unhooked[0]
-            if row.at and until and row.at > until + TICK:
+            # A turn's first row comes after the hook for the last turn's end, however close.
+            early = timedelta() if row.event.endswith("Prompt") else TICK
+            if row.at and until and row.at > until + early:
                 break
             del session.unhooked[0]
             envelope = Envelope(event=row.event, agent_id=row.agent_id)

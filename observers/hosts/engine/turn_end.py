@@ -1,21 +1,17 @@
-"""When a turn ends: after its last tokens and the user's hooks, or when the user cancels it."""
+"""When a turn ends: after its last tokens, and after the user's hooks."""
 
 from datetime import datetime, timedelta
 
 from observers.events import Event
-from observers.hosts.engine.facts import Ended
 from observers.hosts.engine.host import Dialect
-from observers.hosts.engine.payload import Envelope
+from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Session
 from observers.hosts.engine.step import TICK, Step
 
 #: No person reads an answer and writes the next prompt in this time.
 _AT_ONCE = timedelta(seconds=1)
-#: The seconds that we wait after a cancellation, in case a hook reports it in more detail.
-#: A running tool gets longer, as it must first be killed.
-_CANCEL_GRACE, _CANCEL_GRACE_WITH_TOOL = 0.3, 2.0
-#: The key in the main cursor's memory.
-_CANCELLED_AT = "cancelled at"
+#: The rows that change the event for a turn's end, and emit none. They may be saved after its stop.
+_PART_OF_TURN = ("Message", "TaskStarted")
 
 
 def is_over(session: Session) -> bool:
@@ -65,6 +61,11 @@ def end(host: Dialect, session: Session) -> list[Event]:
     stop = turn.stop
     step = Step(host, session, stop.key, stop.overtaken or stop.at)
     step.number = stop.emitted
+    for row in list(session.unhooked):
+        if row.event in _PART_OF_TURN and row.at and stop.at and row.at <= stop.at:
+            session.unhooked.remove(row)
+            late = Step(host, session, stop.key, row.at, Envelope(event="", agent_id=row.agent_id))
+            host.row_handlers[row.event](late, Payload(row.fields))
     for usage in session.usage.values():
         # A late row may have the time at which it was written, but the answer came before the stop.
         if usage.turn_id == turn.turn_id and usage.agent_id is None and usage.at and stop.at:
@@ -72,25 +73,4 @@ def end(host: Dialect, session: Session) -> list[Event]:
     step.count_usage(turn_over=True)
     # If the hook's payload has no answer, use that of the last request.
     step.end_turn("ok", response=turn.response if stop.response is None else stop.response)
-    return step.events
-
-
-def end_cancelled(host: Dialect, session: Session, *, key: str, at: datetime) -> list[Event]:
-    """End the open turn, if it was cancelled and no hook has reported that."""
-    turn, cursor = session.turn, session.cursors.get("")
-    reader = host.reader
-    # The agents whose transcripts we follow for their tokens have a hook for this.
-    if not (turn and turn.started and cursor and reader) or turn.stop or reader.followed:
-        return []
-    for fact in reader.facts(cursor):
-        if isinstance(fact, Ended) and fact.status == "interrupted" and cursor.at:
-            cursor.memory[_CANCELLED_AT] = cursor.at.timestamp()
-    cancelled, calls = cursor.memory.get(_CANCELLED_AT, 0), session.calls.values()
-    grace = _CANCEL_GRACE if all(call.asked for call in calls) else _CANCEL_GRACE_WITH_TOOL
-    if not turn.started.timestamp() < cancelled <= at.timestamp() - grace:
-        return []
-    step = Step(host, session, key, at)
-    step.abandon([call for call in calls if call.asked], "interrupted", refused=True)
-    step.end_compaction("interrupted", inferred=True)
-    step.end_turn("interrupted", inferred=True)
     return step.events

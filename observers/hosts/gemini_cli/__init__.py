@@ -95,6 +95,8 @@ HOST = Host(
         skill="activate_skill",
     ),
     uncounted=("web",),
+    questions=names("ask_user exit_plan_mode"),
+    added_context=r"(?s)--- Content from referenced \w+ ---.*|<hook_context>.*?</hook_context>",
     reader=transcript.READER,
     direct=claude_dialect.DIRECT | names("BeforeModelCall"),
     inferred=claude_dialect.INFERRED

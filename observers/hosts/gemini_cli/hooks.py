@@ -23,6 +23,7 @@ _TRAILER = (
     r"\n(Exit Code: -?[1-9]\d*|Signal: (?!0\b)[^\s(]+)"
     r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
 )
+_BACKGROUND = r"(?:<untrusted_context>\n)?Command .{0,30}background\W+PID: (\d{1,9})"
 _ENDED = r"Termination Reason: (\w+)"
 
 
@@ -101,6 +102,9 @@ def _after_tool(step: Step, payload: Payload) -> None:
         common.file_edited(step, call, arguments.text("file_path"))
     elif status == "ok" and call.tool_kind == "skill":
         common.skill_used(step, arguments.name("name"))
+    moved = re.match(_BACKGROUND, response.text("llmContent") or "")
+    if moved and call.tool_kind == "shell":
+        step.session.start_task(moved[1], pid=int(moved[1]))
 
 
 def _notification(step: Step, payload: Payload) -> None:
@@ -110,6 +114,8 @@ def _notification(step: Step, payload: Payload) -> None:
     kind = {"exec": "shell", "edit": "edit", "mcp": "mcp"}.get(
         as_text(payload["details"].get("type"))
     )
+    if payload["details"].get("type") in ("ask_user", "exit_plan_mode"):
+        return  # Those tools have asked already.
     call = max(
         (call for call in step.session.calls.values() if not call.asked),
         key=lambda c: (

@@ -43,6 +43,8 @@ HOST = Host(
         agent="task",
         skill="skill",
     ),
+    questions=names("question plan_exit"),
+    server_words=names("serve web acp"),
     direct=names(
         """AppStartup AppShutdown SessionStart SessionRestore BeforeSessionEnd SessionEnd
         BeforeConversationTurn AfterConversationTurn AgentError BeforeToolExecution

@@ -6,6 +6,7 @@ a `dispose` for each session. A recording may lack all of those.
 
 import os
 import re
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import field
@@ -24,6 +25,9 @@ OTHER = "other"
 # What follows the text of a skill that was run as a command.
 _SKILL = re.compile(r"^Base directory for this skill: (.+)\nRelative paths in this skill", re.M)
 _REFUSED = ("The user rejected permission", "The user has specified a rule")
+_REPORT = r'<task id="([^"]+)"'
+#: A shorter wait before it asks the model again is not worth the user's attention.
+_LONG_RETRY = timedelta(minutes=1)
 _CANCELLED = ("Tool execution aborted", "Task cancelled", "Cancelled")
 
 
@@ -106,8 +110,14 @@ def _prompt(step: Step, payload: Payload) -> None:
     if model := output["message"]["model"].name("modelID"):
         step.use_model(model)
     # What is typed while the agent works joins that turn, which has one end for both.
-    if not (session.turn and payload.get("busy")):
-        step.start_turn(output["message"].name("id"), text)
+    parts, turn_id = output.each("parts"), output["message"].name("id")
+    if session.turn and payload.get("busy"):
+        step.add_message(text)
+    elif parts and not typed:
+        report = re.match(_REPORT, parts[0].text("text") or "")
+        step.start_own_turn(turn_id, report and report[1])
+    else:
+        step.start_turn(turn_id, text)
     if found := _SKILL.search(text or ""):
         step.use_skill(os.path.basename(found[1]), found[1])
 
@@ -220,6 +230,19 @@ def _error(step: Step, payload: Payload) -> None:
         step.session.unseen |= status == "interrupted"
 
 
+def _status(step: Step, payload: Payload) -> None:
+    """Wait while it sits out a usage limit, which the user can end by choosing another model."""
+    status, key = _about(payload)["status"], f"retry {step.agent_id}"
+    left = timedelta(seconds=min(status.amount("next") or 0, 10**14) / 1000)
+    left -= timedelta(seconds=step.timestamp.timestamp())
+    if status.get("type") != "retry":
+        step.close_dialog(key, "unknown")
+    elif _is_working(step) and (left > _LONG_RETRY or status.get("action")):
+        cause = (status.text("message") or "The model is not available").rstrip(".")
+        until = datetime.fromtimestamp((step.timestamp + max(left, timedelta())).timestamp())
+        step.open_dialog(key, f"{cause}. It tries again on {until:%b %d at %H:%M}.")
+
+
 def _replied(step: Step, payload: Payload) -> None:
     refused = _resolve_permission(step, _about(payload))
     if refused:  # Unless the model is asked again, this stops it.
@@ -324,6 +347,7 @@ HANDLERS: dict[str, Handler] = {
     "message.part.updated": _part,
     "session.error": _error,
     "session.idle": _idle,
+    "session.status": _status,
     "tool.execute.before": _before_tool,
     "tool.execute.after": _after_tool,
     "permission.asked": lambda step, payload: _permission_asked(step, _about(payload)),

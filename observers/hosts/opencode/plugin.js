@@ -13,6 +13,7 @@ export default async (plugin) => {
   const open = new Set();
   const subAgents = new Set();
   const busy = new Set();
+  const retrying = new Set();
 
   function forward(name, hook, input, output) {
     const { sessionID, info, part } = input.event?.properties ?? input;
@@ -43,7 +44,10 @@ export default async (plugin) => {
       attempt(() => {
         const { type, properties } = input.event;
         if (type === "session.status") {
-          busy[properties.status.type === "idle" ? "delete" : "add"](properties.sessionID);
+          const { sessionID, status } = properties;
+          busy[status.type === "idle" ? "delete" : "add"](sessionID);
+          if (status.type === "retry") retrying.add(sessionID);
+          if (status.type === "retry" || retrying.delete(sessionID)) forward(type, "event", input);
         } else if (matters(input.event)) {
           if (type === "session.deleted" && !open.has(properties.sessionID)) return;
           forward(type, "event", input);

@@ -29,7 +29,10 @@ _SETTINGS = Settings(
     package="@earendil-works/pi-coding-agent",
     minimum="0.81.1",
     too_old="does not report the tokens of a compaction",
-    later_hooks={"session_compact_failed": LaterHook("0.84.3", "a compaction that fails")},
+    later_hooks={
+        "session_compact_failed": LaterHook("0.84.3", "a compaction that fails"),
+        "ui_prompt_start": LaterHook("0.84.4", "an extension's dialog"),
+    },
     obstacle=_obstacle,
     next_step="Start pi again, or enter /reload in it.",
 )
@@ -49,11 +52,12 @@ HOST = Host(
     tool_kinds=kinds(
         shell="bash powershell", read="read", edit="edit write", search="grep find ls"
     ),
+    added_context=r'(?ms)^<file name="[^"\n]*">.*?</file>',
     direct=names(
         """AppStartup AppShutdown SessionStart SessionRestore BeforeSessionEnd SessionEnd
         BeforeConversationTurn AfterConversationTurn AgentError BeforeToolExecution
         AfterToolExecution ToolError AfterFileEdit AfterModelCall ModelSwitch BeforeCompaction
-        AfterCompaction"""
+        AfterCompaction PermissionRequested"""
     ),
     inferred=names("AppCrash SkillInvoked PermissionResolved"),
 )

@@ -1,16 +1,28 @@
 // What to keep of the events that hold a system prompt or a whole history. Nothing means none of it.
 const TRIMMED = {
-  before_agent_start: ({ prompt }) => ({ prompt }),
-  message_end: ({ message }) => message.role === "assistant" && { message },
+  before_agent_start: ({ prompt, messageType }) => ({ prompt, messageType }),
+  message_end: ({ message }) => {
+    const { role, content, usage } = message;
+    if (role === "toolResult") return usage && { message: { role, usage } };
+    if (role !== "user") return role === "assistant" && { message };
+    const blocks = Array.isArray(content) ? content : [{ text: content }];
+    return { message: { role, content: blocks.map(({ text }) => ({ text })) } };
+  },
   tool_result: ({ structuredContent, details, ...rest }) => rest,
   tool_execution_end: (event) => event.isError && event,
   session_before_compact: ({ reason }) => ({ reason }),
   session_compact: ({ compactionEntry }) => ({ compactionEntry: { usage: compactionEntry?.usage } }),
+  session_tree: ({ summaryEntry }) => ({ summaryEntry: { usage: summaryEntry?.usage } }),
   model_select: ({ model, previousModel }) => ({
     model: { id: model.id },
     previousModel: { id: previousModel?.id },
   }),
 };
+
+// No event tells of a request that keeps the cache warm, or of one that an extension makes. These
+// events carry the session's entries for those that are new.
+const WITH_USAGE = ["before_agent_start", "agent_settled", "session_shutdown"];
+let entriesSeen = Infinity;
 
 function forward(type, event, ctx) {
   const kept = Object.hasOwn(TRIMMED, type) ? TRIMMED[type](event) : event;
@@ -22,6 +34,12 @@ function forward(type, event, ctx) {
   if (type === "session_start") {
     // With --continue, the reason is that of a new session.
     about.resumed = sessionManager.getEntries().some((entry) => entry.type === "message");
+  }
+  if (type === "session_start" || WITH_USAGE.includes(type)) {
+    const entries = sessionManager.getEntries();
+    const fresh = type === "session_start" ? [] : entries.slice(entriesSeen);
+    about.usage = fresh.filter((entry) => entry.type === "usage");
+    entriesSeen = entries.length;
   }
   return send(type, { event: { ...kept, type }, ctx: about }, cwd);
 }

@@ -51,6 +51,7 @@ def _session_start(step: Step, payload: Payload) -> None:
 
 
 def _session_shutdown(step: Step, payload: Payload) -> None:
+    _count_entries(step, payload)
     reason = payload["event"].text("reason")
     if reason != "reload":
         step.end_session(reason, "interrupted")
@@ -59,21 +60,33 @@ def _session_shutdown(step: Step, payload: Payload) -> None:
 
 
 def _prompt(step: Step, payload: Payload) -> None:
-    text = payload["event"].text("prompt")
-    if found := _SKILL.fullmatch(text or ""):
-        step.start_turn(None, f"/skill:{found[1]} {found[3]}".rstrip())
-        step.use_skill(found[1], os.path.dirname(found[2]))
+    _count_entries(step, payload)
+    if payload["event"].get("messageType") == "custom":
+        step.start_own_turn(None)
     else:
-        step.start_turn(None, text)
+        text = payload["event"].text("prompt")
+        step.start_turn(None, _typed(text))
+        _note_skill(step, text)
+
+
+def _typed(text: str | None) -> str | None:
+    found = _SKILL.fullmatch(text or "")
+    return f"/skill:{found[1]} {found[3]}".rstrip() if found else text
+
+
+def _note_skill(step: Step, text: str | None) -> None:
+    if found := _SKILL.fullmatch(text or ""):
+        step.use_skill(found[1], os.path.dirname(found[2]))
 
 
 def _agent_start(step: Step, payload: Payload) -> None:
     """It comes again for a retry, and with no prompt for work that an extension begins."""
     if step.session.turn is None:
-        step.start_turn(None, None)
+        step.start_own_turn(None)
 
 
 def _agent_done(step: Step, payload: Payload) -> None:
+    _count_entries(step, payload)
     if turn := step.session.turn:
         outcome = step.session.outcomes.get(turn.turn_id, Outcome("", "ok"))
         if payload["event"].get("aborted"):
@@ -83,8 +96,20 @@ def _agent_done(step: Step, payload: Payload) -> None:
 
 def _message(step: Step, payload: Payload) -> None:
     message = payload["event"]["message"]
-    if message.get("role") != "assistant":
-        return
+    if message.get("role") == "assistant":
+        _answer(step, message, payload)
+    elif message.get("role") == "toolResult":
+        # A tool does not say which model it asked.
+        _count_beside(step, message["usage"], Payload({"model": "unknown"}))
+    elif message.get("role") == "user" and step.session.turn:
+        turn, text = step.session.turn, _text(message)
+        # The turn's own prompt comes here too.
+        if turn.requests or step.host.typed(_typed(text)) != turn.prompt:
+            step.add_message(_typed(text))
+            _note_skill(step, text)
+
+
+def _answer(step: Step, message: Payload, payload: Payload) -> None:
     status: Status = "error" if message.get("stopReason") == "error" else "ok"
     aborted = payload["ctx"].get("aborted")
     if message.get("stopReason") == "aborted" or (status == "error" and aborted):
@@ -103,7 +128,7 @@ def _message(step: Step, payload: Payload) -> None:
 def _count(step: Step, counts: Payload, source: Payload, **fields: Any) -> None:
     read, written = counts.count("cacheRead") or 0, counts.count("cacheWrite") or 0
     usage = Usage(
-        call_id=step.key,
+        call_id=f"{step.key}.{step.number}" if step.number else step.key,
         model=source.name("model"),
         turn_id=step.turn_id,
         response=fields.pop("response", None),
@@ -116,6 +141,21 @@ def _count(step: Step, counts: Payload, source: Payload, **fields: Any) -> None:
         host_cost_usd=counts["cost"].amount("total") or None,
     )
     step.end_request(usage, provider=source.name("provider") or step.host.provider, **fields)
+
+
+def _count_beside(step: Step, counts: Payload, source: Payload) -> None:
+    """Count a request whose result is not the turn's answer, if there was one."""
+    turn = step.session.turn
+    answer = turn.response if turn else None
+    if counts.data:
+        _count(step, counts, source)
+    if turn:
+        turn.response = answer
+
+
+def _count_entries(step: Step, payload: Payload) -> None:
+    for entry in payload["ctx"].each("usage"):
+        _count_beside(step, entry["usage"], entry)
 
 
 def _text(holder: Payload) -> str | None:
@@ -178,15 +218,16 @@ def _before_compact(step: Step, payload: Payload) -> None:
 
 
 def _compacted(step: Step, payload: Payload) -> None:
-    counts = payload["event"]["compactionEntry"]["usage"]
-    if counts.data:
-        turn = step.session.turn
-        # The summary is not the turn's answer.
-        answer = turn.response if turn else None
-        _count(step, counts, payload["ctx"])
-        if turn:
-            turn.response = answer
+    _count_beside(step, payload["event"]["compactionEntry"]["usage"], payload["ctx"])
     step.end_compaction("ok")
+
+
+def _branch_left(step: Step, payload: Payload) -> None:
+    _count_beside(step, payload["event"]["summaryEntry"]["usage"], payload["ctx"])
+
+
+def _dialog_opened(step: Step, payload: Payload) -> None:
+    step.open_dialog("extension", payload["event"].text("title") or "An extension asks for input")
 
 
 def _compact_failed(step: Step, payload: Payload) -> None:
@@ -208,4 +249,7 @@ HANDLERS: dict[str, Handler] = {
     "session_before_compact": _before_compact,
     "session_compact": _compacted,
     "session_compact_failed": _compact_failed,
+    "session_tree": _branch_left,
+    "ui_prompt_start": _dialog_opened,
+    "ui_prompt_end": lambda step, _: step.close_dialog("extension", "unknown"),
 }

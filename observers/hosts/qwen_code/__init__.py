@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from observers.hosts.engine import claude_dialect, common, obstacles
+from observers.hosts.engine import claude_dialect, obstacles
 from observers.hosts.engine.hook_files import Merged
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
 from observers.hosts.engine.obstacles import Obstacle, Situation
@@ -58,7 +58,11 @@ HOST = Host(
         skill="skill",
     ),
     reader=Reader(facts=transcript.facts),
-    row_handlers={"model": common.model_answered},
+    row_handlers=hooks.ROW_HANDLERS,
+    questions=names("ask_user_question exit_plan_mode"),
+    added_context=(
+        r"(?ms)^<system-reminder>.*?</system-reminder>|--- Content from referenced \w+ ---.*"
+    ),
     direct=claude_dialect.DIRECT
     | names("AgentError BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
     inferred=claude_dialect.INFERRED | names("ModelSwitch"),

@@ -5,13 +5,14 @@ import re
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine import background, claude_dialect, common
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.state import Call
 from observers.hosts.engine.step import Step
 
+_BACKGROUND = r"Background shell started\.\nid: (\S+)\npid: (\d{1,9})"
 _SKILL_TEXT = r"Base directory for this skill: (.+)"
 
 
@@ -57,7 +58,27 @@ def _prompt(step: Step, payload: Payload) -> None:
 
 def _stop(step: Step, payload: Payload) -> None:
     step.end_compaction("unknown", inferred=True)  # One that fails has no end of its own.
+    for task in payload.each("background_tasks"):
+        status = background.FINAL.get(task.text("status"))
+        if status:
+            background.end_task(step, task.name("id"), status)
+    turn_id = payload.name("prompt_id")
+    if turn_id and step.agent_id is None:
+        if step.session.tasks:  # The row of a task's report may be saved after this.
+            _start_own_turn(step, turn_id, None)
+        step.session.complete(turn_id)
     claude_dialect.HANDLERS["Stop"](step, payload)
+
+
+def _own_prompt(step: Step, row: Payload) -> None:
+    if step.at:
+        _start_own_turn(step, row.name("turn_id"), row.name("task_id"))
+
+
+def _start_own_turn(step: Step, turn_id: str | None, task_id: str | None) -> None:
+    if not step.session.turn and turn_id not in step.session.completed:
+        step.start_own_turn(turn_id, task_id)
+        step.session.unseen = True
 
 
 def _expansion(step: Step, payload: Payload) -> None:
@@ -132,6 +153,11 @@ def _after_tool(step: Step, payload: Payload) -> None:
         common.file_edited(step, call, path)
     elif call.tool_kind == "skill":
         common.skill_used(step, arguments.name("skill"))
+    elif call.tool_name == "task_stop":
+        background.end_task(step, arguments.name("task_id"), "interrupted")
+    started = re.match(_BACKGROUND, response.text("llmContent") or "")
+    if started and call.tool_kind == "shell":
+        step.session.start_task(started[1], pid=int(started[2]))
 
 
 def _tool_failed(step: Step, payload: Payload) -> None:
@@ -179,4 +205,10 @@ HANDLERS: dict[str, Handler] = {
     "PostToolUseFailure": _tool_failed,
     "PostToolBatch": _after_batch,
     "StopFailure": _stop_failure,
+}
+ROW_HANDLERS: dict[str, Handler] = {
+    "model": common.model_answered,
+    "Message": common.message_row,
+    "OwnPrompt": _own_prompt,
+    "TaskEnded": background.task_ended_row,
 }

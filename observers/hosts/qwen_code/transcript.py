@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-from observers.hosts.engine import lines
+from observers.hosts.engine import background, lines
+from observers.hosts.engine import facts as f
 from observers.hosts.engine.facts import Cursor, Fact, Outcome, Unhooked, Usage
 from observers.hosts.engine.payload import Payload
 
 _ROW = msgspec.json.Decoder()
+#: A turn's id is its session's, this, and a number.
+_SEPARATOR = "########"
 
 
 def facts(cursor: Cursor) -> Iterator[Fact]:
@@ -17,7 +20,11 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         cursor.at, cursor.agent_id = row.time("timestamp") or cursor.at, about.name("subagent_id")
         kind, turn_id = about.get("event.name"), about.name("prompt_id")
         if kind == "qwen-code.api_response":
-            yield _usage(about, row.name("uuid"))
+            usage = _usage(about, row.name("uuid"))
+            cursor.turn_id = (not cursor.agent_id and usage.turn_id) or cursor.turn_id
+            yield usage
+        elif row.get("type") == "user":
+            yield from _user(row, cursor)
         elif kind == "qwen-code.api_error" and turn_id:
             cursor.memory["failed"] = turn_id
             yield Outcome(turn_id, "error", about.text("error_message"))
@@ -25,6 +32,19 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             yield Unhooked("model", {"model": row.name("model")})
             if failed := cursor.memory.pop("failed", None):
                 yield Outcome(failed, "unknown")  # It tried again, and was answered.
+
+
+def _user(row: Payload, cursor: Cursor) -> Iterator[Fact]:
+    """Yield what goes to the model with no hook."""
+    text = "".join(part.text("text") or "" for part in row["message"].each("parts"))
+    if row.get("subtype") == "mid_turn_user_message":
+        yield f.Message(row["systemPayload"].text("displayText") or text)
+    elif row.get("subtype") in ("notification", "cron"):
+        yield from (f.TaskEnded(*ended) for ended in background.ended_in(text))
+        session_id, _, number = (cursor.turn_id or "").rpartition(_SEPARATOR)
+        if number.isdecimal():
+            turn_id = f"{session_id}{_SEPARATOR}{int(number) + 1}"
+            yield f.OwnPrompt(turn_id, None, task_id=background.notified_task(text))
 
 
 def _usage(about: Payload, row_id: str | None) -> Usage:
@@ -36,7 +56,7 @@ def _usage(about: Payload, row_id: str | None) -> Usage:
     # Its row can be written after we have ended its turn. A side request's id has another form.
     turn_id = about.name("prompt_id") or ""
     return Usage(
-        turn_id=turn_id if turn_id.rpartition("########")[2].isdigit() else None,
+        turn_id=turn_id if turn_id.rpartition(_SEPARATOR)[2].isdigit() else None,
         call_id=row_id or about.name("response_id") or "",
         model=about.name("model"),
         duration_ms=about.count("duration_ms"),

@@ -31,7 +31,7 @@ def changes_for(event: events.Event, notes: dict[str, Any]) -> dict[str, Any] | 
     match event:
         case events.BeforeCompaction() | events.SessionRestore():
             return {}  # This session is about to read its notes, so they go to the top.
-        case events.BeforeConversationTurn(prompt=str(prompt)):
+        case events.BeforeConversationTurn(origin="user", prompt=str(prompt)):
             return {"prompt": prompt[:CHARS]}
         case events.AfterFileEdit():
             return edited(event.path, event, notes)

@@ -14,6 +14,9 @@ Ask = events.PermissionRequested | events.BeforeToolExecution
 
 #: What each agent of each session last asked, and how to call off the notification.
 waiting: dict[tuple[str | None, str | None], tuple[Ask, Callable[[], object]]] = {}
+#: For each session: when its last prompt came, and how many tasks ran in the background by then.
+jobs: dict[str | None, tuple[float, int]] = {}
+tasks: dict[str | None, int] = {}
 
 
 def observe(event: events.Event, skill: SkillContext) -> None:
@@ -23,6 +26,8 @@ def observe(event: events.Event, skill: SkillContext) -> None:
             del waiting[who]
 
     match event:
+        case events.PermissionRequested(asks="question"):
+            tell_unless_answered(event, f"The agent needs you: {event.reason}"[:300], skill)
         case events.BeforeToolExecution() | events.PermissionRequested() if (
             event.tool_name in skill.settings["question_tools"]
         ):
@@ -34,12 +39,24 @@ def observe(event: events.Event, skill: SkillContext) -> None:
             tell_unless_answered(event, text, skill)
         case events.AfterConversationTurn(status="error", inferred=False):
             skill.notify(f"The agent stopped with an error. {event.error or ''}".strip()[:300])
-        case events.AfterConversationTurn(status="ok"):
-            seconds = (event.duration_ms or 0) / 1000
-            if seconds >= skill.settings["long_turn_seconds"]:
-                skill.notify(f"The agent finished after {seconds // 60:.0f}m {int(seconds % 60)}s.")
+        case events.AfterConversationTurn():
+            tell_if_finished(event, skill)
         case events.AppCrash():
             skill.notify("The agent crashed.")
+
+
+def tell_if_finished(turn: events.AfterConversationTurn, skill: SkillContext) -> None:
+    """The work is done once all that it began has ended. An earlier prompt's server may run on."""
+    session, now = turn.session_id, turn.timestamp.timestamp()
+    if turn.origin == "user" or session not in jobs:
+        jobs[session] = now - (turn.duration_ms or 0) / 1000, tasks.get(session, 0)
+    tasks[session] = turn.background_tasks or 0
+    began, earlier_tasks = jobs[session]
+    if tasks[session] <= earlier_tasks:
+        del jobs[session]
+        seconds = round(now - began, 3)
+        if turn.status == "ok" and seconds >= skill.settings["long_turn_seconds"]:
+            skill.notify(f"The agent finished after {seconds // 60:.0f}m {int(seconds % 60)}s.")
 
 
 def tell_unless_answered(ask: Ask, text: str, skill: SkillContext) -> None:

@@ -74,6 +74,10 @@ class Driver:
     def approve_hooks(self):
         """Do what its user does when asked about new hooks. Most agents do not ask."""
 
+    def unasked(self):
+        """Return the command for a terminal in which tools run without a question."""
+        return self.interactive()
+
     def executable(self):
         return self.program or npm.modules(*self.pin) / self.binary
 

@@ -39,6 +39,9 @@ class ClaudeCode(Driver):
         options = ["--permission-mode", "default", *tools, *(["-c"] if resume else [])]
         return [self.executable(), "-p", prompt, *options]
 
+    def unasked(self):
+        return [*self.interactive(), "--allowedTools", "Bash,Agent,mcp__desk"]
+
     def shell(self, command):
         return ["Bash", {"command": command}]
 

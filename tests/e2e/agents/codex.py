@@ -44,6 +44,9 @@ class Codex(Driver):
         again = ["resume", "--last"] if resume else []
         return [self.executable(), "exec", "-s", "danger-full-access", *again, prompt]
 
+    def unasked(self):
+        return [self.interactive()[0], "-a", "never", "-s", "danger-full-access"]
+
     def shell(self, command):
         return ["exec_command", {"cmd": command, "login": False}]
 

@@ -36,6 +36,9 @@ class CopilotCli(Driver):
         again = ["--continue"] if resume else []
         return [self.executable(), "-p", prompt, "--allow-all-tools", *again]
 
+    def unasked(self):
+        return [self.executable(), "--allow-all-tools"]
+
     def shell(self, command):
         return ["bash", {"command": command, "description": "d"}]
 

@@ -37,6 +37,9 @@ class GeminiCli(Driver):
         options = ["-m", "gemini-2.5-pro", "--approval-mode", "yolo"]
         return [self.executable(), *options, *(["-r", "latest"] if resume else []), "-p", prompt]
 
+    def unasked(self):
+        return [*self.interactive(), "--approval-mode", "yolo"]
+
     def shell(self, command):
         return ["run_shell_command", {"command": command}]
 

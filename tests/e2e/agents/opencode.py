@@ -46,6 +46,9 @@ class OpenCode(Driver):
         self.configure(permission={"bash": "ask"})
         return [self.executable()]
 
+    def unasked(self):
+        return [self.executable()]
+
     def shell(self, command):
         return ["bash", {"command": command, "description": "Run it"}]
 

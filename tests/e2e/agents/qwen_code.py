@@ -48,6 +48,9 @@ class QwenCode(Driver):
         again = ["--continue"] if resume else []
         return [self.executable(), "--approval-mode", "yolo", *again, "-p", prompt]
 
+    def unasked(self):
+        return [self.executable(), "--approval-mode", "yolo"]
+
     def shell(self, command):
         return ["run_shell_command", {"command": command}]
 

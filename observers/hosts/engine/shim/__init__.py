@@ -8,7 +8,7 @@ from observers.hosts.engine.hook_files import InstalledHook, OwnFile
 
 #: The variable in which the shim gives the agent's process id to a command that it runs.
 PID_VARIABLE = "OBSERVERS_AGENT_PID"
-_HEADER = "// Written by `observers install`, format 2. Edits are overwritten.\n"
+_HEADER = "// Written by `observers install`, format 3. Edits are overwritten.\n"
 
 
 def hook_format(source: Path) -> OwnFile:

@@ -1,0 +1,55 @@
+"""Sub-agents and commands that outlive the turn which began them."""
+
+import re
+from collections.abc import Iterator
+
+from observers.events import Status
+from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.step import Step
+
+#: How a task reports to the model in Claude Code, and in the agents that follow it.
+NOTIFICATION = "<task-notification>"
+#: A task's statuses, where it has ended.
+FINAL: dict[str | None, Status] = {
+    "completed": "ok",
+    "failed": "error",
+    "killed": "interrupted",
+    "stopped": "interrupted",
+    "cancelled": "interrupted",
+}
+_TASK_ID = r"<task-id>(.*?)</task-id>"
+#: From here on, a notification quotes the task, which may say anything.
+_QUOTED = r"<summary>|<result>|<event>"
+
+
+def notified_task(text: str) -> str | None:
+    found = re.search(_TASK_ID, text)
+    return found[1] if found else None
+
+
+def ended_in(text: str) -> Iterator[tuple[str, Status]]:
+    """Yield each task that the notifications give a final status. A monitor's event has none."""
+    for notification in text.split(NOTIFICATION)[1:]:
+        head = re.split(_QUOTED, notification, maxsplit=1)[0]
+        status = re.search(r"<status>(\w+)</status>", head)
+        if status and status[1] in FINAL:
+            yield from ((task_id, FINAL[status[1]]) for task_id in re.findall(_TASK_ID, head))
+
+
+def end_task(step: Step, task_id: str | None, status: Status) -> None:
+    """Note a task's end. A sub-agent that succeeds has a hook of its own, with its answer."""
+    if task_id:
+        step.session.end_task(task_id)
+        if status != "ok":
+            step.end_agent(task_id, status, inferred=True)
+
+
+def task_ended_row(step: Step, row: Payload) -> None:
+    end_task(step, row.name("task_id"), row.get("status"))
+
+
+def agent_ended_row(step: Step, row: Payload) -> None:
+    agent = step.session.agents.get(step.agent_id or "")
+    # A sub-agent can be given more work, so the row may be about an earlier run.
+    if agent and agent.started and step.at and agent.started < step.at:
+        end_task(step, step.agent_id, row.get("status"))
