@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 
 from observers.hosts import HOSTS, SKILL_FOLDERS, Host
-from observers.util.folders import USUAL_CONFIG, USUAL_STATE
+from observers.util.folders import USUAL_CONFIG, USUAL_STATE, is_local
 from observers.util.folders import Folders as Folders
 from observers.util.folders import real as real
 
@@ -88,12 +88,6 @@ def marked_root(start: Path, home: Path) -> Path | None:
             if any(os.path.lexists(os.path.join(folder, marker)) for marker in markers):
                 return folder
     return None
-
-
-def is_local(recorded: str) -> bool:
-    """Say whether a recorded path can be looked up here, whatever the current folder is."""
-    is_share = os.sep == "/" and recorded.startswith("//")
-    return Path(recorded).is_absolute() and not is_share and "\0" not in recorded
 
 
 def recorded_root(folder: str, home: Path) -> str:

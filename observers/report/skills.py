@@ -14,11 +14,12 @@ from observers.journal import reader
 from observers.journal.reader import labels_in
 from observers.manifests.discover import Discovery
 from observers.manifests.model import Scope, Skill
-from observers.paths import Project, is_local, is_within, real
+from observers.paths import Project, is_within, real
 from observers.report.formats import iso
 from observers.report.turns import TurnFigures, cost_of
 from observers.runtime.invoked import meant_by
 from observers.runtime.survey import survey
+from observers.util.folders import is_local
 
 
 class _Use(msgspec.Struct):

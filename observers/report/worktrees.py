@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
-from observers.paths import is_local
 from observers.trust.decide import listed_worktrees
 from observers.util import git
+from observers.util.folders import is_local
 
 # `app/.claude/worktrees/x`, `app/.worktrees/x` and `app.worktrees/x`, with either separator.
 _DEDICATED = re.compile(r"(.+?)(?:[/\\]\.\w+[/\\-]|[/\\]?\.)worktrees[/\\](.+)")

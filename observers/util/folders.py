@@ -57,3 +57,9 @@ class Folders(msgspec.Struct, frozen=True):
     @property
     def journal_file(self) -> Path:
         return self.state / "journal.db"
+
+
+def is_local(recorded: str) -> bool:
+    """Say whether a recorded path can be looked up here, whatever the current folder is."""
+    is_share = os.sep == "/" and recorded.startswith("//")
+    return os.path.isabs(recorded) and not is_share and "\0" not in recorded

@@ -1,7 +1,6 @@
 """What people do all day in a real agent's terminal: the events, and `status` at each step."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -189,7 +188,7 @@ def test_an_escape_that_leaves_no_row(live, agent):
     with watching() as becomes, Terminal(agent, {"think-hard": [answer(delay=100)]}) as terminal:
         terminal.type("think-hard")
         becomes("working", "think-hard")
-        terminal.wait_for("esc interrupt")
+        terminal.wait_for("edit prompt")
         terminal.press("Escape")
         terminal.wait_for("again")
         terminal.press("Escape")
@@ -205,8 +204,7 @@ def test_a_sandbox_sees_no_crash_and_a_terminal_closed_at_work_is_none(live, age
         becomes("working", "make-it", activity=f"Bash: {LONG}")
         status = [sys.executable, "-I", "-m", "observers", "status", "--all", "--json"]
         sandbox = [*ISOLATE, agent.executable(), "sandbox", "--", *status]
-        env = agent.env | {name: os.environ[name] for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME")}
-        inside = subprocess.run(sandbox, env=env, cwd=agent.project, stdout=subprocess.PIPE).stdout
+        inside = subprocess.check_output(sandbox, env=agent.env, cwd=agent.project)
         assert [each["state"] for each in json.loads(inside)["sessions"]] == ["working"]
         terminal.close()
         becomes("ended", "make-it")

@@ -86,6 +86,25 @@ def test_notifier_tells_once_of_a_question_and_of_long_turns(load):
     ]
 
 
+def test_notifier_quotes_a_question_once(load):
+    skill = load("notifier")
+    skill.emit("BeforeToolExecution", tool_name="AskUserQuestion")
+    skill.emit("PermissionRequested", tool_name="AskUserQuestion", asks="question", reason="Which?")
+    skill.advance(100)
+    assert skill.notifications == ["The agent needs you: Which?"]
+
+
+def test_notifier_waits_for_background_work_but_not_for_an_earlier_server(load):
+    skill = load("notifier")
+    skill.emit("AfterConversationTurn", duration_ms=70_000, background_tasks=1)
+    skill.advance(100)
+    skill.emit("AfterConversationTurn", duration_ms=65_000, background_tasks=2)
+    skill.advance(60)
+    assert skill.notifications == []
+    skill.emit("AfterConversationTurn", origin="agent", duration_ms=30, background_tasks=1)
+    assert skill.notifications == ["The agent finished after 2m 5s."]
+
+
 def test_loop_detector_tells_once_for_each_run_of_failures(load):
     skill = load("loop-detector")
     for between in ({"tool_kind": "edit", "tool_name": "Edit"}, {}):

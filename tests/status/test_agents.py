@@ -18,7 +18,7 @@ import pytest
 from observers import Runtime, events
 from observers.daemon import checkpoint
 from tests.hosts.conftest import live
-from tests.support import cli, wait_until
+from tests.support import cli, json_lines, wait_until, write
 
 __all__ = ["live"]
 WATCH = [sys.executable, "-I", "-m", "observers", "status", "--watch"]
@@ -148,3 +148,54 @@ def test_the_live_view_fits_the_terminal_and_gives_it_back(project, way_out):
     assert termios.tcgetattr(theirs) == before
     os.close(ours)
     os.close(theirs)
+
+
+def test_from_inside_a_sandbox_no_session_has_crashed(live, agent):
+    ask(live, agent, "Edit", file_path="a")
+    sandbox = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*sandbox, "true"], capture_output=True).returncode:
+        pytest.skip("this system gives no namespace for processes")
+    shown = subprocess.check_output([*sandbox, *WATCH[:-1], "--all", "--json"])
+    assert [each["state"] for each in json.loads(shown)["sessions"]] == ["waiting"]
+
+
+def test_claude_codes_cost_is_a_lower_bound_everywhere_until_it_exits(live, agent, tmp_path):
+    def costs():
+        [session] = json_lines("status", "--all")[0]["sessions"]
+        [group] = json.loads(cli("report", "--by", "day", "--json").stdout)["groups"]
+        totals = json.loads(cli("report", "--json").stdout)["totals"]
+        return {(each["cost_usd"], each["known_cost_usd"]) for each in (session, group, totals)}
+
+    live.install()
+    about = {"env": {"CLAUDE_PID": str(agent.pid)}, "transcript_path": str(tmp_path / "s.jsonl")}
+    live.send("UserPromptSubmit", prompt="go", **about)
+    said = {"id": "m", "model": "claude-sonnet-4-5", "usage": {"output_tokens": 100_000}}
+    write(tmp_path / "s.jsonl", json.dumps({"type": "assistant", "message": said}) + "\n")
+    live.send("Stop", **about)
+    wait_until(lambda: live.rows("AfterConversationTurn"))
+    assert costs() == {(None, 1.5)}
+    live.send("SessionEnd", **about)
+    live.stop()
+    assert costs() == {(1.5, 1.5)}
+
+
+@pytest.mark.parametrize(("last", "state"), [("Stop", "ended"), ("PreToolUse", "crashed")])
+@pytest.mark.parametrize("daemon", [True, False])
+def test_a_codex_that_is_gone_has_crashed_only_if_it_was_at_work(live, last, state, daemon):
+    live.install("codex")
+    command = live.command("codex")
+    # The hook's parent is the agent, so this one process must run them all.
+    script = "import subprocess, sys\nfor line in sys.stdin:\n"
+    script += f"    subprocess.run({command!r}, shell=True, input=line.encode())"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as codex:
+        for event in ("SessionStart", "UserPromptSubmit", last):
+            payload = {"hook_event_name": event, "session_id": "s", "tool_name": "Bash"}
+            codex.stdin.write(json.dumps(payload).encode() + b"\n")
+        codex.stdin.flush()
+        wait_until(lambda: live.rows("AfterConversationTurn", "BeforeToolExecution"))
+        if not daemon:
+            live.stop()
+    becomes(state, "--all")
+    if daemon:
+        wait_until(lambda: live.rows("SessionEnd"))
+        assert bool(live.rows("AppCrash")) == (state == "crashed")

@@ -10,6 +10,7 @@ import pytest
 
 from observers import Runtime
 from observers import events as e
+from observers.hosts import HOSTS
 from observers.paths import Folders
 from tests.support import cli, python, write, write_config
 
@@ -225,3 +226,29 @@ def test_it_loads_no_more_than_it_needs(host):
     output = python(script, "status").stdout
     assert "working" in output
     assert output.endswith("\nset()\n")
+
+
+def test_a_dialog_and_a_failed_request_say_what_they_are(host):
+    host(e.BeforeConversationTurn)
+    host(e.AfterModelCall, model="house", status="error", error="429 usage limit")
+    assert host.shown()[:2] == ("working", "retrying: 429 usage limit")
+    asked = host(e.PermissionRequested, asks="question", reason="Which floor?")
+    assert host.shown() == ("waiting", "Which floor?", asked)
+    host(e.PermissionResolved, asks="question", decision="allowed")
+    assert host.shown()[:2] == ("working", None)
+
+
+@pytest.mark.parametrize(
+    ("agent", "tool", "doubted"),
+    [
+        ("copilot-cli", "desk-book", True),
+        ("codex", "mcp__desk__book", True),
+        ("copilot-cli", "read_agent", False),
+        ("claude-code", "mcp__desk__book", False),
+    ],
+)
+def test_a_long_mcp_call_may_be_a_form_where_the_agent_would_not_say(host, agent, tool, doubted):
+    host.at -= timedelta(seconds=10)
+    host(e.BeforeToolExecution, host=agent, tool_name=tool, tool_kind=HOSTS[agent].tool_kind(tool))
+    [session] = host.sessions()
+    assert (session["state"], "form" in (session["doubt"] or "")) == ("working", doubted)

@@ -21,6 +21,7 @@ from observers.hosts.claude_code.rows import (
     ContentBlock,
     Message,
 )
+from observers.hosts.claude_code.turns import OWN_OPENINGS
 from observers.hosts.claude_code.unrun import Cause, Failed
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
@@ -33,7 +34,6 @@ from observers.hosts.engine.transcript import elapsed
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _NOT_TYPED = ("<local-command-", "<bash-", "<user-memory-input>")
 #: How a prompt that is not the user's begins, and the kinds of `origin` that it may have.
-_OWN_OPENINGS = (NOTIFICATION, "<teammate-message")
 _OWN_ORIGINS = ("task-notification", "auto-continuation", "coordinator", "peer", "channel")
 _INTERRUPTED = "[Request interrupted by user"
 _STOPPED = "The user doesn't want to "
@@ -214,7 +214,7 @@ def _queued(row: ClaudeRow, cursor: Cursor) -> Iterator[Fact]:
 def _is_own(text: str, origin: Any) -> bool:
     """Say whether a text that goes to the model comes from anyone but the user."""
     kind = origin.get("kind") if isinstance(origin, dict) else origin
-    return kind in _OWN_ORIGINS or (kind != "human" and text.startswith(_OWN_OPENINGS))
+    return kind in _OWN_ORIGINS or (kind != "human" and text.startswith(OWN_OPENINGS))
 
 
 def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:

@@ -149,6 +149,7 @@ HANDLERS = {
 }
 ROW_HANDLERS: dict[str, Handler] = {
     "titled": _titled,
+    "OwnPrompt": background.own_prompt_row,
     "TaskStarted": _task_started,
     "TaskEnded": _task_ended,
     "Ended": background.agent_ended_row,

@@ -9,9 +9,8 @@ from observers.hosts.engine.transcript import Reader, files_below
 
 def _facts(cursor: Cursor) -> Iterator[Fact]:
     from observers.hosts.codex import reading
-    from observers.hosts.engine import lines
 
-    return lines.with_losses(reading.facts(cursor), cursor)
+    return reading.facts(cursor)
 
 
 def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:

@@ -1,10 +1,9 @@
 """Translations that need only a payload's envelope, and so serve any host."""
 
-import os
-
 from msgspec.structs import replace
 
 from observers import events as e
+from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.payload import Payload, ToolUse
 from observers.hosts.engine.state import Call
 from observers.hosts.engine.step import Step
@@ -93,6 +92,6 @@ def skill_used(step: Step, name: str | None, path: str | None = None) -> None:
 
 def file_edited(step: Step, call: Call, path: str | None) -> None:
     if path:
-        path = os.path.normpath(os.path.join(step.envelope.cwd or "", path))
+        path = edited_path(step.envelope.cwd, path)
         about = {"tool_name": call.tool_name, "call_id": call.call_id, "agent_id": call.agent_id}
         step.emit(e.AfterFileEdit, path=path, **about)

@@ -2,10 +2,12 @@
 
 import os
 
+from observers.util.folders import is_local
+
 
 def local_folder(cwd: str | None) -> str | None:
     """Return a session's folder, unless it is one of another system, such as `C:\\code` here."""
-    return cwd if cwd and os.path.isabs(cwd) and not cwd.startswith("//") else None
+    return cwd if cwd and is_local(cwd) else None
 
 
 def edited_path(cwd: str | None, path: str) -> str:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from observers.hosts.engine import damaged_lines
-from observers.hosts.engine.facts import Cursor, Fact, Uncounted
+from observers.hosts.engine.facts import Cursor
 from observers.hosts.engine.payload import parse
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -51,18 +51,6 @@ def part(
     except (ValueError, RecursionError) as error:
         _note(cursor, error, lost=True)
         return None
-
-
-def with_losses(facts: Iterator[Fact], cursor: Cursor) -> Iterator[Fact]:
-    """Yield a reader's facts, with an `Uncounted` wherever damage may have cost tokens."""
-    for fact in facts:
-        if cursor.lost:
-            cursor.lost = False
-            yield Uncounted()
-        yield fact
-    if cursor.lost:
-        cursor.lost = False
-        yield Uncounted()
 
 
 def _salvage(line: bytes, cursor: Cursor, decoder: "msgspec.json.Decoder[_Row]") -> Iterator[_Row]:

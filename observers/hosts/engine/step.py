@@ -184,6 +184,7 @@ class Step:
         for key, dialog in list(session.dialogs.items()):
             if dialog.turn_id == turn.turn_id and dialog.agent_id is None:
                 self.close_dialog(key, "denied" if cut_short else "unknown", inferred=True)
+        session.complete(ended_turn(turn.turn_id))
         for agent_id in session.agents:
             session.start_task(agent_id)
         partial, session.turn, session.unseen = session.unseen, None, False
@@ -487,6 +488,11 @@ def _question_in(arguments: Payload) -> str:
     asked = asked or arguments.text("question") or arguments.text("message") or ""
     plan = arguments.text("plan") or arguments.text("summary") or ""
     return asked or f"Do you approve the plan?\n{plan}".strip()
+
+
+def ended_turn(turn_id: str | None) -> str:
+    """Return the entry for a turn in `Session.completed`."""
+    return f"turn {turn_id}"
 
 
 def ended_agent(agent_id: str | None) -> str:

@@ -17,6 +17,7 @@ from observers.hosts.engine.facts import (
     Exited,
     Fact,
     Outcome,
+    Uncounted,
     Unhooked,
     Usage,
     Verdict,
@@ -84,7 +85,7 @@ def _with_sort_times(
     """
     exits: list[Dated] = []
     cursor.agent_id = cursor.agent_id or owner or None
-    for fact in reader.facts(cursor):
+    for fact in _with_losses(reader.facts(cursor), cursor):
         if isinstance(fact, Usage):
             fact.at, fact.agent_id = cursor.at, fact.agent_id or cursor.agent_id
         time, dated = cursor.at or _FIRST, (cursor.at, cursor.agent_id, fact)
@@ -96,6 +97,18 @@ def _with_sort_times(
             exits.append(dated)
     for dated in exits:
         yield _LAST, dated
+
+
+def _with_losses(facts: Iterator[Fact], cursor: Cursor) -> Iterator[Fact]:
+    """Yield a reader's facts, with an `Uncounted` wherever damage may have cost tokens."""
+    for fact in facts:
+        if cursor.lost:
+            cursor.lost = False
+            yield Uncounted()
+        yield fact
+    if cursor.lost:
+        cursor.lost = False
+        yield Uncounted()
 
 
 def follow(session: Session, agent_id: str | None, path: str) -> None:
@@ -126,6 +139,8 @@ def catch_up(reader: Reader, session: Session, handled: Container[str]) -> None:
             continue
         if isinstance(fact, Outcome):
             session.outcomes[fact.subject] = fact
+        elif isinstance(fact, Uncounted):
+            session.unseen = True
         elif isinstance(fact, Unhooked):
             session.unhooked.append(Unhooked(fact.event, fact.fields, at, agent_id))
         elif isinstance(fact, Verdict) and at and not agent_id:

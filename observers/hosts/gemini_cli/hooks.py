@@ -16,6 +16,7 @@ from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Session, SubAgent
 from observers.hosts.engine.step import Step
+from observers.hosts.gemini_cli import hints
 from observers.util.values import as_text
 
 # What follows a command's output. It has one of the first two lines only if it failed.
@@ -56,11 +57,16 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
 
 
 def _before_agent(step: Step, payload: Payload) -> None:
-    turn = step.session.turn
+    turn, text = step.session.turn, payload.text("prompt")
+    typed, ended = hints.read(text or "") or (text, {})
+    for task_id in ended:
+        step.session.end_task(task_id)
     if turn and turn.stop:
         turn.stop = None
+    elif ended and not typed:
+        step.start_own_turn(None, next(reversed(ended)))
     else:
-        claude_dialect.prompt(step, payload)
+        common.prompt(step, typed)
     if _is_routed(step.envelope, step.session_as(GeminiSession).options):
         step.session.unseen = True
 

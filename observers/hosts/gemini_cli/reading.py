@@ -15,7 +15,7 @@ from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.lines import Count, Time
 from observers.hosts.engine.payload import Payload
-from observers.hosts.gemini_cli import HOST, hooks
+from observers.hosts.gemini_cli import HOST, hints, hooks
 
 _CWD = re.compile(r"(?:working in the directory: |Workspace Directories:\W*- )(.+)")
 _SUMMARY = ("<state_snapshot>", "<scratchpad>")
@@ -23,12 +23,6 @@ _SUMMARY = ("<state_snapshot>", "<scratchpad>")
 _NUDGES = ("System: Please continue.", "System: Potential loop detected", "[System: ")
 #: It also sends this, which a user may type too, but not so soon after an answer.
 _CONTINUE, _TOO_SOON = "Please continue.", timedelta(seconds=5)
-_HINT = re.compile(r"(?s)User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>")
-#: The report of a background command is sent as if it were the user's hint.
-_REPORT = re.compile(
-    r"(?s)(?:<output>\s*)?\[Background command completed (successfully)?"
-    r".*?background-(\d+)\.log\](?:.*?</output>)?"
-)
 _BACKGROUNDED = re.compile(
     r"(?:<untrusted_context>\n)?Command (?:moved to|is running in) background\W+PID: (\d+)"
 )
@@ -160,11 +154,10 @@ def _is_nudge(text: str, before: datetime | None, cursor: Cursor) -> bool:
 
 def _prompt(message: _Row, text: str, cursor: Cursor) -> Iterator[Fact]:
     """Start a turn, unless the text goes to the model with a tool's result."""
-    hint = _HINT.match(text)
-    typed = _REPORT.sub("", hint[1]).strip() if hint else text
-    task_id = None
-    for succeeded, task_id in _REPORT.findall(hint[1]) if hint else ():
-        yield f.TaskEnded(task_id, "ok" if succeeded else "error")
+    hint = hints.read(text)
+    typed, ended = hint or (text, {})
+    yield from (f.TaskEnded(*task) for task in ended.items())
+    task_id = next(reversed(ended), None)
     parts = message.content if isinstance(message.content, list) else []
     if hint and any(isinstance(part, _Part) and part.function_response for part in parts):
         yield f.Message(typed, message.id)

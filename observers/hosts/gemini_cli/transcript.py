@@ -12,10 +12,9 @@ from observers.util import files
 
 
 def _facts(cursor: Cursor) -> Iterator[Fact]:
-    from observers.hosts.engine import lines
     from observers.hosts.gemini_cli import reading
 
-    return lines.with_losses(reading.facts(cursor), cursor)
+    return reading.facts(cursor)
 
 
 def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:

@@ -63,22 +63,9 @@ def _stop(step: Step, payload: Payload) -> None:
         if status:
             background.end_task(step, task.name("id"), status)
     turn_id = payload.name("prompt_id")
-    if turn_id and step.agent_id is None:
-        if step.session.tasks:  # The row of a task's report may be saved after this.
-            _start_own_turn(step, turn_id, None)
-        step.session.complete(turn_id)
+    if turn_id and step.session.tasks:  # The row of a task's report may be saved after this.
+        background.start_unannounced_turn(step, turn_id)
     claude_dialect.HANDLERS["Stop"](step, payload)
-
-
-def _own_prompt(step: Step, row: Payload) -> None:
-    if step.at:
-        _start_own_turn(step, row.name("turn_id"), row.name("task_id"))
-
-
-def _start_own_turn(step: Step, turn_id: str | None, task_id: str | None) -> None:
-    if not step.session.turn and turn_id not in step.session.completed:
-        step.start_own_turn(turn_id, task_id)
-        step.session.unseen = True
 
 
 def _expansion(step: Step, payload: Payload) -> None:
@@ -209,6 +196,6 @@ HANDLERS: dict[str, Handler] = {
 ROW_HANDLERS: dict[str, Handler] = {
     "model": common.model_answered,
     "Message": common.message_row,
-    "OwnPrompt": _own_prompt,
+    "OwnPrompt": background.own_prompt_row,
     "TaskEnded": background.task_ended_row,
 }
