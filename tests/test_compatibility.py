@@ -67,7 +67,10 @@ HARNESS = {
 LATER_FIELDS = {
     "SessionStart": "user machine branch",
     "SessionRestore": "user machine branch",
-    "AfterConversationTurn": "cost_usd partial",
+    "BeforeConversationTurn": "origin",
+    "AfterConversationTurn": "cost_usd partial origin background_tasks",
+    "PermissionRequested": "asks",
+    "PermissionResolved": "asks",
     "AfterModelCall": "cache_write_1h_tokens web_searches tier region host_cost_usd"
     " cost_usd partial",
 }

@@ -114,6 +114,7 @@ STORY: dict[type[Event], _Fields] = {
         "input_tokens": 38_950,
         "output_tokens": 712,
         "cost_usd": 0.0315,
+        "background_tasks": 0,
     },
     e.BeforeCheckpoint: _CHECKPOINT,
     e.AfterCheckpoint: {**_CHECKPOINT, "duration_ms": 140.0},

@@ -90,6 +90,10 @@ def test_the_report_and_otlp_agree_on_a_real_recording(project, file):
     totals, page = summarize()["totals"], rows()
     by_id = {span.span_id: span for span in spans_of(*events) if kind_of(span)}
     kinds = Counter(map(kind_of, by_id.values()))
+    # A report counts the agent's own turns with the user's.
+    kinds["turn"] -= sum(
+        isinstance(x, e.BeforeConversationTurn) and x.origin == "agent" for x in events
+    )
     assert kinds["turn"] > 0
     assert {kind: totals[name] for kind, name in COUNTS.items()} == {k: kinds[k] for k in COUNTS}
 

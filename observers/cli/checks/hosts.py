@@ -132,7 +132,7 @@ def _hook_fault(layout: Layout, host: Host, file: SettingsFile) -> tuple[Level, 
     if file.ours & replaced.keys():
         return "note", "the hook's command is from an earlier release, and lacks its fixes"
     if missing:
-        return "note", f"the hooks are from an earlier release, and lack: {', '.join(missing)}"
+        return "note", f"no hook is installed for these events, which are new: {', '.join(missing)}"
     if isinstance(host.settings.hook_format, OwnFile) and file.text != file.with_hooks(wanted):
         return "note", f"{file.path} has been edited, or is from an earlier release"
     return None

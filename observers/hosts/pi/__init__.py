@@ -57,7 +57,7 @@ HOST = Host(
         """AppStartup AppShutdown SessionStart SessionRestore BeforeSessionEnd SessionEnd
         BeforeConversationTurn AfterConversationTurn AgentError BeforeToolExecution
         AfterToolExecution ToolError AfterFileEdit AfterModelCall ModelSwitch BeforeCompaction
-        AfterCompaction PermissionRequested"""
+        AfterCompaction PermissionRequested PermissionResolved"""
     ),
-    inferred=names("AppCrash SkillInvoked PermissionResolved"),
+    inferred=names("AppCrash SkillInvoked"),
 )
