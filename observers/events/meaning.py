@@ -1,16 +1,53 @@
 """Values derived from events' fields, shared by system skills and reports."""
 
 import json
+import os
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
+
+from observers.util.folders import is_local
 
 #: The arguments that say what a call acts on, in order of preference.
 _TARGETS = ("file_path", "notebook_path", "command", "cmd", "url", "pattern", "path", "query")
 _PATCHED_FILE = re.compile(r"\*\*\* Begin Patch\n\*\*\* \w+ File: (.+)")
+#: The usual names of the arguments that hold a shell's command, a file's path, and a patch.
+_COMMANDS = ("command", "cmd")
+_PATHS = ("file_path", "filePath", "notebook_path", "absolute_path", "path")
+_PATCHES = ("command", "patchText", "patch", "input", "value")
+_PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
 _MAX_CHARS = 1000
 #: A score that is within this many points of the session's first is steady.
 _STEADY_POINTS = 2
+
+
+def command_of(tool_kind: str | None, arguments: Mapping[str, Any]) -> str | None:
+    """Return a shell call's command line."""
+    for name in _COMMANDS if tool_kind == "shell" else ():
+        value = arguments.get(name)
+        if isinstance(value, str):
+            return value
+        if isinstance(value, list | tuple) and value:
+            return shlex.join(map(str, value))
+    return None
+
+
+def paths_of(tool_kind: str | None, arguments: Mapping[str, Any], cwd: str | None) -> list[str]:
+    """Return the paths that a call to read or edit names, made absolute against `cwd`."""
+    if tool_kind not in ("read", "edit"):
+        return []
+    named = [arguments.get(name) for name in _PATHS]
+    for patch in map(arguments.get, _PATCHES):
+        if isinstance(patch, str) and patch.lstrip().startswith("*** Begin Patch"):
+            named += _PATCHED.findall(patch)
+    paths = (absolute_path(cwd, path) for path in named if path and isinstance(path, str))
+    return list(dict.fromkeys(paths))
+
+
+def absolute_path(cwd: str | None, path: str) -> str:
+    """Return `path` made absolute. Under a `cwd` of another system, it stays as it is."""
+    return os.path.normpath(os.path.join(cwd, path)) if cwd and is_local(cwd) else path
 
 
 def target_of(arguments: Mapping[str, Any]) -> str:

@@ -78,7 +78,7 @@ COMPLETION = {
 #: The fields that hold what the user and the agent said and did, as opposed to when and how.
 CONTENT_FIELDS = frozenset(
     {"arguments", "result", "prompt", "response", "messages", "tool_calls", "content"}
-    | {"config", "metadata", "error", "traceback"}
+    | {"config", "metadata", "error", "traceback", "command", "paths", "output", "diff"}
 )
 
 _IGNORED = str.maketrans("", "", "_-: ")

@@ -17,9 +17,9 @@ Asks = Literal["permission", "question"]
 _BOUNDS = msgspec.Meta(ge=-(2**63), le=2**63 - 1)
 _Count = Annotated[int, _BOUNDS]
 _Time = Annotated[float, _BOUNDS]
-_Dollars = Annotated[float, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=2**63 - 1)]
 #: The types of the fields that never hold free text, and so need no redaction.
-NON_TEXT_TYPES = (Status, Origin, Asks, bool, _Count | None, _Time | None, _Dollars | None)
+NON_TEXT_TYPES = (Status, Origin, Asks, bool, _Count | None, _Time | None, _Amount | None)
 
 _NO_KEYS: Mapping[str, Any] = FrozenDict()
 _NO_ITEMS: Sequence[Any] = FrozenList()
@@ -38,6 +38,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     turn_id: str | None = None
     agent_id: str | None = None
     inferred: bool = False
+    secrets: Sequence[str] = _NO_ITEMS
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ != __name__:
@@ -88,6 +89,8 @@ class _Tool(Event, frozen=True, kw_only=True):
     tool_kind: str | None = None
     call_id: str | None = None
     arguments: Mapping[str, Any] = _NO_KEYS
+    command: str | None = None
+    paths: Sequence[str] = _NO_ITEMS
 
 
 class _SubAgent(Event, frozen=True, kw_only=True):
@@ -115,6 +118,8 @@ class _Permission(Event, frozen=True, kw_only=True):
     tool_name: str | None = None
     call_id: str | None = None
     arguments: Mapping[str, Any] = _NO_KEYS
+    command: str | None = None
+    paths: Sequence[str] = _NO_ITEMS
 
 
 class _Checkpoint(Event, frozen=True, kw_only=True):
@@ -178,7 +183,7 @@ class AfterConversationTurn(_Turn, frozen=True, kw_only=True):
     iterations: _Count | None = None
     input_tokens: _Count | None = None
     output_tokens: _Count | None = None
-    cost_usd: _Dollars | None = None
+    cost_usd: _Amount | None = None
     partial: bool = False
     background_tasks: _Count | None = None
 
@@ -225,9 +230,11 @@ class AfterModelCall(_ModelCall, frozen=True, kw_only=True):
     web_searches: _Count | None = None
     tier: str | None = None
     region: str | None = None
-    host_cost_usd: _Dollars | None = None
-    cost_usd: _Dollars | None = None
+    host_cost_usd: _Amount | None = None
+    cost_usd: _Amount | None = None
     partial: bool = False
+    context_window: _Count | None = None
+    plan_percent: _Amount | None = None
 
 
 class ModelSwitch(Event, frozen=True, kw_only=True):
@@ -248,6 +255,8 @@ class AfterToolExecution(_Tool, frozen=True, kw_only=True):
     error: str | None = None
     duration_ms: _Time | None = None
     result: Any = None
+    output: str | None = None
+    exit_code: _Count | None = None
 
 
 class ToolError(_Tool, frozen=True, kw_only=True):
@@ -257,6 +266,8 @@ class ToolError(_Tool, frozen=True, kw_only=True):
     error_type: str | None = None
     traceback: str | None = None
     iteration: _Count | None = None
+    output: str | None = None
+    exit_code: _Count | None = None
 
 
 class AfterFileEdit(Event, frozen=True, kw_only=True):
@@ -265,6 +276,7 @@ class AfterFileEdit(Event, frozen=True, kw_only=True):
     path: str
     tool_name: str | None = None
     call_id: str | None = None
+    diff: str | None = None
 
 
 class BeforeSubAgentExecution(_SubAgent, frozen=True, kw_only=True):
