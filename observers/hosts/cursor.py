@@ -63,8 +63,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
     error, took = shared.exit_error(code), payload.count("duration")
     step.end_call(call, "error" if code else "ok", result=result, error=error, duration_ms=took)
     if call.tool_kind == "edit":
-        arguments = Payload(call.arguments)
-        common.file_edited(step, call, arguments.text("file_path") or arguments.text("path"))
+        common.file_edited(step, call)
 
 
 def _tool_failed(step: Step, payload: Payload) -> None:

@@ -2,7 +2,7 @@
 
 import os
 
-from observers.hosts.claude_code import hooks, own_state, plugins, transcript, unrun
+from observers.hosts.claude_code import hooks, own_state, plugins, results, transcript, unrun
 from observers.hosts.engine import claude_dialect, obstacles
 from observers.hosts.engine.hook_files import Merged
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
@@ -100,6 +100,7 @@ HOST = Host(
         agent="Agent Task",
         skill="Skill",
     ),
+    output=results.output,
     questions=names("AskUserQuestion ExitPlanMode"),
     added_context=r"(?ms)^<(ide_\w+|system-reminder|browser_instruction)>.*?</\1>",
     reader=transcript.READER,

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts.claude_code import turns
+from observers.hosts.claude_code import results, turns
 from observers.hosts.engine import background, claude_dialect, common
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload
@@ -21,7 +21,13 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
         path = f"{path.removesuffix('.jsonl')}/subagents/agent-{base.agent_id}.jsonl"
     # When it switches to another session, it writes this one's total after the hook.
     switches = base.event == "SessionEnd" and payload.get("reason") in ("clear", "resume")
-    return replace(base, turn_id=payload.name("prompt_id"), transcript=path, precedes_rows=switches)
+    return replace(
+        base,
+        turn_id=payload.name("prompt_id"),
+        context_window=payload["context_window"].count("context_window_size"),
+        transcript=path,
+        precedes_rows=switches,
+    )
 
 
 def _after_tool(step: Step, payload: Payload) -> None:
@@ -34,8 +40,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
     step.end_call(call, status, result=payload.get("tool_response"), duration_ms=took)
     arguments = Payload(call.arguments)
     if call.tool_kind == "edit":
-        path = arguments.text("file_path") or arguments.text("notebook_path")
-        common.file_edited(step, call, path)
+        common.file_edited(step, call, results.diff(payload["tool_response"]))
     elif call.tool_kind == "skill":
         common.skill_used(step, arguments.name("skill"))
     elif call.tool_name in ("TaskStop", "KillShell"):

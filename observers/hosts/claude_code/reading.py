@@ -11,9 +11,10 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from observers.events import Status
-from observers.hosts.claude_code import tasks
+from observers.hosts.claude_code import results, tasks
 from observers.hosts.claude_code.ledger import Inherited, Total
 from observers.hosts.claude_code.rows import (
+    EDIT,
     MESSAGE,
     PROGRESS,
     ROW,
@@ -26,12 +27,10 @@ from observers.hosts.claude_code.unrun import Cause, Failed
 from observers.hosts.engine import facts as f
 from observers.hosts.engine import lines
 from observers.hosts.engine.background import NOTIFICATION, notified_task
-from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.payload import Payload, parse
 from observers.hosts.engine.transcript import elapsed
 
-_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _NOT_TYPED = ("<local-command-", "<bash-", "<user-memory-input>")
 #: How a prompt that is not the user's begins, and the kinds of `origin` that it may have.
 _OWN_ORIGINS = ("task-notification", "auto-continuation", "coordinator", "peer", "channel")
@@ -57,6 +56,7 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         if row.type == "api-request" and row.timestamp:
             latest = list(memory.get("sent", {}).items())[-3:]
             memory["sent"] = {**dict(latest), str(row.id): row.timestamp.timestamp()}
+            memory["long context"] = b'"context-1m' in bytes(row.params)
         elif row.type == "cost-state":
             yield from _end_of_copy(cursor)
             yield f.Exited() if row.model_usage is None else row.total()
@@ -219,8 +219,10 @@ def _is_own(text: str, origin: Any) -> bool:
 
 def _user(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
     blocks = [] if isinstance(message.content, str) else message.content
-    if results := [block for block in blocks if block.type == "tool_result"]:
-        for block in results:
+    cursor.memory[f"asked {cursor.agent_id}"] = cursor.at and cursor.at.timestamp()
+    answers = [block for block in blocks if block.type == "tool_result"]
+    if answers:
+        for block in answers:
             returned = _returned(row, block)
             yield returned
             if not block.is_error:
@@ -283,17 +285,38 @@ def _returned(row: ClaudeRow, block: ContentBlock) -> f.Returned:
             with suppress(ValueError):
                 detail = parse(bytes(row.tool_use_result))
         cut_short = isinstance(detail, dict) and detail.get("interrupted") is True
-        return f.Returned(call_id, "interrupted" if cut_short else "ok", None, detail or content)
+        status: Status = "interrupted" if cut_short else "ok"
+        return f.Returned(call_id, status, None, detail or content, _diff(row, detail))
     answer = str(content or "")
     invalid = answer.startswith("<tool_use_error>")
     error = answer.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
-    status: Status = "error"
+    status = "error"
     if _INTERRUPTED in error[-100:] or row.tool_call_ended == "stopped_during_run":
         status = "interrupted"
     elif row.tool_denial_kind or _REFUSED.match(error):
         status = "denied"
     cause: Cause | None = "user" if error.startswith(_STOPPED) else "invalid" if invalid else None
     return Failed(call_id, status, error or None, cause=cause)
+
+
+def _diff(row: ClaudeRow, detail: Any) -> str | None:
+    """Return the hunks of an edit. A large result is parsed only if it is an edit's."""
+    if detail is None and row.tool_use_result:
+        with suppress(ValueError, RecursionError):
+            EDIT.decode(row.tool_use_result)
+            detail = parse(bytes(row.tool_use_result))
+    return results.diff(Payload(detail))
+
+
+def _request_so_far(message: Message, text: str, cursor: Cursor) -> tuple[float | None, str]:
+    """Return when a request was made, and the text of its answer, which has a row for each part."""
+    memory, key = cursor.memory, f"request {cursor.agent_id}"
+    request_id, asked, said = memory.get(key) or (None, None, "")
+    if request_id != message.id:
+        asked, said = memory.pop(f"asked {cursor.agent_id}", None), ""
+    said = f"{said}\n{text}" if said and text else said or text
+    memory[key] = [message.id, asked, said]
+    return asked, said
 
 
 def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fact]:
@@ -313,11 +336,14 @@ def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fac
     skill = memory.pop("skill", None)
     if skill and skill == row.attribution_skill:
         yield f.SkillUsed(skill)
-    tokens = message.usage
+    tokens, text = message.usage, _text(message)
     if message.id and tokens:
+        asked, said = _request_so_far(message, text, cursor)
         usage = tokens.usage(message.id, message.model, cursor.turn_id)
         usage.partial = message.stop_reason is None
-        usage.duration_ms = elapsed(memory.get("sent", {}).get(row.request_ref), cursor)
+        usage.duration_ms = elapsed(memory.get("sent", {}).get(row.request_ref, asked), cursor)
+        usage.response = said or None
+        usage.context_window = 1_000_000 if memory.get("long context") else None
         yield usage
         for number, extra in enumerate(tokens.iterations or ()):
             if extra.kind == "advisor_message":
@@ -326,7 +352,7 @@ def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fac
                 )
     else:
         yield f.Uncounted()
-    if text := _text(message):
+    if text:
         yield f.Answer(text, last=message.stop_reason not in (None, "tool_use", "pause_turn"))
     for block in () if isinstance(message.content, str) else message.content:
         if block.type == "tool_use" and block.id:
@@ -334,17 +360,13 @@ def _assistant(row: ClaudeRow, message: Message, cursor: Cursor) -> Iterator[Fac
 
 
 def _called(call_id: str, name: str, arguments: Payload, cwd: str | None) -> f.Called:
-    call = f.Called(call_id=call_id, name=name, arguments=dict(arguments.data))
+    call = f.Called(call_id=call_id, name=name, arguments=dict(arguments.data), cwd=cwd)
     if name.startswith("mcp__"):
         call.server = name.split("__")[1]
     elif name == "Skill":
         skill = arguments.name("skill") or arguments.name("command")
         if skill:
             call.skills[skill] = None
-    elif name in _EDITORS:
-        path = arguments.text("file_path") or arguments.text("notebook_path")
-        if path:
-            call.edits.append(edited_path(cwd, path))
     return call
 
 

@@ -149,6 +149,7 @@ class ClaudeRow(Struct, rename="camel"):
     #: On an answer, the `id` of its `api-request` row.
     request_ref: str | None = None
     id: Any = None
+    params: Raw = Raw()
     hook_additional_context: Any = None
     prevented_continuation: bool | None = None
     attribution_skill: str | None = None
@@ -188,5 +189,14 @@ class Progress(Struct, rename="camel"):
 
 
 PROGRESS = json.Decoder(Progress, strict=False)
+
+
+class _Edit(Struct, rename="camel"):
+    """The `toolUseResult` of an edit. Any other lacks `structuredPatch`, and does not decode."""
+
+    structured_patch: Raw
+
+
+EDIT = json.Decoder(_Edit)
 ROW = json.Decoder(ClaudeRow, strict=False)
 MESSAGE = json.Decoder(Message, strict=False)

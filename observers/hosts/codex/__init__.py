@@ -91,6 +91,7 @@ HOST = Host(
     ),
     reader=transcript.READER,
     row_handlers=hooks.ROW_HANDLERS,
+    output=hooks.output,
     questions=names("request_user_input"),
     added_context=r"(?s)\A\s*#.*\n## My request for Codex:"
     r"|\A\s*# (?:Context from my|Files mentioned).*\n## My request:",

@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from msgspec import field
 
-from observers.hosts.engine import background, claude_dialect, common
+from observers.events.meaning import absolute_path
+from observers.hosts.engine import background, claude_dialect, common, edits, outputs
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Payload
@@ -18,7 +20,9 @@ from observers.hosts.engine.step import Step
 _EXIT_CODE = r"Exit code: (-?\d{1,9})\n"
 _CODE = r"(?s)```.*?```|`[^`\n]*`"
 _MENTION = r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])"
-_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
+_ADDED = r"(?m)^\*\*\* Add File: (.+?)\r?\n((?:\+.*\n)*)"
+#: The lines that come before a tool's own output.
+_HEADING = r"(?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total output).*\n)+Output:\n?"
 _READER = r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$"
 
 
@@ -88,8 +92,9 @@ def _after_tool(step: Step, payload: Payload) -> None:
     step.end_call(call, outcome.status, error=outcome.error, result=payload.get("tool_response"))
     command = Payload(call.arguments).text("command") or ""
     if call.tool_kind == "edit" and outcome.status == "ok":
-        for path in patched_paths(command):
-            common.file_edited(step, call, path)
+        step.edited(
+            call, outcome.diffs or dict.fromkeys(step.paths_of(call)) | _added(call, command)
+        )
     elif call.tool_kind == "shell" and outcome.status != "error":
         for folder in skills_read(command, payload.text("cwd")):
             _use_skill(step, folder.name, str(folder))
@@ -126,9 +131,18 @@ def _titled(step: Step, row: Payload) -> None:
     step.session.unseen = True
 
 
-def patched_paths(patch: str) -> list[str]:
-    """Return the paths that a patch changes."""
-    return list(dict.fromkeys(re.findall(_PATCHED, patch)))
+def output(kind: str, result: Any, error: str | None) -> outputs.Output:
+    text, code, _ = outputs.plain(kind, result, error)
+    heading = re.match(_HEADING, text or "")
+    return outputs.Output(text[heading.end() :] if text and heading else text, code)
+
+
+def _added(call: Call, patch: str) -> dict[str, str | None]:
+    """Return the hunks of the files that a patch adds. Its changes have no line numbers."""
+    return {
+        absolute_path(call.cwd, path): edits.between("", re.sub(r"(?m)^\+", "", lines))
+        for path, lines in re.findall(_ADDED, patch)
+    }
 
 
 def skills_read(command: str, cwd: str | None) -> Iterator[Path]:

@@ -14,12 +14,12 @@ from msgspec.structs import asdict
 from observers.events import Status
 from observers.hosts.codex import forks, hooks, tasks
 from observers.hosts.codex.rows import BODY, ROW, Body, CodexPart, CodexTokens, Item
+from observers.hosts.engine import edits, lines, outputs
 from observers.hosts.engine import facts as f
-from observers.hosts.engine import lines
-from observers.hosts.engine.edits import edited_path, local_folder
 from observers.hosts.engine.facts import Called, Cursor, Fact, Outcome, Returned, Unhooked
 from observers.hosts.engine.payload import Payload, parse
 from observers.hosts.engine.transcript import elapsed
+from observers.util.folders import is_local
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
 _UNREAD = ("world_state", "compacted")
@@ -43,6 +43,8 @@ _OPENINGS: dict[str, Status] = {
 def facts(cursor: Cursor) -> Iterator[Fact]:
     """Yield the facts after `cursor`, except those that a fork copied from its parent."""
     memory = cursor.memory
+    #: A request's record comes before the row that says how much of the plan it has used.
+    recorded: f.Usage | None = None
     for row in lines.rows(cursor, ROW):
         bare = not row.payload
         body = row if bare or row.type in _UNREAD else lines.part(cursor, row.payload, BODY)
@@ -64,9 +66,13 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             yield from _answering(cursor)
             memory["recorded"] = True
             call_id = body.response_id or f"{body.turn_id}@{row.timestamp}"
-            usage = _usage(call_id, body.usage, body.model, body.turn_id, cursor)
-            usage.duration_ms = elapsed(memory.pop("asked", None), cursor)
-            yield usage
+            recorded = _request(call_id, body.usage, body.model, body.turn_id, cursor)
+            yield recorded
+        elif body.type == "token_count":
+            _note_limits(body, cursor)
+            if recorded:
+                recorded.plan_percent, recorded = memory.get("plan"), None
+            yield from _token_count(body, cursor)
         elif row.type == "turn_context":
             cursor.turn_id = body.turn_id or cursor.turn_id
             memory.update(model=body.model, cwd=body.cwd or memory.get("cwd"), context=True)
@@ -117,6 +123,8 @@ def _answering(cursor: Cursor) -> Iterator[Fact]:
     """The model is at work. If no message has started the turn, the agent gave it to itself."""
     memory = cursor.memory
     memory.pop("inherits", None)
+    asked = memory["request"][0] if "request" in memory else memory.pop("asked", None)
+    memory["request"] = [asked, elapsed(asked, cursor)]
     if memory.get("started") and cursor.turn_id and not _is_compacting(cursor):
         memory.update(started=False, said_in=None)
         now, began = cursor.at, memory.get("began")
@@ -134,6 +142,7 @@ def _message(body: Body, cursor: Cursor, *, bare: bool) -> Iterator[Fact]:
     if body.role == "assistant":
         yield from _answering(cursor)
         if not _is_compacting(cursor):
+            cursor.memory.setdefault("said", []).append(text)
             yield f.Answer(text, relayed=cursor.memory.pop("reviewed", False))
     elif body.role == "user" and text.startswith(tasks.NOTIFICATION):
         yield from tasks.in_notification(text)
@@ -168,11 +177,12 @@ def _prompt(text: str, row_type: str, cursor: Cursor) -> Iterator[Fact]:
 
 def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
     memory, item = cursor.memory, body.item
-    if body.type == "token_count":
-        yield from _token_count(body, cursor)
-    elif body.type == "task_started":
+    if body.type == "task_started":
+        memory["window"] = body.model_context_window
         # It may prove to be no turn, but a compaction or the user's own shell command.
         cursor.turn_id, memory["began"] = body.turn_id, cursor.at and cursor.at.isoformat()
+        memory.pop("request", None)
+        memory.pop("said", None)
         memory.update(started=True, recorded=False, root=body.root_turn_id, context=False)
     elif body.type == "user_message":
         yield from _prompt(str(body.message or ""), body.type, cursor)
@@ -220,7 +230,28 @@ def _token_count(body: Body, cursor: Cursor) -> Iterator[Fact]:
     repeated = total == before or inherited or memory.get("recorded")
     if not repeated and (last.input_tokens or last.output_tokens):
         moment = cursor.at.timestamp() if cursor.at else cursor.offset
-        yield _usage(f"{memory.get('thread')}@{moment}:{total}", last, None, None, cursor)
+        yield _request(f"{memory.get('thread')}@{moment}:{total}", last, None, None, cursor)
+
+
+def _note_limits(body: Body, cursor: Cursor) -> None:
+    if body.info and body.info.model_context_window:
+        cursor.memory["window"] = body.info.model_context_window
+    limits = Payload(body.rate_limits)
+    used = [limits[name].amount("used_percent") for name in limits.data]
+    known = [percent for percent in used if percent is not None]
+    if known:
+        cursor.memory["plan"] = max(known)
+
+
+def _request(
+    call_id: str, tokens: CodexTokens, model: str | None, turn_id: str | None, cursor: Cursor
+) -> f.Usage:
+    """Return the request that the rows since the last one have answered."""
+    memory, usage = cursor.memory, _usage(call_id, tokens, model, turn_id, cursor)
+    usage.duration_ms = memory.pop("request", [None, None])[1]
+    usage.response = "\n".join(memory.pop("said", ())) or None
+    usage.context_window, usage.plan_percent = memory.get("window"), memory.get("plan")
+    return usage
 
 
 def _key(tokens: CodexTokens | None) -> str:
@@ -269,7 +300,8 @@ def _called(body: Body, cursor: Cursor) -> Iterator[Fact]:
         if (body.namespace or "").startswith("mcp__"):
             name = f"{(body.namespace or '').removesuffix('__')}__{name}"
         server = name.split("__")[1] if name.startswith("mcp__") else None
-        yield Called(call_id=call_id, name=name, arguments=arguments, server=server)
+        cwd = cursor.memory.get("cwd")
+        yield Called(call_id=call_id, name=name, arguments=arguments, server=server, cwd=cwd)
     cursor.memory["calls"] = [*cursor.memory.get("calls", [])[-63:], call_id]
 
 
@@ -280,14 +312,15 @@ def _command(call_id: str, command: Any, cursor: Cursor) -> Called:
             return _patch(call_id, words[1], cursor)
         command = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
     call = Called(call_id=call_id, name="Bash", arguments={"command": command})
-    for folder in hooks.skills_read(str(command), local_folder(cursor.memory.get("cwd"))):
+    cwd = cursor.memory.get("cwd")
+    for folder in hooks.skills_read(str(command), cwd if cwd and is_local(cwd) else None):
         call.skills[folder.name] = str(folder)
     return call
 
 
 def _patch(call_id: str, patch: str, cursor: Cursor) -> Called:
-    edits = [edited_path(cursor.memory.get("cwd"), path) for path in hooks.patched_paths(patch)]
-    return Called(call_id=call_id, name="apply_patch", arguments={"command": patch}, edits=edits)
+    cwd = cursor.memory.get("cwd")
+    return Called(call_id=call_id, name="apply_patch", arguments={"command": patch}, cwd=cwd)
 
 
 def _finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
@@ -302,16 +335,35 @@ def _finished(call_id: str, item: Item, cursor: Cursor) -> Iterator[Fact]:
         status = status or "ok"
     if status is None:
         return
-    yield Outcome(call_id, status, None if status == "ok" else error)
+    outcome = Outcome(call_id, status, None if status == "ok" else error, diffs=_diffs(item))
+    has_call = call_id in cursor.memory.get("calls", ())
+    ran_on = call_id in cursor.memory.get("processes", {}).values()
+    if item.aggregated_output and (ran_on or not has_call) and item.source != "user_shell":
+        outcome.output = outputs.text_of(parse(bytes(item.aggregated_output)))
+    yield outcome
     yield from tasks.in_outcome(call_id, status, cursor)
-    if call_id in cursor.memory.get("calls", ()) or item.source == "user_shell":
+    if has_call or item.source == "user_shell":
         return
     if item.command:
         yield _command(call_id, item.command, cursor)
         yield Returned(call_id, status)
     elif isinstance(item.changes, dict):
-        yield Called(call_id=call_id, name="apply_patch", arguments={}, edits=list(item.changes))
+        yield Called(call_id=call_id, name="apply_patch", arguments={})
         yield Returned(call_id, status)
+
+
+def _diffs(item: Item) -> dict[str, str | None]:
+    diffs, changes = {}, Payload(item.changes)
+    for path in changes.data:
+        change = changes[path]
+        if change.get("type") == "add":
+            diffs[path] = edits.between("", change.text("content"))
+        elif change.get("type") == "delete":
+            diffs[path] = edits.between(change.text("content"), "")
+        else:
+            diffs[path] = None
+            diffs[change.text("move_path") or path] = edits.of_diff(change.text("unified_diff"))
+    return diffs
 
 
 def _returned(body: Body, cursor: Cursor) -> Iterator[Fact]:

@@ -17,6 +17,7 @@ class CodexTokens(Struct):
 class _Counts(Struct):
     total_token_usage: CodexTokens | None = None
     last_token_usage: CodexTokens | None = None
+    model_context_window: Count | None = None
 
 
 class _TurnSettings(Struct):
@@ -49,7 +50,8 @@ class Item(Struct):
     content: list[CodexPart] | str | None = None
     command: Any = None
     source: Any = None
-    changes: dict[str, Raw] | list[Raw] | None = None
+    changes: Any = None
+    aggregated_output: Raw = Raw()
 
 
 class Body(Item):
@@ -75,6 +77,8 @@ class Body(Item):
     token_usage: CodexTokens | None = None
     guardian: _Review | None = None
     info: _Counts | None = None
+    model_context_window: Count | None = None
+    rate_limits: Any = None
     role: str | None = None
     message: Any = None
     item: Item | None = None

@@ -75,6 +75,7 @@ HOST = Host(
     reader=Reader(facts=transcript.facts),
     row_handlers=hooks.ROW_HANDLERS,
     own_state=transcript.own_state,
+    output=hooks.output,
     questions=names("AskUserQuestion ask_user ExitPlanMode exit_plan_mode"),
     unannounced_forms=r"[\w.]+-",
     added_context=r"(?ms)^<(ide_selection|current_datetime|system_reminder)>.*?</\1>",

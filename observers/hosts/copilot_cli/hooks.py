@@ -2,12 +2,13 @@
 
 import re
 from datetime import UTC, datetime
+from typing import Any
 
 from msgspec.structs import replace
 
 from observers import events as e
 from observers.hosts.copilot_cli.transcript import fingerprint, usual_path
-from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine import claude_dialect, common, edits, outputs
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload
@@ -20,7 +21,7 @@ _TYPED_SKILL = r'The user explicitly invoked the "/([^"\n]+)" skill'
 _OWN_PROMPT = "<system_notification>"
 _SHELL_RUNS = r"<command (?!.*detached)[^<>]*shellId: ([^\s>]+)[^<>]*>\s*$"
 _SHELL_ENDED = r"\(shellId: ([^\s)]+)\) has |<shellId: (\S+) completed[^<>]*>\s*$"
-_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
+_SHELL_NOTE = r"\n?<(?:shellId|command|exited) ?[^<>]*>\s*$"
 
 
 class CopilotSession(Session, kw_only=True):
@@ -117,14 +118,30 @@ def _after_tool(step: Step, payload: Payload) -> None:
     error = failed[1] if failed else None
     step.end_call(call, "error" if failed else "ok", result=result, error=error)
     if call.tool_kind == "edit":
-        patch = arguments.text("value") or arguments.text("input") or ""
-        for path in re.findall(_PATCHED, patch) or [arguments.text("path")]:
-            common.file_edited(step, call, path)
+        _file_edited(step, call)
     elif call.tool_kind == "skill":
         common.skill_used(step, arguments.name("skill"))
     elif step.agent_id is None:
         _follow_shell(step, call, result or "")
     step.count_usage()
+
+
+def _file_edited(step: Step, call: Call) -> None:
+    """Only the call's row has the diff of a change, and it is saved after this hook."""
+    created, transcript = Payload(call.arguments).text("file_text"), step.session.cursors.get("")
+    if created is None and step.at and transcript and transcript.offset:
+        step.edited(call, {}, hold=str(fingerprint(call.arguments)))
+    else:
+        common.file_edited(step, call, edits.between("", created))
+
+
+def output(kind: str, result: Any, error: str | None) -> outputs.Output:
+    text, code, _ = outputs.plain(kind, result, error)
+    if kind != "shell" or not text:
+        return outputs.Output(text, code)
+    start, end = text[:-1000], text[-1000:]
+    running = end.rstrip().rpartition("<")[2].startswith("command ")
+    return outputs.Output(start + re.sub(_SHELL_NOTE, "", end), code, running)
 
 
 def _tool_failed(step: Step, payload: Payload) -> None:
@@ -205,7 +222,8 @@ def _failed(step: Step, row: Payload) -> None:
 
 def _compacted(step: Step, row: Payload) -> None:
     step.count_usage()
-    step.end_compaction("ok" if row.get("success") else "error")
+    before, after = row.count("preCompactionTokens"), row.count("postCompactionTokens")
+    step.end_compaction("ok" if row.get("success") else "error", before=before, after=after)
 
 
 def _prolonged(step: Step, row: Payload) -> None:
@@ -232,6 +250,7 @@ ROW_HANDLERS: dict[str, Handler] = {
     "abort": _aborted,
     "allowed": _allowed,
     "denied": _denied,
+    "edited": lambda step, row: step.release_edits(str(row.get("call")), row.get("diffs")),
     "model": common.model_answered,
     "prolonged": _prolonged,
     "session.compaction_complete": _compacted,

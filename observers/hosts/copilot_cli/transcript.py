@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from observers.hosts.engine import lines
+from observers.hosts.engine import edits, lines
 from observers.hosts.engine.facts import Cursor, Fact, Message, Unhooked, Usage, Verdict
 from observers.hosts.engine.host import OwnState
 from observers.hosts.engine.obstacles import read_settings
@@ -16,11 +17,12 @@ from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.state import Session
 
 _ROW = msgspec.json.Decoder()
+_CHANGED_PATH = r"(?m)^(?:\+\+\+ b|--- a)(?!/dev/null)(.+)\n(?:\+\+\+ b/dev/null\n)?@@"
 #: The rows that become `Unhooked` facts, each with the fields to keep.
 _UNHOOKED = {
     "abort": (),
     "session.error": ("message", "errorType"),
-    "session.compaction_complete": ("success", "error"),
+    "session.compaction_complete": ("success", "preCompactionTokens", "postCompactionTokens"),
     "subagent.failed": ("error",),
 }
 
@@ -78,6 +80,7 @@ def _usage(counts: Payload, row_id: str | None) -> Usage:
         output_tokens=counts.count("outputTokens"),
         cache_read_tokens=counts.count("cacheReadTokens"),
         cache_write_tokens=counts.count("cacheWriteTokens"),
+        context_window=counts.count("maxPromptTokens"),
     )
 
 
@@ -109,3 +112,20 @@ def _call(cursor: Cursor, kind: str, data: Payload) -> Iterator[Fact]:
         call, error = cursor.memory.pop(key, None), data["error"]
         if error.get("code") in ("denied", "rejected"):
             yield Unhooked("denied", {"call": call, "error": error.text("message")})
+        elif diffs := _diffs(data["result"].text("detailedContent") or ""):
+            yield Unhooked("edited", {"call": call, "diffs": diffs})
+
+
+def _diffs(text: str) -> dict[str, str]:
+    """Return the hunks of each file that a result changes. That of a read changes none."""
+    diffs = {}
+    for part in text.split("\ndiff --git ")[1:]:
+        path = re.search(_CHANGED_PATH, part)
+        hunks = edits.hunks_in(part.rstrip("\n"))
+        if path and any(line[:1] != " " for hunk in hunks for line in hunk.lines):
+            if hunks[-1].lines[-1:] == [" "]:
+                hunks[-1].lines.pop()  # It takes what follows the last newline for a line.
+            if "\n--- a/dev/null\n" in part:
+                hunks = [hunks[0]._replace(old_start=0)]
+            diffs[path[1]] = edits.of_hunks(hunks)
+    return diffs

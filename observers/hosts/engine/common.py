@@ -1,12 +1,15 @@
 """Translations that need only a payload's envelope, and so serve any host."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from observers import events as e
-from observers.hosts.engine.edits import edited_path
+from observers.events.meaning import command_of, paths_of
 from observers.hosts.engine.payload import Payload, ToolUse
 from observers.hosts.engine.state import Call
 from observers.hosts.engine.step import Step
+from observers.util.values import freeze
 
 
 def prompt(step: Step, text: str | None) -> None:
@@ -74,7 +77,10 @@ def ask_permission(step: Step) -> None:
     if call := _find_call(step, tool) or _find_call(step, replace(tool, call_id=None)):
         step.ask(call)
     else:
-        about = {"tool_name": tool.name, "arguments": tool.arguments}
+        kind = step.host.tool_kind(tool.name or "")
+        about: dict[str, Any] = {"tool_name": tool.name, "arguments": tool.arguments}
+        about["command"] = command_of(kind, tool.arguments)
+        about["paths"] = freeze(paths_of(kind, tool.arguments, step.envelope.cwd))
         step.emit(e.PermissionRequested, **about)
         step.emit(e.PermissionResolved, decision="unknown", inferred=True, **about)
 
@@ -83,6 +89,7 @@ def model_answered(step: Step, row: Payload) -> None:
     """Note the model of one of the main agent's answers, for a host with no hook for a switch."""
     if model := row.name("model"):
         step.use_model(model)
+        step.session.context_window = row.count("window")
 
 
 def skill_used(step: Step, name: str | None, path: str | None = None) -> None:
@@ -90,8 +97,7 @@ def skill_used(step: Step, name: str | None, path: str | None = None) -> None:
         step.use_skill(name, path)
 
 
-def file_edited(step: Step, call: Call, path: str | None) -> None:
-    if path:
-        path = edited_path(step.envelope.cwd, path)
-        about = {"tool_name": call.tool_name, "call_id": call.call_id, "agent_id": call.agent_id}
-        step.emit(e.AfterFileEdit, path=path, **about)
+def file_edited(step: Step, call: Call, hunks: str | None = None) -> None:
+    """Report a call's edit of the files that it names. `hunks` are known only if that is one."""
+    paths = step.paths_of(call)
+    step.edited(call, {paths[0]: hunks} if len(paths) == 1 else {})

@@ -36,6 +36,8 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     tier: str | None = None
     region: str | None = None
     host_cost_usd: float | None = None
+    context_window: int | None = None
+    plan_percent: float | None = None
     #: Whether the answer may still be streaming, so that the same request can come again.
     partial: bool = False
     #: Whether it is the difference between the host's own total and the requests that we saw.
@@ -60,6 +62,10 @@ class Outcome(Struct):
     subject: str
     status: Status
     error: str | None = None
+    #: A command's output, where the call's result does not have it all.
+    output: str | None = None
+    #: The hunks of each file that it has changed.
+    diffs: dict[str, str | None] = {}
 
 
 class Opened(Struct, kw_only=True):
@@ -139,8 +145,7 @@ class Called(Struct, kw_only=True):
     name: str
     arguments: dict[str, Any]
     server: str | None = None
-    #: The files that it has changed if it succeeds.
-    edits: list[str] = []
+    cwd: str | None = None
     #: The skills that it has used if it succeeds, each with its folder if that is known.
     skills: dict[str, str | None] = {}
 
@@ -152,6 +157,8 @@ class Returned(Struct):
     status: Status
     error: str | None = None
     result: Any = None
+    #: The hunks of the file that it has changed.
+    diff: str | None = None
 
 
 class Compacted(Struct, kw_only=True):

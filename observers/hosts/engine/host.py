@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from observers.events import Event
+from observers.hosts.engine import outputs
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.plugins import Plugins
 from observers.hosts.engine.setup import Settings
@@ -51,6 +52,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     tool_kinds: Mapping[str, str]
     #: The kinds of tool that ask a model and whose tokens the host does not report.
     uncounted: tuple[str, ...] = ()
+    #: Given a call's kind, result and error, returns what the tool gave.
+    output: Callable[[str, Any, str | None], outputs.Output] = outputs.plain
     #: The tools that ask the user a question, or to approve a plan.
     questions: frozenset[str] = frozenset()
     #: A pattern for how the names of MCP tools begin, if nothing says when they show a form.

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Event, Status
+from observers.hosts.engine import common
 from observers.hosts.engine import facts as f
 from observers.hosts.engine.host import Dialect
-from observers.hosts.engine.payload import ToolUse
+from observers.hosts.engine.payload import Envelope, ToolUse
 from observers.hosts.engine.state import Call, Session
 from observers.hosts.engine.step import Step
 
@@ -55,6 +56,10 @@ class EventBuilder:
         self._usage: dict[str, f.Usage] = {}
         self._calls: dict[str, f.Called] = {}
         self._outcomes: dict[str, f.Outcome] = {}
+        #: The size of each agent's context at its last request.
+        self._context_tokens: dict[str | None, int] = {}
+        #: The size that the host gave for a compaction, by the times of its events.
+        self._given_tokens: dict[datetime, int | None] = {}
         self._skills: set[tuple[str | None, str | None, str]] = set()
         #: These wait for the end of the open turn, since only a later row shows when that was.
         self._task_changes: list[tuple[datetime, f.TaskStarted | f.TaskEnded]] = []
@@ -162,7 +167,7 @@ class EventBuilder:
         if type(event) in (e.BeforeSubAgentExecution, e.AfterSubAgentExecution):
             return str(event.agent_id)
         if isinstance(event, _COMPACTIONS):
-            return f"{event.timestamp.timestamp()}:{event.tokens_before}"
+            return f"{event.timestamp.timestamp()}:{self._given_tokens[event.timestamp]}"
         if type(event) in (e.SessionStart, e.SessionRestore, e.BeforeSessionEnd, e.SessionEnd):
             return str(event.session_id)
         turn = self._row_ids.get(event.turn_id) or event.turn_id or event.session_id
@@ -280,6 +285,8 @@ class EventBuilder:
         if work := self._working(at, agent_id):
             usage.turn_id = work.turn_id
             work.counted |= bool(usage.input_tokens or usage.output_tokens)
+        if usage.input_tokens and not is_side_request:
+            self._context_tokens[agent_id] = usage.input_tokens + (usage.output_tokens or 0)
         if usage.model and usage.model != self.session.model and not (agent_id or is_side_request):
             self._step(at).use_model(usage.model)
 
@@ -302,7 +309,9 @@ class EventBuilder:
             arguments=called.arguments,
             server=called.server,
         )
-        self._step(at, agent_id).start_call(tool)
+        step = self._step(at, agent_id)
+        step.envelope = Envelope(event="", cwd=called.cwd)
+        step.start_call(tool)
 
     def _return(self, returned: f.Returned, at: datetime) -> None:
         call = self.session.calls.pop(returned.call_id)
@@ -318,14 +327,16 @@ class EventBuilder:
 
     def _end_call(self, call: Call, at: datetime, returned: f.Returned) -> None:
         self.session.calls[call.call_id], called = call, self._calls.pop(call.call_id)
-        outcome = self._outcomes.pop(call.call_id, returned)
-        step = self._step(at, call.agent_id)
+        known = self._outcomes.pop(call.call_id, None)
+        outcome, step = known or returned, self._step(at, call.agent_id)
+        if known:
+            self.session.outcomes[call.call_id] = known
         step.end_call(call, outcome.status, error=outcome.error, result=returned.result)
         if outcome.status == "ok":
-            for path in called.edits:
-                step.emit(
-                    e.AfterFileEdit, path=path, tool_name=call.tool_name, call_id=call.call_id
-                )
+            if known and known.diffs:
+                step.edited(call, known.diffs)
+            elif call.tool_kind == "edit":
+                common.file_edited(step, call, returned.diff)
             for name, folder in called.skills.items():
                 self._use_skill(name, folder, at, call.agent_id)
 
@@ -342,7 +353,9 @@ class EventBuilder:
             self._end_work(None)
         began = about.began(at)
         work = self._working(began, agent_id)
-        fields = {"trigger": about.trigger, "tokens_before": about.tokens_before}
+        self._given_tokens |= dict.fromkeys((began, at), about.tokens_before)
+        last_request = self._context_tokens.pop(agent_id, None)
+        fields = {"trigger": about.trigger, "tokens_before": about.tokens_before or last_request}
         fields["turn_id"] = work.turn_id if work else None
         self._step(began, agent_id).emit(e.BeforeCompaction, **fields)
         self._step(at, agent_id).emit(

@@ -101,6 +101,8 @@ class Envelope(Struct, frozen=True, kw_only=True):
     at: datetime | None = None
     #: The model that the agent is using.
     model: str | None = None
+    #: That model's limit in tokens.
+    context_window: int | None = None
     #: The path of the transcript of the agent or sub-agent that the payload is about.
     transcript: str | None = None
     #: Whether a session starts or is restored here.

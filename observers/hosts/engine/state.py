@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from observers.events.types import Origin
-from observers.hosts.engine.facts import Cursor, Fact, Outcome, Unhooked, Usage
+from observers.hosts.engine.facts import Compacted, Cursor, Fact, Outcome, Unhooked, Usage
 
 
 class Call(Struct, kw_only=True):
@@ -20,6 +20,8 @@ class Call(Struct, kw_only=True):
     turn_id: str | None
     agent_id: str | None
     started: datetime | None
+    #: The folder against which its paths are relative.
+    cwd: str | None = None
     #: Whether a permission request for it is open.
     asked: bool = False
     #: Whether its start event is held back, as the host mentions a call before it announces it.
@@ -91,6 +93,7 @@ class Compaction(Struct, kw_only=True):
     turn_id: str | None
     agent_id: str | None
     started: datetime | None
+    tokens_before: int | None = None
 
 
 class Session(Struct, kw_only=True):
@@ -102,6 +105,9 @@ class Session(Struct, kw_only=True):
     started: bool = False
     ended: bool = False
     model: str | None = None
+    #: That model's limit in tokens if the host has said, and how many its last request used.
+    context_window: int | None = None
+    context_tokens: int | None = None
     turn: Turn | None = None
     had_turn: bool = False
     #: Messages that the user has typed and that the agent has yet to take.
@@ -125,6 +131,10 @@ class Session(Struct, kw_only=True):
     #: The prompts of sub-agents that have yet to start.
     briefs: list[str] = []
     compaction: Compaction | None = None
+    #: The compactions that the transcript has, each with its time, until a hook reports them.
+    compacted: list[tuple[datetime, Compacted]] = []
+    #: The fields of each `AfterFileEdit` that waits for the row with its diff.
+    held_edits: dict[str, list[dict[str, Any]]] = {}
     #: Requests under way, for a host that announces them.
     requests: dict[str, Usage] = {}
     #: The MCP servers that have been called.

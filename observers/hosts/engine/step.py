@@ -1,6 +1,6 @@
 """The operations that handlers use to change a session and emit its events."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
@@ -8,16 +8,20 @@ from msgspec.structs import asdict, replace
 
 from observers import events as e
 from observers.events import Event, Status, build
-from observers.events.meaning import base_model
+from observers.events.meaning import absolute_path, base_model, command_of, paths_of
 from observers.events.types import Origin
-from observers.hosts.engine.facts import Usage
+from observers.hosts.engine import edits
+from observers.hosts.engine.facts import SideUsage, Usage
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
 from observers.hosts.engine.state import Call, Compaction, Dialog, Session, Stop, SubAgent, Turn
+from observers.util.values import FrozenList
 
 #: A hook's time is its spool file's mtime, and that clock can be this far behind.
 TICK = timedelta(milliseconds=10)
 _MILLISECOND = timedelta(milliseconds=1)
+#: How long after the hook for a compaction's end its row may be dated.
+_ROW_DELAY = timedelta(seconds=1)
 _NO_PAYLOAD = Envelope(event="")
 _Session = TypeVar("_Session", bound=Session)
 
@@ -174,6 +178,8 @@ class Step:
         if not session.had_turn and not inferred:
             self.start_turn(self.turn_id, None, inferred=True)
         self.count_usage(turn_over=True)
+        for key in list(session.held_edits):
+            self.release_edits(key, {})
         cut_short = status == "interrupted"
         calls = [call for call in self.calls_of(None) if not session.is_running(call.call_id)]
         self.abandon(calls, status if cut_short else "unknown", refused=not cut_short)
@@ -228,7 +234,12 @@ class Step:
             tool_kind=call.tool_kind,
             call_id=call.call_id,
             arguments=call.arguments,
+            command=command_of(call.tool_kind, call.arguments),
+            paths=self.paths_of(call),
         )
+
+    def paths_of(self, call: Call) -> FrozenList:
+        return FrozenList(paths_of(call.tool_kind, call.arguments, call.cwd))
 
     def start_call(self, tool: ToolUse, inferred: bool = False, *, held: bool = False) -> Call:
         """Start a call. If it is `held`, its start event waits for `announce` or for its end."""
@@ -242,6 +253,7 @@ class Step:
             turn_id=self.turn_id,
             agent_id=self.agent_id,
             started=None if inferred else self.at,
+            cwd=self.envelope.cwd,
             held=held,
         )
         self.session.calls[call.call_id] = call
@@ -290,7 +302,7 @@ class Step:
         del self.session.calls[call.call_id]
         self.session.end_task(call.call_id)
         self.session.complete(call.call_id)
-        self.session.outcomes.pop(call.call_id, None)
+        outcome = self.session.outcomes.pop(call.call_id, None)
         if call.tool_kind in self.host.uncounted and status != "denied":
             self.session.unseen = True
         start = self._start_event(call, inferred)
@@ -306,7 +318,37 @@ class Step:
             fields["duration_ms"] = self.since(call.started)
         # A sub-agent that we know only through this call cannot outlive it.
         self.end_agent(call.call_id, status, error=error, inferred=True)
+        if status != "denied":
+            whole = outcome.output if outcome else None
+            result = fields.get("result") if whole is None else whole
+            fields = self._output(call, status, result, error) | fields
         self._add(*build.completion(start, status, error=error, **fields))
+
+    def _output(self, call: Call, status: Status, result: Any, error: str | None) -> dict[str, Any]:
+        text, code, running = self.host.output(call.tool_kind, result, error)
+        if code is None and call.tool_kind == "shell" and status == "ok" and not running:
+            code = 0
+        # Some agents drop the last newline, so we do for all.
+        return {"output": text and text.rstrip("\n"), "exit_code": code}
+
+    def edited(self, call: Call, diffs: Mapping[str, str | None], *, hold: str = "") -> None:
+        """Emit an `AfterFileEdit` for each file in `diffs`, or else for each that the call names.
+
+        With `hold`, they wait under that key for `release_edits`, or for the end of the turn.
+        """
+        given = {absolute_path(call.cwd, path): hunks for path, hunks in diffs.items()}
+        about = {"tool_name": call.tool_name, "call_id": call.call_id, "agent_id": call.agent_id}
+        for path, hunks in (given or dict.fromkeys(self.paths_of(call))).items():
+            fields = {"path": path, "diff": edits.unified(path, hunks), **about}
+            if hold:
+                self.session.held_edits.setdefault(hold, []).append(fields)
+            else:
+                self.emit(e.AfterFileEdit, **fields)
+
+    def release_edits(self, key: str, diffs: Mapping[str, str | None]) -> None:
+        for fields in self.session.held_edits.pop(key, ()):
+            diff = edits.unified(fields["path"], diffs.get(fields["path"]))
+            self.emit(e.AfterFileEdit, **fields | {"diff": diff})
 
     def abandon(self, calls: Iterable[Call], status: Status, *, refused: bool) -> None:
         """End calls whose end the host won't report. If `refused`, one that asked was denied."""
@@ -378,31 +420,60 @@ class Step:
 
     # Compactions, model switches, skills and MCP servers
 
-    def start_compaction(self, trigger: str | None, inferred: bool = False) -> None:
+    def start_compaction(
+        self, trigger: str | None, inferred: bool = False, tokens: int | None = None
+    ) -> None:
+        """Start a compaction. Unless the host gives its `tokens`, they are the last request's."""
         self.end_compaction("unknown", inferred=True)
         if trigger == "manual":
             self.end_turn("unknown", inferred=True)
         started = None if inferred else self.at
+        self.count_usage()
+        tokens = tokens or (None if self.agent_id else self.session.context_tokens)
         self.session.compaction = Compaction(
-            trigger=trigger, turn_id=self.turn_id, agent_id=self.agent_id, started=started
+            trigger=trigger,
+            turn_id=self.turn_id,
+            agent_id=self.agent_id,
+            started=started,
+            tokens_before=tokens,
         )
-        self.emit(e.BeforeCompaction, trigger=trigger, inferred=inferred)
+        self.emit(e.BeforeCompaction, trigger=trigger, tokens_before=tokens, inferred=inferred)
 
-    def end_compaction(self, status: Status, *, inferred: bool = False) -> None:
-        if self.session.compaction is not None:
-            about, self.session.compaction = asdict(self.session.compaction), None
-            took = self.since(about.pop("started"))
-            about["duration_ms"] = None if inferred else took
-            self.emit(e.AfterCompaction, status=status, inferred=inferred, **about)
+    def end_compaction(
+        self,
+        status: Status,
+        *,
+        inferred: bool = False,
+        before: int | None = None,
+        after: int | None = None,
+    ) -> None:
+        session, compaction = self.session, self.session.compaction
+        if compaction is None:
+            return
+        about, session.compaction = asdict(compaction), None
+        started = about.pop("started")
+        for at, row in session.compacted:
+            if started and started - TICK <= at <= self.timestamp + _ROW_DELAY:
+                before, after = before or row.tokens_before, after or row.tokens_after
+        about |= {"tokens_before": before or compaction.tokens_before, "tokens_after": after}
+        about["duration_ms"] = None if inferred else self.since(started)
+        self.emit(e.AfterCompaction, status=status, inferred=inferred, **about)
+        if status == "ok" and compaction.agent_id is None:
+            session.context_tokens = after
 
     def note_model(self) -> None:
-        if self.envelope.model and self.agent_id is None:
-            self.use_model(self.envelope.model)
+        if self.agent_id is None:
+            if self.envelope.model:
+                self.use_model(self.envelope.model)
+            self.session.context_window = (
+                self.envelope.context_window or self.session.context_window
+            )
 
     def use_model(self, model: str, previous: str | None = None, inferred: bool = True) -> None:
         """Note the main agent's model. Emit `ModelSwitch` if it has changed."""
         known, self.session.model = self.session.model or previous, model
         if known and base_model(known) != base_model(model):
+            self.session.context_window = None
             self.emit(e.ModelSwitch, model=model, previous_model=known, inferred=inferred)
 
     def use_skill(self, name: str, path: str | None = None, scope: str | None = None) -> None:
@@ -424,8 +495,15 @@ class Step:
         about["event_id"] = event_id or self._next_id()
         about["model"] = usage.model or self.session.model or "unknown"
         about["provider"] = self.host.provider
+        session, turn = self.session, self.session.turn
+        if session.context_window and not (usage.context_window or usage.inferred):
+            same_model = base_model(about["model"]) == base_model(session.model or about["model"])
+            about["context_window"] = session.context_window if same_model else None
         self.emit(e.AfterModelCall, **about | fields)
-        turn = self.session.turn
+        if usage.input_tokens and not (
+            usage.agent_id or usage.inferred or type(usage) is SideUsage
+        ):
+            session.context_tokens = usage.input_tokens + (usage.output_tokens or 0)
         if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
             turn.requests += 1
             turn.response = usage.response

@@ -139,6 +139,8 @@ def catch_up(reader: Reader, session: Session, handled: Container[str]) -> None:
             continue
         if isinstance(fact, Outcome):
             session.outcomes[fact.subject] = fact
+        elif isinstance(fact, Compacted) and at:
+            session.compacted = [*session.compacted[-7:], (at, fact)]
         elif isinstance(fact, Uncounted):
             session.unseen = True
         elif isinstance(fact, Unhooked):

@@ -95,6 +95,7 @@ HOST = Host(
         skill="activate_skill",
     ),
     uncounted=("web",),
+    output=hooks.output,
     questions=names("ask_user exit_plan_mode"),
     added_context=r"(?s)--- Content from referenced \w+ ---.*|<hook_context>.*?</hook_context>",
     reader=transcript.READER,

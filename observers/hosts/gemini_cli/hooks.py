@@ -4,13 +4,14 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from msgspec import field
 from msgspec.structs import replace
 
 from observers import events as e
 from observers.events import Status
-from observers.hosts.engine import claude_dialect, common
+from observers.hosts.engine import claude_dialect, common, edits, outputs
 from observers.hosts.engine.facts import Usage
 from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.payload import Envelope, Payload
@@ -25,6 +26,8 @@ _TRAILER = (
     r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?\s*$"
 )
 _BACKGROUND = r"(?:<untrusted_context>\n)?Command .{0,30}background\W+PID: (\d{1,9})"
+_UNTRUSTED = r"(?s)<untrusted_context>\n(.*)\n</untrusted_context>\s*"
+_LAST_LINES = r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*\Z"
 _ENDED = r"Termination Reason: (\w+)"
 
 
@@ -105,7 +108,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
     error_type = response["error"].text("type")
     step.end_call(call, status, result=result, error=error, error_type=error_type)
     if status == "ok" and call.tool_kind == "edit":
-        common.file_edited(step, call, arguments.text("file_path"))
+        common.file_edited(step, call, edits.of_display(response["returnDisplay"]))
     elif status == "ok" and call.tool_kind == "skill":
         common.skill_used(step, arguments.name("name"))
     moved = re.match(_BACKGROUND, response.text("llmContent") or "")
@@ -217,6 +220,19 @@ def tool_outcome(kind: str, response: Payload) -> tuple[Status, str | None]:
         if ended and ended[1] != "GOAL":
             return "interrupted" if ended[1] == "ABORTED" else "error", ended[0]
     return "ok", None
+
+
+def output(kind: str, result: Any, error: str | None) -> outputs.Output:
+    text, code, _ = outputs.plain(kind, result, error)
+    wrapped = re.fullmatch(_UNTRUSTED, text or "")
+    text = wrapped[1] if wrapped else text
+    if kind != "shell" or not text:
+        return outputs.Output(text)
+    if not text.startswith("Output: "):
+        return outputs.Output(text, code, running=bool(re.match(_BACKGROUND, text)))
+    start, end = text[:-1000], re.sub(_LAST_LINES, "", text[-1000:])
+    text = (start + end).removeprefix("Output: ").removesuffix(f"\n{error}")
+    return outputs.Output("" if text == "(empty)" else text, code)
 
 
 def _is_routed(envelope: Envelope, options: list[str] | None) -> bool:

@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec import Raw, Struct, field, json
 
+from observers.hosts.engine import edits, lines
 from observers.hosts.engine import facts as f
-from observers.hosts.engine import lines
-from observers.hosts.engine.edits import edited_path
 from observers.hosts.engine.facts import Cursor, Fact
 from observers.hosts.engine.lines import Count, Time
 from observers.hosts.engine.payload import Payload
+from observers.hosts.engine.transcript import elapsed
 from observers.hosts.gemini_cli import HOST, hints, hooks
 
 _CWD = re.compile(r"(?:working in the directory: |Workspace Directories:\W*- )(.+)")
@@ -23,6 +23,7 @@ _SUMMARY = ("<state_snapshot>", "<scratchpad>")
 _NUDGES = ("System: Please continue.", "System: Potential loop detected", "[System: ")
 #: It also sends this, which a user may type too, but not so soon after an answer.
 _CONTINUE, _TOO_SOON = "Please continue.", timedelta(seconds=5)
+_MAX_DURATIONS = 256
 _BACKGROUNDED = re.compile(
     r"(?:<untrusted_context>\n)?Command (?:moved to|is running in) background\W+PID: (\d+)"
 )
@@ -49,6 +50,7 @@ class _Call(Struct, rename="camel"):
     status: str = ""
     timestamp: Time | None = None
     result: Any = None
+    result_display: Any = None
     agent_id: str | None = None
 
 
@@ -134,6 +136,11 @@ def _message(message: _Row, cursor: Cursor) -> Iterator[Fact]:
     elif message.type == "info" and text.startswith("Request cancelled"):
         yield f.Ended("interrupted")
     elif message.type == "gemini":
+        # A request is made at the last thing that happened before its first row.
+        durations = cursor.memory.setdefault("durations", {})
+        durations.setdefault(message.id, elapsed(before.timestamp() if before else None, cursor))
+        if len(durations) > _MAX_DURATIONS:
+            del durations[next(iter(durations))]
         if message.tokens:
             yield _usage(message, message.tokens, cursor)
         if text:
@@ -171,6 +178,8 @@ def _usage(message: _Row, tokens: _Tokens, cursor: Cursor) -> f.Usage:
         call_id=message.id,
         model=message.model,
         turn_id=cursor.turn_id,
+        duration_ms=cursor.memory.get("durations", {}).get(message.id),
+        response=message.text() or None,
         input_tokens=tokens.input + tokens.tool,
         output_tokens=tokens.output + tokens.thoughts,
         cache_read_tokens=tokens.cached,
@@ -180,10 +189,8 @@ def _usage(message: _Row, tokens: _Tokens, cursor: Cursor) -> f.Usage:
 def _called(call: _Call, cursor: Cursor) -> f.Called:
     arguments, kind = Payload(call.args), HOST.tool_kind(call.name)
     called = f.Called(call_id=call.id, name=call.name, arguments=dict(arguments.data))
-    path, name = arguments.text("file_path"), arguments.name("name")
-    if kind == "edit" and path:
-        called.edits.append(edited_path(cursor.memory.get("cwd"), path))
-    elif kind == "skill" and name:
+    called.cwd, name = cursor.memory.get("cwd"), arguments.name("name")
+    if kind == "skill" and name:
         called.skills[name] = None
     return called
 
@@ -200,9 +207,9 @@ def _returned(call: _Call, cursor: Cursor) -> Iterator[Fact]:
     output, error = response.get("output"), response.text("error")
     if call.status == "success":
         kind = HOST.tool_kind(call.name)
-        yield f.Returned(
-            call.id, *hooks.tool_outcome(kind, Payload({"llmContent": output})), output
-        )
+        outcome = hooks.tool_outcome(kind, Payload({"llmContent": output}))
+        diff = edits.of_display(Payload(call.result_display))
+        yield f.Returned(call.id, *outcome, output, diff)
         launched = _BACKGROUNDED.match(output) if isinstance(output, str) else None
         if launched:
             yield f.TaskStarted(launched[1], ends_unseen=True)

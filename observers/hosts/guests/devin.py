@@ -54,9 +54,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
         call, "error" if error else "ok", result=payload.get("tool_response"), error=error
     )
     if call.tool_kind == "edit" and not error:
-        arguments = Payload(call.arguments)
-        path = arguments.text("file_path") or arguments.text("notebook_path")
-        common.file_edited(step, call, path)
+        common.file_edited(step, call)
 
 
 _HANDLERS: dict[str, Handler] = {

@@ -102,7 +102,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
     )
     if call.tool_kind == "edit" and not error:
         path = result["EditsApplied"].text("absolute_path")
-        common.file_edited(step, call, path or Payload(call.arguments).text("file_path"))
+        step.edited(call, {path: None} if path else {})
 
 
 def _subagent_start(step: Step, payload: Payload) -> None:

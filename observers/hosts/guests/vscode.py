@@ -18,7 +18,6 @@ from observers.hosts.guests import shared
 
 _EXIT_CODE = r"(?m)^Command exited with code (\d{1,10})$"
 _SKIPPED = "The user chose to skip the tool call"
-_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
 _TOOL_KINDS = kinds(
     shell="run_in_terminal",
     read="read_file view_image",
@@ -78,10 +77,8 @@ def _after_tool(step: Step, payload: Payload) -> None:
     error = shared.exit_error(codes[-1]) if codes else None
     step.end_call(call, "error" if error else "ok", result=result, error=error)
     if call.tool_kind == "edit":
-        arguments = Payload(call.arguments)
-        paths = [edit.text("filePath") for edit in (arguments, *arguments.each("replacements"))]
-        for path in dict.fromkeys(paths + re.findall(_PATCHED, arguments.text("input") or "")):
-            common.file_edited(step, call, path)
+        paths = (edit.text("filePath") for edit in Payload(call.arguments).each("replacements"))
+        step.edited(call, dict.fromkeys(filter(None, paths)))
 
 
 _HANDLERS: dict[str, Handler] = {

@@ -43,6 +43,7 @@ HOST = Host(
         agent="task",
         skill="skill",
     ),
+    output=hooks.output,
     questions=names("question plan_exit"),
     server_words=names("serve web acp"),
     direct=names(

@@ -13,11 +13,11 @@ from msgspec import field
 
 from observers import events as e
 from observers.events import Status
-from observers.hosts.engine import common
+from observers.hosts.engine import common, edits, outputs
 from observers.hosts.engine.facts import Outcome, Usage
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
-from observers.hosts.engine.state import Session, SubAgent
+from observers.hosts.engine.state import Call, Session, SubAgent
 from observers.hosts.engine.step import Step
 
 #: The name for every event that we do not translate. Each release of OpenCode adds some.
@@ -25,6 +25,7 @@ OTHER = "other"
 # What follows the text of a skill that was run as a command.
 _SKILL = re.compile(r"^Base directory for this skill: (.+)\nRelative paths in this skill", re.M)
 _REFUSED = ("The user rejected permission", "The user has specified a rule")
+_SHELL_NOTE = r"\n*<(?:shell|bash)_metadata>[^<]*</\w+>\s*\Z"
 _REPORT = r'<task id="([^"]+)"'
 #: A shorter wait before it asks the model again is not worth the user's attention.
 _LONG_RETRY = timedelta(minutes=1)
@@ -286,11 +287,35 @@ def _after_tool(step: Step, payload: Payload) -> None:
     # A tool of an MCP server gives its `content`.
     step.end_call(call, status, error=error, result=output.get("output") or output.get("content"))
     if call.tool_kind == "edit":
-        patched = [f.text("movePath") or f.text("filePath") for f in details.each("files")]
-        for path in patched or [Payload(call.arguments).text("filePath")]:
-            common.file_edited(step, call, path)
+        _files_edited(step, call, payload)
     elif call.tool_kind == "skill":
         common.skill_used(step, Payload(call.arguments).name("name"), details.text("dir"))
+
+
+def _files_edited(step: Step, call: Call, payload: Payload) -> None:
+    """Prefer the texts that `plugin.js` has read, as OpenCode's own diffs drop indentation."""
+    details, texts = payload["output"]["metadata"], payload["texts"]
+    diffs = {}
+    for file in details.each("files"):
+        path = file.text("movePath") or file.text("filePath") or ""
+        diffs[path] = edits.of_diff(file.text("patch") or file.text("diff"))
+    created = Payload(call.arguments).text("content") if details.get("exists") is False else None
+    for path in () if diffs else step.paths_of(call)[:1]:
+        diffs[path] = edits.of_diff(details.text("diff")) or edits.between("", created)
+    for path in diffs.keys() & texts.data.keys():
+        exact = edits.between(texts[path].text("before"), texts[path].text("after"))
+        diffs[path] = diffs[path] if exact is None else exact
+    step.edited(call, {path: hunks for path, hunks in diffs.items() if path})
+
+
+def output(kind: str, result: Any, error: str | None) -> outputs.Output:
+    text, code, _ = outputs.plain(kind, result, error)
+    if kind == "shell" and text:
+        text = re.sub(_SHELL_NOTE, "", text)
+        text = "" if text == "(no output)" else text
+    elif kind == "read" and text and "<content>" in text:
+        text = outputs.without_line_numbers(text, ": ")
+    return outputs.Output(text, code)
 
 
 def _shell_outcome(output: Payload) -> tuple[Status, str | None]:

@@ -14,6 +14,23 @@ export default async (plugin) => {
   const subAgents = new Set();
   const busy = new Set();
   const retrying = new Set();
+  // For each edit that is under way, its file and what that held.
+  const editing = new Map();
+
+  // Return the file's text before and after an edit. Two edits of it at once cannot be told apart.
+  function texts(name, { tool, callID }, output) {
+    if (tool !== "edit" && tool !== "write") return;
+    if (name === "tool.execute.before") {
+      const file = paths.resolve(cwd, output.args.filePath);
+      const others = [...editing.values()].filter((edit) => edit.file === file);
+      for (const other of others) other.before = undefined;
+      editing.set(callID, { file, before: others.length ? undefined : textOf(file) });
+      return;
+    }
+    const { file, before } = editing.get(callID);
+    editing.delete(callID);
+    return { [file]: { before, after: textOf(file) } };
+  }
 
   function forward(name, hook, input, output) {
     const { sessionID, info, part } = input.event?.properties ?? input;
@@ -27,7 +44,10 @@ export default async (plugin) => {
         send("resume", { hook: "resume", input: { sessionID }, cwd, others }, cwd);
       }
     }
-    return send(name, { hook, input, output, cwd, others, busy: busy.has(sessionID) }, cwd);
+    if (part?.state?.status === "error") editing.delete(part.callID);
+    const about = { cwd, others, busy: busy.has(sessionID) };
+    about.texts = attempt(() => texts(name, input, output));
+    return send(name, { hook, input, output, ...about }, cwd);
   }
 
   const handler = (name) => async (input, output) => {

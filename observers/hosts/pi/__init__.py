@@ -52,6 +52,7 @@ HOST = Host(
     tool_kinds=kinds(
         shell="bash powershell", read="read", edit="edit write", search="grep find ls"
     ),
+    output=hooks.output,
     added_context=r'(?ms)^<file name="[^"\n]*">.*?</file>',
     direct=names(
         """AppStartup AppShutdown SessionStart SessionRestore BeforeSessionEnd SessionEnd

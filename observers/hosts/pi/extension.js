@@ -8,10 +8,12 @@ const TRIMMED = {
     const blocks = Array.isArray(content) ? content : [{ text: content }];
     return { message: { role, content: blocks.map(({ text }) => ({ text })) } };
   },
-  tool_result: ({ structuredContent, details, ...rest }) => rest,
+  tool_result: ({ structuredContent, details, ...rest }) => ({ ...rest, patch: details?.patch }),
   tool_execution_end: (event) => event.isError && event,
-  session_before_compact: ({ reason }) => ({ reason }),
-  session_compact: ({ compactionEntry }) => ({ compactionEntry: { usage: compactionEntry?.usage } }),
+  session_before_compact: ({ reason, preparation }) => ({ reason, tokens: preparation?.tokensBefore }),
+  session_compact: ({ compactionEntry: { usage, tokensBefore } = {} }) => ({
+    compactionEntry: { usage, tokensBefore },
+  }),
   session_tree: ({ summaryEntry }) => ({ summaryEntry: { usage: summaryEntry?.usage } }),
   model_select: ({ model, previousModel }) => ({
     model: { id: model.id },
@@ -23,6 +25,19 @@ const TRIMMED = {
 // events carry the session's entries for those that are new.
 const WITH_USAGE = ["before_agent_start", "agent_settled", "session_shutdown"];
 let entriesSeen = Infinity;
+
+// pi does not say what a file held before it was written. This has that, by the call's id.
+const written = new Map();
+
+function textBefore(type, { toolCallId, input }, cwd) {
+  const before = written.get(toolCallId);
+  written.delete(toolCallId);
+  // pi gives these two first characters a meaning of its own.
+  if (type === "tool_call" && /^[^~@]/.test(input?.path ?? "")) {
+    written.set(toolCallId, attempt(() => textOf(paths.resolve(cwd, input.path))));
+  }
+  return type === "tool_result" ? before : undefined;
+}
 
 function forward(type, event, ctx) {
   const kept = Object.hasOwn(TRIMMED, type) ? TRIMMED[type](event) : event;
@@ -41,6 +56,7 @@ function forward(type, event, ctx) {
     about.usage = fresh.filter((entry) => entry.type === "usage");
     entriesSeen = entries.length;
   }
+  if (event.toolName === "write") about.before = textBefore(type, event, cwd);
   return send(type, { event: { ...kept, type }, ctx: about }, cwd);
 }
 

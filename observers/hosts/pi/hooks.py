@@ -6,7 +6,7 @@ from typing import Any
 
 from observers import events as e
 from observers.events import Status
-from observers.hosts.engine import common
+from observers.hosts.engine import common, edits, outputs
 from observers.hosts.engine.facts import Outcome, Usage
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
@@ -14,6 +14,7 @@ from observers.hosts.engine.step import Step
 
 #: The name for every event that we do not translate. Each release of pi adds some.
 OTHER = "other"
+_ENDING = r"(?:\A|\n\n)Command (?:exited with code (-?\d{1,10})|aborted|timed out .*)\Z"
 # What pi makes of `/skill:name words`.
 _SKILL = re.compile(r'<skill name="([^"]+)" location="([^"]+)">\n.*\n</skill>\s*(.*)', re.S)
 
@@ -188,10 +189,23 @@ def _tool_result(step: Step, payload: Payload) -> None:
         return
     step.end_call(call, "ok", result=text)
     if call.tool_kind == "edit":
-        common.file_edited(step, call, path)
+        written = Payload(call.arguments).text("content")
+        patch = payload["event"].text("patch") or payload["event"]["details"].text("patch")
+        diff = edits.of_diff(patch) or edits.between(payload["ctx"].text("before"), written)
+        common.file_edited(step, call, diff)
     elif call.tool_kind == "read" and path and os.path.basename(path) == "SKILL.md":
         folder = os.path.dirname(os.path.normpath(os.path.join(step.envelope.cwd or "", path)))
         step.use_skill(os.path.basename(folder), folder)
+
+
+def output(kind: str, result: Any, error: str | None) -> outputs.Output:
+    text, code = outputs.plain(kind, result, error).text, None
+    if kind != "shell":
+        return outputs.Output(text)
+    ending = re.search(_ENDING, error or "")
+    if error and ending:
+        text, code = error[: ending.start()], ending[1] and int(ending[1])
+    return outputs.Output("" if text == "(no output)" else text, code or None)
 
 
 def _tool_end(step: Step, payload: Payload) -> None:
@@ -214,12 +228,14 @@ def _model_select(step: Step, payload: Payload) -> None:
 
 def _before_compact(step: Step, payload: Payload) -> None:
     reason = payload["event"].text("reason")
-    step.start_compaction("manual" if reason == "manual" else "auto")
+    trigger = "manual" if reason == "manual" else "auto"
+    step.start_compaction(trigger, tokens=payload["event"].count("tokens"))
 
 
 def _compacted(step: Step, payload: Payload) -> None:
-    _count_beside(step, payload["event"]["compactionEntry"]["usage"], payload["ctx"])
-    step.end_compaction("ok")
+    entry = payload["event"]["compactionEntry"]
+    _count_beside(step, entry["usage"], payload["ctx"])
+    step.end_compaction("ok", before=entry.count("tokensBefore"))
 
 
 def _branch_left(step: Step, payload: Payload) -> None:

@@ -59,6 +59,7 @@ HOST = Host(
     ),
     reader=Reader(facts=transcript.facts),
     row_handlers=hooks.ROW_HANDLERS,
+    output=hooks.output,
     questions=names("ask_user_question exit_plan_mode"),
     added_context=(
         r"(?ms)^<system-reminder>.*?</system-reminder>|--- Content from referenced \w+ ---.*"

@@ -1,11 +1,12 @@
 """Qwen Code's hooks. It asks about a call before it announces it, and then with no id."""
 
 import re
+from typing import Any
 
 from msgspec.structs import replace
 
 from observers.events import Status
-from observers.hosts.engine import background, claude_dialect, common
+from observers.hosts.engine import background, claude_dialect, common, edits, outputs
 from observers.hosts.engine.facts import Outcome
 from observers.hosts.engine.host import Handler
 from observers.hosts.engine.payload import Envelope, Payload, ToolUse
@@ -13,6 +14,8 @@ from observers.hosts.engine.state import Call
 from observers.hosts.engine.step import Step
 
 _BACKGROUND = r"Background shell started\.\nid: (\S+)\npid: (\d{1,9})"
+_BEFORE_OUTPUT = r"\nDirectory: .*\nOutput: "
+_AFTER_OUTPUT = r"\nError: .*\nExit Code: (?:(-?\d{1,10})|.*)\nSignal: "
 _SKILL_TEXT = r"Base directory for this skill: (.+)"
 
 
@@ -27,8 +30,19 @@ def envelope(payload: Payload, event: str | None) -> Envelope:
         continues=base.continues or base.event == "PermissionRequest",
         # A hook that overrules a stop has its reason sent as a prompt that nobody submitted.
         may_continue=base.event == "UserPromptSubmit" and not payload.text("submitted_prompt"),
+        context_window=payload.count("context_limit"),
         tool=_tool_use(payload),
     )
+
+
+def output(kind: str, result: Any, error: str | None) -> outputs.Output:
+    text = outputs.plain(kind, result, error).text or ""
+    start = re.search(_BEFORE_OUTPUT, text) if kind == "shell" else None
+    ends = list(re.finditer(_AFTER_OUTPUT, text)) if start else []
+    if not (start and ends):
+        return outputs.Output(text or None, running=bool(re.match(_BACKGROUND, text)))
+    text, code = text[start.end() : ends[-1].start()], ends[-1][1]
+    return outputs.Output("" if text == "(empty)" else text, int(code) if code else None)
 
 
 def _tool_use(payload: Payload) -> ToolUse:
@@ -136,8 +150,7 @@ def _after_tool(step: Step, payload: Payload) -> None:
     result = response.get("llmContent") if response.data else payload.get("tool_response")
     step.end_call(call, "ok", result=result, duration_ms=payload.count("duration_ms"))
     if call.tool_kind == "edit":
-        path = arguments.text("file_path") or arguments.text("notebook_path")
-        common.file_edited(step, call, path)
+        common.file_edited(step, call, edits.of_display(response["returnDisplay"]))
     elif call.tool_kind == "skill":
         common.skill_used(step, arguments.name("skill"))
     elif call.tool_name == "task_stop":

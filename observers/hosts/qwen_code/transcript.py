@@ -23,13 +23,18 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             usage = _usage(about, row.name("uuid"))
             cursor.turn_id = (not cursor.agent_id and usage.turn_id) or cursor.turn_id
             yield usage
+        elif row.get("subtype") == "chat_compression":
+            info = row["systemPayload"]["info"]
+            before, after = info.count("originalTokenCount"), info.count("newTokenCount")
+            yield f.Compacted(tokens_before=before, tokens_after=after)
         elif row.get("type") == "user":
             yield from _user(row, cursor)
         elif kind == "qwen-code.api_error" and turn_id:
             cursor.memory["failed"] = turn_id
             yield Outcome(turn_id, "error", about.text("error_message"))
         elif row.get("type") == "assistant":
-            yield Unhooked("model", {"model": row.name("model")})
+            window = row.count("contextWindowSize")
+            yield Unhooked("model", {"model": row.name("model"), "window": window})
             if failed := cursor.memory.pop("failed", None):
                 yield Outcome(failed, "unknown")  # It tried again, and was answered.
 

@@ -29,8 +29,9 @@ class Driver:
     """One coding agent, set up in a throw-away `home` to work in `project`.
 
     A subclass sets the attributes below, and gives `command` and the model's tool calls: `shell`,
-    `create` and, if the agent has such tools, `use_skill` and `delegate`. For a `Terminal`, it
-    gives `interactive`, which answers a first start's questions and returns the command.
+    `create`, `edit` and, if the agent has such tools, `read`, `use_skill` and `delegate`. For a
+    `Terminal`, it gives `interactive`, which answers a first start's questions and returns the
+    command.
     """
 
     #: Its name in the registry of hosts.
@@ -83,6 +84,9 @@ class Driver:
 
     def can_delegate(self):
         return hasattr(self, "delegate")
+
+    def read(self, name):
+        return self.shell(f"cat {name}")
 
     def use_skill(self, name):
         """Return the model's call that uses a skill of the project."""

@@ -35,7 +35,7 @@ class ClaudeCode(Driver):
         return [self.executable(), "--permission-mode", "default"]
 
     def command(self, prompt, resume):
-        tools = ["--allowedTools", "Bash,Read,Write,Skill,Agent,WebSearch"]
+        tools = ["--allowedTools", "Bash,Read,Edit,Write,Skill,Agent,WebSearch"]
         options = ["--permission-mode", "default", *tools, *(["-c"] if resume else [])]
         return [self.executable(), "-p", prompt, *options]
 
@@ -44,6 +44,13 @@ class ClaudeCode(Driver):
 
     def shell(self, command):
         return ["Bash", {"command": command}]
+
+    def read(self, name):
+        return ["Read", {"file_path": str(self.project / name)}]
+
+    def edit(self, name, old, new):
+        change = {"old_string": old, "new_string": new}
+        return ["Edit", {"file_path": str(self.project / name), **change}]
 
     def create(self, name, line):
         return ["Write", {"file_path": str(self.project / name), "content": line + "\n"}]

@@ -50,6 +50,10 @@ class Codex(Driver):
     def shell(self, command):
         return ["exec_command", {"cmd": command, "login": False}]
 
+    def edit(self, name, old, new):
+        patch = f"*** Begin Patch\n*** Update File: {name}\n@@\n-{old}\n+{new}\n*** End Patch\n"
+        return ["apply_patch", patch]
+
     def create(self, name, line):
         return ["apply_patch", f"*** Begin Patch\n*** Add File: {name}\n+{line}\n*** End Patch\n"]
 

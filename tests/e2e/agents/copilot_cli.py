@@ -42,6 +42,12 @@ class CopilotCli(Driver):
     def shell(self, command):
         return ["bash", {"command": command, "description": "d"}]
 
+    def read(self, name):
+        return ["view", {"path": str(self.project / name)}]
+
+    def edit(self, name, old, new):
+        return ["edit", {"path": str(self.project / name), "old_str": old, "new_str": new}]
+
     def create(self, name, line):
         return ["create", {"path": str(self.project / name), "file_text": line + "\n"}]
 

@@ -43,6 +43,13 @@ class GeminiCli(Driver):
     def shell(self, command):
         return ["run_shell_command", {"command": command}]
 
+    def read(self, name):
+        return ["read_file", {"file_path": name}]
+
+    def edit(self, name, old, new):
+        change = {"old_string": old, "new_string": new, "instruction": "Change it"}
+        return ["replace", {"file_path": str(self.project / name), **change}]
+
     def create(self, name, line):
         return ["write_file", {"file_path": str(self.project / name), "content": line + "\n"}]
 

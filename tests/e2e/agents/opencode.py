@@ -52,6 +52,12 @@ class OpenCode(Driver):
     def shell(self, command):
         return ["bash", {"command": command, "description": "Run it"}]
 
+    def read(self, name):
+        return ["read", {"filePath": str(self.project / name)}]
+
+    def edit(self, name, old, new):
+        return ["edit", {"filePath": str(self.project / name), "oldString": old, "newString": new}]
+
     def create(self, name, line):
         return ["write", {"filePath": str(self.project / name), "content": line + "\n"}]
 

@@ -35,5 +35,11 @@ class Pi(Driver):
     def shell(self, command):
         return ["bash", {"command": command}]
 
+    def read(self, name):
+        return ["read", {"path": name}]
+
+    def edit(self, name, old, new):
+        return ["edit", {"path": name, "edits": [{"oldText": old, "newText": new}]}]
+
     def create(self, name, line):
         return ["write", {"path": str(self.project / name), "content": line + "\n"}]

@@ -54,6 +54,13 @@ class QwenCode(Driver):
     def shell(self, command):
         return ["run_shell_command", {"command": command}]
 
+    def read(self, name):
+        return ["read_file", {"file_path": str(self.project / name)}]
+
+    def edit(self, name, old, new):
+        change = {"old_string": old, "new_string": new}
+        return ["edit", {"file_path": str(self.project / name), **change}]
+
     def create(self, name, line):
         return ["write_file", {"file_path": str(self.project / name), "content": line + "\n"}]
 

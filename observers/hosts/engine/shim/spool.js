@@ -1,12 +1,14 @@
 // This runs inside the agent. Nothing here may throw, print, or keep the process alive.
 import { spawn, spawnSync } from "node:child_process";
 import fs from "node:fs";
+import paths from "node:path";
 
 const { spool, hooks } = INSTALLED;
 // Payloads are ordered by the times of their files, and that clock moves in steps of up to this.
 const TICK_MS = 10;
 // A command measures the spool when so many more payloads wait in it.
 const MEASURE_EVERY = 64;
+const MAX_TEXT_BYTES = 256 << 10;
 
 function attempt(action) {
   try {
@@ -14,6 +16,15 @@ function attempt(action) {
   } catch {
     return undefined;
   }
+}
+
+// Return a file's text for the diff of an edit: empty if it is absent, and nothing if it is large.
+function textOf(file) {
+  return attempt(() => {
+    const status = fs.statSync(file, { throwIfNoEntry: false });
+    if (!status) return "";
+    return status.isFile() && status.size <= MAX_TEXT_BYTES ? fs.readFileSync(file, "utf8") : undefined;
+  });
 }
 
 // Hand over a payload. The result is a promise of a reason if the gate may deny a tool call.
