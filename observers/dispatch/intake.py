@@ -11,7 +11,7 @@ from observers.dispatch.lane import LINGER, Lane
 from observers.dispatch.observer import QUEUE_FULL, FunctionObserver, Observer, Receiver
 from observers.errors import format_traceback
 from observers.events import AfterConversationTurn, AfterModelCall, Event
-from observers.events.codec import PAYLOAD_FIELDS, decode
+from observers.events.codec import MAX_EVENT_BYTES, PAYLOAD_FIELDS, cut_to_limit, decode_uncut
 from observers.util import log
 
 if TYPE_CHECKING:
@@ -146,13 +146,16 @@ class Intake(Lane[_Item]):
 
     def _fan_out(self, route: Route, snapshot: bytes) -> None:
         """Queue an event for the journal first, so that it precedes the records that it causes."""
-        event = shared = decode(route.kind, snapshot)
+        whole = decode_uncut(route.kind, snapshot)
         if route.kind in (AfterModelCall, AfterConversationTurn):
-            event = shared = self.meter.price(event)
+            whole = self.meter.price(whole)
         size = len(snapshot)
+        event = shared = cut_to_limit(whole) if size > MAX_EVENT_BYTES else whole
         observers = [observer for observer in route.queued if observer.wants(event)]
         if self.recorder is not None and any(observer.redacted for observer in observers):
-            shared = self.recorder.share(event)
+            shared = self.recorder.share(whole)
+            if size > MAX_EVENT_BYTES:  # Only now, so that `secrets` names what is cut out too.
+                shared = cut_to_limit(shared)
             skills = tuple(o.label for o in observers if o.scope != "host" and not o.aborted)
             if skills and route.journalled:
                 self.recorder.seen(shared, skills, size)

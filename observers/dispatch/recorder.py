@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from observers.dispatch.lane import Lane
 from observers.events import Event, ids
+from observers.events.meaning import with_command_and_paths
 from observers.journal.entries import Entry, Record, Seen
 from observers.redact import redact, redact_event, redact_text
 from observers.util import log
@@ -41,7 +42,7 @@ class Recorder(Lane[Entry]):
 
     def share(self, event: Event) -> Event:
         """Return the form of an event that skills, the journal and exporters get."""
-        shared = redact_event(event)
+        shared = redact_event(with_command_and_paths(event))
         return shared if shared.project else replace(shared, project=self.project)
 
     def seen(self, event: Event, skills: tuple[str, ...], size: int) -> None:

@@ -17,12 +17,10 @@ _UNREADABLE = (msgspec.DecodeError, RecursionError, TypeError, ValueError)
 # In MessagePack, this puts what follows it inside 32 lists.
 _SPARE_DEPTH = b"\x91" * 32
 
+_PAYLOADS = CONTENT_FIELDS | {"tools", "tags", "secrets"}
 #: Each event's fields that may hold something other than a scalar.
 PAYLOAD_FIELDS = {
-    event: tuple(
-        f for f in event.__struct_fields__ if f in CONTENT_FIELDS or f in {"tools", "tags"}
-    )
-    for event in ALL
+    event: tuple(name for name in event.__struct_fields__ if name in _PAYLOADS) for event in ALL
 }
 #: The types that need no copy.
 IMMUTABLE = frozenset({str, type(None), FrozenDict, FrozenList})
@@ -50,20 +48,27 @@ def is_readable(snapshot: bytes) -> bool:
 
 def decode(kind: type[Event], snapshot: bytes) -> Event:
     """Return a snapshot as a deeply read-only event whose fields have their declared types."""
+    event = decode_uncut(kind, snapshot)
+    return cut_to_limit(event) if len(snapshot) > MAX_EVENT_BYTES else event
+
+
+def decode_uncut(kind: type[Event], snapshot: bytes) -> Event:
+    """Like `decode`, but the event may be larger than `MAX_EVENT_BYTES`."""
     try:
         event = _decoder(kind).decode(snapshot)
     except _UNREADABLE:
         event = _coerce(kind, _salvage(snapshot))
     for name in PAYLOAD_FIELDS[kind]:
         value = getattr(event, name)
-        if value is not None:
+        if type(value) not in IMMUTABLE:
             force_setattr(event, name, freeze(value))
-    if event.timestamp.tzinfo is not UTC:
-        event = _in_utc(event)
-    if len(snapshot) > MAX_EVENT_BYTES:
-        fields = {name: v for name, v in asdict(event).items() if isinstance(v, str | list | dict)}
-        return replace(event, **fit(fields, MAX_EVENT_BYTES - 1024))
-    return event
+    return event if event.timestamp.tzinfo is UTC else _in_utc(event)
+
+
+def cut_to_limit(event: Event) -> Event:
+    """Return an event with its longest values cut, so that it is within `MAX_EVENT_BYTES`."""
+    fields = {name: v for name, v in asdict(event).items() if isinstance(v, str | list | dict)}
+    return replace(event, **fit(fields, MAX_EVENT_BYTES - 1024))
 
 
 def with_frozen(event: Event, name: str, value: Any) -> Event:

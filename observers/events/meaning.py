@@ -4,10 +4,19 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
+from observers.events import types
 from observers.util.folders import is_local
+from observers.util.values import FrozenList
+
+_E = TypeVar("_E", bound=types.Event)
+#: The keys and indexes that lead from an event to a value within it.
+KeyPath = tuple[str | int, ...]
+_TOOL_EVENTS = (types.BeforeToolExecution, types.AfterToolExecution, types.ToolError)
 
 #: The arguments that say what a call acts on, in order of preference.
 _TARGETS = ("file_path", "notebook_path", "command", "cmd", "url", "pattern", "path", "query")
@@ -50,8 +59,46 @@ def absolute_path(cwd: str | None, path: str) -> str:
     return os.path.normpath(os.path.join(cwd, path)) if cwd and is_local(cwd) else path
 
 
-def target_of(arguments: Mapping[str, Any]) -> str:
-    """Return the file, command or address that a call acts on, or else all its arguments."""
+def with_command_and_paths(event: _E) -> _E:
+    """Return a tool's event with the `command` or `paths` that it lacks, if its arguments tell.
+
+    The call's working directory is not known, so a relative path leaves `paths` empty.
+    """
+    if not isinstance(event, _TOOL_EVENTS) or event.command is not None or event.paths:
+        return event
+    command = command_of(event.tool_kind, event.arguments)
+    if command is not None:
+        return replace(event, command=command)
+    paths = paths_of(event.tool_kind, event.arguments, None)
+    if paths and all(map(os.path.isabs, paths)):
+        return replace(event, paths=FrozenList(paths))
+    return event
+
+
+def longest_outcome_text(event: types.Event) -> tuple[str, KeyPath]:
+    """Return the longest text in `result` or `error`, which mostly holds `output`, and its path."""
+    longest: tuple[str, KeyPath] = "", ()
+    pending: list[tuple[Any, KeyPath]] = [
+        (getattr(event, "error", None), ("error",)),
+        (getattr(event, "result", None), ("result",)),
+    ]
+    for value, path in pending:
+        if type(value) is str:
+            if len(value) > len(longest[0]):
+                longest = value, path
+        elif isinstance(value, dict):
+            pending += [(item, (*path, key)) for key, item in value.items() if item]
+        elif isinstance(value, list):
+            pending += [(item, (*path, index)) for index, item in enumerate(value)]
+    return longest
+
+
+def target_of(
+    arguments: Mapping[str, Any], command: str | None = None, paths: Sequence[str] = ()
+) -> str:
+    """Return the command, file or address that a call acts on, or else all its arguments."""
+    if command or paths:
+        return (command or paths[0]).strip()[:_MAX_CHARS]
     for name in _TARGETS:
         value = arguments.get(name)
         if isinstance(value, str):

@@ -4,7 +4,6 @@ import time
 from datetime import datetime
 from functools import cache
 from itertools import chain, islice
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,12 +15,11 @@ from observers.journal.imports import TranscriptRows, TranscriptState
 from observers.journal.rows import EntryRow, row_of
 from observers.paths import Project, recorded_root
 from observers.prices import Meter
-from observers.redact import redact_event
+from observers.redact import Cache, redact_event
 from observers.runtime.survey import survey
 from observers.util import identity
 
 _STARTS = (events.SessionStart, events.SessionRestore)
-_Redacted = dict[int, tuple[Any, Any]]
 
 
 class Preparer:
@@ -64,7 +62,7 @@ class Preparer:
     def rows(self, found: list[Event]) -> list[EntryRow]:
         """Return the row of each event, priced and redacted."""
         priced = [self._meter.price(event) for event in found]
-        done, now = _Redacted(), time.time_ns() // 1000
+        done, now = Cache(), time.time_ns() // 1000
         redacted = [_redact(event, done) for event in priced]
         return [self._row(event, now) for event in redacted]
 
@@ -78,7 +76,7 @@ class Preparer:
             )
 
 
-def _redact(event: Event, done: _Redacted) -> Event:
+def _redact(event: Event, done: Cache) -> Event:
     try:
         return redact_event(event, done)
     except RecursionError:

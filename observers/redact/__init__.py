@@ -8,30 +8,51 @@ from msgspec.structs import replace
 
 from observers.events import Event
 from observers.events.codec import field_types
+from observers.events.meaning import longest_outcome_text
 from observers.events.types import NON_TEXT_TYPES
-from observers.redact.patterns import is_secret_name
-from observers.redact.search import find_secrets
+from observers.redact.keys import Span
+from observers.redact.patterns import FORMATS, is_secret_name
+from observers.redact.search import find_secrets, merged
 from observers.util.values import FrozenDict, FrozenList
 
 MARK = "[REDACTED]"
 _E = TypeVar("_E", bound=Event)
 _IDS = (*Event.__struct_fields__, "call_id")
+#: By a value's id: the value, so that its id cannot be reused; its redacted form; its key formats.
+Cache = dict[int, tuple[Any, Any, set[str]]]
 
 
-def redact_event(event: _E, done: dict[int, tuple[Any, Any]] | None = None) -> _E:
+def redact_event(event: _E, done: Cache | None = None) -> _E:
     """Return a read-only event without its secrets: the same one, if it has none.
 
-    Events that share values, as a call's start and end do, can share `done` as a cache.
+    `secrets` gains the names of the well-known formats among them. Events that share values, as a
+    call's start and end do, can share `done` as a cache.
     """
-    changes, done = {}, {} if done is None else done
+    changes: dict[str, Any] = {}
+    formats: set[str] = set()
+    done = {} if done is None else done
     for name in _searched(type(event)):
-        if value := getattr(event, name):
-            # The value is kept as well, so that its id cannot be reused.
-            pair = done.get(id(value))
-            if pair is None:
-                pair = done[id(value)] = value, redact(value)
-            if pair[1] is not value:
-                changes[name] = pair[1]
+        value = getattr(event, name)
+        if not value:
+            continue
+        # `result` and `error` come first, and a part of what they show needs no second search.
+        if name == "output" and not changes and value in longest_outcome_text(event)[0]:
+            continue
+        if name == "diff":
+            clean = _redact_diff(value, formats)
+        else:
+            if id(value) not in done:
+                found: set[str] = set()
+                done[id(value)] = value, _redact(value, found), found
+            _, clean, found = done[id(value)]
+            formats |= found
+        if clean is not value:
+            changes[name] = clean
+    if formats or event.secrets:
+        given = {_redact(name, formats) for name in event.secrets}
+        names = FrozenList(sorted(given | formats))
+        if names != event.secrets:
+            changes["secrets"] = names
     return replace(event, **changes) if changes else event
 
 
@@ -45,37 +66,61 @@ def _searched(kind: type[Event]) -> list[str]:
 
 def redact(value: Any) -> Any:
     """Return JSON data without its secrets: the same object, if it has none."""
+    return _redact(value, set())
+
+
+def redact_text(text: str) -> str:
+    """Return `text` with each secret replaced by `MARK`: the same object, if it has none."""
+    return _replace_spans(text, find_secrets(text, set()))
+
+
+def _redact(value: Any, formats: set[str]) -> Any:
     if type(value) is str:
-        return redact_text(value)
+        spans = find_secrets(value, formats)
+        return _replace_spans(value, spans) if spans else value
     if isinstance(value, dict):
-        pairs = {
-            redact_text(key): MARK if _is_secret_value(key, item) else redact(item)
-            for key, item in value.items()
-        }
+        pairs = {}
+        for key, item in value.items():
+            clean = _redact(item, formats)  # Even under a secret's name, to learn its format.
+            pairs[_redact(key, formats)] = MARK if _is_secret_value(key, item) else clean
         for field, labels in (("value", ("name", "key")), ("Value", ("Name", "Key"))):
             if field in pairs and any(
                 _is_secret_value(pairs.get(label), pairs[field]) for label in labels
             ):
                 pairs[field] = MARK
         return value if pairs == value else FrozenDict(pairs)
-    if isinstance(value, list):
-        texts = _redact_lines([item for item in value if type(item) is str])
-        items = [next(texts) if type(item) is str else redact(item) for item in value]
+    if isinstance(value, list) and not _are_format_names(value):
+        # A list's texts are searched as one: the lines of a patch, or a flag and then its value.
+        lines = [item for item in value if type(item) is str]
+        texts = map(_replace_spans, lines, _spans_by_line(lines, formats))
+        items = [next(texts) if type(item) is str else _redact(item, formats) for item in value]
         if len(value) == 2 and _is_secret_value(*value):  # A header, as a pair.
             items[1] = MARK
         return value if items == value else FrozenList(items)
     return value
 
 
-def redact_text(text: str) -> str:
-    """Return `text` with each secret replaced by `MARK`: the same object, if it has none."""
-    spans = find_secrets(text)
-    return _replace_spans(text, spans) if spans else text
+def _redact_diff(diff: str, formats: set[str]) -> str:
+    """Search a diff, and the old and the new text that it shows. Each line keeps its sign."""
+    lines = diff.split("\n")
+    spans = list(_spans_by_line(lines, formats))
+    for signs in (("+", " "), ("-", " ")):
+        side = [number for number, line in enumerate(lines) if line.startswith(signs)]
+        found = _spans_by_line([lines[number][1:] for number in side], formats)
+        for number, own in zip(side, found, strict=True):
+            spans[number] += [(start + 1, end + 1) for start, end in own]
+    if not any(spans):
+        return diff
+    for number, line in enumerate(lines):
+        margin = int(line.startswith(("+", "-", " ")))
+        own = [(max(start, margin), end) for start, end in merged(spans[number]) if end > margin]
+        lines[number] = _replace_spans(line, own)
+    return "\n".join(lines)
 
 
-def _redact_lines(lines: list[str]) -> Iterator[str]:
-    """Search a list's texts as one: the lines of a patch, or a flag and then its value."""
-    spans = list(reversed(find_secrets("\n".join(lines))))
+def _spans_by_line(lines: list[str], formats: set[str]) -> Iterator[list[Span]]:
+    """Search lines as one text, and yield the secrets' spans within each."""
+    spans = list(reversed(find_secrets("\n".join(lines), formats)))
     start = 0
     for line in lines:
         end, own = start + len(line), []
@@ -85,11 +130,13 @@ def _redact_lines(lines: list[str]) -> Iterator[str]:
                 own.append((max(first - start, 0), last - start))
             if last > end:
                 spans.append((end + 1, last))
-        yield _replace_spans(line, own) if own and line else line
+        yield own if line else []
         start = end + 1
 
 
-def _replace_spans(text: str, spans: Sequence[tuple[int, int]]) -> str:
+def _replace_spans(text: str, spans: Sequence[Span]) -> str:
+    if not spans:
+        return text
     pieces, done = [], 0
     for start, end in spans:
         pieces += [text[done:start], MARK]
@@ -101,4 +148,11 @@ def _is_secret_value(key: object, value: object) -> bool:
     """Say whether `value` is a secret because of its key."""
     if type(key) is not str or len(key) > 100 or not is_secret_name(key):
         return False
+    if isinstance(value, list) and _are_format_names(value):
+        return False
     return not (value is None or value == "" or isinstance(value, bool))
+
+
+def _are_format_names(items: list[Any]) -> bool:
+    """An event's `secrets` must stay readable when a skill records or stores it."""
+    return all(type(item) is str and item in FORMATS for item in items)

@@ -46,36 +46,52 @@ def is_secret_name(name: str) -> bool:
 
 REACH = 4096
 
-# A prefix, and what follows it in a well-known key or token.
-_TOKENS = {
-    "sk-": r"(?:ant-|proj-|svcacct-|or-|admin-)[\w-]{12,}+"
-    r"|(?=[\w-]{0,40}\d)[\w-]{20,}+|[a-z]{32,}+",
-    "sk_": r"(?:live|test)_\w{16,}+",
-    "rk_": r"(?:live|test)_\w{16,}+",
-    "whsec_": r"[\w+/=]{24,}+",
-    "gh": r"[pousr]_\w{20,}+",
-    "github_pat_": r"\w{22,}+",
-    "glpat-": r"[\w.-]{20,}+",
-    "akia": r"[a-z0-9]{16}\b",
-    "asia": r"(?=[a-z]{0,15}\d)[a-z0-9]{16}\b",
-    "aiza": r"[\w-]{30,}+",
-    "ya29.": r"[\w.-]{20,}+",
-    "gocspx-": r"[\w-]{20,}+",
-    "hf_": r"[a-z0-9]{30,}+",
-    "npm_": r"[a-z0-9]{30,}+",
-    "pypi-": r"age[\w-]{30,}+",
-    "gsk_": r"[a-z0-9]{30,}+",
-    "xai-": r"[a-z0-9]{40,}+",
-    "dop_v1_": r"[a-f0-9]{40,}+",
-    "sg.": r"[\w-]{16,40}+\.[\w-]{30,}+",
-    "age-secret-key-": r"\w{40,}+",
-}
+# A well-known key's format, its prefix, and what follows that.
+_TOKENS = (
+    ("anthropic", "sk-", r"ant-[\w-]{12,}+"),
+    ("openai", "sk-", r"(?:proj|svcacct|admin)-[\w-]{12,}+"),
+    ("openrouter", "sk-", r"or-[\w-]{12,}+"),
+    # Many providers issue keys with this prefix alone.
+    (
+        "sk",
+        "sk-",
+        r"(?!(?:ant|proj|svcacct|admin|or)-)(?:(?=[\w-]{0,40}\d)[\w-]{20,}+|[a-z]{32,}+)",
+    ),
+    ("stripe", "sk_", r"(?:live|test)_\w{16,}+"),
+    ("stripe", "rk_", r"(?:live|test)_\w{16,}+"),
+    ("webhook_secret", "whsec_", r"[\w+/=]{24,}+"),
+    ("github", "gh", r"[pousr]_\w{20,}+"),
+    ("github", "github_pat_", r"\w{22,}+"),
+    ("gitlab", "glpat-", r"[\w.-]{20,}+"),
+    ("aws", "akia", r"[a-z0-9]{16}\b"),
+    ("aws", "asia", r"(?=[a-z]{0,15}\d)[a-z0-9]{16}\b"),
+    ("google", "aiza", r"[\w-]{30,}+"),
+    ("google", "ya29.", r"[\w.-]{20,}+"),
+    ("google", "gocspx-", r"[\w-]{20,}+"),
+    ("huggingface", "hf_", r"[a-z0-9]{30,}+"),
+    ("npm", "npm_", r"[a-z0-9]{30,}+"),
+    ("pypi", "pypi-", r"age[\w-]{30,}+"),
+    ("groq", "gsk_", r"[a-z0-9]{30,}+"),
+    ("xai", "xai-", r"[a-z0-9]{40,}+"),
+    ("digitalocean", "dop_v1_", r"[a-f0-9]{40,}+"),
+    ("sendgrid", "sg.", r"[\w-]{16,40}+\.[\w-]{30,}+"),
+    ("age", "age-secret-key-", r"\w{40,}+"),
+)
 # These may be shorter than `SHORTEST_WORD`.
-_SHORT_TOKENS = {"xox": r"[abeoprs]-[\w-]{10,}+", "xapp-": r"\d-[\w-]{10,}+"}
+_SHORT_TOKENS = (
+    ("slack", "xox", r"[abeoprs]-[\w-]{10,}+"),
+    ("slack", "xapp-", r"\d-[\w-]{10,}+"),
+)
+#: A format's name, which is empty for a secret of no well-known format; a literal; and the rest.
+_Rule = tuple[str, str, str]
 
 
-def _starting_a_word(tokens: dict[str, str]) -> list[tuple[str, str]]:
-    return [(s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for s, rest in tokens.items()]
+def _starting_a_word(tokens: Iterable[_Rule]) -> list[_Rule]:
+    return [(name, s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for name, s, rest in tokens]
+
+
+def _with_formats(rules: Iterable[_Rule]) -> list[tuple[bytes, re.Pattern[bytes], str]]:
+    return [(s.encode(), _compiled(re.escape(s) + rest), name) for name, s, rest in rules]
 
 
 def _searching(rules: Iterable[tuple[str, str]]) -> list[tuple[bytes, re.Pattern[bytes]]]:
@@ -87,25 +103,28 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
 
 
 #: Well-known keys and tokens. Each begins with `SHORTEST_WORD` or more `WORD_CHARACTERS`.
-WORDS = _searching(
+WORDS = _with_formats(
     [
         *_starting_a_word(_TOKENS),
-        ("eyj", r"(?<![\w-]eyj)[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?"),
-        ("hooks.slack.com/services/", r"([\w/]{20,}+)"),
-        ("/api/webhooks/", r"\d{1,30}/([\w-]{20,}+)"),
+        ("jwt", "eyj", r"(?<![\w-]eyj)[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?"),
+        ("slack", "hooks.slack.com/services/", r"([\w/]{20,}+)"),
+        ("discord", "/api/webhooks/", r"\d{1,30}/([\w-]{20,}+)"),
     ]
 )
 WORD_CHARACTERS, SHORTEST_WORD = b"abcdefghijklmnopqrstuvwxyz0123456789_-.+/=", 18
 #: Secrets that are known by the words next to them, and the shorter tokens.
-SHAPES = _searching(
+SHAPES = _with_formats(
     [
         *_starting_a_word(_SHORT_TOKENS),
-        ("/bot", r"\d{5,15}:([\w-]{20,}+)"),
-        *((name, rf"""(?<=[?&]{name})([^\s&"']{{8,}}+)""") for name in ("key=", "sig=")),
-        ("signature=", r"""([\w%+/=-]{20,}+)"""),
-        ("bearer ", r"((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{8,}+|[\w.~+/=-]{20,}+)"),
+        ("telegram", "/bot", r"\d{5,15}:([\w-]{20,}+)"),
+        *(("", name, rf"""(?<=[?&]{name})([^\s&"']{{8,}}+)""") for name in ("key=", "sig=")),
+        ("", "signature=", r"""([\w%+/=-]{20,}+)"""),
+        ("", "bearer ", r"((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{8,}+|[\w.~+/=-]{20,}+)"),
     ]
 )
+PRIVATE_KEY = "private_key"
+#: The names that an event's `secrets` may get.
+FORMATS = frozenset({PRIVATE_KEY, *(name for *_, name in WORDS + SHAPES if name)})
 #: Passwords and tokens that stand before the `@` of an address.
 ADDRESSES = _searching(
     [

@@ -30,9 +30,9 @@ _SHORT = 200
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _AS_WORDS = bytes(ord("w" if byte in patterns.WORD_CHARACTERS else " ") for byte in range(256))
 _LONG_WORD = b"w" * patterns.SHORTEST_WORD
-_PLAIN = patterns.WORDS + patterns.SHAPES + patterns.ADDRESSES
+_PLAIN = [*patterns.WORDS, *patterns.SHAPES, *((*rule, "") for rule in patterns.ADDRESSES)]
 _NAMED = patterns.NAMES + patterns.FLAGS
-_WORD_STARTS = {start for start, _ in patterns.WORDS}
+_WORD_STARTS = {start for start, *_ in patterns.WORDS}
 # Dashes are everywhere. A flag matters only with a secret's name, and an option with its command.
 _IN_FLAGS = {b"-pat", *(start for start, _ in patterns.NAMES)}
 _OPTIONS = [
@@ -40,7 +40,7 @@ _OPTIONS = [
     for start, pattern, commands in patterns.OPTIONS
 ]
 _STARTS = {
-    *(start for start, _ in patterns.SHAPES),
+    *(start for start, *_ in patterns.SHAPES),
     *(trigger for triggers, *_ in _OPTIONS for trigger in triggers),
     *_IN_FLAGS,
     keys.BEGIN,
@@ -120,22 +120,37 @@ def _any_of(strings: _Strings, rare: int) -> re.Pattern[bytes]:
 _in_words, _in_text = Sieve(_WORD_STARTS).found_in, Sieve(_STARTS).found_in
 
 
-def find_secrets(text: str) -> Sequence[Span]:
-    """Return the start and end of each secret, in order and without overlaps."""
-    return _search_short(text) if len(text) < _SHORT else _search(text)
+def find_secrets(text: str, formats: set[str]) -> Sequence[Span]:
+    """Return the start and end of each secret, in order and without overlaps.
+
+    The name of each well-known format among them is added to `formats`.
+    """
+    if len(text) >= _SHORT:
+        return _search(text, formats)
+    spans, names = _search_short(text)
+    if names:
+        formats.update(names)
+    return spans
 
 
 @lru_cache(maxsize=4096)
-def _search_short(text: str) -> tuple[Span, ...]:
-    return () if len(text) < 6 else tuple(_search(text))
+def _search_short(text: str) -> tuple[tuple[Span, ...], tuple[str, ...]]:
+    formats: set[str] = set()
+    spans = () if len(text) < 6 else tuple(_search(text, formats))
+    return spans, tuple(formats)
 
 
-def _search(text: str) -> list[Span]:
+def _search(text: str, formats: set[str]) -> list[Span]:
     original = text.encode("ascii", "replace")
-    found = list(_candidates(original))
+    found = list(_candidates(original, formats))
     if "\\" in text or "\x1b" in text or "%" in text:
         for line in _unescaped_lines(original):
-            found += (line.origin(*span) for span in _candidates(line.text))
+            found += (line.origin(*span) for span in _candidates(line.text, formats))
+    return merged(found) if found else found
+
+
+def merged(found: Iterable[Span]) -> list[Span]:
+    """Return spans in order, with those that overlap or touch made one."""
     spans: list[Span] = []
     for start, end in sorted(found):
         if spans and start <= spans[-1][1]:
@@ -145,7 +160,7 @@ def _search(text: str) -> list[Span]:
     return spans
 
 
-def _candidates(original: bytes) -> Iterator[Span]:
+def _candidates(original: bytes, formats: set[str]) -> Iterator[Span]:
     lowered = original.lower()
     words = _long_words(lowered)
     if words and max(map(len, words)) >= keys.SHORTEST_TOKEN:
@@ -159,10 +174,15 @@ def _candidates(original: bytes) -> Iterator[Span]:
     if not starts:
         return
     if keys.BEGIN in starts:
-        yield from keys.private_keys(original, lowered)
-    for start, pattern in _PLAIN:
+        for span in keys.private_keys(original, lowered):
+            formats.add(patterns.PRIVATE_KEY)
+            yield span
+    for start, pattern, key_format in _PLAIN:
         if start in starts:
-            yield from map(_secret, _matches(pattern, lowered))
+            for match in _matches(pattern, lowered):
+                if key_format:
+                    formats.add(key_format)
+                yield _secret(match)
     for triggers, pattern, commands in _OPTIONS:
         if not starts.isdisjoint(triggers) and any(command in lowered for command in commands):
             for match in _matches(pattern, lowered):
