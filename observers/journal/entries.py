@@ -1,12 +1,10 @@
 """The journal's two kinds of entry: events that skills saw, and records that they wrote."""
 
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from typing import Any
 
 import msgspec
 
-from observers import events
 from observers.events import Event
 from observers.util.values import rfc3339, thaw
 
@@ -63,16 +61,3 @@ def microseconds(moment: datetime) -> int:
 
 def moment(microseconds: int) -> datetime:
     return _EPOCH + microseconds * _MICROSECOND
-
-
-def decode_event(name: str, body: bytes) -> Event | None:
-    """Return a stored event, or `None` if this release cannot read it."""
-    try:
-        return _decoder(name).decode(body)
-    except (AttributeError, msgspec.DecodeError, RecursionError):
-        return None
-
-
-@cache
-def _decoder(name: str) -> "msgspec.json.Decoder[Event]":
-    return msgspec.json.Decoder(getattr(events, name))

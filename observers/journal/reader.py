@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from observers.events import Event
 from observers.journal import damage, database, summaries, usage
-from observers.journal.entries import IMPORTED, Record, decode_event, microseconds, moment
+from observers.journal.bodies import decode_event, decode_json_form
+from observers.journal.entries import IMPORTED, Record, microseconds, moment
 from observers.journal.purged import key_of
 
 JsonEntry = dict[str, Any]
@@ -253,7 +254,7 @@ def _in_order(path: Path, query: Query, more: str = "", by: str = "time") -> Ite
 
 def _decode_row(event: str | None, skills: str, body: bytes) -> JsonEntry:
     try:
-        row = _decode(body)
+        row = decode_json_form(event, body) if event else _decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise damage.Damaged(f"an entry is not JSON: {error}") from None
     if event:

@@ -2,19 +2,17 @@
 
 import sqlite3
 from collections.abc import Sequence
-from functools import cache
 from typing import Literal
 
 import msgspec
 from msgspec.structs import astuple, replace
 
 from observers.config import Content
-from observers.events import Event
 from observers.journal import batches, usage
-from observers.journal.content import trim_record, trimmed_fields
-from observers.journal.entries import PAST, Entry, Record, Seen, decode_event, microseconds
+from observers.journal.bodies import decode_event, encode_event
+from observers.journal.content import trim_record
+from observers.journal.entries import PAST, Entry, Record, Seen, microseconds
 from observers.prices import Prices
-from observers.util.values import rfc3339
 
 #: What to do when a row with the same id is already stored.
 OnConflict = Literal["keep", "add skills", "renew"]
@@ -53,7 +51,7 @@ def row_of(entry: Entry, content: Content, now: int, prices: Prices | None = Non
     if isinstance(entry, Seen):
         e = entry.event
         when, skills, name = microseconds(e.timestamp), joined(entry.skills), type(e).__name__
-        body, used = _body(e, content), usage.usage_of(e, prices)
+        body, used = encode_event(e, content), usage.usage_of(e, prices)
         return EntryRow(
             e.event_id, when, now, name, None, e.project, e.session_id, skills, body, used
         )
@@ -68,19 +66,7 @@ def without_content(row: EntryRow) -> EntryRow:
     if row.event is None:
         return row_of(msgspec.json.decode(row.body, type=Record), "off", row.stored)
     event = decode_event(row.event, row.body)
-    return row if event is None else replace(row, body=_body(event, "off"))
-
-
-def _body(event: Event, content: Content) -> bytes:
-    whole = _json_form(type(event))(*astuple(event))
-    trimmed = trimmed_fields(event, content)
-    return _encode(replace(whole, timestamp=rfc3339(event.timestamp), **trimmed))
-
-
-@cache
-def _json_form(kind: type[Event]) -> type[msgspec.Struct]:
-    """Return a struct that encodes as `Event.to_dict` does: with its name, and every field."""
-    return msgspec.defstruct(kind.__name__, kind.__struct_fields__, tag=True, tag_field="event")
+    return row if event is None else replace(row, body=encode_event(event, "off"))
 
 
 def store(

@@ -75,7 +75,7 @@ _TRIGGERS = {
 def _create_entries(connection: sqlite3.Connection) -> bool:
     # `id` is never reused, so that a follower misses nothing after a purge. `uid` is an event's id,
     # or `record:` and a record's. `time` is the event's and `stored` is ours, both in microseconds.
-    # `skills` holds each `scope:name` between line breaks. `body` is the JSON form.
+    # `skills` holds each `scope:name` between line breaks. `bodies.py` describes `body`.
     connection.execute("""CREATE TABLE entries (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         uid TEXT NOT NULL UNIQUE,
@@ -133,8 +133,13 @@ def _add_tables(connection: sqlite3.Connection) -> None:
         WHERE NOT EXISTS (SELECT 1 FROM usage WHERE usage.session = past.session))""")
 
 
+def _allow_short_bodies(connection: sqlite3.Connection) -> bool:
+    """Only the version changes: it keeps out the releases that would read half of an event."""
+    return True
+
+
 #: Each takes one short step within a transaction, and returns whether it is complete.
-_MIGRATIONS = (_create_entries, _add_usage_and_summaries)
+_MIGRATIONS = (_create_entries, _add_usage_and_summaries, _allow_short_bodies)
 VERSION = len(_MIGRATIONS)
 
 

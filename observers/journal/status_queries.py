@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from observers.events import Event
-from observers.journal.entries import IMPORTED, decode_event, microseconds
+from observers.journal.bodies import decode_event
+from observers.journal.entries import IMPORTED, microseconds
 
 _LATEST_ENTRIES = 2000
 _LIVE = f"event IS NOT NULL AND session IS NOT NULL AND NOT instr(skills, '\n{IMPORTED}\n')"

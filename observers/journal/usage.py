@@ -13,7 +13,8 @@ from msgspec.structs import astuple, replace
 
 from observers.events import AfterConversationTurn, AfterModelCall, Event
 from observers.journal import batches
-from observers.journal.entries import decode_event, microseconds, moment
+from observers.journal.bodies import decode_event
+from observers.journal.entries import microseconds, moment
 from observers.prices import Prices, Spending
 
 UsageEvent = AfterModelCall | AfterConversationTurn

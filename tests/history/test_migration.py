@@ -1,5 +1,6 @@
-"""Journals of every release become format 2, whole, whatever interrupts that."""
+"""Journals of every release become format 3, whole, whatever interrupts that."""
 
+import json
 import resource
 import shutil
 import signal
@@ -56,7 +57,7 @@ def assert_whole(old_entries):
     many = groups("project")["/many"]
     assert (many["model_calls"], many["input_tokens"]) == (CALLS, 10 * CALLS)
     assert sql("SELECT * FROM entries") == old_entries
-    assert (sql("PRAGMA user_version"), sql("PRAGMA integrity_check")) == ([(2,)], [("ok",)])
+    assert (sql("PRAGMA user_version"), sql("PRAGMA integrity_check")) == ([(3,)], [("ok",)])
 
 
 def test_a_migration_that_is_killed_goes_on_where_it_was(old_entries):
@@ -108,6 +109,21 @@ def test_the_second_releases_summaries_keep_one_prompt_for_each_session():
     sql(f"INSERT INTO summaries SELECT {later} FROM summaries")
     assert first in [row["prompt"] for row in report()["sessions"]]
     assert b"A later prompt" not in Folders.find().journal_file.read_bytes()
+
+
+def test_a_format_3_journal_opens_whole():
+    install(FIXTURES / "journal-3/journal.db")
+    expected = (FIXTURES / "journal-3/export.jsonl").read_text().splitlines()
+    for row, was in zip(json_lines("export"), map(json.loads, expected), strict=True):
+        assert row.items() >= was.items()
+
+
+def test_calls_that_a_release_stored_have_a_command():
+    install(FIXTURES / "release-2/state/journal.db")
+    calls = [row for row in json_lines("export") if row["event"] == "BeforeToolExecution"]
+    shells = [row for row in calls if row["tool_kind"] == "shell"]
+    assert shells
+    assert [row["command"] for row in shells] == [row["arguments"]["command"] for row in shells]
 
 
 @pytest.mark.parametrize("fixture", [SECOND, FIXTURES / "journal-2/journal.db"])
