@@ -30,6 +30,7 @@ class Prices:
         self.overrides = overrides
         self._overrides = {name.lower(): price for name, price in overrides.items()}
         self._find = lru_cache(maxsize=4096)(self._look_up)
+        self._find_listed = lru_cache(maxsize=4096)(_look_up_listed)
 
     @cached_property
     def stamp(self) -> int:
@@ -85,19 +86,37 @@ class Prices:
         cost = None if summed and size else tariff.rates[size].cost(tokens)
         return host_cost if cost is None else cost
 
+    def context_window(self, call: "AfterModelCall") -> int | None:
+        """Return the limit of a call's model in tokens, or `None` if that is not known."""
+        if call.inferred:  # Its tokens are those of several requests.
+            return None
+        if call.model.lower().endswith("[1m]"):
+            window: int | None = 1_000_000
+        else:
+            found = self._find_listed(call.model, call.provider, None, None)
+            tariff = None if isinstance(found, Rates) else found(call.timestamp)
+            window = tariff.context_window if tariff else None
+        # A larger request shows that the model ran with an option which its name does not tell.
+        return window if window and window >= (call.input_tokens or 0) else None
+
     def _look_up(
         self, model: str, provider: str | None, tier: str | None, region: str | None
     ) -> "Rates | Callable[[datetime], Tariff | None]":
-        model, provider = model.lower(), (provider or "").lower()
-        name = base_model(model)
-        tier = (tier or "").lower()
-        if own := self._overrides.get(model) or self._overrides.get(name):
-            return Rates.given(own).times(own.tiers.get(tier, 1))
-        if _LOCAL.fullmatch(provider) or _LOCAL.fullmatch(re.split("[/:]", name)[0]):
-            # Ollama also passes requests on to its own cloud, which is sold by subscription.
-            return (lambda _: None) if name.endswith("cloud") else FREE
-        tier = "" if tier in _ORDINARY_TIERS else tier
-        with forks.postponed():  # The list imports pydantic, which the host may need too.
-            from observers.prices.listed import tariffs
+        own = self._overrides.get(model.lower()) or self._overrides.get(base_model(model.lower()))
+        if own:
+            return Rates.given(own).times(own.tiers.get((tier or "").lower(), 1))
+        return self._find_listed(model, provider, tier, region)
 
-            return tariffs(name[:200], provider, tier, region and region.lower())
+
+def _look_up_listed(
+    model: str, provider: str | None, tier: str | None, region: str | None
+) -> "Rates | Callable[[datetime], Tariff | None]":
+    name, provider, tier = base_model(model.lower()), (provider or "").lower(), (tier or "").lower()
+    if _LOCAL.fullmatch(provider) or _LOCAL.fullmatch(re.split("[/:]", name)[0]):
+        # Ollama also passes requests on to its own cloud, which is sold by subscription.
+        return (lambda _: None) if name.endswith("cloud") else FREE
+    tier = "" if tier in _ORDINARY_TIERS else tier
+    with forks.postponed():  # The list imports pydantic, which the host may need too.
+        from observers.prices.listed import tariffs
+
+        return tariffs(name[:200], provider, tier, region and region.lower())

@@ -58,6 +58,7 @@ class _Gaps(msgspec.Struct):
     tiers: dict[str, dict[str, float]]
     regions: dict[str, float]
     long_context: list[_LongContext]
+    context_windows: dict[str, int]
     aliases: dict[str, list[tuple[date, str]]]
 
 
@@ -72,6 +73,7 @@ class Tariff(NamedTuple):
     rates: list[Rates]
     #: Whether these are the prices of a similar name, or of another provider.
     is_loose: bool
+    context_window: int | None = None
 
 
 def tariffs(
@@ -152,7 +154,8 @@ class _Listed:
         rates = [_rates(prices, size + 1).times(factor * self._factor) for size in (0, *starts)]
         if self._long and not starts and moment.date() < self._long.before:
             starts, rates = [self._long.above], [rates[0], self._long.applied_to(rates[0])]
-        return Tariff(starts, rates, self._is_loose)
+        window = self._model.context_window or _GAPS.context_windows.get(self._model.id)
+        return Tariff(starts, rates, self._is_loose, window)
 
 
 def _rates(prices: ModelPrice, size: int) -> Rates:

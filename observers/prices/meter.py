@@ -1,4 +1,4 @@
-"""Fills in `cost_usd` on the model calls and turns of a stream of events."""
+"""Fills in `cost_usd` on the model calls and turns of a stream, and calls' `context_window`."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -37,9 +37,9 @@ class Meter:
         self._once = log.Once()
 
     def price(self, event: Event) -> Event:
-        """Return the event with its cost. One that it has already is kept."""
+        """Return the event with its cost and its context window. What it has already is kept."""
         if type(event) is AfterModelCall:
-            event = self._call(event)
+            event = self._with_window(self._call(event))
             self._add_to_turn(event)
         elif type(event) is AfterConversationTurn:
             return self._turn(event)
@@ -68,6 +68,16 @@ class Meter:
             self._once.warn(f"A model call could not be priced: {error!r}")
             return None
         return None if cost is None else round(cost, 10)
+
+    def _with_window(self, call: AfterModelCall) -> AfterModelCall:
+        if call.context_window is not None:
+            return call
+        try:
+            window = self.prices.context_window(call)
+        except Exception as error:
+            self._once.warn(f"A model call could not be priced: {error!r}")
+            return call
+        return call if window is None else replace(call, context_window=window)
 
     def _add_to_turn(self, call: AfterModelCall) -> None:
         used = call.input_tokens or call.output_tokens

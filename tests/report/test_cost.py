@@ -8,8 +8,9 @@ from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
 from observers import events as e
+from observers.config import Price
 from observers.paths import Folders
-from observers.prices import Prices, Tokens
+from observers.prices import Meter, Prices, Tokens
 from observers.prices.listed import _LONG_CONTEXT
 from observers.report import summarize
 from tests.report.story import SONNET, START, journal
@@ -335,3 +336,25 @@ def test_prices_are_imported_only_when_there_is_something_to_price(project):
     assert python(script).stdout == "[]\n"
     journal(project, [request()])
     assert python(script).stdout == "['genai_prices']\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "window"),
+    [
+        ({"model": "claude-sonnet-4-5-20250929"}, 200_000),
+        ({"model": "claude-sonnet-4-5", "given": 200_000}, 200_000),
+        ({"model": "claude-sonnet-4-5", "given": 200_001}, None),
+        ({"model": "claude-sonnet-4-5[1m]", "given": 200_001}, 1_000_000),
+        ({"model": "claude-sonnet-4-5", "tier": "unheard-of"}, 200_000),
+        ({"model": "claude-sonnet-4-5", "context_window": 150_000}, 150_000),
+        ({"model": "claude-sonnet-4-5", "inferred": True}, None),
+        ({"model": "gemini-2.5-pro"}, 1_048_576),
+        ({"model": "gpt-4o"}, 128_000),
+        ({"model": "gpt-4o-shrunk"}, None),
+        ({"model": "gpt-oss-20b", "provider": "ollama"}, None),
+        ({"model": "house"}, None),
+    ],
+)
+def test_a_call_gets_its_models_context_window_if_that_is_known(fields, window):
+    meter = Meter({"gpt-4o": Price(input=1, output=1)})
+    assert meter.price(request(**fields)).context_window == window
