@@ -75,6 +75,12 @@ _FIELDS = {
     "decision": ("observers.decision",),
     "quality_score": ("observers.quality_score",),
     "error_type": ("error.type",),
+    "exit_code": ("process.exit.code",),
+    "context_window": ("observers.context_window",),
+    "plan_percent": ("observers.plan_percent",),
+    "origin": ("observers.turn.origin",),
+    "background_tasks": ("observers.background_tasks",),
+    "asks": ("observers.asks",),
 }
 _CONTENT = {
     "arguments": "gen_ai.tool.call.arguments",
@@ -83,6 +89,10 @@ _CONTENT = {
     "traceback": "exception.stacktrace",
     "reason": "observers.reason",
     "path": "file.path",
+    "command": "process.command_line",
+    "paths": "observers.tool.paths",
+    "output": "observers.tool.output",
+    "diff": "observers.diff",
 }
 _IDENTITY = {"user": "user.name", "machine": "host.name", "branch": "vcs.ref.head.name"}
 #: The conventions' name of a provider, and what hosts and frameworks call it.
@@ -128,7 +138,14 @@ def facts(event: Event) -> Attributes:
     if provider := found["gen_ai.provider.name"]:
         found["gen_ai.provider.name"] = _PROVIDERS.get(provider.lower().replace("-", "_"), provider)
     found["observers.inferred"] = event.inferred or None
+    found |= secrets(event)
     return {key: _scalar(value) for key, value in found.items() if value is not None}
+
+
+def secrets(*parts: Event | None) -> Attributes:
+    """Return the key formats that redaction found in any of a span's events."""
+    names = sorted({name for event in parts if event for name in event.secrets})
+    return {"observers.secrets": _scalar(",".join(names))} if names else {}
 
 
 def identity(start: Event | None) -> Attributes:
@@ -151,7 +168,7 @@ def content(event: Event) -> Attributes:
     return {
         key: as_text(fit({key: value}, MAX_CONTENT_BYTES)[key])
         for key, value in found.items()
-        if value not in (None, {})
+        if value not in (None, {}, [])
     }
 
 

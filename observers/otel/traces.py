@@ -101,6 +101,7 @@ class Traces:
             if event and event is not span.first:
                 made.facts |= conventions.facts(event)
                 made.content |= self._content(event)
+        made.facts |= conventions.secrets(span.first, span.end, span.error)
         if asked is not None and asked != made.facts[_REQUEST_MODEL]:
             made.facts |= {
                 _REQUEST_MODEL: asked,

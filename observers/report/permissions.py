@@ -40,7 +40,7 @@ class Permissions(Struct):
         self._count(event.tool_name, verdict)
         row = {
             "tool": event.tool_name,
-            "target": target_of(event.arguments),
+            "target": target_of(event.arguments, event.command, event.paths),
             "decision": verdict,
             "reason": event.reason,
             "timestamp": iso(event.timestamp),

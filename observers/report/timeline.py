@@ -9,7 +9,7 @@ import msgspec
 
 from observers import events as e
 from observers.events import Event
-from observers.events.meaning import target_of
+from observers.events.meaning import longest_outcome_text, target_of
 from observers.events.taxonomy import CONTENT_FIELDS
 from observers.journal.entries import Record
 from observers.journal.reader import labels_in
@@ -74,6 +74,9 @@ class Timeline:
         last, took = span.last, span.duration_ms
         parts = [part for part in (span.start, span.error, span.end) if part]
         details = {name: value for part in parts for name, value in _fields(part).items()}
+        # A page holds up to `MAX_ROWS` calls, and so does not repeat their texts.
+        if "output" in details and details["output"] in longest_outcome_text(last)[0]:
+            del details["output"]
         # A host's duration leaves out the wait for permission, which came before the work.
         start = _ms(parts[0]) if took is None else _ms(last) - took
         start = max(start, _ms(span.start)) if span.start else start
@@ -216,7 +219,8 @@ def _flatten(
 
 def _describe(kind: str, fields: dict[str, Any]) -> tuple[str, object]:
     if kind == "tool":
-        return fields.get("tool_name", ""), target_of(fields.get("arguments", {}))
+        call = fields.get("arguments", {}), fields.get("command"), fields.get("paths", ())
+        return fields.get("tool_name", ""), target_of(*call)
     if kind == "model":
         tokens = ((fields.get(f"{way}put_tokens"), way) for way in ("in", "out"))
         return fields.get("model", ""), ", ".join(f"{n:,} {way}" for n, way in tokens if n)

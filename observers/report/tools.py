@@ -65,11 +65,12 @@ def _rank(slow: _Slow) -> tuple[float, float]:
 
 
 def _call(span: Span, took: float) -> dict[str, Any]:
+    call = span.last if span.last.arguments else span.start or span.last
     return {
         "name": span.last.tool_name,
         "duration_ms": round(took, 3),
         "status": span.status,
-        "target": target_of(span.last.arguments or (span.start or span.last).arguments),
+        "target": target_of(call.arguments, call.command, call.paths),
         "timestamp": iso(span.last.timestamp),
         "session_id": span.last.session_id,
         "event_id": span.last.event_id,

@@ -154,7 +154,8 @@ def _activity(span: Span) -> str | None:
 
 
 def _call(event: e.BeforeToolExecution | e.PermissionRequested) -> str:
-    target = target_of(event.arguments).removeprefix(f"{event.project}/")
+    target = target_of(event.arguments, event.command, event.paths)
+    target = target.removeprefix(f"{event.project}/")
     return ": ".join(filter(None, (event.tool_name, target))) or "permission"
 
 

@@ -9,7 +9,7 @@ from observers import SkillContext, events
 from observers.events.meaning import trend_of
 
 HIGH_SCORE = 80
-GIT_COMMIT = re.compile(r"(?:^|[;&|(\n]|sh -l?c) *+git(?: +-[Cc] +\S++)* +commit(?![\w-])")
+GIT_COMMIT = re.compile(r"(?:^|[;&|(\n]|sh -l?c) *+'?git(?: +-[Cc] +\S++)* +commit(?![\w-])")
 #: The daemon lives long, and not every session is seen to end.
 MAX_SESSIONS = 1000
 MAX_NAMES = 50
@@ -44,9 +44,7 @@ def on_after_tool_execution(event: events.AfterToolExecution, skill: SkillContex
     session = session_of(event)
     if event.status == "ok":
         session.note("tools", event.tool_name)
-        command = event.arguments.get("command") or event.arguments.get("cmd") or ""
-        text = " ".join(map(str, command)) if isinstance(command, list) else str(command)
-        if "commit" in text and GIT_COMMIT.search(text):
+        if event.command and "commit" in event.command and GIT_COMMIT.search(event.command):
             commit(session, skill)
 
 

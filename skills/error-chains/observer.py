@@ -213,4 +213,5 @@ def finish(key: Key, skill: SkillContext, success: events.Event | None = None) -
 def key_of(event: Error | Outcome) -> Key:
     if isinstance(event, events.AgentError | events.AfterConversationTurn):
         return event.project, event.session_id, None, None
-    return event.project, event.session_id, event.tool_name, target_of(event.arguments)
+    target = target_of(event.arguments, event.command, event.paths)
+    return event.project, event.session_id, event.tool_name, target

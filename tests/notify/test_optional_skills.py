@@ -24,6 +24,7 @@ def load(skill_harness):
 
 def shell(skill, command, status="ok", **fields):
     arguments = {"command": command, "description": f"Try {len(skill.seen)}"}
+    fields = {"command": command, **fields}
     return skill.emit("AfterToolExecution", arguments=arguments, status=status, **fields)
 
 
@@ -55,7 +56,7 @@ def test_adding_again_overwrites_nothing(home, project):
 
 def test_notifier_tells_of_a_permission_only_while_it_is_open(load):
     skill = load("notifier")
-    ask = {"arguments": {"command": "rm -r build"}, "call_id": "a"}
+    ask = {"command": "rm -r build", "call_id": "a"}
     for answer in ("PermissionResolved", "BeforeToolExecution", "SessionEnd"):
         skill.emit("PermissionRequested", **ask)
         skill.advance(3)
@@ -241,3 +242,35 @@ def test_they_work_unchanged_on_each_agents_recordings(load, host):
     assert any("exit 3" in text for text in loops) == (host != "codex")
     [cost] = play("budget", "tools", session_usd=0.0001).notifications
     assert ("has cost" if host == "gemini-cli" else "reported no model calls") in cost
+
+
+def test_the_copies_that_a_release_added_still_work(skill_harness):
+    def play(folder, pattern, **settings):
+        skill = skill_harness(FIXTURES / folder, settings=settings)
+        skill.replay(FIXTURES / f"hosts/claude-code/{pattern}.jsonl", "claude-code")
+        return skill
+
+    assert play("optional-skills-2/notifier", "sigkill").notifications == ["The agent crashed."]
+    loops = play("optional-skills-2/loop-detector", "tools", times=1).notifications
+    assert any("exit 3" in text for text in loops)
+    [untested] = play("optional-skills-2/untested-edits", "tools", not_code=[".md"]).notifications
+    assert untested.startswith("The agent edited a.txt")
+    [[notes]] = play("release-2/user-skills/handoff", "tools").store.values()
+    assert notes["files"][0] == "/home/user/project/a.txt"
+
+
+def test_they_read_a_call_by_our_fields_and_not_by_its_arguments(load):
+    call = {"tool_name": "Run", "arguments": {"script": "x"}, "status": "error", "error": "Code 2"}
+    loops, notes, edits = load("loop-detector", times=1), load("handoff"), load("untested-edits")
+    edits.emit("AfterFileEdit", path="/app/a.py")
+    for skill in (loops, notes, edits):
+        skill.emit("AfterToolExecution", command="pytest", output="1 failed", **call)
+    loops.emit("AfterToolExecution", command=None, paths=["/app/a.py"], **call)
+    edits.emit("AfterConversationTurn")
+    assert [text.partition(": ")[2] for text in loops.notifications] == [
+        "Run pytest",
+        "Run /app/a.py",
+    ]
+    [[session]] = notes.store.values()
+    assert session["failed"] == {"command": "pytest", "error": "1 failed", "passed_since": False}
+    assert edits.notifications == []

@@ -256,7 +256,7 @@ def test_moments_go_on_the_span_that_they_happened_in():
     spans = {span.name: span for span in spans_of(*(sample(kind) for kind in STORY))}
     asked, answered = spans["execute_tool Bash"].events
     assert (asked.name, answered.name) == ("PermissionRequested", "PermissionResolved")
-    assert attributes(answered) == {"observers.decision": "allowed"}
+    assert attributes(answered) == {"observers.decision": "allowed", "observers.asks": "permission"}
     in_turn = [moment.name for moment in spans["invoke_agent sample"].events]
     assert in_turn == ["AfterFileEdit", "SkillInvoked", "AgentError", "ModelSwitch"]
     assert attributes(spans["AppCrash"])["error.type"] == "OSError"
@@ -274,9 +274,9 @@ def test_a_failed_turn_takes_the_type_of_its_error():
 def test_no_content_goes_out_unless_asked_for():
     private = {
         **dict.fromkeys(("prompt", "response", "result", "error", "traceback"), "PRIVATE"),
-        **dict.fromkeys(("reason", "path", "content"), "PRIVATE"),
+        **dict.fromkeys(("reason", "path", "content", "command", "output", "diff"), "PRIVATE"),
         **{name: {"key": "PRIVATE"} for name in ("arguments", "metadata", "config")},
-        **{name: ["PRIVATE"] for name in ("messages", "tool_calls", "tags")},
+        **{name: ["PRIVATE"] for name in ("messages", "tool_calls", "tags", "paths")},
     }
     story = [
         sample(kind, **{k: v for k, v in private.items() if k in kind.__struct_fields__})
@@ -284,6 +284,33 @@ def test_no_content_goes_out_unless_asked_for():
     ]
     assert "PRIVATE" not in str(spans_of(*story))
     assert "PRIVATE" in str(spans_of(*story, content=True))
+
+
+def test_the_fields_that_read_the_same_in_every_agent_go_out():
+    call = {"tool_name": "Bash", "call_id": "c", **TURN}
+    tool, model, turn = spans_of(
+        e.BeforeConversationTurn(origin="agent", **TURN),
+        e.BeforeToolExecution(command="make", paths=["/a"], secrets=["aws", "npm"], **call),
+        e.AfterToolExecution(output="done", exit_code=0, secrets=["github"], **call),
+        e.AfterFileEdit(path="/a", diff="+a", **TURN),
+        e.AfterModelCall(model="m", context_window=200_000, plan_percent=12.5, **TURN),
+        e.AfterConversationTurn(origin="agent", background_tasks=2, **TURN),
+        content=True,
+    )
+    expected = {
+        "process.command_line": "make",
+        "process.exit.code": 0,
+        "observers.tool.paths": '["/a"]',
+        "observers.tool.output": "done",
+        "observers.secrets": "aws,github,npm",
+        "observers.diff": "+a",
+        "observers.context_window": 200_000,
+        "observers.plan_percent": 12.5,
+        "observers.turn.origin": "agent",
+        "observers.background_tasks": 2,
+    }
+    found = attributes(tool) | attributes(model) | attributes(turn) | attributes(turn.events[0])
+    assert {key: found.get(key) for key in expected} == expected
 
 
 def test_messages_go_out_as_roles_and_parts():

@@ -30,7 +30,7 @@ def call(name, start=0.0, seconds=1.0, *, error=None, session="s1", result=None,
     ids = {key: fields.pop(key) for key in ("turn_id", "agent_id", "host") if key in fields}
     status = fields.pop("status", "error" if error else "ok")
     about = {"tool_name": name, "call_id": f"call-{next(_calls)}", "arguments": fields}
-    about |= {"session_id": session, **ids}
+    about |= {"session_id": session, "tool_kind": "shell" if name == "Bash" else None, **ids}
     end = {"timestamp": at(start + seconds), "error": error, **about}
     return [
         e.BeforeToolExecution(timestamp=at(start), **about),

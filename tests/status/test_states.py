@@ -252,3 +252,10 @@ def test_a_long_mcp_call_may_be_a_form_where_the_agent_would_not_say(host, agent
     host(e.BeforeToolExecution, host=agent, tool_name=tool, tool_kind=HOSTS[agent].tool_kind(tool))
     [session] = host.sessions()
     assert (session["state"], "form" in (session["doubt"] or "")) == ("working", doubted)
+
+
+@pytest.mark.parametrize("field", ["command", "paths"])
+def test_a_call_is_shown_by_its_command_or_path_whatever_its_arguments(host, project, field):
+    value = {"command": "a.py", "paths": [f"{project}/a.py"]}[field]
+    host(e.BeforeToolExecution, tool_name="Use", arguments={"query": "other"}, **{field: value})
+    assert host.shown()[:2] == ("working", "Use: a.py")

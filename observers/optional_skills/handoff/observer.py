@@ -1,6 +1,5 @@
 """Keeps what an agent needs to carry on: for each project, notes of its latest sessions."""
 
-from pathlib import PurePath
 from typing import Any
 
 from observers import SkillContext, events
@@ -34,21 +33,13 @@ def changes_for(event: events.Event, notes: dict[str, Any]) -> dict[str, Any] | 
         case events.BeforeConversationTurn(origin="user", prompt=str(prompt)):
             return {"prompt": prompt[:CHARS]}
         case events.AfterFileEdit():
-            return edited(event.path, event, notes)
-        case events.AfterToolExecution(tool_kind="edit", status="ok"):
-            # A Python host sends no AfterFileEdit.
-            path = event.arguments.get("file_path") or event.arguments.get("path")
-            return edited(str(path), event, notes) if path else None
-        case events.AfterToolExecution(tool_kind="shell", arguments={"command": whole}):
-            command, failed = str(whole)[:CHARS], notes["failed"]
+            name = event.path.removeprefix(f"{event.project}/")
+            return {"files": [*(file for file in notes["files"] if file != name), name][-FILES:]}
+        case events.AfterToolExecution(command=str(whole)):
+            command, failed = whole[:CHARS], notes["failed"]
             if event.status == "error":
-                error = (event.error or "")[-CHARS:]
+                error = (event.output or event.error or "")[-CHARS:]
                 return {"failed": {"command": command, "error": error, "passed_since": False}}
             if event.status == "ok" and failed and failed["command"] == command:
                 return {"failed": {**failed, "passed_since": True}}
     return None
-
-
-def edited(path: str, event: events.Event, notes: dict[str, Any]) -> dict[str, Any]:
-    name = str(PurePath(path)).removeprefix(f"{event.project}/")
-    return {"files": [*(file for file in notes["files"] if file != name), name][-FILES:]}

@@ -25,13 +25,13 @@ def on_after_tool_execution(event: events.AfterToolExecution, skill: SkillContex
     failures = [*failures, event.event_id]
     skill.store.set(key, {"call": call, "failures": failures}, keep=86_400)
     if len(failures) == skill.settings["times"]:
-        target = event.arguments.get("command") or event.arguments.get("file_path") or ""
+        target = event.command or " ".join(event.paths)
         what = f"{event.tool_name} {target}".strip()[:200]
         skill.notify(f"The same call has failed {len(failures)} times running: {what}")
 
 
 def fingerprint(event: events.AfterToolExecution) -> str:
     # A model words the description of one command anew each time.
-    what = event.arguments.get("command") if event.tool_kind == "shell" else None
-    call = json.dumps([event.tool_name, what or event.arguments], sort_keys=True, default=str)
+    what = event.command or event.arguments
+    call = json.dumps([event.tool_name, what], sort_keys=True, default=str)
     return hashlib.sha256(call.encode()).hexdigest()

@@ -34,7 +34,7 @@ def observe(event: events.Event, skill: SkillContext) -> None:
             tell_unless_answered(event, "The agent needs you: it has a question.", skill)
         case events.PermissionRequested():
             # The answer is not always known until the call ends, so it may be running by now.
-            call = f"{event.tool_name} {event.arguments.get('command', '')}".strip()[:200]
+            call = f"{event.tool_name} {event.command or ' '.join(event.paths)}".strip()[:200]
             text = f"The agent asked for permission, and has not moved on since: {call}"
             tell_unless_answered(event, text, skill)
         case events.AfterConversationTurn(status="error", inferred=False):

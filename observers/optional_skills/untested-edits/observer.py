@@ -21,16 +21,13 @@ MENTION = re.compile(r"\s*(cat|echo|printf|grep|rg|ls|which|git)\s|.* (install|a
 
 
 def on_after_file_edit(event: events.AfterFileEdit, skill: SkillContext) -> None:
-    note_edit(event, event.path, skill)
+    file, names = PurePath(event.path), skill.store.get(str(event.session_id), [])
+    if file.name and file.name not in names and file.suffix not in skill.settings["not_code"]:
+        skill.store.set(str(event.session_id), [*names, file.name], keep=86_400)
 
 
 def on_after_tool_execution(event: events.AfterToolExecution, skill: SkillContext) -> None:
-    arguments = event.arguments
-    if event.tool_kind == "edit" and event.status == "ok":
-        # A Python host sends no AfterFileEdit.
-        note_edit(event, str(arguments.get("file_path") or arguments.get("path") or ""), skill)
-    ran = event.tool_kind == "shell" and event.status != "denied"
-    if ran and runs_tests(str(arguments.get("command")), skill):
+    if event.command and event.status != "denied" and runs_tests(event.command, skill):
         skill.store.pop(str(event.session_id), None)
 
 
@@ -39,12 +36,6 @@ def on_after_conversation_turn(event: events.AfterConversationTurn, skill: Skill
     if names and event.status != "interrupted":
         more = f" and {len(names) - 5} more" if len(names) > 5 else ""
         skill.notify(f"The agent edited {', '.join(names[:5])}{more}, and ran no tests afterwards.")
-
-
-def note_edit(event: events.Event, path: str, skill: SkillContext) -> None:
-    file, names = PurePath(path), skill.store.get(str(event.session_id), [])
-    if file.name and file.name not in names and file.suffix not in skill.settings["not_code"]:
-        skill.store.set(str(event.session_id), [*names, file.name], keep=86_400)
 
 
 def runs_tests(command: str, skill: SkillContext) -> bool:

@@ -1,6 +1,9 @@
 // The panel that says all that the journal has about one row.
 
-const FIRST = ["error", "prompt", "arguments", "result", "response", "data", "traceback"];
+const FIRST = [
+  "error", "prompt", "command", "arguments", "output", "result", "diff", "response", "data",
+  "traceback",
+];
 const SAID_ABOVE = ["status", "duration_ms", "timestamp"];
 const CUT = /(\[cut: \d+ more [^\]]{0,80}\])/;
 
