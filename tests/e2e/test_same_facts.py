@@ -7,7 +7,7 @@ import pytest
 from observers.hosts import HOSTS
 from tests.e2e.model import answer
 from tests.e2e.test_agents import install
-from tests.support import cli, json_lines, records, write, write_skill
+from tests.support import cli, json_lines, write, write_skill
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -16,23 +16,23 @@ SKILL = """
 def on_after_tool_execution(event, skill):
     if event.command:
         facts = [event.command, event.exit_code, event.output, list(event.secrets)]
-        skill.record("facts", {"facts": facts})
+        skill.record("facts", facts=facts)
     if event.tool_kind == "edit":
-        skill.record("facts", {"facts": list(event.paths)})
+        skill.record("facts", facts=list(event.paths))
 
 def on_tool_error(event, skill):
-    skill.record("facts", {"facts": [event.command, event.exit_code, event.output]})
+    skill.record("facts", facts=[event.command, event.exit_code, event.output])
 
 def on_after_file_edit(event, skill):
-    skill.record("facts", {"facts": [event.path, event.diff]})
+    skill.record("facts", facts=[event.path, event.diff])
 
 def on_after_model_call(event, skill):
     if event.response:
         timed, used = event.duration_ms >= 200, event.input_tokens / event.context_window
-        skill.record("facts", {"facts": [event.response, timed, 0 < used < 0.01]})
+        skill.record("facts", facts=[event.response, timed, 0 < used < 0.01])
 
 def on_after_conversation_turn(event, skill):
-    skill.record("facts", {"facts": [event.origin, event.prompt, event.background_tasks]})
+    skill.record("facts", facts=[event.origin, event.prompt, event.background_tasks])
 """
 EVENTS = "AfterToolExecution, ToolError, AfterFileEdit, AfterModelCall, AfterConversationTurn"
 
@@ -41,20 +41,23 @@ def test_a_skill_makes_the_same_records_in_every_agent(live, agent):
     write_skill(live.project, "facts", EVENTS, SKILL)
     cli("trust", "--yes")
     install(live, agent)
-    old, new = write(live.project / "old.txt", "\tone\n\ttwo\n\tthree\n"), live.project / "new.txt"
+    old, new = live.project / "old.txt", live.project / "new.txt"
+    old.write_text("\tone\n\ttwo\n\tthree\n")
     write(live.project / "key", KEY)
-    failing = "echo bad >&2; exit 3"
-    calls = [agent.shell(command) for command in ("echo a; echo b", "true", failing, "cat key")]
+    # On a busy machine, Qwen Code loses the output of a command that ends at once.
+    lines, leaks = "echo a; echo b; sleep 1", "cat key; sleep 1"
+    failing = "echo bad >&2; sleep 1; exit 3"
+    calls = [agent.shell(command) for command in (lines, "true", failing, leaks)]
     calls += [agent.read("old.txt"), agent.edit("old.txt", "\ttwo", "\tTWO")]
     calls += [agent.create("new.txt", "hello")]
     agent.run("go @@a", {"@@a": [*([call] for call in calls), answer(text="All set.", delay=0.3)]})
     live.stop()
     expected = [
-        ["echo a; echo b", 0, "a\nb", []],
+        [lines, 0, "a\nb", []],
         ["true", 0, "", []],
         [failing, 3, "bad", []],
         [failing, 3, "bad"],
-        ["cat key", 0, "[REDACTED]", ["github"]],
+        [leaks, 0, "[REDACTED]", ["github"]],
         [str(old)],
         [str(old), f"--- {old}\n+++ {old}\n@@ -1,3 +1,3 @@\n \tone\n-\ttwo\n+\tTWO\n \tthree\n"],
         [str(new)],
@@ -62,7 +65,8 @@ def test_a_skill_makes_the_same_records_in_every_agent(live, agent):
         ["All set.", True, True],
         ["user", "go @@a", 0],
     ]
-    found = [data["facts"] for data in records("facts", "facts")]
+    assert live.rows("failure") == []
+    found = [row["data"]["facts"] for row in live.rows("facts")]
     # Codex has no tool to read, and uses `cat`.
     assert [facts for facts in found if facts[0] != "cat old.txt"] == expected
 

@@ -15,7 +15,8 @@ from observers.hosts.engine.facts import Called, Fact, Returned
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, ToolUse
 from observers.hosts.engine.state import Session, Turn
-from observers.hosts.engine.step import Step, ended_agent
+from observers.hosts.engine.step import Step
+from observers.hosts.engine.step_calls import ended_agent
 from observers.util.values import freeze
 
 #: Why a call failed: Claude Code found it invalid, or the user stopped it.

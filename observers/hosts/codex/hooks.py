@@ -22,7 +22,7 @@ _CODE = r"(?s)```.*?```|`[^`\n]*`"
 _MENTION = r"(?<!\S)\$([a-z][a-z0-9]*(?:[-:][a-z0-9]+)*)(?![\w/=(\[-])"
 _ADDED = r"(?m)^\*\*\* Add File: (.+?)\r?\n((?:\+.*\n)*)"
 #: The lines that come before a tool's own output.
-_HEADING = r"(?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total output).*\n)+Output:\n?"
+_HEADING = r"(?:(?:Chunk ID|Wall time|Exit code|Process|Original|Total|Script).*\n)+Output:\n?"
 _READER = r"\s*(?:cat|bat|head|less|more|nl|sed -n)\s[^<>]*$"
 
 

@@ -11,7 +11,9 @@ from observers.hosts.engine import transcript, turn_end, unannounced
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Session
-from observers.hosts.engine.step import TICK, Step, ended_agent
+from observers.hosts.engine.step import Step
+from observers.hosts.engine.step_calls import ended_agent
+from observers.hosts.engine.step_requests import TICK
 from observers.util.values import freeze
 
 

@@ -6,7 +6,8 @@ from observers.events import Event
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, Payload
 from observers.hosts.engine.state import Session
-from observers.hosts.engine.step import TICK, Step
+from observers.hosts.engine.step import Step
+from observers.hosts.engine.step_requests import TICK
 
 #: No person reads an answer and writes the next prompt in this time.
 _AT_ONCE = timedelta(seconds=1)
