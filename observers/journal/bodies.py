@@ -21,7 +21,7 @@ from observers.events import AfterToolExecution, Event, ToolError
 from observers.events.meaning import KeyPath, longest_outcome_text, with_command_and_paths
 from observers.events.taxonomy import BY_NAME
 from observers.journal.content import trimmed_fields
-from observers.util.values import rfc3339
+from observers.util.values import as_text, rfc3339
 
 #: A shorter repeat takes less room than a reference to it.
 _SHORTEST_REPEAT = 40
@@ -29,7 +29,7 @@ _UNREADABLE = (msgspec.DecodeError, RecursionError, LookupError, TypeError, Unic
 
 
 class _Excerpt(msgspec.Struct, array_like=True, gc=False):
-    """A text as two slices of the text at `path`, with `middle` between them.
+    """A text as two slices of the text or JSON at `path`, with `middle` between them.
 
     There are two because a long text and the longer one around it are cut at different places.
     """
@@ -43,9 +43,8 @@ class _Excerpt(msgspec.Struct, array_like=True, gc=False):
         source = getattr(event, str(self.path[0]), None)
         for key in self.path[1:]:
             source = source[key]  # type: ignore[index]
-        if not isinstance(source, str):
-            raise TypeError(f"{self.path} is not a text")
-        return source[slice(*self.head)] + self.middle + source[slice(*self.tail)]
+        text = source if isinstance(source, str) else as_text(source)
+        return text[slice(*self.head)] + self.middle + text[slice(*self.tail)]
 
 
 class _References(msgspec.Struct, gc=False):
@@ -68,7 +67,7 @@ def encode_event(event: Event, content: Content) -> bytes:
     ):
         body.command = None
     if getattr(body, "output", None):
-        body.output_from = _excerpt(body.output, *longest_outcome_text(body))
+        body.output_from = _excerpt(body.output, *_output_source(body))
         if body.output_from:
             body.output = None
     return _encode(body)
@@ -99,26 +98,39 @@ def decode_json_form(name: str, body: bytes) -> dict[str, Any]:
     return form
 
 
+def _output_source(body: Any) -> tuple[str, KeyPath]:
+    """A Python tool's `output` is its `result` as JSON, unless that holds a text."""
+    if body.output.startswith(("{", "[")) and isinstance(
+        getattr(body, "result", None), dict | list
+    ):
+        as_json = as_text(body.result)
+        if as_json.startswith(body.output[:_SHORTEST_REPEAT]):
+            return as_json, ("result",)
+    return longest_outcome_text(body)
+
+
 def _excerpt(text: str, source: str, path: KeyPath) -> _Excerpt | None:
-    """Return `text` as its longest head and tail that are in `source`, if that saves room."""
+    """Return `text` as the head and the tail that it shares with `source`, if it shares either."""
     if len(text) < _SHORTEST_REPEAT:
         return None
-    if text in source:
-        return _Excerpt(path, _span(text, source))
-    sizes = range(1, len(text))
-    head = bisect(sizes, False, key=lambda size: text[:size] not in source)
-    tail = bisect(
-        sizes, False, hi=len(text) - head - 1, key=lambda size: text[-size:] not in source
-    )
-    if head + tail < _SHORTEST_REPEAT:
+    start = source.find(text)
+    if start >= 0:
+        return _Excerpt(path, (start, start + len(text)))
+    start, head = _find_head(text, source)
+    end, tail = _find_head(text[head:][::-1], source[::-1])
+    if not head and not tail:
         return None
-    end = len(text) - tail
-    return _Excerpt(path, _span(text[:head], source), text[head:end], _span(text[end:], source))
+    end = len(source) - end
+    return _Excerpt(path, (start, start + head), text[head : len(text) - tail], (end - tail, end))
 
 
-def _span(part: str, source: str) -> tuple[int, int]:
-    start = source.index(part)
-    return start, start + len(part)
+def _find_head(text: str, source: str) -> tuple[int, int]:
+    """Return where `source` repeats the start of `text`, and for how many characters."""
+    start = source.find(text[:_SHORTEST_REPEAT])
+    if start < 0:
+        return 0, 0
+    sizes = range(1, len(text) + 1)
+    return start, bisect(sizes, False, key=lambda size: not source.startswith(text[:size], start))
 
 
 @cache
@@ -129,7 +141,9 @@ def _stored_type(kind: type[Event]) -> type[msgspec.Struct]:
         for field in msgspec.structs.fields(kind)
     ]
     fields.append(("output_from", Any, None))
-    return msgspec.defstruct(kind.__name__, fields, tag=True, tag_field="event", omit_defaults=True)
+    return msgspec.defstruct(
+        kind.__name__, fields, tag=True, tag_field="event", omit_defaults=True, gc=False
+    )
 
 
 @cache

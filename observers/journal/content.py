@@ -36,13 +36,15 @@ def trimmed_fields(event: Event, content: Content) -> dict[str, Any]:
     if content == "full":
         return fields
     for name in PAYLOAD_FIELDS[type(event)]:
-        if value := getattr(event, name):
-            if content == "off" and name in CONTENT_FIELDS:
-                fields[name] = _blank(value)
-            else:
-                is_turn_text = name in TURN_TEXTS and isinstance(event, _TURN_EVENTS)
-                chars = TURN_TEXT_CHARS if is_turn_text else PREVIEW_CHARS
-                fields[name] = cut(value, chars, PREVIEW_ITEMS, _HINT)
+        value = getattr(event, name)
+        if not value:
+            continue
+        if content == "off" and name in CONTENT_FIELDS:
+            fields[name] = _blank(value)
+        elif type(value) is not str or len(value) > PREVIEW_CHARS:
+            is_turn_text = name in TURN_TEXTS and isinstance(event, _TURN_EVENTS)
+            chars = TURN_TEXT_CHARS if is_turn_text else PREVIEW_CHARS
+            fields[name] = cut(value, chars, PREVIEW_ITEMS, _HINT)
     if content == "off" and isinstance(event, PermissionRequested | PermissionResolved):
         fields["reason"] = _blank(event.reason)  # It often quotes the command.
     return fields

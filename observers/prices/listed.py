@@ -133,6 +133,7 @@ class _Listed:
         self._model, self._tier, self._factor, self._is_loose = model, tier, factor, is_loose
         self._long = _LONG_CONTEXT.get(model.id)
         self._known: dict[tuple[int, date | None], Tariff | None] = {}
+        self._rates: dict[tuple[str, int], Rates] = {}
 
     def at(self, moment: datetime) -> Tariff | None:
         # The model holds `ordinary`, so its id is stable. Other prices may change on any day.
@@ -151,11 +152,17 @@ class _Listed:
             return None
         by_size = (price for price in vars(prices).values() if isinstance(price, TieredPrices))
         starts = sorted({step.start for price in by_size for step in price.tiers})
-        rates = [_rates(prices, size + 1).times(factor * self._factor) for size in (0, *starts)]
+        rates = [self._rates_at(prices, n + 1).times(factor * self._factor) for n in (0, *starts)]
         if self._long and not starts and moment.date() < self._long.before:
             starts, rates = [self._long.above], [rates[0], self._long.applied_to(rates[0])]
         window = self._model.context_window or _GAPS.context_windows.get(self._model.id)
         return Tariff(starts, rates, self._is_loose, window)
+
+    def _rates_at(self, prices: ModelPrice, size: int) -> Rates:
+        key = repr(vars(prices)), size
+        if key not in self._rates:
+            self._rates[key] = _rates(prices, size)
+        return self._rates[key]
 
 
 def _rates(prices: ModelPrice, size: int) -> Rates:

@@ -13,7 +13,7 @@ from observers.events.types import NON_TEXT_TYPES
 from observers.redact.keys import Span
 from observers.redact.patterns import FORMATS, is_secret_name
 from observers.redact.search import find_secrets, merged
-from observers.util.values import FrozenDict, FrozenList
+from observers.util.values import FrozenDict, FrozenList, as_text
 
 MARK = "[REDACTED]"
 _E = TypeVar("_E", bound=Event)
@@ -40,6 +40,12 @@ def redact_event(event: _E, done: Cache | None = None) -> _E:
             continue
         if name == "diff":
             clean = _redact_diff(value, formats)
+        elif (
+            name == "output"
+            and "result" in changes
+            and value == as_text(getattr(event, "result", None))
+        ):
+            clean = as_text(changes["result"])  # Its keys tell more than they do in a text.
         else:
             if id(value) not in done:
                 found: set[str] = set()

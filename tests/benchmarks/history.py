@@ -23,6 +23,8 @@ from tests.history.transcripts import Claude, Codex, Gemini
 
 FILES = 6700
 MEMORY_MB = 300
+#: The journal of `FILES` transcripts at commit 55a9320, whose events had no `output` or `command`.
+EARLIER_JOURNAL_MB = 345
 OBSERVERS = (sys.executable, "-I", "-m", "observers")
 #: Each agent's share of the files, and how much it tells the model at a session's start.
 MIX = {Claude: (91, 14_000), Codex: (56, 38_000), Gemini: (40, 4_000)}
@@ -124,6 +126,9 @@ def main(files=FILES):
     ccusage = prepare()
     small, _ = new_history(files // 10)
     first, tokens = new_history(files)
+    journal_mb = Folders.find().journal_file.stat().st_size / 1e6
+    earlier_mb = EARLIER_JOURNAL_MB * files / FILES
+    harness.compare("journal", journal_mb, "at 55a9320", earlier_mb, 1.25, "{:.0f} MB".format)
     commands = {
         "ccusage": (ccusage, "daily", "--offline", "--json"),
         "again": (*OBSERVERS, "import"),

@@ -1,6 +1,7 @@
 """An event's `secrets`, and the redaction of the fields that read the same in every agent."""
 
 import json
+import re
 
 import pytest
 
@@ -8,11 +9,13 @@ from observers import events as e
 from observers.events import codec
 from observers.paths import Folders
 from observers.redact import MARK, redact, redact_event
+from observers.redact.patterns import FORMATS
+from observers.util.values import as_text
 from tests.core.helpers import noted, run
 from tests.core.test_redaction import BODY, PEM
 from tests.history.helpers import START, events, imported
 from tests.history.transcripts import Claude
-from tests.support import cli, write_config, write_skill
+from tests.support import ROOT, cli, write_config, write_skill
 
 GITHUB = "ghp_" + BODY
 ALARM = """
@@ -64,6 +67,18 @@ def test_a_key_is_named_wherever_it_stands_and_in_each_event_that_shares_it(fiel
     done = {}
     for shared in [redact_event(call(**fields), done) for _ in range(2)]:
         assert (shared.secrets, BODY in json.dumps(shared.to_dict())) == (["github"], False)
+
+
+def test_an_output_that_is_the_result_as_json_hides_what_the_result_does():
+    result = {"headers": [["X-Auth-Token", "hunter2x"]], "secret": [12, 34]}
+    shared = redact_event(call(result=result, output=as_text(result)))
+    assert json.loads(shared.output) == {"headers": [["X-Auth-Token", MARK]], "secret": MARK}
+
+
+def test_the_docs_list_every_name():
+    page = (ROOT / "docs/security.md").read_text()
+    listed = page.partition("The names are:\n\n")[2].partition("\n\n")[0]
+    assert re.findall(r"`(\w+)`", listed) == sorted(FORMATS)
 
 
 def test_a_hosts_own_value_is_redacted_and_names_survive_a_second_redaction():

@@ -11,6 +11,7 @@ from observers import events as e
 from observers.events.codec import required_fields
 from observers.journal.bodies import decode_event, decode_json_form, encode_event
 from observers.journal.content import WITHHELD, trimmed_fields
+from observers.util.values import as_text
 from tests.history.helpers import events
 from tests.report.story import journal
 
@@ -42,6 +43,12 @@ def test_a_command_and_an_output_are_stored_once(kind, wrap, output, content):
     assert (body.count(b"make all"), body.count(b"line 3 of")) == (1, 1)
     assert body.count(b"line 497 of") == (output == LINES)
     assert b"null" not in body
+
+
+def test_an_output_that_is_the_result_as_json_is_stored_once():
+    result = {"rows": [{"city": "Oslo", "degrees": 3.5}, {"city": "Lima", "degrees": None}]}
+    call = e.AfterToolExecution(tool_name="x", result=result, output=as_text(result))
+    assert stored(call, "preview").count(b"Lima") == 1
 
 
 @given(*[st.text("ab\n\u00e9\U0001f600", max_size=60)] * 4, st.integers(1, 40))

@@ -172,6 +172,7 @@ def test_a_model_call_has_the_conventional_attributes():
         "gen_ai.usage.cache_read.input_tokens": 11_200,
         "gen_ai.usage.cache_write.input_tokens": 840,
         "gen_ai.usage.cache_creation.input_tokens": 840,
+        "observers.context_window": 200_000,
         "observers.host": "sample",
         "observers.turn.id": "sample-turn",
         "observers.status": "ok",
@@ -259,7 +260,8 @@ def test_moments_go_on_the_span_that_they_happened_in():
     assert attributes(answered) == {"observers.decision": "allowed", "observers.asks": "permission"}
     in_turn = [moment.name for moment in spans["invoke_agent sample"].events]
     assert in_turn == ["AfterFileEdit", "SkillInvoked", "AgentError", "ModelSwitch"]
-    assert attributes(spans["AppCrash"])["error.type"] == "OSError"
+    [crash] = spans_of(e.AppCrash(error_type="OSError"))
+    assert (crash.name, attributes(crash)["error.type"]) == ("AppCrash", "OSError")
 
 
 def test_a_failed_turn_takes_the_type_of_its_error():
