@@ -38,6 +38,9 @@ RUNTIME = {
     "acheck": "event",
     "session": "session_id fields",
     "turn": "prompt fields",
+    "iteration": "messages fields",
+    "sub_agent": "name prompt fields",
+    "compaction": "trigger fields",
     "model_call": "model messages fields",
     "tool": "name arguments fields",
     "load_skill": "path scope",
@@ -58,6 +61,7 @@ HARNESS = {
     "__init__": "path read_project read connect network exec write env timeout settings"
     " dependencies",
     "emit": "event fields",
+    "emit_recorded": "host",
     "advance": "seconds",
     "replay": "file host",
     "records": "kind",
@@ -69,10 +73,14 @@ LATER_FIELDS = {
     "SessionRestore": "user machine branch",
     "BeforeConversationTurn": "origin",
     "AfterConversationTurn": "cost_usd partial origin background_tasks",
-    "PermissionRequested": "asks",
-    "PermissionResolved": "asks",
+    "PermissionRequested": "asks command paths",
+    "PermissionResolved": "asks command paths",
+    "BeforeToolExecution": "command paths",
+    "AfterToolExecution": "command paths output exit_code",
+    "ToolError": "command paths output exit_code",
+    "AfterFileEdit": "diff",
     "AfterModelCall": "cache_write_1h_tokens web_searches tier region host_cost_usd"
-    " cost_usd partial",
+    " cost_usd partial context_window plan_percent",
 }
 STORED = FIXTURES / "format-1"
 
@@ -131,7 +139,7 @@ def test_the_events_and_their_fields():
     pinned = json.loads((STORED / "events.json").read_text())
     assert set(events.__all__) == {*pinned, "ALL", "Event", "Status", "from_dict", "resolve"}
     for name, fields in pinned.items():
-        expected = f"{fields} {LATER_FIELDS.get(name, '')}".split()
+        expected = f"{fields} secrets {LATER_FIELDS.get(name, '')}".split()
         assert set(getattr(events, name).__struct_fields__) == set(expected)
 
 

@@ -8,6 +8,7 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from observers.events.types import Asks
 from observers.frameworks import needs_extra, shapes
 from observers.frameworks.run import Run, caller
 from observers.frameworks.session import find_session
@@ -113,7 +114,7 @@ class _RunTree:
     def tool_end(self, output: object, *, run_id: UUID, **details: Any) -> Steps:
         if node := self._nodes.pop(run_id, None):
             outcome, result = data.tool_result(output)
-            yield from node.run.end_tool(run_id, outcome, result)
+            yield from node.run.end_tool(run_id, outcome, result, **data.shell_fields(output))
             yield from self._leave(node, OK, result)
 
     def retriever_start(self, serialized: object, query: str, **details: Any) -> Steps:
@@ -150,9 +151,12 @@ class _RunTree:
             answers = resume
         for question, answer in answers.items():
             # Another process may have asked, and then we know the decision but not the call.
-            calls = chain(waiting.pop(question, ()), repeat(None))
+            asked = waiting.pop(question, [])
+            calls = chain(asked, repeat(None))
             for call, (decision, reason) in zip(calls, data.decisions(answer), strict=False):
-                yield from run.resolve(call, decision, reason)
+                answered = asked == [None] or (not asked and decision == "unknown")
+                asks: Asks = "question" if answered else "permission"
+                yield from run.resolve(call, decision, reason, asks)
 
     def _enter(self, details: Mapping[str, Any], may_be_agent: bool = False) -> _GraphNode:
         run_id, metadata = details["run_id"], details.get("metadata") or {}

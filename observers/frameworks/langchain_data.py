@@ -7,8 +7,10 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.types import Command
 
+from observers.events import build
 from observers.frameworks import shapes
 from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, ToolRequest
+from observers.runtime import tool_fields
 from observers.util.values import as_text
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
@@ -135,6 +137,22 @@ def tool_result(output: object) -> tuple[CallResult, Any]:
         return OK, main_value(output) if isinstance(output, Command) else output
     failed = output.status == "error"
     return CallResult("error", shapes.text_of(output.content)) if failed else OK, output.content
+
+
+def shell_fields(output: object) -> dict[str, Any]:
+    """Return the `output` and `exit_code` that a shell tool's message wraps."""
+    if not isinstance(output, ToolMessage):
+        return {}
+    text, artifact = str(output.text), output.artifact
+    if isinstance(artifact, Mapping) and "timed_out" in artifact:  # From `ShellToolMiddleware`.
+        code = artifact.get("exit_code")
+        text = text.removesuffix(f"\n\nExit code: {code}")
+        return {"output": "" if text == "<no output>" else text, "exit_code": code}
+    if tool_fields.kind_of(output.name or "") != "shell":
+        return {}
+    returned = tool_fields.parse_arguments(text)  # LangChain turns a tool's dict into JSON.
+    code = tool_fields.exit_code_of(returned)
+    return {} if code is None else {"output": build.output_of(returned), "exit_code": code}
 
 
 def questions(

@@ -1,5 +1,6 @@
 """Reading the items, agents and tools of the OpenAI Agents SDK."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -26,6 +27,10 @@ _BUILT_IN: dict[type, tuple[str, str]] = {
 _CALLS = {
     f"{name}_call" for name in ("function", "custom_tool", *(n for n, _ in _BUILT_IN.values()))
 }
+# What `render_shell_outputs` puts around a command's output.
+_EXIT_CODE = re.compile(r"(?m)^exit code: (-?\d{1,10})(?=\n\n|\n?\Z)")
+_TIMEOUT = re.compile(r"(?m)^status: timeout(?=\n\n|\Z)")
+_LABELS = re.compile(r"(?m)^\n?stderr:\n|^\(no output\)$")
 
 
 def _call(item: Mapping[str, Any]) -> ToolRequest:
@@ -92,17 +97,35 @@ def model(agent: Agent[Any], run_config: RunConfig | None) -> tuple[str, str | N
 
 def outcome(context: RunContextWrapper[Any], tool: Tool, result: object) -> CallResult:
     """Return a tool's outcome. The SDK hands a failure to the model as if it were a result."""
-    if not isinstance(result, str) or not isinstance(tool, FunctionTool):
+    if not isinstance(result, str):
         return OK
-    failures = [default_tool_error_function(context, Exception())]
-    seconds = tool.timeout_seconds
-    if seconds is not None:
-        failures.append(
-            default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=seconds)
-        )
+    failures = []
+    if isinstance(tool, FunctionTool):
+        failures.append(default_tool_error_function(context, Exception()))
+        seconds = tool.timeout_seconds
+        if seconds is not None:
+            failures.append(
+                default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=seconds)
+            )
     span = agents.get_current_span()
     flagged = span is not None and span.span_data.type == "function" and span.error
     return CallResult("error", result) if flagged or result in failures else OK
+
+
+def shell_fields(tool: Tool, result: object, command: str | None) -> dict[str, Any]:
+    """Return the `output` and `exit_code` in the text that the SDK renders for a `ShellTool`.
+
+    The text of a success is known only by its echo of the command. Without that, it may as well
+    be the message of an exception.
+    """
+    if not isinstance(tool, agents.ShellTool) or not isinstance(result, str):
+        return {}
+    own_lines = "|".join(re.escape(line) for line in (command or "").split("\n"))
+    text, echoes = re.subn(rf"(?m)^\$ (?:{re.escape(command or '')}|{own_lines})$\n?", "", result)
+    codes = [int(code) for code in _EXIT_CODE.findall(text)]
+    succeeded = echoes and not _TIMEOUT.search(text)
+    output = _LABELS.sub("", _EXIT_CODE.sub("", _TIMEOUT.sub("", text))).strip("\n")
+    return {"output": output, "exit_code": codes[-1] if codes else 0 if succeeded else None}
 
 
 def key(context: RunContextWrapper[Any], tool: Tool | None) -> object:
@@ -112,15 +135,15 @@ def key(context: RunContextWrapper[Any], tool: Tool | None) -> object:
 
 def tool_call(
     context: RunContextWrapper[Any], tool: Tool | None, pending: Iterable[ToolRequest]
-) -> tuple[ToolRequest, str]:
+) -> tuple[ToolRequest, str | None]:
     """Return the call that is starting, and its kind. A built-in tool's is only in the reply."""
     if isinstance(context, ToolContext) and not _built_in(tool):
         origin = get_function_tool_origin(tool) if isinstance(tool, FunctionTool) else None
         served = tool is None or (origin and origin.mcp_server_name)
         arguments = shapes.arguments_of(context.tool_arguments)
-        kind = "mcp" if served else "agent" if agent_name(tool) else "other"
+        kind = "mcp" if served else "agent" if agent_name(tool) else None
         return ToolRequest(context.tool_call_id, context.tool_name, arguments), kind
-    name, kind = _built_in(tool) or (tool.name if tool else "unknown", "other")
+    name, kind = _built_in(tool) or (tool.name if tool else "unknown", None)
     return next((call for call in pending if call.name == name), ToolRequest(None, name, {})), kind
 
 

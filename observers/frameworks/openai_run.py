@@ -133,7 +133,9 @@ class Tracked:
         outcome = CallResult.of(raised) if raised else data.outcome(context, tool, result)
         if delegate := self.delegates.pop(key, None):
             yield from delegate.end(outcome, result if outcome is OK else None)
-        yield from self.current.end_tool(key, outcome, result)
+        start = self.current.starts.of(events.BeforeToolExecution).get(key)
+        fields = data.shell_fields(tool, result, start and start.command)
+        yield from self.current.end_tool(key, outcome, result, **fields)
 
     def end(self, outcome: CallResult, output: object = None) -> Steps:
         self._forget()

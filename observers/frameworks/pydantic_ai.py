@@ -9,7 +9,7 @@ from observers import events
 from observers.frameworks import needs_extra, shapes
 from observers.frameworks.run import CALLER, Run, caller
 from observers.frameworks.session import find_session
-from observers.frameworks.shapes import OK, CallResult, Message, Reply, ToolRequest
+from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, ToolRequest
 from observers.frameworks.steps import Refused, Steps, adrive
 from observers.util.values import as_text
 
@@ -217,6 +217,7 @@ class _Observing(AbstractCapability[Any]):
             request.model.system,
             instructions + shapes.messages(_messages, request.messages),
             [tool.name for tool in parameters.function_tools],
+            terms=Terms(context_window=request.model.context_window),
         )
 
     def _emit_skipped_call(self, part: m.ToolReturnPart | m.RetryPromptPart) -> Steps:

@@ -13,9 +13,12 @@ from msgspec.structs import asdict, replace
 from observers import events
 from observers.errors import error_fields
 from observers.events import BeforeToolExecution, Event, build
+from observers.events.types import Asks
 from observers.frameworks.session import Models, SessionMemory, new_id
 from observers.frameworks.shapes import OK, CallResult, Message, Reply, Terms, ToolRequest, plain
 from observers.frameworks.steps import Abandoned, Refused, Steps
+from observers.runtime import tool_fields
+from observers.runtime.edits import Edit
 from observers.util import log
 
 if TYPE_CHECKING:
@@ -37,8 +40,8 @@ class _OpenStarts:
     It takes no lock. Whoever pops a start completes it, and that is atomic.
     """
 
-    def __init__(self, output: Callable[[Event], None]) -> None:
-        self._output = output
+    def __init__(self, output: Callable[[Event], None], runtime: "Runtime") -> None:
+        self._output, self._runtime = output, runtime
         #: Set once nothing can complete a start. Hooks can still deny one, but it is not emitted.
         self.sealed = False
         self._open: dict[Hashable, tuple[Event, float]] = {}
@@ -52,18 +55,18 @@ class _OpenStarts:
 
     def emit(self, event: Event) -> Steps:
         """Emit an event that cannot be denied, and then run its hooks."""
+        priced = self._runtime._priced_for_hooks(event)
         self._output(event)
-        yield event
+        decision = yield priced
+        if decision is not None:
+            _warn_if_modified(priced, decision.event)
 
     def open(self, key: Hashable, start: Event) -> Steps:
         """Run the hooks of `start` and emit it. If they deny it, complete it and raise."""
         decision = yield start
         if decision is None:
             raise Abandoned
-        if decision.event is not start:
-            # Observers must see what really ran, and no framework lets a callback change that.
-            name = type(start).__name__
-            _once.warn(f"a host hook modified {name}, but an adapter can only deny or delay it")
+        _warn_if_modified(start, decision.event)
         if decision.results:  # The wait for a rate limit is no part of the call.
             start = replace(start, timestamp=datetime.now(UTC))
         if not self.sealed:
@@ -86,10 +89,21 @@ class _OpenStarts:
     def complete(self, start: Event, outcome: CallResult, **fields: Any) -> Steps:
         """Emit the completion of `start` with those `fields` that it has, and any `ToolError`."""
         fields |= {"error": outcome.error, "inferred": outcome.inferred or start.inferred}
-        if outcome.status == "error" and type(start) is BeforeToolExecution:
-            fields |= _error_fields(outcome)
+        if type(start) is BeforeToolExecution:
+            failure = outcome.exception or outcome.error
+            found = tool_fields.outcome(start, outcome.status, fields.get("result"), failure)
+            fields = found | fields
+            if outcome.status == "error":
+                fields |= _error_fields(outcome)
         for event in build.completion(start, outcome.status, **fields):
             yield from self.emit(event)
+
+
+def _warn_if_modified(event: Event, decided: Event) -> None:
+    # Observers must see what really ran, and no framework lets a callback change that.
+    if decided is not event:
+        name = type(event).__name__
+        _once.warn(f"a host hook modified {name}, but an adapter can only deny or delay it")
 
 
 def _error_fields(outcome: CallResult) -> dict[str, Any]:
@@ -113,7 +127,7 @@ class Run:
     ) -> None:
         self.runtime, self.session, self.parent = runtime, session, parent
         self.id = id or new_id()
-        self.starts = _OpenStarts(self._emit)
+        self.starts = _OpenStarts(self._emit, runtime)
         #: The calls in the latest reply that have not begun, by id.
         self.pending: dict[str | None, ToolRequest] = {}
         #: Set to run the hooks and emit nothing.
@@ -129,6 +143,8 @@ class Run:
         self._numbers, self._iteration = count(1), 0
         self._held: list[Event] | None = None
         self._resolved_calls: set[str] = set()
+        self._edits: dict[Hashable, list[Edit]] = {}
+        runtime._start_nesting()
         self.ids: dict[str, Any] = {
             "session_id": session.id,
             "host": session.host,
@@ -201,6 +217,7 @@ class Run:
     def abandon(self, outcome: CallResult) -> Steps:
         """Complete the calls whose end the framework will never report."""
         for key in self.starts.of(*_CALLS):
+            self.runtime._tracker.edits.finish(self._edits.pop(key, ()), succeeded=False)
             yield from self.starts.close(key, outcome._replace(inferred=True))
 
     def begin_model(
@@ -253,19 +270,28 @@ class Run:
             previous, models.answered = models.answered, reply.model
             yield from self._switch(reply.model, previous)
 
-    def begin_tool(self, key: Hashable, call: ToolRequest, kind: str = "other") -> Steps:
+    def begin_tool(self, key: Hashable, call: ToolRequest, kind: str | None = None) -> Steps:
         yield from self._start_session(())
         self.pending.pop(call.id, None)
-        yield from self.starts.open(key, self._tool_start(call, kind))
+        start = self._tool_start(call, kind)
+        yield from self.starts.open(key, start)
+        if key in self.starts:
+            self._edits[key] = self.runtime._tracker.edits.watch(start)
 
-    def end_tool(self, key: Hashable, outcome: CallResult, result: object = None) -> Steps:
-        iteration = self._iteration or None
-        yield from self.starts.close(key, outcome, result=plain(result), iteration=iteration)
+    def end_tool(
+        self, key: Hashable, outcome: CallResult, result: object = None, **fields: Any
+    ) -> Steps:
+        """Complete a call. `fields` are its `output` and `exit_code`, if `result` wraps them."""
+        fields |= {"result": plain(result), "iteration": self._iteration or None}
+        yield from self.starts.close(key, outcome, **fields)
+        edits = self._edits.pop(key, ())
+        for event in self.runtime._tracker.edits.finish(edits, outcome.status == "ok"):
+            yield from self.starts.emit(event)
 
     def refuse_call(self, call_id: str | None, error: str | None) -> Steps:
         """Emit a call that the framework failed without running it, unless it has been emitted."""
         if call := self.pending.pop(call_id, None):
-            start = self._tool_start(call, "other", inferred=True)
+            start = self._tool_start(call, None, inferred=True)
             self._emit(start)
             failed = CallResult("error", error)
             yield from self.starts.complete(start, failed, iteration=self._iteration)
@@ -273,13 +299,20 @@ class Run:
     def ask(
         self, call: ToolRequest | None, reason: str | None = None, inferred: bool = False
     ) -> Steps:
-        """Emit `PermissionRequested` for a call or, with no call, for the run itself."""
+        """Emit `PermissionRequested` for a call or, with no call, for a question."""
         about = _call_fields(call) | self.ids
+        asks: Asks = "permission" if call else "question"
         yield from self.starts.emit(
-            events.PermissionRequested(reason=reason, inferred=inferred, **about)
+            events.PermissionRequested(asks=asks, reason=reason, inferred=inferred, **about)
         )
 
-    def resolve(self, call: ToolRequest | None, decision: str, reason: str | None = None) -> Steps:
+    def resolve(
+        self,
+        call: ToolRequest | None,
+        decision: str,
+        reason: str | None = None,
+        asks: Asks = "permission",
+    ) -> Steps:
         """Emit `PermissionResolved`, once for each call."""
         if call is not None and call.id is not None:
             if call.id in self._resolved_calls:
@@ -289,11 +322,12 @@ class Run:
                 self.pending.pop(call.id, None)
         about = _call_fields(call) | self.ids
         yield from self.starts.emit(
-            events.PermissionResolved(decision=decision, reason=reason, **about)
+            events.PermissionResolved(asks=asks, decision=decision, reason=reason, **about)
         )
 
-    def _tool_start(self, call: ToolRequest, kind: str, inferred: bool = False) -> Event:
-        about = {**_call_fields(call), "call_id": call.id or new_id(), **self.ids}
+    def _tool_start(self, call: ToolRequest, kind: str | None, inferred: bool = False) -> Event:
+        kind = kind or tool_fields.kind_of(call.name) or "other"
+        about = {**_call_fields(call, kind), "call_id": call.id or new_id(), **self.ids}
         return events.BeforeToolExecution(tool_kind=kind, inferred=inferred, **about)
 
     def end_iteration(self, outcome: CallResult) -> Steps:
@@ -302,10 +336,8 @@ class Run:
         yield from self.starts.close(_ITERATION, outcome, response=reply.text, tool_calls=calls)
 
     def _switch(self, model: str, previous: str | None) -> Steps:
-        if previous not in (None, model):
-            yield from self.starts.emit(
-                events.ModelSwitch(model=model, previous_model=previous, inferred=True, **self.ids)
-            )
+        for switch in self.runtime._tracker.switches.between(Event(**self.ids), previous, model):
+            yield from self.starts.emit(switch)
 
     def _emit(self, event: Event) -> None:
         if self._top.silent:
@@ -338,5 +370,8 @@ def caller(runtime: "Runtime") -> Run | None:
     return run if run and run.runtime is runtime and run.is_open else None
 
 
-def _call_fields(call: ToolRequest | None) -> dict[str, Any]:
-    return {"tool_name": call.name, "call_id": call.id, "arguments": call.arguments} if call else {}
+def _call_fields(call: ToolRequest | None, kind: str | None = None) -> dict[str, Any]:
+    if call is None:
+        return {}
+    targets = build.targets(kind or tool_fields.kind_of(call.name), call.arguments, None)
+    return {"tool_name": call.name, "call_id": call.id, "arguments": call.arguments, **targets}

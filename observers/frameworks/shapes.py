@@ -8,6 +8,7 @@ import msgspec
 from observers.errors import Denied, describe
 from observers.events import Status
 from observers.frameworks.steps import log_adapter_error
+from observers.runtime.tool_fields import parse_arguments
 from observers.util.values import as_text, freeze
 
 T = TypeVar("T")
@@ -59,14 +60,16 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     tier: str | None = None
     region: str | None = None
     partial: bool = False
+    context_window: int | None = None
 
 
 class Terms(NamedTuple):
-    """The options of a request that affect its price. They fill in what the reply omits."""
+    """What a request says of its price and its model. This fills in what the reply omits."""
 
     tier: str | None = None
     region: str | None = None
     long_caching: bool = False
+    context_window: int | None = None
 
     def applied_to(self, reply: Reply) -> Reply:
         unsplit = bool(reply.cache_write_tokens) and reply.cache_write_1h_tokens is None
@@ -75,6 +78,7 @@ class Terms(NamedTuple):
             tier=reply.tier or self.tier,
             region=reply.region or self.region,
             partial=self.long_caching and unsplit,
+            context_window=self.context_window,
         )
 
 
@@ -128,13 +132,7 @@ def _block_text(block: object) -> str:
 
 def arguments_of(given: object) -> Mapping[str, Any]:
     """Return a copy of a tool's arguments, which may be JSON text, and may not be valid."""
-    if not given:
-        return {}
-    try:
-        given = msgspec.json.decode(given) if isinstance(given, str) else given
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        return {"input": given}
-    frozen: Mapping[str, Any] = freeze(given if isinstance(given, Mapping) else {"input": given})
+    frozen: Mapping[str, Any] = freeze(parse_arguments(given or None))
     return frozen
 
 

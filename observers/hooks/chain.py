@@ -4,11 +4,15 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import msgspec
-
-from observers.errors import describe, format_traceback
+from observers.errors import Denied, describe, format_traceback
 from observers.events import Event, codec
 from observers.hooks import waiting
+from observers.hooks.modifications import (
+    CONTEXT_FIELDS,
+    apply_modifications,
+    changed_in_place,
+    with_copied_payload,
+)
 from observers.hooks.types import Decision, Hook, HookContext, HookResult, HookType
 from observers.util import log
 
@@ -16,9 +20,6 @@ from observers.util import log
 OnFailure = Callable[[str, Event | None, str, str | None], object]
 
 _ERROR_FIELDS = ("error", "error_type", "traceback")
-_CONTEXT_FIELDS = {"file_path": "path", "quality_score": "quality_score"}
-# These tie an event to its pair and its session, so no hook may change them.
-_FIXED_FIELDS = frozenset({*Event.__struct_fields__, "call_id"})
 
 
 class HookChain:
@@ -32,7 +33,10 @@ class HookChain:
         on_failure: OnFailure | None,
     ) -> None:
         self._hooks = hooks
+        assert context.event is not None
         self._context = context
+        #: The event so far, and the copy of it that the running hook has.
+        self._event = self._copy = context.event
         self._type = HookType(type(context.event).__name__)
         self._timeout = timeout
         self._on_failure = on_failure
@@ -60,6 +64,7 @@ class HookChain:
         return self._decision()
 
     def _call(self, function: Callable[[HookContext], Any]) -> Any:
+        self._context.event = self._copy = with_copied_payload(self._event)
         try:
             return function(self._context)
         except BaseException as error:  # `sys.exit()` in a hook must not end the host.
@@ -69,19 +74,25 @@ class HookChain:
         """Record what a hook returned or raised, and say whether the next hook should run."""
         if isinstance(outcome, KeyboardInterrupt):
             raise outcome
+        if outcome is False and self._type.can_deny:
+            outcome = HookResult.deny(f"Denied by hook {hook.name}, which returned False")
         result = replace(_as_result(outcome), hook_name=hook.name)
-        changes = dict(result.modifications or {})
+        changes = changed_in_place(self._event, self._copy) if result.success else {}
+        changes.update(result.modifications or {})
+        if self._context.event is self._copy:
+            self._context.event = self._event
         if changes.pop("should_cancel", False) and self._type.can_deny:
             self._reason = str(result.error or f"Denied by hook {hook.name}")
         if changes:
             try:
-                _apply_modifications(self._context, changes)
+                apply_modifications(self._context, changes)
             except Exception as error:
                 result = replace(result, success=False, error=describe(error))
             else:
                 self._modifications |= changes
                 if "metadata" in self._modifications:
                     self._modifications["metadata"] = dict(self._context.metadata)
+        self._event = self._context.event or self._event
         self._results.append(result)
         if not result.success and self._reason is None:
             raised = isinstance(outcome, BaseException) and outcome.__traceback__ and outcome
@@ -100,16 +111,15 @@ class HookChain:
                 log.warn(f"a host hook's failure could not be recorded: {describe(fault)}")
 
     def _decision(self) -> Decision:
-        assert self._context.event is not None
         allowed = self._reason is None
-        return Decision(
-            self._context.event, allowed, self._reason, self._results, self._modifications
-        )
+        return Decision(self._event, allowed, self._reason, self._results, self._modifications)
 
 
 def _as_result(outcome: object) -> HookResult:
-    if outcome is None:
+    if outcome is None or isinstance(outcome, bool):
         return HookResult(True)
+    if isinstance(outcome, Denied):
+        return HookResult.deny(outcome.reason)
     if isinstance(outcome, BaseException):
         return HookResult(False, describe(outcome))
     if not isinstance(outcome, HookResult):
@@ -149,44 +159,9 @@ def event_of(kind: type[Event], context: HookContext) -> Event:
         "timestamp": context.timestamp,
         "metadata": context.metadata,
     }
-    for ours, theirs in _CONTEXT_FIELDS.items():
+    for ours, theirs in CONTEXT_FIELDS.items():
         value = getattr(context, ours)
         if value is not None:
             given[theirs] = value
     event = kind(**{name: given[name] for name in kind.__struct_fields__ if name in given})
     return codec.decode(kind, codec.encode_anyhow(event))
-
-
-def _apply_modifications(context: HookContext, modifications: Mapping[str, Any]) -> None:
-    """Apply all of `modifications`, or none and raise `ValueError` with the one that is wrong.
-
-    `metadata` is merged. A key that names no field goes into it, so that later hooks see it.
-    """
-    assert context.event is not None
-    types = codec.field_types(type(context.event))
-    metadata, on_context, on_event = dict(context.metadata), {}, {}
-    for key, value in modifications.items():
-        name = _CONTEXT_FIELDS.get(key, key)
-        if key == "metadata":
-            metadata.update(_convert(key, value, dict[str, Any]))
-        elif name in types and name not in _FIXED_FIELDS:
-            on_event[name] = _convert(key, value, types[name])
-        elif key in (*_CONTEXT_FIELDS, "error_info"):
-            on_context[key] = value
-        else:
-            metadata[key] = value
-    on_context |= {
-        ours: on_event[name] for ours, name in _CONTEXT_FIELDS.items() if name in on_event
-    }
-    if "metadata" in types and metadata != context.metadata:
-        on_event["metadata"] = dict(metadata)
-    vars(context).update(on_context, metadata=metadata)
-    if on_event:
-        context.event = msgspec.structs.replace(context.event, **on_event)
-
-
-def _convert(key: str, value: Any, declared: Any) -> Any:
-    try:
-        return msgspec.convert(value, declared)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"its modification of `{key}` does not fit: {error}") from None

@@ -44,9 +44,11 @@ hooks:
 """
 
 _STARTER_GUARD = r"""#!/bin/sh
-# An example guard: it denies a tool call that would remove / or your home folder.
+# An example guard: it denies a shell command that would remove / or your home folder.
 # Matching text catches accidents. It will not stop a command that is written to get past it.
-if grep -Eq '\brm +(-[-a-zA-Z]+ +)+(/|~/?|\$HOME/?)\*?([ ";&|]|\\[n"])'; then
+# In any agent, stdin has the command line in `command`. With jq, read it as: jq -r .command
+dangerous='\brm +(-[-a-zA-Z]+ +)+(/|~/?|\$HOME/?)\*?([ ";&|]|\\[n"])'
+if grep -Eo '"command":"([^"\\]|\\.)*","paths":' | grep -Eq "$dangerous"; then
     echo "Removing / or the home folder is not allowed."
     exit 2
 fi

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from types import FunctionType
 from typing import Any, TypeVar, overload
 
 from observers.events import Event, resolve
@@ -21,11 +22,14 @@ class HooksManager:
     """Host hooks by event. Safe to use from several threads, and in a forked child.
 
     Higher priority runs first, and equal priority in registration order. A hook that raises,
-    or an async one that outlasts `timeout` seconds, fails: that is logged and passed to
+    or an async one that outlasts a `timeout` that you set, fails: that is logged and passed to
     `on_failure(hook_name, event, error, traceback)`, and the rest run. A failure never denies.
+    A hook denies by returning `HookResult.deny(reason)` or `False`, or by raising `Denied`.
     """
 
-    def __init__(self, *, timeout: float | None = 30, on_failure: OnFailure | None = None) -> None:
+    def __init__(
+        self, *, timeout: float | None = None, on_failure: OnFailure | None = None
+    ) -> None:
         if timeout is not None and not 0 < timeout <= 1e6:
             raise ValueError(f"the timeout must be a positive number of seconds, not {timeout!r}")
         self.timeout = timeout
@@ -67,15 +71,21 @@ class HooksManager:
     @overload
     def on(self, name: EventName, *, priority: int = 50) -> Callable[[F], F]: ...
     def on(self, name: EventName, fn: Any = None, *, priority: int = 50) -> Any:
-        """Register `fn(event)` under its own name. It may return a `HookResult`."""
+        """Register `fn(event)` under its own name. It may return a `HookResult` or `False`."""
         if fn is None:
             return partial(self.on, resolve(name), priority=priority)
         if not callable(fn):
             raise TypeError(f"expected a function that takes an event, not {fn!r}")
         label = getattr(fn, "__name__", type(fn).__name__)
-        self.register_hook(
-            name, Hook(label, lambda context: _keep_only_result(fn(context.event)), priority)
-        )
+        names = fn.__code__.co_names if isinstance(fn, FunctionType) else ()
+        # `lambda e: test(e) and HookResult.deny("no")` returns False for all that it allows.
+        false_allows = label == "<lambda>" and "deny" in names
+
+        def call(context: HookContext) -> object:
+            value = fn(context.event)
+            return None if false_allows and value is False else _keep_only_result(value)
+
+        self.register_hook(name, Hook(label, call, priority))
         return fn
 
     def list_hooks(self) -> dict[HookType, list[dict[str, Any]]]:
@@ -155,7 +165,7 @@ def _keep_only_result(value: object) -> object:
         return _AwaitedResult(value)
     # A bare `{"should_cancel": True}` was meant to deny, so keep it, to be reported as an error.
     meant = isinstance(value, Mapping) and "should_cancel" in value
-    return value if meant or isinstance(value, HookResult) else None
+    return value if meant or value is False or isinstance(value, HookResult) else None
 
 
 class _AwaitedResult:

@@ -61,7 +61,7 @@ def auto_format(
 def rate_limit(calls: int, seconds: float = 60) -> Hook:
     """Return a hook for `BeforeModelCall` that lets `calls` through in any `seconds`.
 
-    The others wait their turn, however long that takes: the hook timeout does not apply.
+    The others wait their turn, however long that takes, even if the manager has a timeout.
     It has the lowest priority, so that a call which another hook denies is not counted.
     """
     if not isinstance(calls, int) or calls < 1:

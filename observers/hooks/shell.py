@@ -222,8 +222,8 @@ def _openclacky_keys(event: Event, data: dict[str, Any]) -> dict[str, Any]:
                 "iterations": data["iterations"],
                 "duration_seconds": milliseconds / 1000 if timed else None,
                 "error": data["error"],
+                "total_cost_usd": data["cost_usd"],
                 # We do not know these, and a script that indexes them must not crash.
-                "total_cost_usd": None,
                 "cost_source": None,
                 "cache_stats": {},
                 "history": [],
@@ -245,9 +245,12 @@ class _RewriteOutput(msgspec.Struct, rename="camel"):
 
 
 def _matches_tool(matcher: str, event: BeforeToolExecution) -> bool:
-    """Say whether `matcher` selects this call. `terminal` matches any tool with a `command`."""
+    """Say whether `matcher` selects this call. `terminal` matches any that may run a command."""
     names = [str(event.tool_name)]
-    if "command" in (event.to_dict()["arguments"] or ()):
+    # A tool that we do not know has no `command`, and must not slip past a guard for that.
+    unknown = event.tool_kind in (None, "other", "mcp")
+    suspect = unknown and "command" in (event.to_dict()["arguments"] or ())
+    if event.tool_kind == "shell" or event.command is not None or suspect:
         names.append("terminal")
     return not matcher or any(re.fullmatch(matcher, name, re.IGNORECASE) for name in names)
 

@@ -89,7 +89,7 @@ class HookResult:
 
 @dataclass(frozen=True)
 class Hook:
-    """A sync or async `func(context)` that returns a `HookResult`, or nothing for success."""
+    """A sync or async `func(context)` that returns a `HookResult`, a bool, or nothing."""
 
     name: str
     func: Callable[[HookContext], Any]

@@ -14,15 +14,9 @@ from observers import events
 from observers.dispatch.dispatcher import Dispatcher
 from observers.errors import ObserversError, error_fields
 from observers.events import Event, build
-from observers.runtime.operations import (
-    ModelCall,
-    NestedEmit,
-    SessionBlock,
-    ToolCall,
-    TurnBlock,
-    block_of,
-    inherit,
-)
+from observers.runtime import operations, tool_fields
+from observers.runtime.nesting import block_of, inherit, nested_emit
+from observers.runtime.tracker import Tracker, without_price
 
 if TYPE_CHECKING:
     import blinker
@@ -59,6 +53,8 @@ class Runtime:
             self.emit = self._dispatcher.emit  # type: ignore[method-assign]
         self._assembly: Assembly | None = None
         self._managers: list[HooksManager] = []
+        self._tracker = Tracker(self._has_hooks)
+        self._nesting = False
         self._started = False
         self._pid = os.getpid()
         _unclosed.add(self)
@@ -153,37 +149,62 @@ class Runtime:
 
     def check(self, event: Event) -> Decision:
         """Run the host hooks, emit the event, and return whether the operation may go on."""
-        return self._publish(self.hooks.decide(inherit(event, block_of(self, event))))
+        event = self._prepare(event)
+        if self._tracker.is_duplicate(event):
+            return _allowed(event)
+        priced = self._priced_for_hooks(event)
+        return self._publish(self.hooks.decide(priced), event, priced)
 
     async def acheck(self, event: Event) -> Decision:
         """`check`, with async hooks awaited on the caller's loop."""
-        return self._publish(await self.hooks.adecide(inherit(event, block_of(self, event))))
+        event = self._prepare(event)
+        if self._tracker.is_duplicate(event):
+            return _allowed(event)
+        priced = self._priced_for_hooks(event)
+        return self._publish(await self.hooks.adecide(priced), event, priced)
 
-    def session(self, session_id: str | None = None, **fields: Any) -> SessionBlock:
+    def session(self, session_id: str | None = None, **fields: Any) -> operations.SessionBlock:
         """Wrap a conversation in `with` or `async with`. The events inside inherit its ids."""
         self._start_nesting()
         root = self._assembly.recorder.project if self._assembly else None
-        return SessionBlock(self, session_id, fields, root)
+        return operations.SessionBlock(self, session_id, fields, root)
 
-    def turn(self, prompt: str | None = None, **fields: Any) -> TurnBlock:
+    def turn(self, prompt: str | None = None, **fields: Any) -> operations.TurnBlock:
         """Wrap the answer to a prompt, as `tool` wraps a call. Events inside inherit its ids."""
         self._start_nesting()
-        return TurnBlock(self, {"prompt": prompt, **fields})
+        return operations.TurnBlock(self, {"prompt": prompt, **fields})
 
-    def model_call(self, model: str, messages: Sequence[Any] = (), **fields: Any) -> ModelCall:
+    def iteration(self, messages: Sequence[Any] = (), **fields: Any) -> operations.IterationBlock:
+        """Wrap one model step and its tools, as `tool` wraps a call."""
+        return operations.IterationBlock(self, {"messages": _as_messages(messages), **fields})
+
+    def sub_agent(
+        self, name: str, prompt: str | None = None, **fields: Any
+    ) -> operations.SubAgentBlock:
+        """Wrap a sub-agent's run, as `tool` wraps a call. Events inside inherit its `agent_id`."""
+        self._start_nesting()
+        return operations.SubAgentBlock(self, {"name": name, "prompt": prompt, **fields})
+
+    def compaction(self, trigger: str | None = None, **fields: Any) -> operations.CompactionBlock:
+        """Wrap a compaction of the conversation, as `tool` wraps a call."""
+        return operations.CompactionBlock(self, {"trigger": trigger, **fields})
+
+    def model_call(
+        self, model: str, messages: Sequence[Any] = (), **fields: Any
+    ) -> operations.ModelCall:
         """Wrap a request to a model, as `tool` wraps a tool call."""
-        if isinstance(messages, str):
-            messages = [{"role": "user", "content": messages}]
-        return ModelCall(self, {"model": model, "messages": list(messages), **fields})
+        self._start_nesting()
+        fields = {"model": model, "messages": _as_messages(messages), **fields}
+        return operations.ModelCall(self, fields)
 
     def tool(
-        self, name: str, arguments: Mapping[str, Any] | None = None, **fields: Any
-    ) -> ToolCall:
+        self, name: str, arguments: Mapping[str, Any] | str | None = None, **fields: Any
+    ) -> operations.ToolCall:
         """Wrap a tool call in `with` or `async with`. Raises `Denied` if a host hook refuses it.
 
-        `fields`, such as `session_id` and `call_id`, go on each of its events.
+        `arguments` may be JSON text. `fields`, such as `call_id`, go on each of its events.
         """
-        return ToolCall(self, {"tool_name": name, "arguments": arguments or {}, **fields})
+        return operations.ToolCall(self, {"tool_name": name, "arguments": arguments, **fields})
 
     def load_skill(self, path: StrPath, scope: Scope | None = None) -> bool:
         """Load the skill at `path`, and return whether it runs. If not, the reason is logged.
@@ -257,10 +278,21 @@ class Runtime:
         await asyncio.to_thread(self._close, 5, error)
 
     def _start_nesting(self) -> None:
-        """From now on `emit` looks for a block. A host that opens none does not pay for that."""
+        """From now on `emit` looks for blocks and duplicates. Until then that costs nothing."""
         emit = self.emit
-        if not isinstance(emit, NestedEmit):
-            self.emit = NestedEmit(self, emit)  # type: ignore[method-assign]
+        if not self._nesting:
+            nested = nested_emit(self, emit, self._tracker)
+            self._nesting, self.emit = True, nested  # type: ignore[method-assign,assignment]
+
+    def _prepare(self, event: Event) -> Event:
+        return tool_fields.with_targets(inherit(event, block_of(self, event)))
+
+    def _has_hooks(self, kind: type[Event]) -> bool:
+        return bool(self._managers) and self.hooks.has_hooks(kind)
+
+    def _priced_for_hooks(self, event: Event) -> Event:
+        prices = self._assembly.prices if self._assembly else None
+        return self._tracker.priced_for_hooks(event, prices)
 
     def _skills(self) -> Assembly:
         if self._assembly is None:
@@ -275,8 +307,8 @@ class Runtime:
         first, self._started = not self._started, True
         return events.AppStartup() if first and self._app_events else None
 
-    def _publish(self, decision: Decision) -> Decision:
-        self.emit(decision.event)
+    def _publish(self, decision: Decision, event: Event, priced: Event) -> Decision:
+        self.emit(without_price(decision.event, event, priced))
         if not decision.allowed:
             for event in build.denial(decision.event, decision.reason):
                 self.emit(event)
@@ -309,6 +341,16 @@ class Runtime:
                 self._dispatcher.close(deadline)
             else:
                 self._assembly.close(deadline, quietly=forked)
+
+
+def _as_messages(messages: Sequence[Any]) -> list[Any]:
+    return [{"role": "user", "content": messages}] if isinstance(messages, str) else list(messages)
+
+
+def _allowed(event: Event) -> Decision:
+    from observers.hooks.manager import Decision
+
+    return Decision(event)
 
 
 def _kinds(event: type[Event] | str) -> tuple[type[Event], ...]:

@@ -87,6 +87,7 @@ class Assembly:
         self._unloaded: set[Key] = set()
         self._manifests: set[str] = set()
         self._survey: Survey | None = None
+        self.prices: Prices | None = None
         self._search_at = 0.0
         self._closed = False
         self.after_fork()
@@ -107,7 +108,8 @@ class Assembly:
             # Discover, parse, check the taxonomy, check trust.
             found = survey(self._project, self._scopes, self._extra, previous=self._survey)
             self._survey = found
-            self._dispatcher.price_with(Prices(found.config.prices))
+            self.prices = Prices(found.config.prices)
+            self._dispatcher.price_with(self.prices)
             if self._writer is not None:
                 self._writer.config = found.config
             self._notifier.config = found.config.notify

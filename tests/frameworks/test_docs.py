@@ -6,6 +6,7 @@ from observers import events
 from tests.frameworks.rigs import LangChain, OpenAIAgents, PydanticAI
 from tests.frameworks.script import Script
 from tests.frameworks.test_conformance import SHOUT, crash, shout, with_helper
+from tests.frameworks.test_fields import CALL_A_TOOL, write_file
 from tests.frameworks.test_pydantic_ai import compacting
 from tests.hooks import pages
 from tests.support import python, records, write_skill
@@ -24,7 +25,7 @@ def test_each_example_runs_and_one_skill_observes_them_all(home, project, code, 
 
 
 @pytest.mark.parametrize("column", COLUMNS)
-def test_the_coverage_table_says_what_each_framework_gives(runtime, seen, column):
+def test_the_coverage_table_says_what_each_framework_gives(runtime, seen, project, column):
     rig = COLUMNS[column](runtime)
 
     async def everything():
@@ -38,10 +39,11 @@ def test_the_coverage_table_says_what_each_framework_gives(runtime, seen, column
             await rig.run(compacting(rig), "go")
 
     asyncio.run(everything())
+    CALL_A_TOOL[rig.host](runtime, write_file, {"path": "a.py", "content": "new"})
     runtime.close()
     seen = [event for event in seen if event.session_id]
     given = {type(event).__name__: "inferred" for event in seen}
     given |= {type(event).__name__: "direct" for event in seen if not event.inferred}
-    table = {row["Event"]: row[column] for row in pages.table("events.md", "Event")}
+    table = {row["Event"]: row[column] for row in pages.table("events.md", column)}
     assert list(table) == [kind.__name__ for kind in events.ALL]
     assert {name: cell for name, cell in table.items() if cell not in ("", "ours")} == given

@@ -18,8 +18,8 @@ def examples(page, start=""):
     return found
 
 
-def table(page, first_heading):
-    """Return the rows, as dicts, of the last table whose first column has that heading."""
-    block = re.findall(rf"(?m)^\| {first_heading} \|.*\n(?:\|.*\n)+", text(page))[-1]
+def table(page, heading):
+    """Return the rows, as dicts, of the first table that has a column with that heading."""
+    block = re.search(rf"(?m)^\|.* {heading} \|.*\n\|-.*\n(?:\|.*\n)+", text(page))[0]
     head, _, *rows = ([c.strip(" `") for c in row.split("|")[1:-1]] for row in block.splitlines())
     return [dict(zip(head, row, strict=True)) for row in rows]

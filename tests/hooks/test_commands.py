@@ -25,6 +25,23 @@ def test_the_starter_verifies_and_its_guard_denies(home):
         assert cli(*BASH, f"arguments.command={command}").stdout == ""
 
 
+def test_the_starters_guard_reads_the_command_whatever_the_tool_calls_it():
+    cli("hooks", "new")
+    check = ("check", "before_tool_use")
+    cli(*check, "tool_name=exec_command", 'arguments.cmd=["rm", "-rf", "/"]', code=3)
+    cli(*check, "tool_name=terminal", 'arguments.command=echo "hi" && rm -rf ~', code=3)
+    cli(*check, "tool_name=Write", "arguments.content=Never type rm -rf / here")
+    cli(*check, "tool_name=apply_patch", "arguments.command=+rm -rf /")
+
+
+def test_stdin_has_the_command_and_the_paths(hooks_file, project):
+    hooks_file("hooks: {before_tool_use: [{command: cat; exit 2}]}")
+    shell = json.loads(cli(*BASH, "arguments.cmd=ls", code=3).stdout)
+    edit = ("check", "before_tool_use", "tool_name=Edit", "arguments.filePath=a.py")
+    assert shell["command"] == "ls"
+    assert json.loads(cli(*edit, code=3).stdout)["paths"] == [str(project / "a.py")]
+
+
 def test_the_starter_works_from_a_folder_with_an_awkward_name(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / 'it\'s "é": #1'))
     cli("hooks", "new")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from observers import events
+from observers import Denied, events
 from observers.events.taxonomy import TABLE, snake_case
 from observers.hooks import Hook, HookContext, HookResult, HooksManager, HookType
 from tests.support import python
@@ -116,6 +116,76 @@ def test_a_denial_without_a_reason_names_the_hook(manager, decide):
     assert decide(LS).reason == "Denied by hook guard"
 
 
+def refuse(event):
+    raise Denied("not today")
+
+
+async def refuse_later(event):
+    refuse(event)
+
+
+async def false_later(event):
+    return False
+
+
+@pytest.mark.parametrize("with_on", [False, True])
+@pytest.mark.parametrize(
+    ("guard", "reason"),
+    [
+        (refuse, "not today"),
+        (refuse_later, "not today"),
+        (lambda _: False, "which returned False"),
+        (false_later, "which returned False"),
+    ],
+)
+def test_false_and_a_raised_denied_both_deny(manager, decide, failures, guard, reason, with_on):
+    manager.on(TOOL, guard) if with_on else manager.register_hook(TOOL, Hook("guard", guard))
+    decision = decide(LS)
+    assert (decision.allowed, failures) == (False, [])
+    assert decision.reason.endswith(reason)
+
+
+def test_true_allows_and_so_does_false_after_the_fact(manager, decide, failures):
+    manager.register_hook(TOOL, Hook("guard", lambda _: True))
+    manager.on("tool:after", lambda _: False)
+    assert decide(LS)
+    assert decide(events.AfterToolExecution(tool_name="Bash"))
+    assert failures == []
+
+
+def test_a_lambda_that_spells_out_its_denial_allows_the_rest(manager, decide):
+    manager.on(TOOL, lambda e: e.tool_name == "launch" and HookResult.deny("no"))
+    assert decide(LS)
+    assert decide(events.BeforeToolExecution(tool_name="launch")).reason == "no"
+
+
+def test_a_hook_has_no_timeout_unless_one_is_set():
+    assert HooksManager().timeout is None
+
+
+def test_a_change_in_place_is_a_modification_and_spares_the_callers_dict(manager, decide):
+    client = threading.Lock()
+    given = {"options": {"flags": ["-l"]}, "client": client}
+    manager.on(TOOL, lambda e: e.arguments["options"]["flags"].append("-a"))
+    decision = decide(events.BeforeToolExecution(tool_name="list", arguments=given))
+    assert given["options"] == {"flags": ["-l"]}
+    assert decision.event.arguments == {"options": {"flags": ["-l", "-a"]}, "client": client}
+    assert decision.modifications == {"arguments": decision.event.arguments}
+
+
+def test_a_hook_that_fails_halfway_changes_nothing(manager, decide):
+    manager.on(TOOL, lambda e: (e.arguments.clear(), 1 / 0))
+    assert decide(LS).event is LS
+    assert LS.arguments == {"command": "ls"}
+
+
+def test_a_guard_sees_arguments_that_contain_themselves(manager, decide):
+    given = {"safe": False}
+    given["self"] = given
+    manager.on(TOOL, lambda e: e.arguments["safe"])
+    assert not decide(events.BeforeToolExecution(tool_name="x", arguments=given))
+
+
 def test_a_denial_stands_even_if_its_other_modifications_are_wrong(manager, decide):
     manager.register_hook(TOOL, Hook("guard", changing(should_cancel=True, arguments=7)))
     assert not decide(LS)
@@ -156,7 +226,7 @@ def test_a_hook_that_raises_fails_and_the_rest_run(
     ("returned", "error"),
     [
         (HookResult(False, "it broke"), "it broke"),
-        (False, "it returned a bool"),
+        ("no", "it returned a str"),
         ({"should_cancel": True}, "HookResult.deny"),
         (HookResult(True, modifications=["should_cancel"]), "must be a dict"),
         (HookResult(True, modifications={"arguments": "ls"}), "`arguments` does not fit"),

@@ -62,3 +62,13 @@ def test_the_matcher_chooses_the_tools(check, matcher, denied):
     calls = {"Bash": "command=ls", "Write": "file_path=a"}
     reports = {tool: check("exit 2", tool, calls[tool], matcher=matcher) for tool in calls}
     assert [tool for tool in calls if not reports[tool]["allowed"]] == denied
+
+
+def test_terminal_matches_a_shell_or_an_unknown_tool_with_a_command_and_no_patch(check):
+    calls = {
+        "exec_command": "cmd=ls",
+        "mcp__box__run": "command=ls",
+        "apply_patch": "command=*** Begin Patch\n*** Add File: a\n",
+    }
+    reports = {tool: check("exit 2", tool, calls[tool], matcher="terminal") for tool in calls}
+    assert [report["allowed"] for report in reports.values()] == [False, False, True]
