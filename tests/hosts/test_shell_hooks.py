@@ -181,3 +181,17 @@ def test_the_gate_holds_with_no_spool_and_wherever_the_agent_has_gone(live):
     live.layout.spool.touch()
     for cwd in (live.home / ".config", live.project / "deleted", "/"):
         assert "deny" in live.hook({**before_tool("claude-code", "rm -rf x"), "cwd": str(cwd)})
+
+
+@pytest.mark.parametrize("host", SHELL_HOSTS)
+def test_one_guard_reads_the_command_and_the_paths_in_every_agent(live, host):
+    def stdin_for(kind, arguments):
+        name = next(name for name, its in HOSTS[host].tool_kinds.items() if its == kind)
+        payload = {**before_tool(host, "", kind), "tool_name": name, "tool_input": arguments}
+        live.hook(payload, host)
+        return json.loads(lines(live.home / "stdin")[-1])
+
+    write(live.layout.folders.hooks_file, "hooks: {before_tool_use: [command: cat >>~/stdin]}")
+    live.install(host, "--gate")
+    assert stdin_for("shell", {"command": "ls"})["command"] == "ls"
+    assert stdin_for("edit", {"file_path": "a.py"})["paths"] == [str(live.project / "a.py")]
