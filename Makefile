@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint e2e bench soak clean
+.PHONY: demo test lint e2e recordings recorded-events bench soak clean
 
 demo: .venv-demo/.installed
 	.venv-demo/bin/observers demo
@@ -21,6 +21,16 @@ lint: $(VENV)/.installed
 # Needs Linux, Node with npm, Chromium, unshare, ip, tmux, dbus-daemon, dunst and Xvfb.
 e2e: $(VENV)/.installed
 	$(BIN)/pytest tests/e2e
+
+# Records a session with each real agent again. It needs what `e2e` does.
+recordings: $(VENV)/.installed
+	$(BIN)/pytest tests/e2e/record_sessions.py
+	$(MAKE) recorded-events
+
+# Makes the events that `observers try` sends, and the table of fields, from the recordings.
+recorded-events: $(VENV)/.installed
+	$(BIN)/python -m tests.hosts.sessions
+	$(BIN)/python -m tests.reference_pages
 
 # `make bench ONLY=dispatch` runs one part.
 bench: $(VENV)/.installed

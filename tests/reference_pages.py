@@ -1,4 +1,4 @@
-"""Writes the lists of commands and events in docs/ from the code.
+"""Writes the lists of commands, events and fields in docs/ from the code and the recordings.
 
 Usage: python -m tests.reference_pages
 """
@@ -13,6 +13,8 @@ from observers import events
 from observers.cli import COMMANDS, build
 from observers.events.codec import required_fields
 from observers.events.taxonomy import TABLE
+from observers.hosts import HOSTS
+from tests.hosts.sessions import filled_fields
 from tests.support import ROOT
 
 #: What the reference says of a command beyond its `--help`.
@@ -147,10 +149,24 @@ def alias_table():
     return table(["Event", "OpenSIN", "OpenClacky", "Session Buddy"], quoted)
 
 
+def field_table():
+    """Give each event a row for each group of its fields that the same agents fill."""
+    filled, rows = [filled_fields(host) for host in HOSTS], []
+    for event in events.ALL:
+        groups = {}
+        for field in event.__struct_fields__:
+            cells = tuple("yes" if field in each[event] else "" for each in filled)
+            if any(cells) and field not in events.Event.__struct_fields__:
+                groups.setdefault(cells, []).append(f"`{field}`")
+        for cells in sorted(groups, key=lambda cells: cells.count("")):
+            rows.append([f"`{event.__name__}`", ", ".join(groups[cells]), *cells])
+    return table(["Event", "Fields", *(host.title for host in HOSTS.values())], rows)
+
+
 #: For each page, the name of each generated part and the function that writes it.
 PAGES = {
     ROOT / "docs/commands.md": {"commands": commands},
-    ROOT / "docs/events.md": {"events": event_table, "aliases": alias_table},
+    ROOT / "docs/events.md": {"events": event_table, "aliases": alias_table, "fields": field_table},
 }
 
 

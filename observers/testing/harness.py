@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from observers import recording
 from observers.errors import ObserversError
 from observers.events import Event
+from observers.hosts import HOSTS
 from observers.journal.entries import Entry, Record, Seen
 from observers.manifests.checks import check_code
 from observers.manifests.code import with_code
@@ -25,6 +26,7 @@ from observers.manifests.state import state_dir
 from observers.paths import Folders, Project, real
 from observers.runtime.api import StrPath
 from observers.runtime.relay import Relay
+from observers.testing.recorded import recorded_events
 from observers.testing.samples import sample
 from observers.testing.trial import TROUBLE
 from observers.trust.choices import grants_for
@@ -44,8 +46,11 @@ _MAX_SHOWN = 3
 class ObserverFailed(AssertionError):
     """The skill failed, or missed events. `records` are the `failure` and `dropped` records."""
 
-    def __init__(self, records: list[Record]) -> None:
-        messages = [_explain(record) for record in records[:_MAX_SHOWN]]
+    def __init__(self, records: list[Record], hosts: Iterable[str] = ()) -> None:
+        #: The agents on whose recorded events it failed.
+        self.hosts = list(hosts)
+        messages = [f"It fails on {', '.join(self.hosts)}."] if self.hosts else []
+        messages += [_explain(record) for record in records[:_MAX_SHOWN]]
         if len(records) > _MAX_SHOWN:
             messages.append(f"... and {len(records) - _MAX_SHOWN:,} more.")
         super().__init__(printable("\n".join(messages), keep="\n\t"))
@@ -150,6 +155,31 @@ class Harness:
         self._runtime.emit(sent)
         self._now = sent.timestamp
         self._flush()
+        return sent
+
+    def emit_recorded(self, host: str | None = None) -> list[Event]:
+        """Send the declared events of a real session with each agent, or with one. Return them.
+
+        A failure is raised after the last agent, and names each one on which the skill failed.
+        """
+        __tracebackhide__ = True
+        self._require_open()
+        sent: list[Event] = []
+        failures: dict[str, list[Record]] = {}
+        for name in HOSTS if host is None else [host]:
+            for event in recorded_events(name, self._declared, self.project, self._now, {}):
+                sent.append(event)
+                try:
+                    self.emit(event)
+                except ObserverFailed as failed:
+                    # A recorded session is so fast that notifications may be dropped.
+                    if any(record.kind == "failure" for record in failed.records):
+                        failures[name] = failed.records
+                        break
+        if failures:
+            raise ObserverFailed([each for found in failures.values() for each in found], failures)
+        if not sent:
+            raise ObserversError("The recordings have none of the skill's events. Use `emit`.")
         return sent
 
     def advance(self, seconds: float) -> None:

@@ -1,4 +1,7 @@
-"""A sample of each event. Together they make up one session, in which an agent fixes a test."""
+"""A sample of each event. Together they make up one session, in which an agent fixes a test.
+
+Of the events that coding agents give, a sample fills only the fields that some agent fills.
+"""
 
 from typing import Any
 
@@ -13,22 +16,20 @@ _TURN = {**_SESSION, "turn_id": "sample-turn"}
 _PROMPT = "The date parser's test fails. Fix it."
 _PLAN = "I will run the test first."
 _MODEL = "claude-sonnet-4-5"
-_COMMAND = {"command": "pytest tests/test_dates.py", "description": "Run the date tests"}
+_COMMAND = {"command": "pytest tests/test_dates.py"}
+_OUTPUT = "12 passed in 1.62s"
+_MISSING, _NOT_FOUND = "/home/ada/app/src/date.py", "No such file or directory: 'src/date.py'"
+_EDITED = "/home/ada/app/src/dates.py"
+_DIFF = f'--- {_EDITED}\n+++ {_EDITED}\n@@ -1 +1 @@\n-ZONE = "local"\n+ZONE = "UTC"\n'
 _MESSAGES = [{"role": "user", "content": _PROMPT}]
 
-_START = {"config": {"model": _MODEL, "permission_mode": "default"}, "tools": ["Bash", "Edit"]}
+_START = {"config": {"model": _MODEL, "permission_mode": "default"}}
 _ORIGIN = {"user": "ada", "machine": "laptop", "branch": "main"}
 _PLUGIN = {"name": "github", "scope": "user", "path": "/home/ada/.agents/plugins/github"}
 _SKILL = {"name": "changelog", "scope": "project", "path": "/home/ada/app/.agents/skills/changelog"}
 _ITERATION = {**_TURN, "iteration": 1, "messages": _MESSAGES}
-_REQUEST = {
-    **_TURN,
-    "model": _MODEL,
-    "provider": "anthropic",
-    "call_id": "sample-request",
-    "messages": _MESSAGES,
-}
-_CALL = {**_TURN, "tool_name": "Bash", "call_id": "sample-call", "arguments": _COMMAND}
+_REQUEST = {**_TURN, "model": _MODEL, "provider": "anthropic", "call_id": "sample-request"}
+_CALL = {**_TURN, "tool_name": "Bash", "call_id": "sample-call", "arguments": _COMMAND, **_COMMAND}
 _SUB_AGENT = {
     **_TURN,
     "agent_id": "sample-agent",
@@ -38,12 +39,6 @@ _SUB_AGENT = {
 _COMPACTION = {**_TURN, "trigger": "auto", "tokens_before": 164_200}
 _CHECKPOINT = {**_SESSION, "quality_score": 86, "metadata": {"commit": "4f2a9c1", "files": 1}}
 _REFLECTION = {**_SESSION, "content": "Dates in this project are UTC.", "tags": ["dates", "tests"]}
-
-
-def _raised(error_type: str, error: str, function: str) -> _Fields:
-    frame = f'  File "/home/ada/agent/loop.py", line 42, in {function}'
-    traceback = f"Traceback (most recent call last):\n{frame}\n{error_type}: {error}\n"
-    return {"error": error, "error_type": error_type, "traceback": traceback, "iteration": 2}
 
 
 #: In the order in which a host would send them.
@@ -58,7 +53,7 @@ STORY: dict[type[Event], _Fields] = {
     e.SessionRestore: {**_SESSION, "reason": "resume", **_START, **_ORIGIN},
     e.BeforeConversationTurn: {**_TURN, "prompt": _PROMPT},
     e.BeforeIteration: _ITERATION,
-    e.BeforeModelCall: _REQUEST,
+    e.BeforeModelCall: {**_REQUEST, "messages": _MESSAGES},
     e.AfterModelCall: {
         **_REQUEST,
         "duration_ms": 2310.0,
@@ -68,6 +63,7 @@ STORY: dict[type[Event], _Fields] = {
         "cache_read_tokens": 11_200,
         "cache_write_tokens": 840,
         "cost_usd": 0.00927,
+        "context_window": 200_000,
     },
     e.BeforeToolExecution: {**_CALL, "tool_kind": "shell"},
     e.PermissionRequested: {**_CALL, "reason": "no rule allows this command"},
@@ -76,21 +72,27 @@ STORY: dict[type[Event], _Fields] = {
         **_CALL,
         "tool_kind": "shell",
         "duration_ms": 1840.0,
-        "result": {"stdout": "12 passed in 1.62s", "stderr": ""},
+        "result": _OUTPUT,
+        "output": _OUTPUT,
+        "exit_code": 0,
     },
     e.ToolError: {
         **_TURN,
         "tool_name": "Read",
         "tool_kind": "read",
         "call_id": "sample-failed-call",
-        "arguments": {"file_path": "/home/ada/app/src/date.py"},
-        **_raised("FileNotFoundError", "No such file or directory: 'src/date.py'", "run_tool"),
+        "arguments": {"file_path": _MISSING},
+        "paths": [_MISSING],
+        "error": _NOT_FOUND,
+        "error_type": "FileNotFoundError",
+        "output": _NOT_FOUND,
     },
     e.AfterFileEdit: {
         **_TURN,
-        "path": "/home/ada/app/src/dates.py",
+        "path": _EDITED,
         "tool_name": "Edit",
         "call_id": "sample-edit",
+        "diff": _DIFF,
     },
     e.SkillInvoked: {**_TURN, **_SKILL},
     e.BeforeSubAgentExecution: _SUB_AGENT,
@@ -103,7 +105,7 @@ STORY: dict[type[Event], _Fields] = {
     },
     e.BeforeCompaction: _COMPACTION,
     e.AfterCompaction: {**_COMPACTION, "tokens_after": 18_900, "duration_ms": 14_050.0},
-    e.AgentError: {**_TURN, **_raised("RateLimitError", "429 Too Many Requests", "call_model")},
+    e.AgentError: {**_TURN, "error": "429 Too Many Requests", "error_type": "RateLimitError"},
     e.ModelSwitch: {**_TURN, "model": "claude-haiku-4-5", "previous_model": _MODEL},
     e.AfterConversationTurn: {
         **_TURN,
@@ -127,7 +129,7 @@ STORY: dict[type[Event], _Fields] = {
     e.AfterSkillUnload: {**_SKILL, "duration_ms": 1.0},
     e.BeforePluginDisconnect: _PLUGIN,
     e.AfterPluginDisconnect: {**_PLUGIN, "duration_ms": 9.0},
-    e.AppCrash: {"reason": "crash", **_raised("OSError", "No space left on device", "save")},
+    e.AppCrash: {"reason": "crash", "error": "the agent ended without closing its session"},
     e.AppShutdown: {"reason": "exit"},
 }
 

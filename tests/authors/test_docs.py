@@ -39,11 +39,11 @@ def fits(shown, printed):
     return re.fullmatch("(?s:.*)".join(map(re.escape, parts)), TIMES.sub("", printed))
 
 
-def test_the_tutorial_prints_what_it_shows(project):
-    page = (ROOT / "docs/getting-started.md").read_text()
+def follow(page, project):
+    """Write the files that a page names, and check the output of each command that it shows."""
     commands = 0
-    for file, language, body in BLOCK.findall(page):
-        if language == "python":
+    for file, _, body in BLOCK.findall(page):
+        if file:
             write(project / file, body)
             continue
         for step in re.split(r"(?m)^\$ ", body)[1:]:
@@ -51,7 +51,17 @@ def test_the_tutorial_prints_what_it_shows(project):
             printed = run(command)[1].replace(str(project), "~/app")
             assert fits(shown, printed), f"$ {command}\n{printed}"
             commands += 1
-    assert commands == page.count("\n$ ")
+    assert commands == page.count("\n$ ") > 0
+
+
+def test_the_tutorial_prints_what_it_shows(project):
+    follow((ROOT / "docs/getting-started.md").read_text(), project)
+
+
+def test_the_skill_that_knows_one_agent_fails_as_shown(project):
+    write_skill(project, "passed", "AfterToolExecution", "")
+    cli("trust", "--follow-edits", "--yes")
+    follow((ROOT / "docs/testing.md").read_text(), project)
 
 
 def test_the_examples_of_testing_pass(project):
@@ -63,7 +73,7 @@ def test_the_examples_of_testing_pass(project):
     write(project / "tests/test_examples.py", "\n".join(examples("testing.md")))
     shutil.copy(FIXTURES / "hosts/claude-code/tools.jsonl", project / "tests/session.jsonl")
     code, printed = run("pytest -q")
-    assert (code, "3 passed" in printed) == (0, True), printed
+    assert (code, "4 passed" in printed) == (0, True), printed
 
 
 def test_the_examples_of_the_skill_reference_do_what_it_says(project, skill_harness):

@@ -116,13 +116,15 @@ def test_over_the_past_a_skill_changes_nothing_outside(project, home):
     code = f"def observe(event): open({str(project / 'written')!r}, 'w')"
     write_skill(home, "writer", "BeforeToolExecution", code)
     cli("allow", "writer", "--write", project)
-    assert "Over the past" in cli("try", "writer", "--since", "1h", code=1).stderr
+    done = cli("try", "writer", "--since", "1h")
+    assert "Over the past" in done.stderr
+    assert f"write to {project / 'written'}" in done.stdout
     assert not (project / "written").exists()
 
 
 def test_try_shows_what_waiting_calls_would_do(project, home):
     write_skill(home, "slow", "BeforeToolExecution", SLOW)
-    assert cli("try", "slow").stdout.splitlines()[-5:] == [
+    assert cli("try", "slow").stdout.splitlines()[-6:-1] == [
         "  in the next hour",
         '    notification text="Bash is slow"',
         "  its store at the end",

@@ -35,9 +35,10 @@ def test_it_shows_records_and_times_the_start_apart_from_each_call(project):
     assert second["ms"] >= 50
     shown = cli("try", "probe").stdout.splitlines()
     assert shown[1].split()[:2] == ["worker", "start"]
-    assert shown[-2:] == [
+    assert shown[-3:] == [
         "    took ms=1840.0",
         "2 events, 1 record, 0 failures. Nothing was journalled.",
+        "It handles the events recorded from 7 agents.",
     ]
 
 

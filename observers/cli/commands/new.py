@@ -28,8 +28,12 @@ metadata:
 """
 _HANDLER = """\
 def on_{event}(event, skill):
-    skill.record("{event}", {field}=event.{field})
+    skill.record(
+        "{event}",
+{fields}    )
 """
+#: What a handler records if its event has them. They read the same in every agent.
+_SHOWN_FIELDS = ("command", "paths", "exit_code", "diff")
 
 
 def command(
@@ -88,5 +92,6 @@ def _skills_folder(base: Path, home: Path) -> str:
 
 
 def _handler(kind: type[Event]) -> str:
-    field = (*required_fields(kind), "session_id")[0]
-    return _HANDLER.format(event=snake_case(kind), field=field)
+    names = [*required_fields(kind), *(n for n in _SHOWN_FIELDS if n in kind.__struct_fields__)]
+    fields = "".join(f"        {name}=event.{name},\n" for name in names or ["session_id"])
+    return _HANDLER.format(event=snake_case(kind), fields=fields)
