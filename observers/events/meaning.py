@@ -69,7 +69,9 @@ def with_command_and_paths(event: _E) -> _E:
     command = command_of(event.tool_kind, event.arguments)
     if command is not None:
         return replace(event, command=command)
-    paths = paths_of(event.tool_kind, event.arguments, None)
+    # A patch that was stored cut may have lost some of its files.
+    whole = {k: v for k, v in event.arguments.items() if isinstance(v, str) and "[cut: " not in v}
+    paths = paths_of(event.tool_kind, whole, None)
     if paths and all(map(os.path.isabs, paths)):
         return replace(event, paths=FrozenList(paths))
     return event

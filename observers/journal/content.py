@@ -27,7 +27,7 @@ TURN_EVENT_NAMES = frozenset(kind.__name__ for kind in _TURN_EVENTS)
 WITHHELD = "[content off]"
 
 _HINT = '; content = "full" in config.toml keeps them'
-_RECORD_CONTENT = CONTENT_FIELDS | {"text", "target", "command"}
+_RECORD_CONTENT = CONTENT_FIELDS | {"text", "target"}
 
 
 def trimmed_fields(event: Event, content: Content) -> dict[str, Any]:

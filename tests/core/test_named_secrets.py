@@ -118,6 +118,12 @@ def test_a_skill_and_the_journal_get_the_name_of_a_key_that_is_cut_out(home, pro
     assert [row["secrets"] for row in events("AfterToolExecution")] == [["github"]]
 
 
+def test_a_trial_over_the_journal_gets_the_names(home, project):
+    run(call(output=GITHUB), scopes=["system"])
+    write_skill(home, "alarm", "AfterToolExecution", ALARM)
+    assert "github" in cli("try", "alarm", "--since", "1h").stdout
+
+
 def test_imported_and_merged_events_name_their_keys_and_lose_them(home, project):
     Claude(home, "/code/app", START).ask("Look").run("env", GITHUB).answer("Done.").save()
     imported()

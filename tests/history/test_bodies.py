@@ -76,9 +76,17 @@ def test_with_content_off_no_text_is_left():
     assert b"line" not in stored(e.AfterFileEdit(path="/a", diff=LINES), "off")
 
 
-@pytest.mark.parametrize(("path", "paths"), [("/app/a.py", ["/app/a.py"]), ("a.py", [])])
-def test_a_call_that_was_stored_without_paths_gets_the_absolute_ones(path, paths):
-    old = {"tool_name": "Read", "tool_kind": "read", "arguments": {"path": path}, "project": "/app"}
+@pytest.mark.parametrize(
+    ("arguments", "paths"),
+    [
+        ({"path": "/app/a.py", "content": "[cut: 9 more characters]"}, ["/app/a.py"]),
+        ({"path": "a.py"}, []),
+        ({"patch": "*** Begin Patch\n*** Add File: /a\n+a"}, ["/a"]),
+        ({"patch": "*** Begin Patch\n*** Add File: /a\n+[cut: 9 more characters]"}, []),
+    ],
+)
+def test_a_call_that_was_stored_without_paths_gets_them_if_all_are_known(arguments, paths):
+    old = {"tool_name": "Edit", "tool_kind": "edit", "arguments": arguments, "project": "/app"}
     body = json.dumps(old).encode()
     assert decode_event("ToolError", body).paths == paths
     assert decode_json_form("ToolError", body)["paths"] == paths
