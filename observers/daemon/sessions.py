@@ -35,7 +35,7 @@ _FORGOTTEN_AFTER = timedelta(days=7)
 
 
 class PayloadHeld(Exception):
-    """A payload must stay in the spool, because the end of a turn or session awaits its tokens."""
+    """A payload must stay in the spool, until its agent has saved the rows that come before it."""
 
 
 class LiveSessions:
@@ -65,7 +65,7 @@ class LiveSessions:
         known = state.origins.get(session_id)
         early = known and (
             self.poller.awaits_tokens(translator, session_id)
-            or self.poller.awaits_rows(said, file.at)
+            or self.poller.awaits_rows(translator, said, file.at)
         )
         # Never wait for an agent that has exited: a held last payload would look like a crash.
         if (host.name, session_id) in self._held or (early and not _is_gone(known)):
@@ -324,9 +324,10 @@ class SessionPoller:
         written = any(os.path.isfile(cursor.path) for cursor in session.cursors.values())
         return written and translator.is_undecided(session_id)
 
-    def awaits_rows(self, said: Envelope, at: datetime) -> bool:
+    def awaits_rows(self, translator: Translator, said: Envelope, at: datetime) -> bool:
         """Say whether a payload of that time must wait for rows that its agent has yet to save."""
-        return said.precedes_rows and abs(datetime.now(UTC) - at) < self.timeout
+        needs_rows = said.precedes_rows or translator.lacks_diff(said.session_id or "")
+        return needs_rows and abs(datetime.now(UTC) - at) < self.timeout
 
     def hook_runs(self, session: Session, origin: Origin) -> bool:
         """Say whether a user's hook for the turn's stop still runs, or did a moment ago."""

@@ -12,7 +12,7 @@ from tests.e2e.model import answer
 from tests.e2e.terminal import Terminal
 from tests.e2e.test_agents import install
 from tests.e2e.test_status import watching
-from tests.support import cli, json_lines, wait_until, write
+from tests.support import cli, is_running, json_lines, wait_until, write
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -211,6 +211,21 @@ def test_a_sandbox_sees_no_crash_and_a_terminal_closed_at_work_is_none(live, age
         wait_until(lambda: live.rows("SessionEnd"))
     let_end(agent)
     assert (turns(live, 1), live.rows("AppCrash")) == ([("user", "make-it", "interrupted", 0)], [])
+
+
+@pytest.mark.parametrize("agent", ["opencode"], indirect=True)
+def test_a_terminal_closed_while_a_sub_agent_works_is_no_crash(live, agent):
+    install(live, agent)
+    script = {"count-jars": [[agent.delegate("@@helper")]], "@@helper": [[agent.shell(LONG)]]}
+    with unasked(agent, script) as terminal:
+        terminal.type("count-jars")
+        began(agent)
+        terminal.close()
+        wait_until(lambda: not is_running(terminal.pid), timeout=60)
+    let_end(agent)
+    live.stop()
+    ends = live.rows("SessionEnd", "SessionRestore", "AppCrash")
+    assert [(row["event"], row["reason"]) for row in ends] == [("SessionEnd", "exit")]
 
 
 @pytest.mark.parametrize("agent", ["opencode"], indirect=True)

@@ -8,6 +8,7 @@ import pytest
 from observers.hosts import HOSTS, translator
 from observers.hosts.engine import unannounced
 from tests.hosts.live import recording
+from tests.hosts.test_counting import codex_event
 from tests.hosts.test_imported_turns import joined, notice, turns
 from tests.hosts.test_transcripts import Conversation
 from tests.hosts.test_translation import (
@@ -271,3 +272,70 @@ def test_a_damaged_row_makes_a_live_turn_partial(tmp_path):
     claude.send(0, "UserPromptSubmit", prompt="Build")
     write(claude.path, '{"type": "assistant", "message": {"usa\n')
     assert pick(claude.send(2, "Stop"), "AfterConversationTurn", "partial") == [True]
+
+
+def test_escape_ends_the_sub_agent_that_claude_code_waits_for_and_no_other():
+    waits = [hook("PreToolUse", tool_name="Agent"), hook("SubagentStart", agent_id="b")]
+    found = translate("claude-code", [*LAUNCH, prompt("Ask", "2"), *waits, hook("Interrupt")])
+    assert pick(found, "AfterSubAgentExecution", "agent_id", "status")[0] == ("b", "interrupted")
+    assert turns(found)[-1] == ("user", "Ask", 1)
+
+
+def test_a_queued_message_begins_the_turn_after_an_escape_whichever_sign_comes_first(tmp_path):
+    claude = Conversation("claude-code", tmp_path / "s.jsonl")
+    claude.send(0, "UserPromptSubmit", prompt="Build", prompt_id="1")
+    claude.send(1, "UserPromptSubmit", prompt="No, test", prompt_id="1")
+    claude.write(2, INTERRUPTED)
+    claude.write(2.01, {"type": "user", "promptId": "2", "message": {"content": "No, test"}})
+    found = claude.send(2.02, "Interrupt", prompt_id="1") + claude.send(3, "Stop", prompt_id="2")
+    ends = pick(found, "AfterConversationTurn", "prompt", "status")
+    assert ends == [("Build", "interrupted"), ("No, test", "ok")]
+
+
+def test_qwen_codes_sub_agent_ends_with_its_call_and_does_not_take_the_next_turn():
+    helper, call = {"agent_id": "helper-c"}, {"tool_name": "agent", "tool_call_id": "c"}
+    first = [prompt("Ask", "1"), hook("PreToolUse", **call), hook("SubagentStart", **helper)]
+    first += [hook("PostToolUseFailure", is_interrupt=True, **call)]
+    first += [hook("Notification", notification_type="idle_prompt")]
+    second = [hook("UserPromptSubmit", submitted_prompt="Go", prompt_id="2", **helper)]
+    second += [hook("PreToolUse", **MAKE, **helper), hook("Stop", **helper)]
+    found = translate("qwen-code", first + second)
+    assert pick(found, "AfterSubAgentExecution", "status") == ["interrupted"]
+    assert turns(found) == [("user", "Ask", 0), ("user", "Go", 0)]
+    assert pick(found, "BeforeToolExecution", "agent_id") == [None, None]
+
+
+def test_copilot_clis_sub_agent_runs_until_its_own_row_says_that_it_was_cancelled(tmp_path):
+    copilot = Conversation("copilot-cli", tmp_path / "events.jsonl")
+    copilot.send(0, "UserPromptSubmit", prompt="Ask")
+    copilot.send(1, "SubagentStart", **HELPER)
+    copilot.write(2, {"type": "abort"})
+    assert turns(copilot.follow(3)) == [("user", "Ask", 1)]
+    copilot.write(4, {"type": "subagent.completed", "agentId": "a", "data": {"cancelled": True}})
+    assert pick(copilot.follow(5), "AfterSubAgentExecution", "status") == ["interrupted"]
+
+
+def test_a_sub_agent_that_ends_within_its_turn_still_gives_its_report_the_prompt():
+    payloads = [hook("UserPromptSubmit", prompt="Ask"), hook("SubagentStart", **HELPER)]
+    payloads += [hook("SubagentStop", **HELPER), hook("Stop")]
+    found = translate("copilot-cli", [*payloads, prompt("<system_notification>Idle.", None)])
+    assert turns(found) == [("user", "Ask", 0), ("agent", "Ask", 0)]
+
+
+def test_an_opencode_turn_that_is_idle_with_no_answer_was_interrupted():
+    idle = {"type": "session.idle", "properties": {"sessionID": "s"}}
+    asked = {"hook": "chat.message", "input": {"sessionID": "s"}, "output": {}}
+    found = translate("opencode", [asked, {"hook": "event", "input": {"event": idle}}])
+    assert pick(found, "AfterConversationTurn", "status") == ["interrupted"]
+
+
+def test_codex_waits_at_its_plan_until_the_next_prompt(tmp_path):
+    codex = Conversation("codex", tmp_path / "s.jsonl")
+    codex.write(0, {"type": "session_meta", "payload": {"id": "s", "originator": "codex-tui"}})
+    codex.write(1, codex_event("item_completed", item={"type": "Plan", "id": "p"}))
+    codex.write(2.001, codex_event("task_complete"))
+    codex.send(0, "UserPromptSubmit", turn_id="1")
+    assert pick(codex.send(2, "Stop"), "PermissionRequested", "asks") == []
+    assert pick(codex.follow(3), "PermissionRequested", "asks") == ["question"]
+    found = codex.send(9, "UserPromptSubmit", turn_id="2")
+    assert pick(found, "PermissionResolved", "asks") == ["question"]

@@ -32,10 +32,11 @@ def test_a_session_in_the_terminal(home):
 
 
 @pytest.mark.parametrize("name", ["tools", "subagent", "prolonged", "compact_auto"])
-def test_only_what_the_user_submitted_is_a_turn(name):
+def test_only_what_the_user_submitted_is_the_users_turn(name):
     feeder = translator(HOST, defer_turn_end=True)
     found = [e for n, p in enumerate(recording(HOST, name)) for e in feeder.feed(p, key=str(n))]
-    assert pick(found + feeder.finish(key="end"), "AfterConversationTurn", "status") == ["ok"]
+    ends = pick(found + feeder.finish(key="end"), "AfterConversationTurn", "origin", "status")
+    assert ends == [("user", "ok"), *[("agent", "ok")] * (name == "subagent")]
 
 
 def test_a_prompt_that_is_not_marked_as_submitted_is_still_a_turn():

@@ -89,6 +89,13 @@ def test_a_permission_has_the_command_or_the_paths_of_its_call():
         assert pick(found, event, "command", "paths") == [("ls", []), (None, ["/p/q/a", "/p/b"])]
 
 
+@pytest.mark.parametrize(("host", "name"), [("opencode", "subagent"), ("gemini-cli", "skill")])
+def test_the_tags_around_an_answer_or_a_skill_are_not_output(host, name):
+    calls = pick(translate(host, name), "AfterToolExecution", "tool_kind", "result", "output")
+    [(result, output)] = [call[1:] for call in calls if call[0] in ("agent", "skill")]
+    assert (result[0], bool(output), "<" in output) == ("<", True, False)
+
+
 TEXTS = st.lists(st.sampled_from(["a", "\tb", "", "\f", "@@ -1 +1 @@", "--- c"])).map("\n".join)
 
 
@@ -119,7 +126,7 @@ def test_copilot_clis_edit_is_reported_though_its_row_never_comes(tmp_path):
     copilot.write(1, {"type": "assistant.turn_start"})
     found = copilot.send(0, "UserPromptSubmit")
     found += copilot.send(2, "PostToolUse", tool_name="Edit", tool_input={"path": "/f"})
-    assert pick(found, "AfterFileEdit", "path") == []
+    assert (pick(found, "AfterFileEdit", "path"), copilot.feeder.lacks_diff("")) == ([], True)
     assert pick(copilot.send(3, "Stop"), "AfterFileEdit", "path", "diff") == [("/f", None)]
 
 

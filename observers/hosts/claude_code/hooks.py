@@ -93,6 +93,7 @@ HANDLERS: dict[str, Handler] = {
     **claude_dialect.HANDLERS,
     "UserPromptSubmit": turns.prompt,
     "Stop": turns.stop,
+    "Interrupt": turns.interrupt,
     "UserPromptExpansion": _expansion,
     "PostToolUse": _after_tool,
     "PostToolUseFailure": _tool_failed,

@@ -5,7 +5,7 @@ turn with the next result of a tool. If none comes, it begins the next turn, wit
 """
 
 from observers.hosts.claude_code.unrun import ClaudeSession
-from observers.hosts.engine import background, claude_dialect
+from observers.hosts.engine import background, claude_dialect, unannounced
 from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.step import Step
 
@@ -16,10 +16,10 @@ OWN_OPENINGS = (background.NOTIFICATION, "<teammate-message")
 def prompt(step: Step, payload: Payload) -> None:
     session, text = step.session_as(ClaudeSession), payload.text("prompt") or ""
     turn, turn_id = session.turn, step.envelope.turn_id
-    # Early versions name no turn. A turn that begins from the queue gets its id a moment late.
-    during_turn = (turn or session.queued) and (
-        turn_id in session.turn_ids if turn_id else step.calls_of(None)
-    )
+    # A turn that begins from the queue gets its id a moment late.
+    recent = (*session.turn_ids, turn.turn_id) if turn else session.queued and session.turn_ids
+    # Early versions name no turn, and have this hook only when one begins.
+    during_turn = turn_id in recent
     if step.agent_id:
         claude_dialect.prompt(step, payload)
     elif text.startswith(OWN_OPENINGS) or text in session.scheduled:
@@ -31,6 +31,8 @@ def prompt(step: Step, payload: Payload) -> None:
         session.queued.append(text)
     else:
         session.queued.clear()  # Escape has put them back in the editor.
+        if turn and not turn_id and step.calls_of(None):
+            step.end_turn("interrupted", inferred=True)
         claude_dialect.prompt(step, payload)
 
 
@@ -58,7 +60,11 @@ def _join(step: Step, text: str) -> None:
 def prompt_row(step: Step, row: Payload) -> None:
     session, text = step.session, row.text("text") or ""
     is_new = row.get("turn_id") not in step.session_as(ClaudeSession).turn_ids
-    if session.queued and is_new and not session.turn and step.agent_id is None and step.at:
+    if not (session.queued and is_new and step.at) or step.agent_id:
+        return
+    unannounced.end_cancelled(step, step.at)
+    if not session.turn:
+        step.at = step.timestamp = max(step.at, session.turn_ended or step.at)
         session.queued = [each for each in session.queued if each not in text]
         step.start_turn(row.name("turn_id"), text)
 
@@ -79,6 +85,19 @@ def stop(step: Step, payload: Payload) -> None:
         if isinstance(payload.get("background_tasks"), list):
             _set_tasks(step, payload.each("background_tasks"))
     claude_dialect.HANDLERS["Stop"](step, payload)
+
+
+def interrupt(step: Step, payload: Payload) -> None:
+    """Escape also ends the sub-agents that the turn is waiting for."""
+    session = step.session
+    in_turn = session.turn and session.turn.turn_id
+    if step.agent_id is None and any(call.tool_kind == "agent" for call in step.calls_of(None)):
+        for agent_id, agent in list(session.agents.items()):
+            if agent.turn_id == in_turn and not session.is_running(agent_id):
+                step.end_agent(agent_id, "interrupted", inferred=True)
+    # A message that was queued may have begun the next turn already.
+    if step.envelope.turn_id not in step.session_as(ClaudeSession).turn_ids[:-1]:
+        claude_dialect.HANDLERS["Interrupt"](step, payload)
 
 
 def _set_tasks(step: Step, listed: list[Payload]) -> None:

@@ -41,6 +41,8 @@ class CodexSession(Session, kw_only=True):
 
 def _prompt(step: Step, payload: Payload) -> None:
     session = step.session
+    if step.agent_id is None:
+        step.close_dialog("plan", "unknown", inferred=True)
     if session.process and not session.started and step.agent_id is None:
         # The user has come back to a session that was left for a new one.
         step.start_session("resume", payload.texts("model", "cwd"), launched=False, restored=True)
@@ -126,6 +128,12 @@ def _task_ended(step: Step, row: Payload) -> None:
         step.abandon([call], "unknown", refused=False)
 
 
+def _plan_offered(step: Step, row: Payload) -> None:
+    """After a turn that made a plan, the terminal asks whether to carry it out."""
+    if step.at and not step.session.turn:
+        step.open_dialog("plan", "Implement this plan?")
+
+
 def _titled(step: Step, row: Payload) -> None:
     """At a session's first prompt the terminal asks for a title, and records no tokens for it."""
     step.session.unseen = True
@@ -163,6 +171,7 @@ HANDLERS = {
 }
 ROW_HANDLERS: dict[str, Handler] = {
     "titled": _titled,
+    "plan": _plan_offered,
     "OwnPrompt": background.own_prompt_row,
     "TaskStarted": _task_started,
     "TaskEnded": _task_ended,

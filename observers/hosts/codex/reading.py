@@ -102,7 +102,8 @@ def _opened(body: Body, cursor: Cursor) -> f.Opened:
     session_id = body.session_id if body.session_id not in (None, thread) else parent
     if session_id:
         cursor.agent_id = cursor.agent_id or thread
-    cursor.memory["untitled"] = body.originator == "codex-tui" and not session_id
+    in_terminal = body.originator == "codex-tui" and not session_id
+    cursor.memory.update(untitled=in_terminal, terminal=in_terminal)
     role = body.agent_role or spawn.name("agent_role")
     return f.Opened(
         session_id=session_id or thread,
@@ -191,6 +192,8 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
     elif body.type == "item_completed" and item:
         if item.type == "UserMessage":
             yield from _prompt(_text_of(item.content), body.type, cursor)
+        elif item.type == "Plan":
+            memory["planned"] = memory.get("terminal")
         elif item.id:
             yield from _finished(item.id, item, cursor)
     elif body.type in ("exec_command_end", "patch_apply_end") and body.call_id:
@@ -204,6 +207,8 @@ def _event(body: Body, cursor: Cursor) -> Iterator[Fact]:
         elif not (memory.get("started") and cursor.turn_id):
             yield f.Ended("ok" if body.type == "task_complete" else "interrupted")
         yield f.Verdict(False)
+        if memory.pop("planned", False) and body.type == "task_complete":
+            yield Unhooked("plan")
     elif body.type == "thread_settings_applied" and body.thread_settings:
         settings = body.thread_settings
         memory.update(model=settings.model or memory.get("model"), tier=settings.service_tier)

@@ -205,11 +205,10 @@ def _aborted(step: Step, row: Payload) -> None:
     for call in list(step.session.calls.values()):
         if call.asked and step.agent_id in (None, call.agent_id):
             step.end_call(call, "denied", inferred=True)
-    for agent_id in [step.agent_id] if step.agent_id else list(step.session.agents):
-        step.end_agent(agent_id, "interrupted", inferred=True)
-    for task_id in () if step.agent_id else step.session.tasks:
-        step.session.end_task(task_id)
-    if step.agent_id is None and step.session.turn:
+    # Sub-agents outlive the main agent's row. Each has its own.
+    if step.agent_id:
+        step.end_agent(step.agent_id, "interrupted", inferred=True)
+    elif step.session.turn:
         step.end_turn("interrupted")
 
 

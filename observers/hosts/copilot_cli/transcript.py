@@ -65,6 +65,8 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             yield Verdict(goes_on)
             if goes_on:
                 yield Unhooked("prolonged")
+        elif kind == "subagent.completed" and data.get("cancelled") and cursor.agent_id:
+            yield Unhooked("abort")
         elif kind.startswith(("tool.execution_", "permission.completed")):
             yield from _call(cursor, kind, data)
         if kind in _UNHOOKED:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from observers.events import Status
 from observers.hosts.engine.payload import Payload
-from observers.hosts.engine.step import Step, ended_turn
+from observers.hosts.engine.step import Step
 
 #: How a task reports to the model in Claude Code, and in the agents that follow it.
 NOTIFICATION = "<task-notification>"
@@ -44,16 +44,12 @@ def end_task(step: Step, task_id: str | None, status: Status) -> None:
             step.end_agent(task_id, status, inferred=True)
 
 
-def start_unannounced_turn(step: Step, turn_id: str | None, task_id: str | None = None) -> None:
-    """Start a turn that the agent gave itself with no hook, unless we know of it already."""
-    session = step.session
-    if step.agent_id is None and not session.turn and ended_turn(turn_id) not in session.completed:
-        step.start_own_turn(turn_id, task_id)
-
-
 def own_prompt_row(step: Step, row: Payload) -> None:
-    if step.at:
-        start_unannounced_turn(step, row.name("turn_id"), row.name("task_id"))
+    """Start a turn that the agent gave itself with no hook, unless its row comes too late."""
+    session = step.session
+    in_time = step.at and not (session.turn_ended and step.at < session.turn_ended)
+    if in_time and step.agent_id is None and not session.turn:
+        step.start_own_turn(row.name("turn_id"), row.name("task_id"))
 
 
 def task_ended_row(step: Step, row: Payload) -> None:

@@ -38,6 +38,12 @@ def text_of(result: Any, depth: int = 3) -> str | None:
     return next((text_of(fields.get(key), depth - 1) for key in _TEXTS if fields.get(key)), None)
 
 
+def inside(tag: str, text: str | None) -> str | None:
+    """Return what a text has between an opening and a closing tag, or else all of it."""
+    start, end = re.search(f"<{tag}[^<>]*>", text or ""), (text or "").rfind(f"</{tag}>")
+    return text[start.end() : end].strip() if text and start and end > 0 else text
+
+
 def without_line_numbers(text: str, separator: str) -> str:
     """Return the numbered lines of a file that was read, and drop the notes around them."""
     lines = re.findall(rf"(?m)^ *\d+{separator}(.*)$", text)

@@ -97,6 +97,8 @@ class Envelope(Struct, frozen=True, kw_only=True):
     session_id: str | None = None
     turn_id: str | None = None
     agent_id: str | None = None
+    #: Whether an `agent_id` of a sub-agent that has ended stands for the main agent.
+    agent_may_be_stale: bool = False
     cwd: str | None = None
     at: datetime | None = None
     #: The model that the agent is using.

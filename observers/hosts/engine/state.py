@@ -110,6 +110,7 @@ class Session(Struct, kw_only=True):
     context_tokens: int | None = None
     turn: Turn | None = None
     had_turn: bool = False
+    turn_ended: datetime | None = None
     #: Messages that the user has typed and that the agent has yet to take.
     queued: list[str] = []
     dialogs: dict[str, Dialog] = {}

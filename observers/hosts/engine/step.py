@@ -135,7 +135,7 @@ class Step(CallStep):
         for key, dialog in list(session.dialogs.items()):
             if dialog.turn_id == turn.turn_id and dialog.agent_id is None:
                 self.close_dialog(key, "denied" if cut_short else "unknown", inferred=True)
-        session.complete(ended_turn(turn.turn_id))
+        session.turn_ended = self.at
         for agent_id in session.agents:
             session.start_task(agent_id)
         partial, session.turn, session.unseen = session.unseen, None, False
@@ -222,8 +222,3 @@ class Step(CallStep):
     def use_skill(self, name: str, path: str | None = None, scope: str | None = None) -> None:
         self.emit(e.SkillInvoked, name=name, path=path, scope=scope, inferred=True)
         self.session.note_skill(name)
-
-
-def ended_turn(turn_id: str | None) -> str:
-    """Return the entry for a turn in `Session.completed`."""
-    return f"turn {turn_id}"

@@ -204,6 +204,8 @@ class CallStep(RequestStep):
             self.emit(e.BeforeSubAgentExecution, inferred=inferred, **about)
 
     def end_agent(self, agent_id: str, status: Status, **fields: Any) -> None:
+        if agent_id in self.session.agents and self.session.turn:
+            self.session.start_task(agent_id)  # Its report may still cause a turn.
         agent = self.session.pop_agent(agent_id)
         if agent is None:
             return

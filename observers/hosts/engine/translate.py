@@ -16,6 +16,9 @@ from observers.hosts.engine.step_calls import ended_agent
 from observers.hosts.engine.step_requests import TICK
 from observers.util.values import freeze
 
+#: These rows come after the hook for a turn's end, however close to it they are dated.
+_BETWEEN_TURNS = ("Prompt", "OwnPrompt", "plan")
+
 
 class Translator:
     """Turns payloads, in the order in which a host sent them, into events.
@@ -59,6 +62,9 @@ class Translator:
             for parent in self.sessions.values():
                 if own_id in parent.agents or ended_agent(own_id) in parent.completed:
                     return replace(envelope, session_id=parent.session_id, agent_id=own_id), fields
+        session, agent_id = self.sessions.get(own_id or ""), envelope.agent_id
+        if session and envelope.agent_may_be_stale and ended_agent(agent_id) in session.completed:
+            envelope = replace(envelope, agent_id=agent_id if agent_id in session.agents else None)
         return envelope, fields
 
     def feed(
@@ -164,6 +170,14 @@ class Translator:
         self._catch_up(session)
         return not turn_end.is_over(session) and bool(session.turn and session.turn.stop)
 
+    def lacks_diff(self, session_id: str) -> bool:
+        """Say whether an `AfterFileEdit` is held for a row that the transcript has yet to show."""
+        session = self.sessions[session_id]
+        if session.held_edits:
+            self._catch_up(session)
+        rows = sum(row.event == "edited" for row in session.unhooked)
+        return rows < len(session.held_edits)
+
     def announced(self, envelope: Envelope, *, key: str) -> e.BeforeToolExecution | None:
         """Return the tool call that a payload announces, if it does.
 
@@ -234,8 +248,7 @@ class Translator:
         events: list[Event] = []
         while session.unhooked and not (session.turn and session.turn.stop):
             row = session.unhooked[0]
-            # A turn's first row comes after the hook for the last turn's end, however close.
-            early = timedelta() if row.event.endswith("Prompt") else TICK
+            early = timedelta() if row.event in _BETWEEN_TURNS else TICK
             if row.at and until and row.at > until + early:
                 break
             del session.unhooked[0]

@@ -227,7 +227,7 @@ def output(kind: str, result: Any, error: str | None) -> outputs.Output:
     wrapped = re.fullmatch(_UNTRUSTED, text or "")
     text = wrapped[1] if wrapped else text
     if kind != "shell" or not text:
-        return outputs.Output(text)
+        return outputs.Output(outputs.inside("instructions", text) if kind == "skill" else text)
     if not text.startswith("Output: "):
         return outputs.Output(text, code, running=bool(re.match(_BACKGROUND, text)))
     start, end = text[:-1000], re.sub(_LAST_LINES, "", text[-1000:])

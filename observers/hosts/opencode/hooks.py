@@ -238,6 +238,8 @@ def _status(step: Step, payload: Payload) -> None:
     left -= timedelta(seconds=step.timestamp.timestamp())
     if status.get("type") != "retry":
         step.close_dialog(key, "unknown")
+        if status.get("type") == "idle" and _is_working(step):  # Escape gives no error here.
+            step.session.outcomes.setdefault(_outcome_key(step), Outcome("", "interrupted"))
     elif _is_working(step) and (left > _LONG_RETRY or status.get("action")):
         cause = (status.text("message") or "The model is not available").rstrip(".")
         until = datetime.fromtimestamp((step.timestamp + max(left, timedelta())).timestamp())
@@ -260,6 +262,8 @@ def _idle(step: Step, payload: Payload) -> None:
         response = session.responses.get(name)
         step.end_agent(name, outcome.status, error=outcome.error, response=response)
     elif session.turn and not step.agent_id:
+        if outcome.status == "ok" and not (session.turn.requests or session.turn.response):
+            outcome.status = "interrupted"  # Escape before the request gives no error either.
         step.end_turn(outcome.status, error=outcome.error, response=session.turn.response)
 
 
@@ -315,6 +319,8 @@ def output(kind: str, result: Any, error: str | None) -> outputs.Output:
         text = "" if text == "(no output)" else text
     elif kind == "read" and text and "<content>" in text:
         text = outputs.without_line_numbers(text, ": ")
+    elif kind in ("agent", "skill"):
+        text = outputs.inside("task_result" if kind == "agent" else "skill_content", text)
     return outputs.Output(text, code)
 
 

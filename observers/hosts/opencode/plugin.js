@@ -7,6 +7,14 @@ function matters({ type, properties: { part, info } }) {
   return part.state.status === "error" || (part.tool === "task" && part.state.status === "running");
 }
 
+// Only new work opens a session. What an exit cuts short still reports after `dispose`.
+const OPENING = [
+  "session.created",
+  "chat.message",
+  "tool.execute.before",
+  "experimental.session.compacting",
+];
+
 export default async (plugin) => {
   const cwd = plugin?.directory;
   // OpenCode does not say that a session is resumed, nor which ones end when it exits.
@@ -39,6 +47,7 @@ export default async (plugin) => {
     if (part?.tool === "task") subAgents.add(part.state.metadata?.sessionId);
     const others = open.size;
     if (!open.has(sessionID) && !subAgents.has(sessionID)) {
+      if (!OPENING.includes(name)) return;
       open.add(sessionID);
       if (name !== "session.created") {
         send("resume", { hook: "resume", input: { sessionID }, cwd, others }, cwd);
@@ -81,6 +90,8 @@ export default async (plugin) => {
         others -= 1;
         attempt(() => send("dispose", { hook: "dispose", input: { sessionID }, cwd, others }, cwd));
       }
+      open.clear();
+      subAgents.clear();
     },
   };
 };

@@ -22,8 +22,12 @@ _SKILL_TEXT = r"Base directory for this skill: (.+)"
 def envelope(payload: Payload, event: str | None) -> Envelope:
     base = claude_dialect.envelope(payload, event)
     prompts = base.event in ("UserPromptSubmit", "UserPromptExpansion")
+    # After a sub-agent's report, its id can stay on the main agent's payloads.
+    is_main = payload.get("submitted_prompt") or base.event == "Notification"
     return replace(
         base,
+        agent_id=None if is_main else base.agent_id,
+        agent_may_be_stale=not base.event.startswith("Subagent"),
         # On any other event it may be absent, or an earlier turn's.
         turn_id=payload.name("prompt_id") if prompts else None,
         transcript=None if base.agent_id else base.transcript,
@@ -76,9 +80,8 @@ def _stop(step: Step, payload: Payload) -> None:
         status = background.FINAL.get(task.text("status"))
         if status:
             background.end_task(step, task.name("id"), status)
-    turn_id = payload.name("prompt_id")
-    if turn_id and step.session.tasks:  # The row of a task's report may be saved after this.
-        background.start_unannounced_turn(step, turn_id)
+    if step.session.tasks and not (step.session.turn or step.agent_id):
+        step.start_own_turn(None)  # The row of a task's report may be saved after this.
     claude_dialect.HANDLERS["Stop"](step, payload)
 
 
@@ -165,6 +168,10 @@ def _tool_failed(step: Step, payload: Payload) -> None:
         status: Status = "interrupted" if payload.get("is_interrupt") is True else "error"
         took = payload.count("duration_ms")
         step.end_call(call, status, error=payload.text("error"), duration_ms=took)
+        # A sub-agent has no hook if it is cut short. Its id ends with that of its call.
+        for agent_id in list(step.session.agents) if call.tool_kind == "agent" else ():
+            if agent_id.endswith(f"-{call.alias or call.call_id}"):
+                step.end_agent(agent_id, status, inferred=True)
         turn = step.session.turn
         if status == "interrupted" and turn and step.agent_id is None:
             # On a signal, a headless run exits with no further hook.

@@ -21,7 +21,8 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
         kind, turn_id = about.get("event.name"), about.name("prompt_id")
         if kind == "qwen-code.api_response":
             usage = _usage(about, row.name("uuid"))
-            cursor.turn_id = (not cursor.agent_id and usage.turn_id) or cursor.turn_id
+            # A turn that it gives itself borrows the id of the user's next.
+            usage.turn_id = None if "own" in cursor.memory else usage.turn_id
             yield usage
         elif row.get("subtype") == "chat_compression":
             info = row["systemPayload"]["info"]
@@ -46,10 +47,10 @@ def _user(row: Payload, cursor: Cursor) -> Iterator[Fact]:
         yield f.Message(row["systemPayload"].text("displayText") or text)
     elif row.get("subtype") in ("notification", "cron"):
         yield from (f.TaskEnded(*ended) for ended in background.ended_in(text))
-        session_id, _, number = (cursor.turn_id or "").rpartition(_SEPARATOR)
-        if number.isdecimal():
-            turn_id = f"{session_id}{_SEPARATOR}{int(number) + 1}"
-            yield f.OwnPrompt(turn_id, None, task_id=background.notified_task(text))
+        cursor.memory["own"] = True
+        yield f.OwnPrompt(row.name("uuid") or "", None, task_id=background.notified_task(text))
+    else:
+        cursor.memory.pop("own", None)
 
 
 def _usage(about: Payload, row_id: str | None) -> Usage:
