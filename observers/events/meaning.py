@@ -56,7 +56,11 @@ def paths_of(tool_kind: str | None, arguments: Mapping[str, Any], cwd: str | Non
 
 def absolute_path(cwd: str | None, path: str) -> str:
     """Return `path` made absolute. Under a `cwd` of another system, it stays as it is."""
-    return os.path.normpath(os.path.join(cwd, path)) if cwd and is_local(cwd) else path
+    if not (cwd and is_local(cwd)):
+        return path
+    return os.path.normpath(
+        os.path.join(cwd, os.path.expanduser(path) if path[:2] == "~/" else path)
+    )
 
 
 def with_command_and_paths(event: _E) -> _E:

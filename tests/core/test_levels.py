@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from unittest import mock
@@ -13,7 +14,7 @@ from observers.worker.in_host import proof
 from tests.core.actor import ACTOR, HOOK
 from tests.core.helpers import MARKER, journal, markers, noted, run
 from tests.core.test_confinement import FORBIDDEN
-from tests.support import ROOT, cli, listed, write, write_config, write_skill
+from tests.support import FIXTURES, ROOT, cli, listed, write, write_config, write_skill
 
 pytestmark = pytest.mark.kernel
 NOTHING = "landlock seccomp"
@@ -184,6 +185,12 @@ def test_a_ready_made_skill_runs_anywhere_until_it_is_edited(home, project):
     (folder / "json.py").unlink()
     write(folder / "observer.py", (folder / "observer.py").read_text() + "# Edited.\n")
     assert listed_on(NOTHING, "loop-detector")["state"] == "refused"
+
+
+@pytest.mark.parametrize("name", ["loop-detector", "notifier", "untested-edits"])
+def test_a_ready_made_skill_of_an_earlier_release_runs_anywhere(home, project, name):
+    shutil.copytree(FIXTURES / "optional-skills-2" / name, home / ".agents/skills" / name)
+    assert listed_on(NOTHING, name)["state"] == "active"
 
 
 def test_trust_offers_to_unconfine_the_code_shown_and_yes_alone_never_does(project, tmp_path):

@@ -96,6 +96,13 @@ def test_the_tags_around_an_answer_or_a_skill_are_not_output(host, name):
     assert (result[0], bool(output), "<" in output) == ("<", True, False)
 
 
+def test_a_path_from_the_home_folder_is_not_taken_for_one_in_the_project(home):
+    read = hook("PreToolUse", cwd="/p", tool_name="Read", tool_input={"file_path": "~/.ssh/id"})
+    assert pick(translate("claude-code", [read]), "BeforeToolExecution", "paths") == [
+        [f"{home}/.ssh/id"]
+    ]
+
+
 TEXTS = st.lists(st.sampled_from(["a", "\tb", "", "\f", "@@ -1 +1 @@", "--- c"])).map("\n".join)
 
 

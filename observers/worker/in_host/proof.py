@@ -1,5 +1,6 @@
 """How far this system confines a worker: proved by probes, once for each template."""
 
+import hashlib
 import shlex
 import socket
 import tempfile
@@ -57,7 +58,9 @@ def needs_confinement(skill: Skill, grants: Grants) -> bool:
     """Return whether a skill has code that may not run below `workers.min_confinement`."""
     if not skill.sources or skill.bundled or grants.unconfined:
         return False
-    return skill.sources not in _ready_made_sources()
+    if skill.sources.keys() != {ENTRY_POINT}:
+        return True
+    return hashlib.sha256(skill.sources[ENTRY_POINT]).hexdigest() not in _ready_made_digests()
 
 
 def shortfall(confined: Confined, config: WorkersConfig) -> str | None:
@@ -87,9 +90,12 @@ def _fix(skill: Skill) -> str:
 
 
 @cache
-def _ready_made_sources() -> list[dict[str, bytes]]:
-    folders = ready_made_skills().values()
-    return [{ENTRY_POINT: (folder / ENTRY_POINT).read_bytes()} for folder in folders]
+def _ready_made_digests() -> set[str]:
+    """Return the SHA-256 of each optional skill's code, in this release and in earlier ones."""
+    folders = list(ready_made_skills().values())
+    released = (folders[0].parent / "released.txt").read_text().splitlines()
+    current = {hashlib.sha256((each / ENTRY_POINT).read_bytes()).hexdigest() for each in folders}
+    return current | {line.split()[0] for line in released}
 
 
 def _run_probes(project: Project) -> Confined:
