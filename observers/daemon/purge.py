@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -63,8 +64,14 @@ def without_purged_call(host: HostState, session_id: str, events: list[Event]) -
     if any(isinstance(e, BeforeConversationTurn) and not e.inferred for e in events):
         host.purged = [other for other in host.purged if other != key]
     elif any(isinstance(e, BeforeToolExecution) and e.inferred for e in events):
-        return [replace(e, **freeze(trimmed_fields(e, "off"))) for e in events]
+        return [replace(e, **_without_content(e)) for e in events]
     return events
+
+
+def _without_content(event: Event) -> dict[str, Any]:
+    fields: dict[str, Any] = freeze(trimmed_fields(event, "off"))
+    # A skill would take the placeholder for a command.
+    return {name: None if name == "command" else value for name, value in fields.items()}
 
 
 def _forget(host: HostState, query: Query, sessions: set[str]) -> list[str]:

@@ -204,7 +204,8 @@ def test_new_scaffolds_a_skill_that_works_and_never_overwrites(project):
     cli("verify")
     trust("--follow-edits")
     cli("emit", "tool:after", "tool_name=Bash")
-    assert json_lines("log", "--skill", "0755")[-1]["data"] == {"tool_name": "Bash"}
+    recorded = {"tool_name": "Bash", "command": None, "paths": [], "exit_code": None}
+    assert json_lines("log", "--skill", "0755")[-1]["data"] == recorded
     code = write(project / ".agents/skills/0755/observer.py", "mine")
     assert "exists already" in cli("new", "0755", code=1).stderr
     assert code.read_text() == "mine"

@@ -40,7 +40,7 @@ def after_tool(step, payload):
     call = common.call_for(step)
     step.end_call(call, "error" if payload.get("didFail") else "ok")
     if call.tool_kind == "edit":
-        common.file_edited(step, call, payload["toolArgs"].text("fileName"))
+        step.edited(call, {payload["toolArgs"].text("fileName"): None})
 
 
 def idle(step, payload):

@@ -89,11 +89,16 @@ def test_a_permission_has_the_command_or_the_paths_of_its_call():
         assert pick(found, event, "command", "paths") == [("ls", []), (None, ["/p/q/a", "/p/b"])]
 
 
-@pytest.mark.parametrize(("host", "name"), [("opencode", "subagent"), ("gemini-cli", "skill")])
-def test_the_tags_around_an_answer_or_a_skill_are_not_output(host, name):
-    calls = pick(translate(host, name), "AfterToolExecution", "tool_kind", "result", "output")
-    [(result, output)] = [call[1:] for call in calls if call[0] in ("agent", "skill")]
-    assert (result[0], bool(output), "<" in output) == ("<", True, False)
+@pytest.mark.parametrize(
+    ("host", "kind", "result"),
+    [
+        ("opencode", "agent", '<task id="a">\n<task_result>\nSort <b>\n</task_result>\n</task>'),
+        ("opencode", "skill", '<skill_content name="a">\nSort <b>\n</skill_content>'),
+        ("gemini-cli", "skill", "<activated_skill>\n <instructions>\n Sort <b>\n </instructions>"),
+    ],
+)
+def test_the_tags_around_an_answer_or_a_skill_are_not_output(host, kind, result):
+    assert HOSTS[host].output(kind, result, None).text == "Sort <b>"
 
 
 def test_a_path_from_the_home_folder_is_not_taken_for_one_in_the_project(home):
