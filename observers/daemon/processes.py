@@ -6,7 +6,7 @@ On systems other than Linux, we can only learn whether a process exists.
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -86,25 +86,35 @@ def _children(pid: int) -> Iterator[tuple[int, datetime]]:
             yield child, datetime.fromtimestamp(boot + int(ticks) / os.sysconf("SC_CLK_TCK"), UTC)
 
 
-def runs_hook(pid: int, at: datetime) -> bool:
-    """Say whether agent `pid` still runs a child that it started with our hook at time `at`."""
+def runs_hook(pid: int, at: datetime, after: datetime | None, commands: Sequence[object]) -> bool:
+    """Say whether agent `pid` still runs a child that it started with our hook at time `at`.
+
+    A tool's process is no hook: one from before `after`, or one that runs any of `commands`.
+    """
     if datetime.now(UTC) - at > _HOOK_TIMEOUT:
         return False
-    # An agent that is a container's first process adopts the daemon that our hook starts.
-    others = (started for child, started in _children(pid) if child != os.getpid())
-    return any(abs(started - at) < _HOOK_SPREAD for started in others)
+    return any(
+        abs(started - at) < _HOOK_SPREAD
+        and (after is None or started > after)
+        and not any(_runs(child, command) for command in commands)
+        for child, started in _children(pid)
+        # An agent that is a container's first process adopts the daemon that our hook starts.
+        if child != os.getpid()
+    )
 
 
 def command_start(pid: int, command: object, announced: datetime) -> datetime | None:
     """Return when the agent started a shell command that it announced, if that is running."""
-    wanted = _letters(str(command or ""))
-    for child, started in _children(pid) if wanted else ():
-        if started >= announced - _COMMAND_SLACK:
-            # The shell's arguments contain the command, until the shell execs its last part.
-            running = _letters("".join(command_line(child)))
-            if running and (wanted in running or wanted.endswith(running)):
-                return started + _TICK_ROUNDING
+    for child, started in _children(pid):
+        if started >= announced - _COMMAND_SLACK and _runs(child, command):
+            return started + _TICK_ROUNDING
     return None
+
+
+def _runs(pid: int, command: object) -> bool:
+    """The shell's arguments contain the command, until the shell execs its last part."""
+    wanted, running = _letters(str(command or "")), _letters("".join(command_line(pid)))
+    return bool(wanted and running) and (wanted in running or wanted.endswith(running))
 
 
 def _letters(text: str) -> str:

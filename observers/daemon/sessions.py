@@ -332,9 +332,10 @@ class SessionPoller:
     def hook_runs(self, session: Session, origin: Origin) -> bool:
         """Say whether a user's hook for the turn's stop still runs, or did a moment ago."""
         stop = _stop(session)
-        if not (stop and stop.at and origin.pid and origin.certain):
+        if not (session.turn and stop and stop.at and origin.pid and origin.certain):
             return False
-        if processes.runs_hook(origin.pid, stop.at):
+        commands = [call.arguments.get("command") for call in session.calls.values()]
+        if processes.runs_hook(origin.pid, stop.at, session.turn.call_ended, commands):
             self._hook_seen[stop.key] = datetime.now(UTC)
         return stop.key in self._hook_seen
 

@@ -193,6 +193,18 @@ def test_a_daemon_that_is_the_agents_child_does_not_take_itself_for_a_hook(live)
     assert agent.logged("AfterConversationTurn", "status") == ["ok"]
 
 
+@pytest.mark.parametrize("call_ends", [True, False])
+def test_a_command_in_the_background_is_not_taken_for_a_hook(live, call_ends):
+    agent = Writer(live, "codex")
+    call = {"tool_name": "Bash", "tool_use_id": "t", "tool_input": {"command": "cat -u"}}
+    agent.send("PreToolUse", **call)
+    with subprocess.Popen(["cat", "-u"], stdin=subprocess.PIPE):
+        if call_ends:
+            agent.send("PostToolUse", **call)
+        agent.send("Stop")
+        assert wait_until(lambda: agent.logged("AfterConversationTurn", "status")) == ["ok"]
+
+
 @pytest.mark.parametrize("recorded", [True, False])
 def test_a_stop_that_a_hook_overrules_does_not_end_the_turn(live, recorded):
     agent = Writer(live, "claude-code", recorded=recorded)

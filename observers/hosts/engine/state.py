@@ -63,6 +63,8 @@ class Turn(Struct, kw_only=True):
     response: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    #: When the latest call before its `stop` ended.
+    call_ended: datetime | None = None
     stop: Stop | None = None
 
     @property

@@ -102,6 +102,8 @@ class CallStep(RequestStep):
         del self.session.calls[call.call_id]
         self.session.end_task(call.call_id)
         self.session.complete(call.call_id)
+        if self.session.turn and not self.session.turn.stop:
+            self.session.turn.call_ended = self.at
         outcome = self.session.outcomes.pop(call.call_id, None)
         if call.tool_kind in self.host.uncounted and status != "denied":
             self.session.unseen = True
