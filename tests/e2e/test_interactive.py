@@ -183,9 +183,10 @@ def test_a_dialog_of_an_extension_and_the_usage_that_it_reports(live, agent):
 
 
 @pytest.mark.parametrize("agent", ["copilot-cli"], indirect=True)
-def test_an_escape_that_leaves_no_row(live, agent):
+def test_an_escape_that_takes_the_prompt_back(live, agent):
     install(live, agent)
-    with watching() as becomes, Terminal(agent, {"think-hard": [answer(delay=100)]}) as terminal:
+    script = {"think-hard": [answer(delay=100)], "make-it": [[agent.shell(LONG)]]}
+    with watching() as becomes, unasked(agent, script) as terminal:
         terminal.type("think-hard")
         becomes("working", "think-hard")
         terminal.wait_for("edit prompt")
@@ -193,6 +194,11 @@ def test_an_escape_that_leaves_no_row(live, agent):
         terminal.wait_for("again")
         terminal.press("Escape")
         becomes("idle", "think-hard", activity="turn interrupted")
+        terminal.press("C-u")
+        terminal.type("make-it")
+        becomes("working", "make-it", activity=f"Bash: {LONG}")
+        let_end(agent)
+        assert [status for _, _, status, _ in turns(live, 2)] == ["interrupted", "ok"]
 
 
 @pytest.mark.parametrize("agent", ["codex"], indirect=True)

@@ -1,6 +1,7 @@
 """What is particular to Copilot CLI."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -62,6 +63,19 @@ def test_nor_is_it_while_the_transcript_has_yet_to_say_so():
     feeder, payloads = translator(HOST, defer_turn_end=True), recording(HOST, "prolonged")
     found = [e for n, payload in enumerate(payloads) for e in feeder.feed(payload, key=str(n))]
     assert pick(found, "AfterConversationTurn", "prompt") == ["go @@a"]
+
+
+@pytest.mark.parametrize(("pending", "ends"), [(["rewind"], ["interrupted"]), ([], [])])
+def test_a_prompt_that_is_taken_back_ends_its_turn(home, pending, ends):
+    feeder, start = translator(HOST, defer_turn_end=True), datetime.now(UTC)
+    prompt = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "go"}
+    feeder.apply(*feeder.read(prompt), key="a", at=start)
+    later = start + timedelta(seconds=1)
+    data = {"promptCacheBreakState": [{"pendingRewriteSources": pending}]}
+    row = {"type": "session.usage_checkpoint", "timestamp": later.isoformat(), "data": data}
+    write(home / ".copilot/session-state/s/events.jsonl", json.dumps(row) + "\n")
+    found = feeder.follow("s", key="b", at=later, timed_out=False)
+    assert pick(found, "AfterConversationTurn", "status") == ends
 
 
 def test_clearing_neither_starts_nor_ends_the_app():

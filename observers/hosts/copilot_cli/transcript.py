@@ -33,7 +33,7 @@ def usual_path(session_id: str) -> str:
 
 
 def own_state(session: Session, pid: int) -> OwnState | None:
-    """Escape before an answer takes the prompt back, and leaves no row."""
+    """Escape before an answer takes the prompt back. Either this file or a row may miss that."""
     # A transcript is FOLDER/session-state/SESSION/FILE.
     folders = Path(session.cursors[""].path).parents if "" in session.cursors else ()
     if len(folders) < 3 or session.calls:
@@ -65,12 +65,20 @@ def facts(cursor: Cursor) -> Iterator[Fact]:
             yield Verdict(goes_on)
             if goes_on:
                 yield Unhooked("prolonged")
-        elif kind == "subagent.completed" and data.get("cancelled") and cursor.agent_id:
+        elif _is_cancellation(cursor, kind, data):
             yield Unhooked("abort")
         elif kind.startswith(("tool.execution_", "permission.completed")):
             yield from _call(cursor, kind, data)
         if kind in _UNHOOKED:
             yield Unhooked(kind, {name: data.get(name) for name in _UNHOOKED[kind]})
+
+
+def _is_cancellation(cursor: Cursor, kind: str, data: Payload) -> bool:
+    """Say whether a row tells of a stopped sub-agent, or of a prompt that was taken back."""
+    if kind == "subagent.completed":
+        return bool(data.get("cancelled") and cursor.agent_id)
+    states = data.each("promptCacheBreakState") if kind == "session.usage_checkpoint" else ()
+    return any(state.get("pendingRewriteSources") == ["rewind"] for state in states)
 
 
 def _usage(counts: Payload, row_id: str | None) -> Usage:
