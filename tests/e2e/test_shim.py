@@ -28,7 +28,7 @@ LOADERS = {
         const ctx = { cwd: process.cwd(), sessionManager: { getSessionId: () => "s" } };
         const call = (toolCallId, input = {}) =>
           handlers.tool_call({ toolName: "bash", toolCallId, input }, ctx);
-        const other = () => handlers.message_end({ message: { role: "user" } }, ctx);
+        const other = () => handlers.message_end({ message: { role: "toolResult" } }, ctx);
     """,
 }
 

@@ -18,7 +18,7 @@ def test_denied_and_invalid_calls_are_told_once_with_or_without_the_batch_hook(
         settings["hooks"]["PostToolBatch"] = settings["hooks"]["PostToolUse"]
     guard = {"type": "command", "command": "grep -q 'echo forbidden' || exit 0; exit 2"}
     settings["hooks"]["PreToolUse"].append({"matcher": "Bash", "hooks": [guard]})
-    settings["permissions"] = {"deny": ["Bash(rm:*)"]}
+    settings["permissions"] = {"deny": ["Bash(rm:*)"], "ask": ["Edit"]}
     live.settings("claude-code").write_text(json.dumps(settings))
     file = {"file_path": str(write(live.project / "a.txt", "hello\n"))}
     calls = [
