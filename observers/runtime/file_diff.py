@@ -3,8 +3,6 @@
 import os
 import stat
 
-from observers.util import files
-
 #: For all the files of one tool call together, since the host waits while they are compared.
 MAX_BYTES = 1 << 20
 MAX_LINES = 5_000
@@ -18,6 +16,8 @@ class DiffBudget:
 
     def read(self, path: str) -> str | None:
         """Return a file's text, or `None` if it is not text or is too large. Never raises."""
+        from observers.util import files  # It loads `pathlib`, which would slow a host's start.
+
         try:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode) or status.st_size > self._bytes_left:
