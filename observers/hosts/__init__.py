@@ -1,5 +1,7 @@
 """The registry of coding agents. Each has a folder here, and `engine` has what they share."""
 
+import shlex
+
 from observers.hosts import (
     claude_code,
     codex,
@@ -38,6 +40,7 @@ __all__ = [
     "Translator",
     "find_host",
     "hooked",
+    "resume_command",
     "translator",
 ]
 
@@ -58,6 +61,20 @@ def find_host(name: str) -> Host:
 def hooked(name: str | None) -> str | None:
     """Return the name of the host whose hooks the agent of that name runs."""
     return hooks_run_by(DIALECTS[name])[0] if name in DIALECTS else name
+
+
+def resume_command(host: str | None, session_id: str, folder: str | None) -> str | None:
+    """Return the shell command that resumes a session, or `None` if its agent cannot.
+
+    `folder` is where the session began: some agents find their sessions only from there.
+    """
+    # No agent makes an id that starts with a dash, and each would take it for an option.
+    if host not in HOSTS or not session_id or session_id.startswith("-"):
+        return None
+    command = shlex.join([HOSTS[host].settings.program, HOSTS[host].resume, session_id])
+    if not folder:
+        return command
+    return f"cd {shlex.quote(f'./{folder}' if folder.startswith('-') else folder)} && {command}"
 
 
 def translator(name: str, *, defer_turn_end: bool = False) -> Translator:

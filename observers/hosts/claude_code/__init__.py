@@ -77,6 +77,7 @@ HOST = Host(
     title="Claude Code",
     provider="anthropic",
     settings=_SETTINGS,
+    resume="--resume",
     skills=SkillFolders(
         project=".claude/skills", user=".claude/skills", reads_shared=False, project_first=False
     ),

@@ -74,6 +74,7 @@ HOST = Host(
     title="Codex",
     provider="openai",
     settings=_SETTINGS,
+    resume="resume",
     skills=SkillFolders(project=".codex/skills", user=".codex/skills", built_in=".system"),
     plugins=plugins.PLUGINS,
     envelope=claude_dialect.envelope,

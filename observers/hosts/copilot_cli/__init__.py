@@ -55,6 +55,7 @@ HOST = Host(
     title="Copilot CLI",
     provider="github",
     settings=_SETTINGS,
+    resume="--resume",
     skills=SkillFolders(project=".github/skills", user=".copilot/skills"),
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,

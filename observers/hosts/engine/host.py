@@ -115,6 +115,8 @@ class Host(Dialect, frozen=True, kw_only=True):
     """A coding agent in which we install hooks."""
 
     settings: Settings
+    #: The option or subcommand of its program that resumes the session whose id follows.
+    resume: str
     plugins: Plugins | None = None
     #: For a hook event that we need only in some cases, the `matcher` that picks those.
     matchers: Mapping[str, str] = {}

@@ -76,6 +76,7 @@ HOST = Host(
     title="Gemini CLI",
     provider="google",
     settings=_SETTINGS,
+    resume="--resume",
     skills=SkillFolders(project=".gemini/skills", user=".gemini/skills"),
     plugins=plugins.PLUGINS,
     envelope=hooks.envelope,

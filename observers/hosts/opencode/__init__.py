@@ -26,6 +26,7 @@ HOST = Host(
     title="OpenCode",
     provider="unknown",
     settings=_SETTINGS,
+    resume="--session",
     skills=SkillFolders(project=".opencode/skills", user=".config/opencode/skills"),
     pid_variable=shim.PID_VARIABLE,
     envelope=hooks.envelope,

@@ -42,6 +42,7 @@ HOST = Host(
     title="pi",
     provider="unknown",
     settings=_SETTINGS,
+    resume="--session",
     skills=SkillFolders(project=".pi/skills", user=".pi/agent/skills"),
     pid_variable=shim.PID_VARIABLE,
     envelope=hooks.envelope,

@@ -41,6 +41,7 @@ HOST = Host(
     title="Qwen Code",
     provider="qwen",
     settings=_SETTINGS,
+    resume="--resume",
     skills=SkillFolders(project=".qwen/skills", user=".qwen/skills"),
     envelope=hooks.envelope,
     handlers=hooks.HANDLERS,
