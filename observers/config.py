@@ -57,6 +57,8 @@ class OtelConfig(Struct, frozen=True):
 
 class NotifyConfig(Struct, frozen=True):
     desktop: bool = True
+    #: If it is left out, the terminal is used when `desktop` is on and the session has none.
+    terminal: bool | None = None
     urls: tuple[str, ...] = ()
 
 

@@ -35,7 +35,7 @@ from observers.trust.store import GrantPin, Grants, update_store
 from observers.util import files
 from observers.util.text import printable
 from observers.util.values import thaw
-from observers.worker.context import NOTIFICATION
+from observers.worker.context import DISMISSED, NOTIFICATION
 from observers.worker.in_host import packages
 from observers.worker.in_host.timers import SimulatedClock
 from observers.worker.store import Store
@@ -215,6 +215,19 @@ class Harness:
     def notifications(self) -> list[str]:
         """The text of each notification so far. None is delivered."""
         return [data["text"] for data in self.records(NOTIFICATION)]
+
+    @property
+    def open_notifications(self) -> list[str]:
+        """Those of `notifications` that have been neither replaced nor dismissed."""
+        texts: dict[object, str] = {}
+        for number, entry in enumerate(self._entries):
+            if isinstance(entry, Record) and entry.kind in (NOTIFICATION, DISMISSED):
+                key = entry.data.get("key")
+                slot = number if key is None else (entry.skill, key)
+                texts.pop(slot, None)
+                if entry.kind == NOTIFICATION:
+                    texts[slot] = entry.data["text"]
+        return list(texts.values())
 
     @property
     def seen(self) -> list[Event]:

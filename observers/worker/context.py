@@ -17,6 +17,7 @@ from observers.worker.store import Store
 MAX_KIND_CHARS = 100
 MAX_LATER_SECONDS = 3600
 NOTIFICATION = "notification"
+DISMISSED = "notification_dismissed"
 
 
 class Waiting(NamedTuple):
@@ -79,9 +80,18 @@ class SkillContext:
         """The current settings, read-only: the declared defaults, overridden by the user's."""
         return _Settings(freeze(dict(self._settings)))
 
-    def notify(self, text: str) -> None:
-        """Notify the user, in plain text: at most 1,000 characters, and 10 times a minute."""
-        self._record(NOTIFICATION, {"text": as_text(text)})
+    def notify(self, text: str, key: str | None = None) -> None:
+        """Notify the user, in plain text: at most 1,000 characters, and 10 times a minute.
+
+        It replaces this skill's earlier notification with the same `key`, from any session.
+        """
+        keyed = {} if key is None else {"key": as_text(key)}
+        self._record(NOTIFICATION, {"text": as_text(text), **keyed})
+
+    def dismiss(self, key: str | None) -> None:
+        """Withdraw this skill's notification with that key. If there is none, do nothing."""
+        if key is not None:
+            self._record(DISMISSED, {"key": as_text(key)})
 
     def later(self, seconds: float, function: Callable[[], object]) -> Waiting:
         """Call `function()` once, in `seconds` (an hour at most), between two events."""

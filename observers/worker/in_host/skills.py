@@ -24,7 +24,7 @@ from observers.paths import Project, real, same_path
 from observers.redact import redact_text
 from observers.util import files, forks, log
 from observers.util.values import as_text
-from observers.worker.context import NOTIFICATION, SkillContext
+from observers.worker.context import DISMISSED, NOTIFICATION, SkillContext
 from observers.worker.in_host.timers import Clock
 from observers.worker.runner import Failure, Runner
 
@@ -67,6 +67,8 @@ class SkillObserver(Observer):
         self._journal_bytes = 0
         self._rate_limit = _RateLimit() if clock.simulated else _shared_rate_limit(skill, project)
         self._dropped_notifications = 0
+        #: The keys of the notifications that would be on show, if the events were live.
+        self._undelivered_keys: set[str] = set()
         self._defaults = metadata_of(skill).settings
         self.configure({})
 
@@ -93,11 +95,19 @@ class SkillObserver(Observer):
         """On a simulated clock, run the timers that are due by `until`. Only a worker has any."""
 
     def record(self, kind: str, data: dict[str, Any], event: Event | None) -> None:
+        key = None
+        if kind in (NOTIFICATION, DISMISSED) and data.get("key") is not None:
+            key = as_text(data["key"])
+            data = {**data, "key": _notification_text(key)}
         if kind == NOTIFICATION:
             if not self._rate_limit.allow(self.clock.now()):
                 self._dropped_notifications += 1
                 return
             data = {**data, "text": _notification_text(data.get("text", ""))}
+            if key is not None and self.recorder.notify is None:
+                self._undelivered_keys.add(key)
+        elif kind == DISMISSED and (key is None or not self._dismiss(key)):
+            return  # A skill may dismiss on every event, and that must not fill the journal.
         record_id = None
         # An event that is delivered twice gives the same ids, so the journal can skip duplicates.
         # A timer never fires twice.
@@ -108,6 +118,12 @@ class SkillObserver(Observer):
             record_id = f"{event.event_id}/{self._version}/{kind}/{self._record_counts[kind]}"
         size = self.recorder.record(self.scope, self.name, kind, data, event, record_id)
         self._journal_bytes += max(size, _MIN_RECORD_BYTES)
+
+    def _dismiss(self, key: str) -> bool:
+        """Withdraw the notification with this key, and return whether there was one."""
+        was_open = key in self._undelivered_keys
+        self._undelivered_keys.discard(key)
+        return was_open
 
     def record_dropped_notifications(self, event: Event | None) -> None:
         """Record how many notifications were over the rate limit since the last call."""
