@@ -97,10 +97,11 @@ class Purge:
             run(f"DELETE FROM summaries WHERE {condition}", parameters)
             run(delete_orphans("twins", "live", "uid", "entries", "usage"))
             run(delete_orphans("past", "session", "session", "entries", "usage"))
-            # A session that goes on past `before` keeps the user and branch of its start.
-            run(delete_orphans("starts", "session", "session", "entries", "usage", "summaries"))
-            if self._query.before is None:
-                run(f"DELETE FROM starts WHERE {condition}", parameters)
+            # A session that goes on past `before` keeps the user, branch and folder of its start.
+            for table in ("starts", "folders"):
+                run(delete_orphans(table, "session", "session", "entries", "usage", "summaries"))
+                if self._query.before is None:
+                    run(f"DELETE FROM {table} WHERE {condition}", parameters)
 
     def _replace_file(self) -> None:
         """Replace a journal that SQLite cannot delete from by an empty one with a purged list."""

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from observers.config import Content
-from observers.journal import batches, usage
+from observers.journal import batches, starts, texts, usage
 from observers.journal.bodies import decode_event, encode_event
 from observers.journal.content import trim_record
 from observers.journal.entries import PAST, Entry, Record, Seen, microseconds
@@ -28,6 +28,7 @@ _ON_CONFLICT: dict[OnConflict, str] = {
 _INSERT = """INSERT INTO entries (uid, time, stored, event, record, project, session, skills, body)
     VALUES {rows} ON CONFLICT (uid) DO"""
 _PLACEHOLDERS = "?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT)"
+_COLUMNS = _PLACEHOLDERS.count("?")
 _MARK_DUE = "UPDATE past SET due = 1 WHERE NOT due AND session IN (VALUES {rows})"
 _encode = msgspec.json.Encoder().encode
 
@@ -44,6 +45,9 @@ class EntryRow(msgspec.Struct, array_like=True, gc=False):
     body: bytes
     #: Its row in the table `usage`, if it has one.
     used: usage.UsageRow | None = None
+    #: What it adds to the tables `texts` and `folders`.
+    text: bytes | None = None
+    folder: str | None = None
 
 
 def row_of(entry: Entry, content: Content, now: int, prices: Prices | None = None) -> EntryRow:
@@ -52,8 +56,11 @@ def row_of(entry: Entry, content: Content, now: int, prices: Prices | None = Non
         e = entry.event
         when, skills, name = microseconds(e.timestamp), joined(entry.skills), type(e).__name__
         body, used = encode_event(e, content), usage.usage_of(e, prices)
+        text = texts.folded_text(e, body, content)
+        folder = starts.folder_in(e) if name in usage.START_EVENTS else None
+        origin = e.project, e.session_id
         return EntryRow(
-            e.event_id, when, now, name, None, e.project, e.session_id, skills, body, used
+            e.event_id, when, now, name, None, *origin, skills, body, used, text, folder
         )
     r = trim_record(entry, content)
     when, skills = microseconds(r.timestamp), joined([f"{r.scope}:{r.skill}"])
@@ -66,20 +73,44 @@ def without_content(row: EntryRow) -> EntryRow:
     if row.event is None:
         return row_of(msgspec.json.decode(row.body, type=Record), "off", row.stored)
     event = decode_event(row.event, row.body)
-    return row if event is None else replace(row, body=encode_event(event, "off"))
+    if event is None:
+        return row
+    body = encode_event(event, "off")
+    return replace(row, body=body, text=texts.folded_text(event, body, "off"))
 
 
 def store(
     connection: sqlite3.Connection, rows: Sequence[EntryRow], on_conflict: OnConflict
 ) -> None:
-    """Within a transaction, store entries, with their usage and session starts."""
-    values = [astuple(row)[:-1] for row in rows]
+    """Within a transaction, store entries, with their usage, texts and session starts."""
+    [(last,)] = connection.execute("SELECT coalesce(max(id), 0) FROM entries").fetchall()
+    values = [astuple(row)[:_COLUMNS] for row in rows]
     batches.execute(connection, f"{_INSERT} {_ON_CONFLICT[on_conflict]}", values, _PLACEHOLDERS)
+    texts.store(connection, _new_texts(rows), last)
+    if on_conflict == "renew":
+        texts.refresh(connection)
+    starts.store(connection, [(r.session, r.time, r.project, r.folder) for r in rows if r.folder])
     usage.store(connection, (row.used for row in rows if row.used), renew=on_conflict == "renew")
     usage.store_starts(connection, (row.body for row in rows if row.event in usage.START_EVENTS))
     # A live event of a session that was imported may have a duplicate there.
     live = {row.session for row in rows if row.event and not row.uid.startswith(PAST)}
     batches.execute(connection, _MARK_DUE, list(zip(live)))
+
+
+def _new_texts(rows: Sequence[EntryRow]) -> list[tuple[str, int, bytes]]:
+    """Leave out the end of a call that only repeats the command of the start before it."""
+    found = []
+    running: set[tuple[str | None, bytes]] = set()
+    for row in rows:
+        if row.text is None:
+            continue
+        if row.event == "BeforeToolExecution":
+            running.add((row.session, row.text))
+        elif row.event == "AfterToolExecution" and (row.session, row.text) in running:
+            running.remove((row.session, row.text))
+            continue
+        found.append((row.uid, row.time, row.text))
+    return found
 
 
 def merged_skills(old: str, new: str) -> str:

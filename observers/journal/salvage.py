@@ -21,7 +21,7 @@ from typing import Any
 import filelock
 import msgspec
 
-from observers.journal import damage, database, rows, usage
+from observers.journal import damage, database, rows, starts, texts, usage
 from observers.journal.entries import PAST, Record
 from observers.journal.pages import Pages
 from observers.journal.purged import Purged
@@ -37,6 +37,7 @@ _SHAPES: dict[str, tuple[Any, bool]] = {
     "usage": (tuple[str, int, *(_Text,) * 4, int, str, int, *(_Figure,) * 5], True),  # type: ignore[misc]
     "purged": (tuple[None, int], True),
     "starts": (tuple[str, int, _Text, _Text, _Text, _Text], False),
+    "folders": (tuple[str, int, _Text, str], False),
     "summaries": (tuple[str, int, int, int, _Text, _Text, _Text, *(int,) * 6], False),  # type: ignore[misc]
     "twins": (tuple[str, str], False),
 }
@@ -89,6 +90,7 @@ def salvage(copy: Path, connection: sqlite3.Connection) -> None:
     # A failure from here on is undone whole, so a copy's list of what was purged is applied once.
     with database.transaction(connection):
         _add_others(connection, others, purged)
+        starts.store_from_entries(connection)
         _rebuild_imported_sessions(connection)
         report = _report(copy, salvaged, _lost(copy, salvaged, connection))
         rows.store(connection, [rows.row_of(report, "full", time.time_ns() // 1000)], "keep")
@@ -105,6 +107,7 @@ def _add_entry(connection: sqlite3.Connection, number: int, row: list[Any]) -> N
     insert = f"INSERT OR IGNORE INTO entries VALUES (?{', ?' * len(row)})"
     if connection.execute(insert, (number, *row)).rowcount:
         usage.store_from_entries(connection, number, number)
+        texts.store_from_entries(connection, "id = ?", number)
 
 
 def _add_others(connection: sqlite3.Connection, others: list[Found], purged: Purged) -> None:
@@ -120,8 +123,8 @@ def _add_others(connection: sqlite3.Connection, others: list[Found], purged: Pur
         elif table == "twins":
             known = "SELECT 1 FROM entries WHERE uid = ?2 UNION SELECT 1 FROM usage WHERE uid = ?2"
             run(f"INSERT OR IGNORE INTO twins SELECT ?1, ?2 WHERE EXISTS ({known})", row)
-        elif table in ("starts", "summaries"):
-            when = row[1] if table == "starts" else row[2]
+        elif table in ("starts", "folders", "summaries"):
+            when = row[2] if table == "summaries" else row[1]
             if not purged.covers(row[0], None, when):
                 run(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 

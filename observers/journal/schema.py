@@ -4,11 +4,15 @@
 """
 
 import sqlite3
+from collections.abc import Callable
+from functools import partial
 
-from observers.journal import summaries, usage
+from observers.journal import starts, summaries, texts, usage
 
 #: How many entries one step of a migration reads.
 _STEP_ENTRIES = 20_000
+#: Salvaged entries have ids below zero.
+_BEFORE_ALL = -(1 << 63)
 
 #: The tables beside `entries`, with their columns.
 _TABLES = {
@@ -71,6 +75,21 @@ _TRIGGERS = {
     "refuse_format_1": "BEFORE INSERT ON entries WHEN 0 BEGIN SELECT knows_format_2(); END",
 }
 
+_FOLDERS = """(session TEXT, time INTEGER, project TEXT, folder TEXT, PRIMARY KEY (session, time))
+    WITHOUT ROWID"""
+_TEXTS = (
+    # `id` and `time` are the entry's. `texts.py` describes `text`.
+    "CREATE TABLE texts (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, text BLOB)",
+    "CREATE INDEX texts_stale ON texts (id) WHERE text IS NULL",
+    """CREATE TRIGGER text_deleted AFTER DELETE ON entries
+        BEGIN DELETE FROM texts WHERE id = OLD.id; END""",
+    f"""CREATE TRIGGER text_changed AFTER UPDATE OF time, body ON entries
+        WHEN NEW.event IN {texts.EVENTS} BEGIN
+            DELETE FROM texts WHERE id = OLD.id;
+            INSERT INTO texts VALUES (NEW.id, NEW.time, NULL);
+        END""",
+)
+
 
 def _create_entries(connection: sqlite3.Connection) -> bool:
     # `id` is never reused, so that a follower misses nothing after a purge. `uid` is an event's id,
@@ -97,18 +116,23 @@ def _create_entries(connection: sqlite3.Connection) -> bool:
 
 def _add_usage_and_summaries(connection: sqlite3.Connection) -> bool:
     """Add the other tables, and copy the entries' usage to them, the latest first."""
-    run = connection.execute
     if "unread" not in _names(connection, "table"):
         _add_tables(connection)
+    return _read_some(connection, partial(usage.store_from_entries, connection))
+
+
+def _read_some(connection: sqlite3.Connection, read: Callable[[int, int], None]) -> bool:
+    """Give `read` the range of ids of the latest entries that are `unread`. Say if none is left."""
+    run = connection.execute
     [(last,)] = run("SELECT id FROM unread").fetchall()
     below = "SELECT id FROM entries WHERE id <= ? ORDER BY id DESC LIMIT 1 OFFSET ?"
-    [(rest,)] = run(below, (last, _STEP_ENTRIES)).fetchall() or [(0,)]
-    usage.store_from_entries(connection, rest + 1, last)
-    if rest:
-        run("UPDATE unread SET id = ?", (rest,))
-    else:
+    [(rest,)] = run(below, (last, _STEP_ENTRIES)).fetchall() or [(_BEFORE_ALL,)]
+    read(rest + 1, last)
+    if rest == _BEFORE_ALL:
         run("DROP TABLE unread")
-    return not rest
+        return True
+    run("UPDATE unread SET id = ?", (rest,))
+    return False
 
 
 def _add_tables(connection: sqlite3.Connection) -> None:
@@ -138,8 +162,26 @@ def _allow_short_bodies(connection: sqlite3.Connection) -> bool:
     return True
 
 
+def _add_texts_and_folders(connection: sqlite3.Connection) -> bool:
+    """Add what finds a session and resumes it."""
+    run = connection.execute
+    if "texts" not in _names(connection, "table"):
+        for statement in (*_TEXTS, f"CREATE TABLE folders {_FOLDERS}"):
+            run(statement)
+        starts.store_from_entries(connection)
+        run("CREATE TABLE unread AS SELECT coalesce(max(id), 0) AS id FROM entries")
+    return _read_some(
+        connection, partial(texts.store_from_entries, connection, "id BETWEEN ? AND ?")
+    )
+
+
 #: Each takes one short step within a transaction, and returns whether it is complete.
-_MIGRATIONS = (_create_entries, _add_usage_and_summaries, _allow_short_bodies)
+_MIGRATIONS = (
+    _create_entries,
+    _add_usage_and_summaries,
+    _allow_short_bodies,
+    _add_texts_and_folders,
+)
 VERSION = len(_MIGRATIONS)
 
 
@@ -162,8 +204,12 @@ def migrate_one_step(connection: sqlite3.Connection) -> None:
 
 def add_empty_tables(connection: sqlite3.Connection) -> None:
     """Let this connection read a journal that could not be migrated, as on a full disk."""
-    for name in _TABLES.keys() - _names(connection, "table"):
-        connection.execute(f"CREATE TEMP TABLE {name} {_TABLES[name]}")
+    tables = {**_TABLES, "folders": _FOLDERS}
+    for name in tables.keys() - _names(connection, "table"):
+        connection.execute(f"CREATE TEMP TABLE {name} {tables[name]}")
+    # This hides a table that is half filled, and has `search` read every entry.
+    connection.execute(f"""CREATE TEMP VIEW texts AS
+        SELECT id, time, NULL AS text FROM entries WHERE event IN {texts.EVENTS}""")
 
 
 def _names(connection: sqlite3.Connection, kind: str) -> set[str]:

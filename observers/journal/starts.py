@@ -1,17 +1,50 @@
-"""Where a session began, which is where its agent can resume it."""
+"""The folder in which each session began, which is where its agent can resume it.
+
+It is kept in the table `folders`, so that it outlives pruning and `content = "off"`.
+"""
 
 import sqlite3
+from collections.abc import Sequence
 
-_START = """SELECT json_extract(body, '$.config.cwd') FROM entries
-    WHERE session = ? AND event IN ('SessionStart', 'SessionRestore') ORDER BY time, id LIMIT 1"""
-_PROJECT = """SELECT * FROM (SELECT project FROM summaries WHERE session = ?1 ORDER BY hour LIMIT 1)
-    UNION ALL SELECT * FROM (SELECT project FROM entries WHERE session = ?1 ORDER BY time LIMIT 1)"""
+from observers.events import Event, SessionRestore, SessionStart
+from observers.journal import batches
+
+#: A row of `folders`: the session, the time of a start, its project and its folder.
+FolderRow = tuple[str | None, int, str | None, str]
+
+_FROM_ENTRIES = """INSERT OR IGNORE INTO folders
+    SELECT session, time, entries.project, json_extract(body, '$.config.cwd')
+    FROM starts CROSS JOIN entries USING (session, time)
+    WHERE event IN ('SessionStart', 'SessionRestore')
+        AND CASE WHEN json_valid(body) THEN json_type(body, '$.config.cwd') = 'text' END"""
+#: In order of preference. The last two have only the project's root.
+_SOURCES = (
+    "SELECT folder FROM folders WHERE session = ? ORDER BY time LIMIT 1",
+    "SELECT project FROM summaries WHERE session = ? ORDER BY hour LIMIT 1",
+    "SELECT project FROM entries WHERE session = ? AND project NOT NULL ORDER BY time LIMIT 1",
+)
 
 
 def folder_of(connection: sqlite3.Connection, session: str) -> str | None:
     """Return the folder in which a session began or, if that is not known, its project's root."""
-    for select in (_START, _PROJECT):
+    for select in _SOURCES:
         for (folder,) in connection.execute(select, [session]).fetchall():
-            if folder and isinstance(folder, str):
-                return folder
+            if folder:
+                return str(folder)
     return None
+
+
+def folder_in(event: Event) -> str | None:
+    """Return the working directory that the start of a session names."""
+    if not (isinstance(event, SessionStart | SessionRestore) and event.session_id):
+        return None
+    folder = event.config.get("cwd")
+    return folder if isinstance(folder, str) else None
+
+
+def store(connection: sqlite3.Connection, rows: Sequence[FolderRow]) -> None:
+    batches.execute(connection, "INSERT OR IGNORE INTO folders VALUES {rows}", rows)
+
+
+def store_from_entries(connection: sqlite3.Connection) -> None:
+    connection.execute(_FROM_ENTRIES)

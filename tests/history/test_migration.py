@@ -1,4 +1,4 @@
-"""Journals of every release become format 3, whole, whatever interrupts that."""
+"""Journals of every release become format 4, whole, whatever interrupts that."""
 
 import json
 import resource
@@ -57,7 +57,7 @@ def assert_whole(old_entries):
     many = groups("project")["/many"]
     assert (many["model_calls"], many["input_tokens"]) == (CALLS, 10 * CALLS)
     assert sql("SELECT * FROM entries") == old_entries
-    assert (sql("PRAGMA user_version"), sql("PRAGMA integrity_check")) == ([(3,)], [("ok",)])
+    assert (sql("PRAGMA user_version"), sql("PRAGMA integrity_check")) == ([(4,)], [("ok",)])
 
 
 def test_a_migration_that_is_killed_goes_on_where_it_was(old_entries):
