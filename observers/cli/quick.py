@@ -1,4 +1,4 @@
-"""A fast path for plain `status` and `state`, which prompts, status bars and agents run often.
+"""A fast path for plain `status`, `state` and `search`, which are run often and waited for.
 
 Loading typer takes longer than they do. Typer handles any other form, and so every usage error.
 """
@@ -13,7 +13,12 @@ def run(arguments: list[str]) -> bool:
     """Run the command if it has a fast path, and return whether it had."""
     words = [word for word in arguments if not word.startswith("-")]
     flags = {word for word in arguments if word.startswith("-")}
-    if arguments[:1] == ["status"] and len(words) == 1 and flags <= {"--json", "--all"}:
+    if arguments == ["status", "--line"]:
+        with _without_gc():
+            from observers.cli import status_line, status_table
+
+            status_line.show(status_table.board(ended=False, projects=None))
+    elif arguments[:1] == ["status"] and len(words) == 1 and flags <= {"--json", "--all"}:
         with _without_gc():
             from observers.cli import status_table
 
@@ -24,9 +29,28 @@ def run(arguments: list[str]) -> bool:
             from observers.paths import Folders, Project
 
             state_view.show(Project.find(".", Folders.find()), *words[1:])
+    elif arguments[:1] == ["search"] and _is_plain_search(arguments[1:]):
+        with _without_gc():
+            from observers.cli import search_view
+            from observers.journal.reader import Query
+
+            text, file = ("", words[1]) if "--file" in flags else (words[1], None)
+            search_view.show(
+                Query(), text, file, everything="--all" in flags, as_json="--json" in flags
+            )
     else:
         return False
     return True
+
+
+def _is_plain_search(arguments: list[str]) -> bool:
+    """Say whether they are one TEXT or one `--file PATH`, with `--json` or `--all` around it."""
+    match [word for word in arguments if word not in ("--json", "--all")]:
+        case [word] if word:
+            return not word.startswith("-")
+        case ["--file", word] if word:
+            return not word.startswith("-") and arguments[arguments.index("--file") + 1] == word
+    return False
 
 
 @contextmanager

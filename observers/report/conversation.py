@@ -1,0 +1,132 @@
+"""One session as a conversation: its turns, each with its tool calls, edits, answer and cost."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from observers import events as e
+from observers.events import Event
+from observers.events.meaning import target_of
+from observers.prices import Prices, Spending
+from observers.util.values import as_text, rfc3339
+
+ToolEvent = e.BeforeToolExecution | e.AfterToolExecution
+#: The arguments that say most of a call that has no command, file or address.
+_DESCRIPTIONS = ("description", "skill", "name", "prompt", "message")
+
+
+class Call(msgspec.Struct, kw_only=True):
+    tool_name: str
+    target: str
+    #: `None` until it has ended.
+    status: str | None = None
+    #: The name of the sub-agent that made it.
+    agent: str | None = None
+
+
+class Turn(msgspec.Struct, kw_only=True):
+    timestamp: datetime
+    origin: str = "user"
+    prompt: str | None = None
+    tool_calls: list[Call] = []
+    files: list[str] = []
+    response: str | None = None
+    #: `None` until it has ended.
+    status: str | None = None
+    error: str | None = None
+    spent: Spending = msgspec.field(default_factory=Spending)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = msgspec.structs.asdict(self)
+        fields["timestamp"] = rfc3339(self.timestamp)
+        fields["tool_calls"] = msgspec.to_builtins(self.tool_calls)
+        fields["files"] = list(dict.fromkeys(self.files))
+        spent = fields.pop("spent")
+        return {**fields, **spent.to_dict()}
+
+
+def turns_of(events: Iterable[Event], prices: Prices) -> list[Turn]:
+    """Return the turns of a session, given its events in the order of time."""
+    builder = _TurnBuilder(prices)
+    for event in events:
+        builder.add(event)
+    for turn, end in builder.ends:
+        # A turn's tokens repeat its model calls', so they count only where no call has any.
+        if not turn.spent.counted:
+            turn.spent.add_turn(end)
+        turn.spent.partial |= end.partial
+    return builder.turns
+
+
+def target_in_words(call: ToolEvent) -> str:
+    """Return the command, file or address that a call acts on, or else what describes it."""
+    target = target_of(call.arguments, call.command, call.paths)
+    if call.command or not target.startswith("{"):
+        return target
+    values = (*map(call.arguments.get, _DESCRIPTIONS), *call.arguments.values())
+    return next((value for value in values if value and isinstance(value, str)), "")
+
+
+class _TurnBuilder:
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
+        self.turns: list[Turn] = []
+        self.ends: list[tuple[Turn, e.AfterConversationTurn]] = []
+        self._by_id: dict[str | None, Turn] = {}
+        self._running: dict[tuple[str | None, ...], Call] = {}
+        self._agents: dict[str | None, str] = {}
+
+    def add(self, event: Event) -> None:
+        match event:
+            case e.BeforeConversationTurn():
+                self._set_prompt(self._new_turn(event), event)
+            case e.AfterConversationTurn():
+                self._end_turn(event)
+            case e.BeforeToolExecution() | e.AfterToolExecution():
+                self._add_call(event)
+            case e.AfterFileEdit():
+                self._turn_of(event).files.append(event.path)
+            case e.AfterModelCall() if self.turns or event.turn_id:
+                self._turn_of(event).spent.add_call(event, self._prices)
+            case e.BeforeSubAgentExecution():
+                self._agents[event.agent_id] = event.name
+
+    def _new_turn(self, event: Event) -> Turn:
+        turn = self._by_id[event.turn_id] = self._by_id[None] = Turn(timestamp=event.timestamp)
+        self.turns.append(turn)
+        return turn
+
+    def _turn_of(self, event: Event) -> Turn:
+        """An event that names no turn belongs to the latest. A turn's start may be missing."""
+        return self._by_id.get(event.turn_id) or self._new_turn(event)
+
+    def _set_prompt(
+        self, turn: Turn, event: e.BeforeConversationTurn | e.AfterConversationTurn
+    ) -> None:
+        """The end's prompt also has what the user typed during the turn."""
+        turn.origin = event.origin if event.origin == "agent" else turn.origin
+        turn.prompt = None if turn.origin == "agent" else event.prompt or turn.prompt
+
+    def _end_turn(self, end: e.AfterConversationTurn) -> None:
+        turn = self._turn_of(end)
+        if turn.status is not None:
+            turn = self._new_turn(end)
+        self._set_prompt(turn, end)
+        turn.response = None if end.response is None else as_text(end.response)
+        turn.status, turn.error = end.status, end.error
+        self.ends.append((turn, end))
+
+    def _add_call(self, event: ToolEvent) -> None:
+        key = event.agent_id, event.call_id, event.tool_name
+        is_end = isinstance(event, e.AfterToolExecution)
+        call = self._running.pop(key, None) if is_end else None
+        if call is None:
+            agent = event.agent_id and self._agents.get(event.agent_id, "sub-agent")
+            call = Call(tool_name=event.tool_name, target=target_in_words(event), agent=agent)
+            self._turn_of(event).tool_calls.append(call)
+        if isinstance(event, e.AfterToolExecution):
+            call.status, call.target = event.status, call.target or target_in_words(event)
+        else:
+            self._running[key] = call
