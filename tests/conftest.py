@@ -1,6 +1,10 @@
 """Fixtures for every test. The autouse one keeps them all out of the real home folder."""
 
+import fcntl
 import os
+import signal
+import termios
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +27,19 @@ LEADS_HOME = ("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "PI_", "OTEL_
 # With these and `XDG_RUNTIME_DIR` gone, no notification can reach a real desktop.
 DESKTOP = ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY")
 COLOURS = ("FORCE_COLOR", "TTY_COMPATIBLE", "GITHUB_ACTIONS", "COLUMNS")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_terminal():
+    """Give up the controlling terminal, so that no test or child of one can notify it.
+
+    Output, Ctrl-C and the debugger still work.
+    """
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        # A session's leader is sent a hang-up when it does this.
+        before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        fcntl.ioctl(terminal, termios.TIOCNOTTY)
+        signal.signal(signal.SIGHUP, before)
 
 
 @pytest.fixture(scope="session")

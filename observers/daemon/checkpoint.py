@@ -18,6 +18,7 @@ from observers.daemon import outbox
 from observers.daemon.layout import Layout
 from observers.hosts import DIALECTS
 from observers.hosts.engine.state import Session
+from observers.notify.terminals import Terminal
 from observers.util import files, log
 
 #: Versions 1 and 2 keep some fields in other places: see `_migrate`. Version 1 has no large files.
@@ -35,6 +36,8 @@ class Origin(Struct, kw_only=True):
     #: The folder in which the agent last worked.
     cwd: str = ""
     desktop: dict[str, str] = {}
+    #: Where notifications go if there is no desktop. Older checkpoints lack it.
+    terminal: Terminal | None = None
     pid: int | None = None
     birth: str | None = None
     #: Where `pid` has its meaning: see `processes.namespace`.

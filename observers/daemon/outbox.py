@@ -15,6 +15,8 @@ from observers import events
 from observers.daemon.gate import GateResult
 from observers.daemon.layout import Layout
 from observers.events import Event, codec
+from observers.notify.channels import Display
+from observers.notify.terminals import Terminal
 from observers.util import files
 
 VERSION = 1
@@ -29,13 +31,19 @@ class Arrival(NamedTuple):
     gate: GateResult | None = None
     #: The folder in which the agent works, if it is known.
     cwd: str = ""
+    terminal: Terminal | None = None
+
+    @property
+    def display(self) -> Display:
+        return Display(self.desktop, self.terminal)
 
 
 class _Stored(msgspec.Struct):
     version: int
     arrivals: list[tuple[str, list[tuple[str, bytes]], Mapping[str, str], GateResult | None]]
-    #: The `cwd` of each arrival. Older files lack it.
+    #: The `cwd` and the `terminal` of each arrival. Older files lack them.
     cwds: list[str] = []
+    terminals: list[Terminal | None] = []
 
 
 class Batch:
@@ -55,7 +63,8 @@ class Batch:
     def write(self, arrivals: list[Arrival]) -> None:
         """Store the batch. That need not be atomic, as it counts only once it is committed."""
         rows = [(a.project, [*map(_snapshot, a.events)], a.desktop, a.gate) for a in arrivals]
-        data = msgspec.msgpack.encode(_Stored(VERSION, rows, [a.cwd for a in arrivals]))
+        cwds, terminals = [a.cwd for a in arrivals], [a.terminal for a in arrivals]
+        data = msgspec.msgpack.encode(_Stored(VERSION, rows, cwds, terminals))
         self.size = len(data)
         files.make_private_dir(self._folder)
         with open(self._file, "wb", opener=files.private) as file:
@@ -70,9 +79,16 @@ class Batch:
             self.size, self.committed = len(data), True
             stored = msgspec.msgpack.decode(data, type=_Stored)
             if stored.version == VERSION:
-                cwds = iter(stored.cwds)
+                cwds, terminals = iter(stored.cwds), iter(stored.terminals)
                 return [
-                    Arrival(project, [*map(_restore, snapshots)], desktop, gate, next(cwds, ""))
+                    Arrival(
+                        project,
+                        [*map(_restore, snapshots)],
+                        desktop,
+                        gate,
+                        next(cwds, ""),
+                        next(terminals, None),
+                    )
                     for project, snapshots, desktop, gate in stored.arrivals
                 ]
         return []

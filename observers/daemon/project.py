@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from observers.daemon.outbox import Arrival, Batch
 from observers.daemon.shell_queue import ShellQueue
 from observers.dispatch.lane import Lane
 from observers.errors import format_traceback
+from observers.notify.channels import Display
 from observers.paths import Project
 from observers.runtime.relay import Relay
 from observers.util import log
@@ -27,7 +27,7 @@ MAX_BATCHES = 5000
 # Longer than the journal waits for a lock.
 _JOURNAL_SECONDS = 40
 _UNJOURNALLED_KEPT = 64
-_DESKTOPS_KEPT = 1000
+_DISPLAYS_KEPT = 1000
 # Some changes show in no file that is watched, such as a skill's first `runtime_hooks` line.
 _FULL_REFRESH_EVENTS = (events.SessionStart, events.SessionRestore, events.BeforeConversationTurn)
 
@@ -62,7 +62,7 @@ class LiveProject(Lane[ProjectBatch]):
         try:
             if self._loaded is None:
                 self._loaded = _ProjectRuntime(
-                    self._project, self._environments, _first_desktop(batch)
+                    self._project, self._environments, _first_display(batch)
                 )
             loaded = self._loaded
             loaded.emit(batch)
@@ -107,23 +107,21 @@ class LiveProject(Lane[ProjectBatch]):
         share.batch.release(str(self._project.root))
 
 
-def _first_desktop(shares: list[ProjectBatch]) -> Mapping[str, str]:
-    """Return the desktop for notifications sent while skills load, before any event is emitted."""
-    return shares[0].arrivals[0].desktop
+def _first_display(shares: list[ProjectBatch]) -> Display:
+    """Return the display for notifications sent while skills load, before any event is emitted."""
+    return shares[0].arrivals[0].display
 
 
 class _ProjectRuntime(Lane[Batch]):
     """A project's runtime and shell hooks, and the batches that they are still working on."""
 
-    def __init__(
-        self, project: Project, environments: Environments, desktop: Mapping[str, str]
-    ) -> None:
+    def __init__(self, project: Project, environments: Environments, display: Display) -> None:
         super().__init__("outbox")
         self._root = str(project.root)
         self._project = project
-        #: Each session's desktop variables. The key `None` holds the latest ones.
-        self._desktops: dict[str | None, Mapping[str, str]] = {None: desktop}
-        self.runtime = Relay(project, desktops=self._desktop_of, environments=environments)
+        #: Each session's display. The key `None` holds the latest one.
+        self._displays: dict[str | None, Display] = {None: display}
+        self.runtime = Relay(project, displays=self._display_of, environments=environments)
         self._shell = ShellQueue(project, self.runtime)
         self._fresh = True
 
@@ -131,7 +129,7 @@ class _ProjectRuntime(Lane[Batch]):
         """Hand events to observers and shell hooks, and wait for neither."""
         sent = [(e, a, share.batch) for share in shares for a in share.arrivals for e in a.events]
         if not self._fresh:
-            self._desktops[None] = _first_desktop(shares)
+            self._displays[None] = _first_display(shares)
             self.runtime.refresh(
                 thorough=any(isinstance(e, _FULL_REFRESH_EVENTS) for e, _, _ in sent)
             )
@@ -141,17 +139,18 @@ class _ProjectRuntime(Lane[Batch]):
             if given.session_id and arrival.cwd:
                 self.runtime.work_in(given.session_id, arrival.cwd)
             event = self.runtime.completed(given)
-            self._note_desktop(event.session_id, arrival.desktop)
+            self._note_display(event.session_id, arrival.display)
             self.runtime.emit(event)
             self._shell.add(event, arrival, batch)
 
-    def _note_desktop(self, session_id: str | None, desktop: Mapping[str, str]) -> None:
-        self._desktops[None] = self._desktops[session_id] = desktop
-        if len(self._desktops) > _DESKTOPS_KEPT:
-            del self._desktops[next(filter(None, self._desktops))]
+    def _note_display(self, session_id: str | None, display: Display) -> None:
+        self._displays[None] = self._displays[session_id] = display
+        if len(self._displays) > _DISPLAYS_KEPT:
+            del self._displays[next(filter(None, self._displays))]
 
-    def _desktop_of(self, session_id: str | None) -> Mapping[str, str]:
-        return for_shell_hooks(self._project, self._desktops.get(session_id, {}))
+    def _display_of(self, session_id: str | None) -> Display:
+        variables, terminal = self._displays.get(session_id, Display({}))
+        return Display(for_shell_hooks(self._project, variables), terminal)
 
     def consume(self, batch: list[Batch]) -> None:
         # No timeout: a batch must stay in the outbox until a slow skill has had it, for `kill -9`.

@@ -26,6 +26,7 @@ from observers.hosts.engine.payload import Envelope, parse
 from observers.hosts.engine.state import Session, Stop
 from observers.hosts.engine.step import Step
 from observers.hosts.guests import senders
+from observers.notify import terminals
 from observers.paths import Project, marked_root
 from observers.util import identity, log
 from observers.util.values import as_text
@@ -103,6 +104,9 @@ class LiveSessions:
         origin = state.origins[session_id]
         self._follow_move(origin, roots)
         _note_process(origin, state.sessions[session_id], fields)
+        if origin.pid and origin.terminal is None:
+            home, at = self._folders.home, file.at.timestamp()
+            origin.terminal = terminals.find_for_hook(origin.pid, home, at)
         origin.seen = file.at
         origin.cwd = next(_absolute_paths(said.cwd, fields.get("cwd")), origin.cwd)
         origin.desktop = {name: as_text(fields[name]) for name in DESKTOP if fields.get(name)}
@@ -248,7 +252,7 @@ def _inode(folder: str) -> tuple[int, int] | None:
 
 def _arrival(origin: Origin, events: list[Event], gated: GateResult | None = None) -> Arrival:
     placed = [_with_origin(event, origin.project) for event in events]
-    return Arrival(origin.project, placed, origin.desktop, gated, origin.cwd)
+    return Arrival(origin.project, placed, origin.desktop, gated, origin.cwd, origin.terminal)
 
 
 def _with_origin(event: Event, project: str) -> Event:
@@ -269,7 +273,7 @@ def _note_process(origin: Origin, session: Session, fields: Mapping[str, str]) -
         origin.pid, origin.certain = pid, bool(pid and fields.get("pid"))
         origin.birth = processes.birth(pid) if pid else None
         origin.shell = processes.terminal_shell(pid) if pid else None
-        origin.namespace = processes.namespace()
+        origin.namespace, origin.terminal = processes.namespace(), None
     elif pid:
         origin.certain = True
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -21,6 +21,16 @@ if TYPE_CHECKING:
     from observers.journal.writer import Writer
 
 Tap = Callable[[Entry], object]
+#: A skill's location, and the key that it gave a notification.
+SkillKey = tuple[str, str]
+
+
+class Notifies(Protocol):
+    """What delivers notifications. It is called on the skill's thread."""
+
+    def deliver(self, record: Record, host: str | None, key: SkillKey | None) -> None: ...
+
+    def dismiss(self, key: SkillKey) -> bool: ...
 
 
 class Recorder(Lane[Entry]):
@@ -33,8 +43,8 @@ class Recorder(Lane[Entry]):
         self.project = project
         self.writer = writer
         self._tap = tap
-        #: Gets each record of kind `notification`, on its skill's thread, if events are live.
-        self.notify: Callable[[Record], None] | None = None
+        #: Gets each record of kind `notification`, if events are live.
+        self.notifier: Notifies | None = None
         self._once = log.Once()
         self._presence: Presence | None = None
         #: How many entries never reached the journal, and how many of those a record reports.
@@ -56,8 +66,9 @@ class Recorder(Lane[Entry]):
         data: dict[str, Any],
         event: Event | None,
         record_id: str | None = None,
+        key: SkillKey | None = None,
     ) -> int:
-        """Queue a record, without its secrets, and return its size."""
+        """Queue a record, without its secrets, and return its size. `key` is a notification's."""
         clean = redact(freeze(data))
         record = Record(
             kind=redact_text(kind),
@@ -72,8 +83,9 @@ class Recorder(Lane[Entry]):
             record = replace(record, session_id=clean["session_id"])
         size = len(msgspec.msgpack.encode(clean))
         self._add(record, size, force=kind == "dropped")
-        if record.kind == "notification" and self.notify is not None:
-            self.notify(record)
+        if record.kind == "notification" and self.notifier is not None:
+            host = as_text(event.host) if event and event.host else None
+            self.notifier.deliver(record, host, key)
         return size
 
     def _context(self, event: Event | None) -> dict[str, Any]:

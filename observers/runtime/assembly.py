@@ -16,7 +16,7 @@ from observers.events import Event
 from observers.journal.writer import Writer
 from observers.manifests.discover import skill_folders
 from observers.manifests.model import SCOPES, Kind, Scope
-from observers.notify.notifier import Desktops, Notices, Notifier
+from observers.notify.notifier import Displays, Notices, Notifier
 from observers.paths import Project, is_within, real
 from observers.prices import Prices
 from observers.runtime.export import Export
@@ -40,7 +40,7 @@ class Assembly:
 
     `hooks` gives the manager for the user's shell hooks, and is called only if there are any.
     `export` says that the events are live, so that traces and notifications go out.
-    `desktops` finds the desktop of a session, and `environments` the variables of an event's
+    `displays` finds the display of a session, and `environments` the variables of an event's
     agent, if those are not this process's own.
     `clock` is the class of each skill's clock.
     `relays` says that the events are another process's, which lives on after `close`.
@@ -55,7 +55,7 @@ class Assembly:
         journal: bool = False,
         tap: Tap | None = None,
         export: bool = False,
-        desktops: Desktops | None = None,
+        displays: Displays | None = None,
         environments: Environments | None = None,
         clock: type[Clock] = Clock,
         hooks: "Callable[[], HooksManager] | None" = None,
@@ -69,9 +69,9 @@ class Assembly:
         self.recorder = Recorder(str(project.root), self._writer, tap)
         dispatcher.record_to(self.recorder)
         self._export = Export(dispatcher, project.folders, relays=relays) if export else None
-        self._notifier = Notifier(project.folders, desktops)
+        self._notifier = Notifier(project.folders, displays)
         if export:
-            self.recorder.notify = self._notifier.deliver
+            self.recorder.notifier = self._notifier
         notices = Notices(project.folders, self.recorder)
         self._skills = LoadedSkills(
             dispatcher, self.recorder, notices, environments, clock, quiet=quiet

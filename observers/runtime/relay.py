@@ -6,7 +6,7 @@ from datetime import datetime
 from observers.dispatch.recorder import Tap
 from observers.events import Event, SkillInvoked
 from observers.manifests.model import SCOPES, Scope
-from observers.notify.notifier import Desktops
+from observers.notify.notifier import Displays
 from observers.paths import Project
 from observers.runtime.api import Runtime, deadline_in
 from observers.runtime.assembly import Assembly
@@ -21,7 +21,7 @@ class Relay(Runtime):
 
     A `quiet` one, such as a replay, logs nothing, and sends a skill's load only to that skill.
     `tap` gets each entry that the journal gets, or would. `export` is for live events: without it
-    no trace and no notification goes out. `desktops` finds the desktop of a session, and
+    no trace and no notification goes out. `displays` finds the display of a session, and
     `environments` the variables of an event's agent. `clock` is the class of each skill's clock.
     """
 
@@ -38,7 +38,7 @@ class Relay(Runtime):
         quiet: bool = False,
         tap: Tap | None = None,
         export: bool = True,
-        desktops: Desktops | None = None,
+        displays: Displays | None = None,
         environments: Environments | None = None,
         clock: type[Clock] = Clock,
     ) -> None:
@@ -51,7 +51,7 @@ class Relay(Runtime):
             journal=journal,
             tap=tap,
             export=export,
-            desktops=desktops,
+            displays=displays,
             environments=environments,
             clock=clock,
             hooks=(lambda: self.hooks) if shell_hooks else None,

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from observers.dispatch.observer import Observer
-from observers.dispatch.recorder import Recorder
+from observers.dispatch.recorder import Recorder, SkillKey
 from observers.events import Event
 from observers.manifests.metadata import in_force, metadata_of
 from observers.manifests.model import Skill
@@ -68,7 +68,7 @@ class SkillObserver(Observer):
         self._rate_limit = _RateLimit() if clock.simulated else _shared_rate_limit(skill, project)
         self._dropped_notifications = 0
         #: The keys of the notifications that would be on show, if the events were live.
-        self._undelivered_keys: set[str] = set()
+        self._undelivered_keys: set[SkillKey] = set()
         self._defaults = metadata_of(skill).settings
         self.configure({})
 
@@ -97,14 +97,14 @@ class SkillObserver(Observer):
     def record(self, kind: str, data: dict[str, Any], event: Event | None) -> None:
         key = None
         if kind in (NOTIFICATION, DISMISSED) and data.get("key") is not None:
-            key = as_text(data["key"])
-            data = {**data, "key": _notification_text(key)}
+            key = self.skill.location, as_text(data["key"])
+            data = {**data, "key": _notification_text(data["key"])}
         if kind == NOTIFICATION:
             if not self._rate_limit.allow(self.clock.now()):
                 self._dropped_notifications += 1
                 return
             data = {**data, "text": _notification_text(data.get("text", ""))}
-            if key is not None and self.recorder.notify is None:
+            if key is not None and self.recorder.notifier is None:
                 self._undelivered_keys.add(key)
         elif kind == DISMISSED and (key is None or not self._dismiss(key)):
             return  # A skill may dismiss on every event, and that must not fill the journal.
@@ -116,11 +116,13 @@ class SkillObserver(Observer):
                 self._last_event, self._record_counts = event, Counter()
             self._record_counts[kind] += 1
             record_id = f"{event.event_id}/{self._version}/{kind}/{self._record_counts[kind]}"
-        size = self.recorder.record(self.scope, self.name, kind, data, event, record_id)
+        size = self.recorder.record(self.scope, self.name, kind, data, event, record_id, key)
         self._journal_bytes += max(size, _MIN_RECORD_BYTES)
 
-    def _dismiss(self, key: str) -> bool:
+    def _dismiss(self, key: SkillKey) -> bool:
         """Withdraw the notification with this key, and return whether there was one."""
+        if self.recorder.notifier is not None:
+            return self.recorder.notifier.dismiss(key)
         was_open = key in self._undelivered_keys
         self._undelivered_keys.discard(key)
         return was_open
