@@ -1,15 +1,15 @@
 """Options that several commands share, and turning them into what the library takes."""
 
 import os
-import re
 import sys
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from observers import events
+from observers.cli.times import read_time
 from observers.errors import ObserversError
 from observers.paths import Folders, Project
 
@@ -36,9 +36,6 @@ SinceOption = Annotated[
     typer.Option("--since", metavar="WHEN", help="From this time on: 2h, 7d, today or 2026-01-31."),
 ]
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_DAYS_AGO = {"today": 0, "yesterday": 1}
-
 
 def find_project(folder: Path | None) -> Project:
     """Return the project that holds `folder`, or the working directory."""
@@ -59,24 +56,15 @@ def confirm(question: str, otherwise: str) -> bool:
 
 
 def parse_time(text: str | None) -> datetime | None:
-    """Read an age such as `2h`, `today`, `yesterday`, or an ISO 8601 date or time.
-
-    A day means its start, and a time with no zone is local.
-    """
     if text is None:
         return None
-    days = _DAYS_AGO.get(text.strip().lower())
-    if days is not None:
-        return datetime.combine(date.today() - timedelta(days), time()).astimezone(UTC)
-    try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
-        return datetime.fromisoformat(text.strip()).astimezone(UTC)
-    except (ValueError, OverflowError):
+    moment = read_time(text)
+    if moment is None:
         raise typer.BadParameter(
             f"{text!r} is not a time. Give an age (30s, 10m, 2h, 7d, 1w), today, yesterday, "
             "or a date (2026-01-31)."
-        ) from None
+        )
+    return moment
 
 
 def parse_event(name: str) -> type[events.Event]:

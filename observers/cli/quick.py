@@ -29,28 +29,41 @@ def run(arguments: list[str]) -> bool:
             from observers.paths import Folders, Project
 
             state_view.show(Project.find(".", Folders.find()), *words[1:])
-    elif arguments[:1] == ["search"] and _is_plain_search(arguments[1:]):
+    elif arguments[:1] == ["search"]:
         with _without_gc():
-            from observers.cli import search_view
-            from observers.journal.reader import Query
-
-            text, file = ("", words[1]) if "--file" in flags else (words[1], None)
-            search_view.show(
-                Query(), text, file, everything="--all" in flags, as_json="--json" in flags
-            )
+            return _search(arguments[1:])
     else:
         return False
     return True
 
 
-def _is_plain_search(arguments: list[str]) -> bool:
-    """Say whether they are one TEXT or one `--file PATH`, with `--json` or `--all` around it."""
-    match [word for word in arguments if word not in ("--json", "--all")]:
-        case [word] if word:
-            return not word.startswith("-")
-        case ["--file", word] if word:
-            return not word.startswith("-") and arguments[arguments.index("--file") + 1] == word
-    return False
+def _search(arguments: list[str]) -> bool:
+    from observers.cli import search_view, times
+
+    given: dict[str, str] = {}
+    words = iter(arguments)
+    for word in words:
+        if word in ("--file", "--project", "--since"):
+            given[word] = next(words, "")
+        elif word in ("--all", "--json"):
+            given[word] = word
+        elif word.startswith("-") or "text" in given:
+            return False
+        else:
+            given["text"] = word
+    since = times.read_time(given.get("--since", ""))
+    is_valid = all(given.values()) and bool(since) == ("--since" in given)
+    if not (is_valid and given.keys() & {"text", "--file"}):
+        return False
+    search_view.show(
+        given.get("text", ""),
+        file=given.get("--file"),
+        project=given.get("--project"),
+        since=since,
+        everything="--all" in given,
+        as_json="--json" in given,
+    )
+    return True
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import cache
 
 from msgspec.structs import replace
@@ -67,9 +68,19 @@ class Search:
 
 
 def show(
-    query: Query, text: str, file: str | None, *, everything: bool = False, as_json: bool = False
+    text: str,
+    *,
+    file: str | None,
+    project: str | None,
+    since: datetime | None,
+    everything: bool,
+    as_json: bool,
 ) -> None:
-    folders = Folders.find()
+    folders, query = Folders.find(), Query(since=since)
+    if project is not None:
+        from observers.report.selection import select  # It takes as long to load as a search.
+
+        query = select(folders, project=project, since=since)
     with database.opened(folders.journal_file) as connection:
         if connection is None:
             if as_json:

@@ -1,6 +1,5 @@
 """The start of a session's id that is enough to name it in `show` and `--session`."""
 
-import os
 import sqlite3
 
 _SHORTEST = 8
@@ -15,5 +14,7 @@ _NEIGHBOURS = " UNION ".join(
 def short_id(connection: sqlite3.Connection, session: str) -> str:
     """Return a prefix that no other session in the journal has. Some ids begin with a time."""
     others = connection.execute(_NEIGHBOURS, [session]).fetchall()
-    shared = max(len(os.path.commonprefix([session, other or ""])) for (other,) in others)
-    return session[: max(shared + 1, _SHORTEST)]
+    size = _SHORTEST
+    while size < len(session) and any(o and o.startswith(session[:size]) for (o,) in others):
+        size += 1
+    return session[:size]

@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from observers.cli import options, search_view
-from observers.journal.reader import Query
 
 
 def command(
@@ -31,9 +30,11 @@ def command(
     """Find past sessions by their prompts, answers, commands and changed files."""
     if file == "" or not (text or file or project or since):
         raise typer.BadParameter("Give a TEXT to look for, or --file with a path.")
-    query = Query(since=options.parse_time(since))
-    if project is not None:
-        from observers.cli.selection import select  # It takes as long to load as a search.
-
-        query = select(options.find_project(None), project=project, since=since)
-    search_view.show(query, text, file, everything=everything, as_json=as_json)
+    search_view.show(
+        text,
+        file=file,
+        project=None if project is None else str(project),
+        since=options.parse_time(since),
+        everything=everything,
+        as_json=as_json,
+    )
