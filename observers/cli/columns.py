@@ -34,9 +34,9 @@ def _wrap_last_column(
     """Yield `rows`, with an extra row for each further line of a last cell."""
     room = screen_width()
     for column in list(zip(head, *rows, strict=True))[:-1]:
-        room -= max(_length(printable(cell)) for cell in column) + len(_GAP)
+        room -= max(length(printable(cell)) for cell in column) + len(_GAP)
     for *cells, last in rows:
-        if room < _MIN_WRAP_WIDTH or _length(printable(last)) <= room:
+        if room < _MIN_WRAP_WIDTH or length(printable(last)) <= room:
             yield [*cells, last]
             continue
         for line in wrapped(last, room):
@@ -65,30 +65,46 @@ def lines(
     beside = len(head) - below
     notes = [_GAP.join(filter(None, row[beside:])) for row in cells]
     cells = [row[:beside] for row in cells]
-    widths = [max(map(_length, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(length, column)) for column in zip(*cells, strict=True)]
     elastic = [head.index(name) for name in words if name in head[:beside]]
     room = width - len(_GAP) * (len(widths) - 1)
     _shrink(widths, elastic[:1], _COMFORTABLE, room)
     _shrink(widths, elastic, _COMFORTABLE, room)
     if 0 not in elastic and sum(widths) > room:
         spare = room - sum(widths[1:])
-        lengths = (_length(row[0]) for row in cells)
-        widths[0] = max((length for length in lengths if length <= spare), default=0)
+        lengths = (length(row[0]) for row in cells)
+        widths[0] = max((size for size in lengths if size <= spare), default=0)
     _shrink(widths, elastic, _NARROWEST, room)
     for number, (row, note) in enumerate(zip(cells, notes, strict=True)):
-        if 0 not in elastic and _length(row[0]) > widths[0]:
+        if 0 not in elastic and length(row[0]) > widths[0]:
             if number:
                 yield from _chop(row[0], width)
             row[0] = ""
         sized = zip(row, widths, head[:beside], strict=True)
         shown = [clip(cell, size, is_path=name in paths) for cell, size, name in sized]
         padded = (
-            styled(cell, colours.get(cell) if number else "dim") + " " * (size - _length(cell))
+            styled(cell, colours.get(cell) if number else "dim") + " " * (size - length(cell))
             for cell, size in zip(shown, widths, strict=True)
         )
         yield _GAP.join(padded).rstrip()
         if note and number:
             yield _GAP + styled(clip(note, width - len(_GAP)), "dim")
+
+
+def listing(start: str, items: Sequence[str], width: int, total: int | None = None) -> str:
+    """Return one escaped line: `start`, the first of `items` that fit, and a count of the rest."""
+    total = total or len(items)
+    line = ""
+    for number in range(1, len(items) + 1):
+        more = f" and {total - number:,} more" if number < total else ""
+        shown = printable(start + ", ".join(items[:number]))
+        if number == 1:
+            line = clip(shown, width - len(more)) + more
+        elif length(shown + more) <= width:
+            line = shown + more
+        else:
+            break
+    return line
 
 
 def wrapped(text: str, width: int | None = None) -> Iterator[str]:
@@ -100,7 +116,7 @@ def wrapped(text: str, width: int | None = None) -> Iterator[str]:
 
 def clip(text: str, width: int, *, is_path: bool = False) -> str:
     """Truncate escaped text to a width. A path loses its start, other text its end."""
-    if _length(text) <= width:
+    if length(text) <= width:
         return text
     if is_path or (text.startswith(("/", "~/")) and " " not in text):
         return "…" + next(_chop(text[::-1], width - 1))[::-1]
@@ -115,7 +131,7 @@ def _shrink(widths: list[int], columns: Sequence[int], least: int, room: int) ->
         widths[widest] -= 1
 
 
-def _length(text: str) -> int:
+def length(text: str) -> int:
     if text.replace("…", "").isascii():
         return len(text)
     from rich.cells import cell_len

@@ -14,6 +14,7 @@ from observers.util.text import block, printable
 if TYPE_CHECKING:
     from observers.journal.entries import Record
 
+TROUBLE = ("failure", "dropped")
 _TROUBLE = ("failure", "dropped")
 _SUMMARY_FIELDS = (
     *("tool_name", "name", "model", "path", "decision", "status", "duration_ms", "reason"),

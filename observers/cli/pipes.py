@@ -15,11 +15,13 @@ class _Output(io.FileIO):
     """A standard stream that discards what its reader no longer wants."""
 
     exit_when_closed = False
+    is_unread = False
 
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
         except BrokenPipeError:
+            self.is_unread = True
             if self.exit_when_closed:
                 self.exit_when_closed = False
                 sys.exit(0)
@@ -41,6 +43,13 @@ def closed_pipe_ignored(*, only_prints: bool) -> Iterator[None]:
     finally:
         if stdout:
             stdout.exit_when_closed = False  # Python's last flush must not raise.
+
+
+def is_closed() -> bool:
+    """Flush stdout, and say whether its reader has gone."""
+    sys.stdout.flush()
+    output = getattr(sys.stdout.buffer, "raw", None)
+    return isinstance(output, _Output) and output.is_unread
 
 
 def _replace(name: str) -> _Output | None:

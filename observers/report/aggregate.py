@@ -15,6 +15,7 @@ from observers.report.chains import Chains
 from observers.report.checkpoints import Checkpoints
 from observers.report.formats import add_candidate, iso, keep_top
 from observers.report.permissions import Permissions
+from observers.report.projects import Edits
 from observers.report.rerun import Rerun
 from observers.report.sessions import COUNTED, SessionTotals
 from observers.report.skills import SkillUse
@@ -42,8 +43,7 @@ class Figures(Struct):
     chains: Chains = field(default_factory=Chains)
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     skills: SkillUse = field(default_factory=SkillUse)
-    #: The number of edits, by path.
-    files: dict[str, int] = {}
+    edits: Edits = {}
     #: The latest notifications, how many of them are listed, and how many there were.
     notifications: list[dict[str, Any]] = []
     listed: int = 100
@@ -75,7 +75,9 @@ class Figures(Struct):
         )
         self.notified += other.notified
         self.projects |= other.projects
-        for name in ("files", "seen", "recorded"):
+        for root, edits in other.edits.items():
+            self.edits[root] = Counter(self.edits.get(root)) + Counter(edits)
+        for name in ("seen", "recorded"):
             setattr(self, name, Counter(getattr(self, name)) + Counter(getattr(other, name)))
         self.entries += other.entries
         self.unreadable += other.unreadable
@@ -172,7 +174,8 @@ class _Aggregator:
             self._timeline.add_record(record, skills, turn)
 
     def _add_edit(self, event: events.AfterFileEdit) -> None:
-        self._figures.files[event.path] = self._figures.files.get(event.path, 0) + 1
+        edits = self._figures.edits.setdefault(event.project, {})
+        edits[event.path] = edits.get(event.path, 0) + 1
 
     def _count(self, event: Event) -> None:
         self._totals[event.session_id].count(COUNTED[type(event)])

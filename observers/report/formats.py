@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
+from observers.util.dates import short_date
+
 _Row = TypeVar("_Row")
 
 
@@ -25,6 +27,11 @@ class TimeCell(NumberCell):
 
 def count_cell(number: int) -> NumberCell:
     return NumberCell(f"{number:,}", number)
+
+
+def date_cell(timestamp: str) -> TimeCell:
+    moment = datetime.fromisoformat(timestamp)
+    return TimeCell(short_date(moment), moment.timestamp())
 
 
 def duration_cell(ms: float | None) -> NumberCell:

@@ -1,6 +1,6 @@
 """The JSON form of a report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from observers.prices import Prices
 from observers.report.aggregate import Figures, aggregate
 from observers.report.formats import brief, iso
 from observers.report.parts import OnProgress, read_figures
+from observers.report.projects import Projects, file_rows
 from observers.report.sessions import SessionTotals, by_model, total_of, totals_of
 from observers.report.skills import observers_of
 from observers.report.turns import PROMPT_CHARS
@@ -72,7 +73,10 @@ def _to_dict(figures: Figures, pruned: int, here: Project, query: Query) -> dict
     lengths = {name: session.duration_ms for name, session in sessions.items()}
     narrowed = query.session is not None or query.project is not None
     roots = figures.projects | {query.project if narrowed else str(here.root)}
-    files = sorted(figures.files.items(), key=lambda pair: (-pair[1], pair[0]))
+    projects = Projects(named, figures.edits, here.folders.home)
+    files: Counter[str] = Counter()
+    for edits in figures.edits.values():
+        files.update(edits)
     return {
         "filter": {
             "session": query.session,
@@ -91,9 +95,11 @@ def _to_dict(figures: Figures, pruned: int, here: Project, query: Query) -> dict
             **total_of(usages).to_dict(),
         },
         "sessions": [{"session_id": name, **session.to_dict()} for name, session in named.items()],
+        "projects": projects.rows(),
         "turns": figures.turns.latest_rows(),
         "slowest_turns": figures.turns.slowest_rows(),
-        "files": [{"path": path, "edits": edits} for path, edits in files],
+        "files": file_rows(files),
+        "outside_edits": projects.outside_edits(),
         "notifications": figures.notifications,
         "tools": figures.tools.rows(),
         "slowest": figures.tools.slowest(),

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from observers.report.formats import (
     cost,
     cost_cell,
     count_cell,
+    date_cell,
     duration,
     duration_cell,
     local_time,
@@ -22,17 +23,16 @@ from observers.util.text import count
 
 Summary = dict[str, Any]
 Row = dict[str, Any]
-#: How many rows of a list that grows with the journal are shown, unless all are asked for.
-MAX_ROWS = 15
 _SHORT_ID, _WHOLE_ID = 8, 16
-_PARTS = {
+TIME_PARTS = {
     "model_ms": "Model",
     "tool_ms": "Tools",
     "waiting_ms": "Waiting",
     "tool_or_waiting_ms": "Unclear",
     "rest_ms": "Rest",
 }
-_SLOWEST_SHOWN, _NAMES_CHARS = 5, 30
+_SHORT_COMMAND = 40
+_PERMISSION_COUNTS = ("requested", "allowed", "denied", "unknown")
 _NO_NUMBER = NumberCell("-")
 
 
@@ -52,29 +52,33 @@ class Table(NamedTuple):
 
 
 class View:
-    """A summary, and how much of it to show."""
+    """A summary, and how its times and ids are shown. With `everything`, ids are whole.
 
-    def __init__(self, summary: Summary, everything: bool) -> None:
-        self.summary, self.everything = summary, everything
-        self.max_rows = None if everything else MAX_ROWS
+    `shorten` gives a prefix of an id that is unique in the journal, and not only in the summary.
+    """
+
+    def __init__(
+        self,
+        summary: Summary,
+        everything: bool = False,
+        shorten: Callable[[str], str] | None = None,
+    ) -> None:
+        self.summary, self._everything, self._shorten = summary, everything, shorten
         ends = (summary["totals"]["first"], summary["totals"]["last"])
         self._one_day = len({local_time(end)[:10] for end in ends if end}) == 1
         self._starts = Counter(s["session_id"][:_SHORT_ID] for s in summary["sessions"])
 
-    def latest(self, rows: list[Row]) -> tuple[list[Row], str]:
-        """Return the rows to show, and a note on the rest."""
-        if self.everything or len(rows) <= MAX_ROWS:
-            return rows, ""
-        return rows[-MAX_ROWS:], f"The latest {MAX_ROWS} of {len(rows):,}; --all shows more."
-
     def when(self, timestamp: str) -> TimeCell:
-        text = local_time(timestamp, "%H:%M" if self._one_day else "%m-%d %H:%M")
-        return TimeCell(text, datetime.fromisoformat(timestamp).timestamp())
+        """Return a time, with its date unless the report's heading gives that."""
+        dated = date_cell(timestamp)
+        return TimeCell(dated[-len("09:30") :], dated.value) if self._one_day else dated
 
     def session(self, name: str | None) -> str:
-        """Return a prefix of a session's id that is unique in the summary."""
-        if self.everything or not name or len(name) <= _WHOLE_ID:
+        """Return a session's id, or a unique prefix of a long one."""
+        if self._everything or not name or len(name) <= _WHOLE_ID:
             return name or "-"
+        if self._shorten:
+            return self._shorten(name)
         return name[:_SHORT_ID] if self._starts[name[:_SHORT_ID]] == 1 else name
 
 
@@ -82,9 +86,23 @@ def subject(summary: Summary) -> str:
     """Say what a report is about."""
     chosen = summary["filter"]
     parts = [f"{name} {chosen[name]}" for name in ("session", "project") if chosen[name]]
-    parts += [f"{name} {local_time(chosen[name])}" for name in ("since", "until") if chosen[name]]
+    ends = {name: _day_or_time(chosen[name]) for name in ("since", "until") if chosen[name]}
+    if len(ends) == 2 and _is_one_day(chosen["since"], chosen["until"]):
+        parts.append(ends["since"])
+    else:
+        parts += [f"{name} {text}" for name, text in ends.items()]
     words = ", ".join(parts) or "the whole journal"
     return words[0].upper() + words[1:]
+
+
+def _day_or_time(timestamp: str) -> str:
+    return local_time(timestamp, "%A %Y-%m-%d %H:%M").removesuffix(" 00:00")
+
+
+def _is_one_day(since: str, until: str) -> bool:
+    length = datetime.fromisoformat(until) - datetime.fromisoformat(since)
+    # A change of the clocks makes a day longer than 24 hours.
+    return length.days < 2 and {local_time(end, "%H:%M") for end in (since, until)} == {"00:00"}
 
 
 def headline(summary: Summary) -> str:
@@ -110,70 +128,97 @@ def period(summary: Summary) -> str:
     return f"{count(totals['events'], 'event')}{sessions}, {first}{until}"
 
 
-def tables(summary: Summary, everything: bool = False) -> list[Table]:
-    """Return the tables that are not empty, the most often needed first.
-
-    With `everything`, no list is cut short or folded into a line.
-    """
+def tables(summary: Summary, everything: bool = True) -> list[Table]:
+    """Return the tables that are not empty, with all their rows, the most often needed first."""
     view = View(summary, everything)
-    parts = [_asked, _files, _time, _skills, _notifications, _observers]
-    parts += [_activity, _tools, _usage, _permissions, _chains, _checkpoints, _patterns]
+    parts = [_projects, asked, files, _outside_edits, time_spent, _skills, _notifications]
+    parts += [_observers, _activity, _tools, usage, _permissions, _chains, _checkpoints, _patterns]
     return [table for part in parts for table in part(view) if table.rows or table.note]
 
 
 def sessions(view: View) -> Table:
-    shown, note = view.latest(view.summary["sessions"])
+    shown = view.summary["sessions"]
     head = ("Session", "Agent", "Started", "Length", "Turns", "Errors", "Cost", "Project", "Prompt")
     rows = [
         (
-            *(view.session(s["session_id"]), s["host"] or "-", view.when(s["first"])),
+            *(view.session(s["session_id"]), s["host"] or "-", date_cell(s["first"])),
             *(duration_cell(s["duration_ms"]), count_cell(s["turns"])),
-            count_cell(s["tool_errors"] + s["agent_errors"]),
-            cost_cell(s) if s["model_calls"] or s["input_tokens"] else _NO_NUMBER,
+            *(count_cell(s["tool_errors"] + s["agent_errors"]), spent_cell(s)),
             *(project_label(s["project"], s["branch"]), text_cell(s["prompt"])),
         )
         for s in shown
     ]
     below = 2 if any(s["prompt"] for s in shown) else 1
-    return Table("Sessions", head, rows, note, ("Project",), below, shown)
+    return Table("Sessions", head, rows, "", ("Project",), below, shown)
 
 
-def _asked(view: View) -> Iterator[Table]:
+def spent_cell(totals: Row) -> NumberCell:
+    """Return the cost of a session or a project, or a dash if it used no model."""
+    return cost_cell(totals) if totals["model_calls"] or totals["input_tokens"] else _NO_NUMBER
+
+
+def _projects(view: View) -> Iterator[Table]:
+    rows = [
+        (
+            *(row["project"] or "unknown", count_cell(len(row["session_ids"]))),
+            *_counts(row, "turns", "files_changed"),
+            *(count_cell(row["tool_errors"] + row["agent_errors"]), spent_cell(row)),
+        )
+        for row in view.summary["projects"]
+    ]
+    if len(view.summary["sessions"]) > 1:
+        head = ("Project", "Sessions", "Turns", "Files", "Errors", "Cost")
+        yield Table("Projects", head, rows, paths=("Project",))
+
+
+def asked(view: View) -> Iterator[Table]:
     if len(view.summary["sessions"]) > 1:
         yield sessions(view)
         return
-    turns, note = view.latest(view.summary["turns"])
+    turns, total = view.summary["turns"], view.summary["totals"]["turns"]
     rows = [
         (view.when(turn["timestamp"]), _took(turn), _cost(turn), text_cell(turn["prompt"]) or "-")
         for turn in turns
     ]
+    note = f"The latest {len(rows):,} of {total:,} turns." if 0 < len(rows) < total else ""
     head = ("When", "Took", "Cost", "Prompt")
     yield Table("What was asked", head, rows, note, ("Prompt",), about=turns)
 
 
-def _files(view: View) -> Iterator[Table]:
-    files = view.summary["files"]
+def files(view: View) -> Iterator[Table]:
     roots = {session["project"] for session in view.summary["sessions"]}
     root = os.path.join(roots.pop() or "", "") if len(roots) == 1 else ""
+    outside = {row["path"] for row in view.summary["outside_edits"]}
     rows = [
-        (count_cell(file["edits"]), file["path"].removeprefix(root))
-        for file in files[: view.max_rows]
+        (
+            count_cell(file["edits"]),
+            f"{file['path']} (outside the project)"
+            if file["path"] in outside
+            else file["path"].removeprefix(root),
+        )
+        for file in view.summary["files"]
     ]
-    more = len(files) - len(rows)
-    note = f"--all shows {more:,} more." if more else ""
-    yield Table("Files changed", ("Edits", "File"), rows, note, ("File",), paths=("File",))
+    yield Table("Files changed", ("Edits", "File"), rows, words=("File",), paths=("File",))
 
 
-def _time(view: View) -> Iterator[Table]:
+def _outside_edits(view: View) -> Iterator[Table]:
+    rows = [
+        (count_cell(row["edits"]), project_label(row["project"], None), row["path"])
+        for row in view.summary["outside_edits"]
+    ]
+    head, words = ("Edits", "Project", "File"), ("Project", "File")
+    yield Table("Edits outside the project", head, rows, words=words, paths=("File",))
+
+
+def time_spent(view: View) -> Iterator[Table]:
     totals, slowest = view.summary["totals"], view.summary["slowest_turns"]
     if not slowest:
         return
-    shown = slowest if view.everything else slowest[:_SLOWEST_SHOWN]
-    turns = [(t["duration_ms"], t["time"], text_cell(t["prompt"]) or "-") for t in shown]
+    turns = [(t["duration_ms"], t["time"], text_cell(t["prompt"]) or "-") for t in slowest]
     if len(slowest) > 1:
         turns.append((totals["turn_ms"], totals["time"], "All turns"))
     unclear = totals["time"]["tool_or_waiting_ms"]
-    parts = [part for part in _PARTS if unclear or part != "tool_or_waiting_ms"]
+    parts = [part for part in TIME_PARTS if unclear or part != "tool_or_waiting_ms"]
     rows = [
         (duration_cell(took), *(duration_cell(time[part] or None) for part in parts), prompt)
         for took, time, prompt in turns
@@ -183,8 +228,8 @@ def _time(view: View) -> Iterator[Table]:
         notes.append("Unclear is waiting or a tool: the agent did not say when you answered.")
     if not totals["time"]["model_ms"]:
         notes.append("No model call was timed, so the model's time is in the rest.")
-    head = ("Took", *map(_PARTS.__getitem__, parts), "Slowest turns")
-    yield Table("Where the time went", head, rows, " ".join(notes), head[-1:], about=shown)
+    head = ("Took", *map(TIME_PARTS.__getitem__, parts), "Slowest turns")
+    yield Table("Where the time went", head, rows, " ".join(notes), head[-1:], about=slowest)
 
 
 def _skills(view: View) -> Iterator[Table]:
@@ -198,16 +243,14 @@ def _skills(view: View) -> Iterator[Table]:
         )
         for s in used
     ]
-    if view.everything:
-        zero, blanks = count_cell(0), [_NO_NUMBER] * 3
-        rows += [(s["name"], zero, f"never ({s['scope']})", zero, *blanks) for s in unused]
-    note = "" if view.everything else _name_list("Never used", [s["name"] for s in unused])
+    zero, blanks = count_cell(0), [_NO_NUMBER] * 3
+    rows += [(s["name"], zero, f"never ({s['scope']})", zero, *blanks) for s in unused]
     head = ("Skill", "Uses", "Last used", "Turns", "Cost", "Time", "Tool errors")
-    yield Table("Skills, and the turns that used them", head, rows, note)
+    yield Table("Skills, and the turns that used them", head, rows)
 
 
 def _notifications(view: View) -> Iterator[Table]:
-    shown = view.latest(view.summary["notifications"])[0]
+    shown = view.summary["notifications"]
     rows = [(view.when(row["timestamp"]), row["skill"], text_cell(row["text"])) for row in shown]
     total = view.summary["totals"]["notifications"]
     note = f"The latest {len(rows)} of {total:,}: `observers log --event notification` has all."
@@ -217,16 +260,16 @@ def _notifications(view: View) -> Iterator[Table]:
 
 
 def _observers(view: View) -> Iterator[Table]:
-    figures = ("events", "records", "failures", "dropped")
-    rows, idle = [], []
-    for row in sorted(view.summary["observers"], key=lambda o: -o["failures"] - o["dropped"]):
-        if view.everything or any(row[figure] for figure in figures):
-            label, failure = f"{row['scope']}:{row['name']}", text_cell(row["last_failure"])
-            rows.append((label, row["state"] or "-", *_counts(row, *figures), failure))
-        else:
-            idle.append(row["name"])
+    rows = [
+        (
+            *(f"{row['scope']}:{row['name']}", row["state"] or "-"),
+            *_counts(row, "events", "records", "failures", "dropped"),
+            text_cell(row["last_failure"]),
+        )
+        for row in sorted(view.summary["observers"], key=lambda o: -o["failures"] - o["dropped"])
+    ]
     head = ("Observer", "State", "Events", "Records", "Failures", "Dropped", "Last failure")
-    yield Table("Observers", head, rows, _name_list("Idle", idle), below=1)
+    yield Table("Observers", head, rows, below=1)
 
 
 def _activity(view: View) -> Iterator[Table]:
@@ -279,7 +322,7 @@ def _tools(view: View) -> Iterator[Table]:
     yield Table("Slowest calls", columns, rows, words=("Target",), about=view.summary["slowest"])
 
 
-def _usage(view: View) -> Iterator[Table]:
+def usage(view: View) -> Iterator[Table]:
     models, totals = view.summary["usage"], view.summary["totals"]
     total = {**totals, "model": "Total", "calls": totals["model_calls"]}
     shown = [*models, total] if len(models) > 1 else models
@@ -295,12 +338,21 @@ def _usage(view: View) -> Iterator[Table]:
     yield Table("Tokens and cost", head, rows, note)
 
 
+def requests_by_command(view: View) -> Table:
+    rows = [
+        (_command_label(row), *_counts(row, *_PERMISSION_COUNTS))
+        for row in view.summary["permissions"]["commands"]
+    ]
+    head = ("Command", *map(_label, _PERMISSION_COUNTS))
+    return Table("Permission requests by command", head, rows, words=("Command",))
+
+
 def _permissions(view: View) -> Iterator[Table]:
-    permissions = view.summary["permissions"]
-    counts = ("requested", "allowed", "denied", "unknown")
+    yield requests_by_command(view)
+    permissions, counts = view.summary["permissions"], _PERMISSION_COUNTS
     rows = [(tool["name"] or "-", *_counts(tool, *counts)) for tool in permissions["tools"]]
     yield Table("Permissions", ("Tool", *map(_label, counts)), rows)
-    latest = view.latest(permissions["decisions"])[0]
+    latest = permissions["decisions"]
     rows = [
         (
             *(view.when(row["timestamp"]), row["tool"] or "-", row["decision"]),
@@ -310,13 +362,15 @@ def _permissions(view: View) -> Iterator[Table]:
     ]
     head = ("When", "Tool", "Decision", "Target", "Reason")
     yield Table("Latest decisions", head, rows, words=("Target", "Reason", "Tool"), about=latest)
-    trust, note = view.latest([row for row in permissions["trust"] if row["name"]])
+    trust = [row for row in permissions["trust"] if row["name"]]
     rows = [(row["name"], row["decision"] or "-", row["path"] or "-") for row in trust]
-    yield Table("Trust", ("Skill", "Decision", "Folder"), rows, note, words=("Folder",))
+    yield Table(
+        "Trust", ("Skill", "Decision", "Folder"), rows, words=("Folder",), paths=("Folder",)
+    )
 
 
 def _chains(view: View) -> Iterator[Table]:
-    chains, note = view.latest(view.summary["chains"])
+    chains = view.summary["chains"]
     rows = [
         (
             *(chain["tool"] or "(agent)", chain["outcome"], count_cell(chain["attempts"])),
@@ -325,8 +379,8 @@ def _chains(view: View) -> Iterator[Table]:
         )
         for chain in chains
     ]
-    resolved = sum(chain["outcome"] == "resolved" for chain in view.summary["chains"])
-    note = f"{resolved:,} of {len(view.summary['chains']):,} resolved. {note}".strip()
+    resolved = sum(chain["outcome"] == "resolved" for chain in chains)
+    note = f"{resolved:,} of {len(chains):,} resolved."
     head = ("Tool", "Outcome", "Tries", "Took", "Target", "First error")
     words = ("First error", "Target", "Tool")
     yield Table("Error chains", head, rows, note if rows else "", words, about=chains)
@@ -334,7 +388,7 @@ def _chains(view: View) -> Iterator[Table]:
 
 def _checkpoints(view: View) -> Iterator[Table]:
     checkpoints = view.summary["checkpoints"]
-    sessions, note = view.latest(checkpoints["sessions"])
+    sessions, failed = checkpoints["sessions"], checkpoints["failed"]
     rows = [
         (
             *(
@@ -348,8 +402,7 @@ def _checkpoints(view: View) -> Iterator[Table]:
         )
         for s in sessions
     ]
-    if checkpoints["failed"]:
-        note = f"Not counted: {checkpoints['failed']:,} refused or failed. {note}".strip()
+    note = f"Not counted: {failed:,} refused or failed." if failed else ""
     head = ("Session", "Length", "Commits", "Per hour", "Checkpoints", "Trend", "Scores")
     yield Table("Checkpoints", head, rows, note, words=("Scores",), about=sessions)
 
@@ -361,12 +414,10 @@ def _patterns(view: View) -> Iterator[Table]:
             *(*_counts(pattern, "checkpoints", "sessions"), _decimal(pattern["mean_score"], ".0f")),
             *(text_cell(", ".join(pattern[kind])) or "-" for kind in ("tools", "skills", "files")),
         )
-        for pattern in patterns[: view.max_rows]
+        for pattern in patterns
     ]
-    more = len(patterns) - len(rows)
-    note = f"--all shows {more:,} more." if more else ""
     head = ("Times", "Sessions", "Score", "Tools", "Skills", "Files")
-    yield Table("What led to high scores", head, rows, note, words=("Files", "Skills", "Tools"))
+    yield Table("What led to high scores", head, rows, words=("Files", "Skills", "Tools"))
 
 
 def _label(key: str) -> str:
@@ -377,16 +428,13 @@ def _counts(row: Row, *keys: str) -> list[NumberCell]:
     return [count_cell(row[key]) for key in keys]
 
 
-def _name_list(what: str, names: list[str]) -> str:
-    """Return a line that lists as many names as fit, and counts the rest."""
-    shown: list[str] = []
-    for name in names:
-        if len(", ".join([*shown, name])) <= _NAMES_CHARS:
-            shown.append(name)
-    listed = ", ".join(shown)
-    if more := len(names) - len(shown):
-        listed = f"{listed} and {more:,} more" if shown else f"{more:,}"
-    return f"{what}: {listed}. --all lists them." if names else ""
+def _command_label(row: Row) -> str:
+    """Show a group's one command line, unless truncating that could hide one of its programs."""
+    command, line = row["command"], text_cell(row["line"])
+    if command is None:
+        return ", ".join(row["tools"]) or "-"
+    is_clear = line and (len(line) <= _SHORT_COMMAND or line.startswith(command))
+    return line if is_clear else f"{text_cell(command)} ..."
 
 
 def _took(turn: Row) -> NumberCell:

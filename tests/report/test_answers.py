@@ -109,10 +109,12 @@ def test_what_did_nothing_takes_one_line_and_what_spoke_or_failed_is_shown(proje
     write_skill(home, "budget", "AfterToolExecution", code)
     journal(project, call("Bash"))
     lines = shown("report")
-    assert [line.split(":")[0] for line in lines if "spare" in line] == ["Never used", "Idle"]
-    assert any(line.endswith("budget Over budget") for line in lines)
+    assert [line.split(":")[0] for line in lines if "spare" in line] == ["Never used"]
+    assert any(line.endswith("budget: Over budget") for line in lines)
+    assert "user:budget: 1 failure, the last: broken" in lines
+    lines = shown("report", "--all")
     assert lines[lines.index("user:budget active 1 1 1 0") + 1] == "broken"
-    assert sum("spare" in line for line in shown("report", "--all")) == 22
+    assert sum("spare" in line for line in lines) == 22
 
 
 @pytest.mark.parametrize("word", ["mcp__a_very_long_name_" * 6, "日本語の長い名前" * 12])
@@ -183,11 +185,41 @@ def test_the_log_says_whose_entries_they_are_and_leaves_out_housekeeping(project
     journal(project, call("B", 5, session="s2", host="gemini-cli"))
     lines = shown("log")
     assert lines[::3] == [f"== codex {project} session s1", f"== gemini-cli {project} session s2"]
-    assert (lines[1][-1], lines[2][-6:]) == ("A", "[mine]")
     assert shown("log", "--last") == lines[4:]
     for asked in (("--all",), ("--json",), ("--event", "BeforeSkillUnload")):
         assert "BeforeSkillUnload" in cli("log", *asked).stdout
     assert "audit" in cli("log", "--all", "--last").stdout
+
+
+def test_the_log_shows_content_and_names_the_skills_only_with_all(project, home):
+    write_skill(home, "mine", "AfterToolExecution")
+    story = Story("s")
+    story.ask('Run "make"\nnow')
+    story.use(("Bash", 1, {"description": "Build " * 50, "command": "make", "error": "No rule"}))
+    story.now += 1.05
+    story.add(e.AfterFileEdit, path=f"{'/folder' * 50}/name.py")
+    story.answer("It has no rule. " * 20)
+    journal(project, story.events)
+    lines = [line.split(" ", 2)[2] for line in shown("log")]
+    assert lines[:4] == [
+        r'BeforeConversationTurn: Run "make"\nnow',
+        "BeforeToolExecution Bash: make",
+        "AfterToolExecution Bash error: make -> No rule (1.0 s)",
+        "ToolError Bash: make -> No rule",
+    ]
+    assert lines[4].endswith("/folder/name.py")
+    assert lines[5] == "AfterModelCall claude-sonnet-4-5 (2.4 s, 15,900 in, 260 out)"
+    assert lines[6] == f"AfterConversationTurn: {('It has no rule. ' * 20)[:200]}... (4.5 s)"
+    assert "mine]" in cli("log", "--all", "--event", "AfterToolExecution").stdout
+
+
+def test_the_logs_json_is_ascii_whatever_an_entry_holds(project):
+    texts = ["plain", "del\x7f", "é \u202e 😀", 'a": ,\n\x1b']
+    journal(project, [e.BeforeConversationTurn(prompt=text) for text in texts])
+    printed = cli("log", "--json", "--event", "BeforeConversationTurn").stdout
+    assert printed.isascii()
+    assert all(line.isprintable() for line in printed.split("\n"))
+    assert [json.loads(line)["prompt"] for line in printed.splitlines()] == texts
 
 
 def test_a_heading_over_records_names_their_agent(project, home):

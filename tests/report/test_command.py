@@ -19,10 +19,10 @@ from tests.support import cli, python, write_config
 NASTY = "\x1b]0;title\x07\x1b[2J[bold red]x[/]\u202e\r</script><b>"
 
 
-def in_a_terminal(*arguments):
+def in_a_terminal(*arguments, columns=80):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-I", "-m", "observers", *arguments]
-    environment = {**os.environ, "COLUMNS": "80", "TERM": "xterm"}
+    environment = {**os.environ, "COLUMNS": str(columns), "TERM": "xterm"}
     shown = b""
     with subprocess.Popen(command, stdout=theirs, env=environment), open(ours, "rb", 0) as screen:
         os.close(theirs)
@@ -34,7 +34,8 @@ def in_a_terminal(*arguments):
 
 def test_the_tables_show_every_section(project):
     journal(project, working_session())
-    lines = [" ".join(line.split()) for line in cli("report", "--last").stdout.splitlines()]
+    printed = cli("report", "--last", "--all").stdout
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
     assert lines[0] == "Session fix-checkout"
     for line in (
         "Compactions 1 4.4 s",

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from observers import events
 from observers.cli import options, silence
-from observers.cli.output import say, say_entry, say_stderr
+from observers.cli.entries import say_entry, say_stored_json
+from observers.cli.output import say, say_stderr
 from observers.cli.selection import select, skill_label
 from observers.journal import reader
 from observers.paths import Project
@@ -37,7 +38,7 @@ def command(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
     project: options.ProjectFilter = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also show observers loading, and the system skills.")
+        bool, typer.Option("--all", help="Also show observers loading, and who saw each event.")
     ] = False,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -65,7 +66,10 @@ def command(
         if show_headings and origin != current:
             origin = current
             say(_heading(row, host_of), "bold")
-        say_entry(row, as_json, system_skills=everything)
+        if as_json:
+            say_stored_json(row)
+        else:
+            say_entry(row, skills=everything)
         shown += 1
         if follow:
             sys.stdout.flush()

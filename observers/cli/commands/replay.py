@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from observers import recording
-from observers.cli import silence
+from observers.cli import pipes, silence
 from observers.cli.connecting import parse_host
+from observers.cli.entries import say_entry
 from observers.cli.options import JsonOption, ProjectOption, find_project
-from observers.cli.output import say_entry, say_stderr
+from observers.cli.output import say_stderr
 from observers.errors import ObserversError
 from observers.hosts import DIALECTS
 from observers.journal.entries import Entry, Seen
@@ -51,18 +52,12 @@ def replay(
     """Play `lines` and print each entry, then say what each skill saw, or why it saw nothing."""
     seen: Counter[str] = Counter()
     emitted_ids: set[str] = set()
-    pipe_closed = False
 
     def show(entry: Entry) -> None:
-        nonlocal pipe_closed
         seen.update(entry.skills if isinstance(entry, Seen) else ())
         if record and host and isinstance(entry, Seen):
             emitted_ids.add(entry.event.event_id)
-        try:
-            if not pipe_closed:
-                say_entry(entry.to_dict(), as_json)
-        except BrokenPipeError:
-            pipe_closed = True
+        say_entry(entry.to_dict(), as_json)
 
     with Relay(project, journal=record, quiet=True, tap=show, export=False) as runtime:
         found = runtime.survey
@@ -70,15 +65,14 @@ def replay(
         stored = runtime.journalled(None)
     if emitted_ids and stored:
         withdraw(project.folders.journal_file, played.keys, emitted_ids)
-    if pipe_closed:
-        raise BrokenPipeError
     counts = (
         f"{s.skill.label} saw {seen[s.skill.label]:,}"
         for s in found.statuses
         if not s.skill.bundled and s.skill.valid and s.state != "shadowed"
     )
-    say_stderr("; ".join([f"Replayed {count(played.events, 'event')}", *counts]) + ".", "dim")
-    silence.warn_about_silent(found)
+    if not pipes.is_closed():
+        say_stderr("; ".join([f"Replayed {count(played.events, 'event')}", *counts]) + ".", "dim")
+        silence.warn_about_silent(found)
     if not stored:
         raise ObserversError("Not all of it was recorded: the journal could not be written.")
     return played.bad_lines

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from observers.cli import columns, options
-from observers.cli.output import ProgressLine, say, say_json, say_stderr
+from observers.cli import options, report_text
+from observers.cli.output import ProgressLine, say_json, say_stderr
 from observers.cli.report_groups import show_groups
 from observers.cli.selection import select
 from observers.errors import ObserversError
@@ -13,14 +13,9 @@ from observers.journal.reader import Query
 from observers.journal.spending import By
 from observers.paths import Project
 from observers.report import tables
-from observers.report.tables import Table, View
+from observers.report.tables import View
 from observers.util import files
 
-_COLOURS = {
-    **dict.fromkeys(("error", "denied", "unresolved", "declining", "invalid"), "red"),
-    **dict.fromkeys(("allowed", "resolved", "improving", "active"), "green"),
-    **dict.fromkeys(("unknown", "interrupted", "untrusted", "changed"), "yellow"),
-}
 _HOW_TO_FILL = (
     "The journal is empty. To fill it, do one of these:",
     "  observers import                   for the sessions that your agents have kept",
@@ -41,14 +36,14 @@ def command(
     sessions: Annotated[bool, typer.Option("--sessions", help="List the sessions.")] = False,
     by: Annotated[By | None, typer.Option(help="Only add up tokens and cost, by this.")] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Show every row, unused skills and idle observers.")
+        bool, typer.Option("--all", help="Show every table whole, not an overview.")
     ] = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a page with a timeline.")
     ] = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Show what was asked and changed, where the time and money went, and what failed."""
+    """Show what was done in each project, what it cost, what failed and what needs attention."""
     here = options.find_project(project if project and project.is_dir() else None)
     query = select(here, session=session, last=last, project=project, since=since, until=until)
     if by is not None:
@@ -62,7 +57,7 @@ def command(
     elif sessions:
         _print_sessions(summary)
     elif html is None and summary["totals"]["events"]:
-        _print_tables(summary, everything)
+        _print_report(here, summary, everything)
     for warning in summary["warnings"]:
         say_stderr(warning)
     if not summary["totals"]["events"]:
@@ -95,39 +90,23 @@ def _write_page(here: Project, query: Query, file: Path) -> dict[str, Any]:
     return summary
 
 
-def _print_tables(summary: dict[str, Any], everything: bool) -> None:
-    _say_wrapped(tables.subject(summary), "bold")
-    _say_wrapped(tables.headline(summary))
-    _say_wrapped(tables.period(summary), "dim")
-    for each in tables.tables(summary, everything):
-        say(f"\n{each.title}", "bold")
-        _print(each)
+def _print_report(here: Project, summary: dict[str, Any], everything: bool) -> None:
+    from observers.cli.report_overview import overview
+
+    if everything:
+        print(*report_text.heading(summary), sep="\n")
+        for table in tables.tables(summary):
+            print(*report_text.section(table), sep="\n")
+    else:
+        print(*overview(summary, here.folders.journal_file), sep="\n")
 
 
 def _print_sessions(summary: dict[str, Any]) -> None:
     if summary["sessions"]:
-        _print(tables.sessions(View(summary, everything=True)))
+        table = tables.sessions(View(summary, everything=True))
+        print(*report_text.table_lines(table), sep="\n")
     elif summary["totals"]["events"]:
         say_stderr("None of these events has a `session_id`. `observers report` covers them.")
-
-
-def _print(shown: Table) -> None:
-    if shown.rows:
-        lines = columns.lines(
-            shown.head,
-            shown.rows,
-            words=shown.words,
-            paths=shown.paths,
-            below=shown.below,
-            colours=_COLOURS,
-        )
-        print(*lines, sep="\n")
-    _say_wrapped(shown.note, "dim")
-
-
-def _say_wrapped(text: str, colour: str | None = None) -> None:
-    for line in columns.wrapped(text):
-        say(line, colour)
 
 
 def _explain_nothing(here: Project, query: Query) -> None:
