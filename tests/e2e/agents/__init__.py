@@ -54,7 +54,10 @@ def older(package, version):
     return npm.install(package, version) / ".bin"
 
 
-def Agent(host, home, project):
-    """Return the agent of that name, set up in a throw-away `home` to work in `project`."""
+def Agent(host, home, project, *, repository=True):
+    """Return the agent of that name, set up in a throw-away `home` to work in `project`.
+
+    With `repository`, that folder is made the root of one.
+    """
     prepare()
-    return DRIVERS[host](home, project)
+    return DRIVERS[host](home, project, repository)

@@ -52,7 +52,7 @@ class Driver:
     ready: str
     leave = "/exit"
 
-    def __init__(self, home, project):
+    def __init__(self, home, project, repository=True):
         self.home, self.project = Path(home), Path(project)
         (self.home / "tmp").mkdir(parents=True, exist_ok=True)
         #: Another version's program, and a folder that the agent sees as /etc.
@@ -66,7 +66,8 @@ class Driver:
             "TERM": "dumb",
             **self.variables,
         }
-        subprocess.run(["git", "init", "-q", project], env=self.env, check=True)
+        if repository:
+            subprocess.run(["git", "init", "-q", project], env=self.env, check=True)
         self.set_up()
 
     def set_up(self):
@@ -78,6 +79,15 @@ class Driver:
     def unasked(self):
         """Return the command for a terminal in which tools run without a question."""
         return self.interactive()
+
+    def type_in_a_shell(self, name, line):
+        """Have the next `Terminal` run a line in another folder, with the agent as `name`."""
+        self.interactive()
+        programs = self.home / "bin"
+        programs.mkdir()
+        (programs / name).symlink_to(self.executable())
+        self.env["PATH"] = f"{programs}{os.pathsep}{self.env['PATH']}"
+        self.project, self.interactive = programs, lambda: ["sh", "-c", line]
 
     def executable(self):
         return self.program or npm.modules(*self.pin) / self.binary
