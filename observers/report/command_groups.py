@@ -6,7 +6,7 @@ from functools import lru_cache
 
 _MAX_CHARS = 10_000
 _HEREDOC = re.compile(
-    r"""(?s)(?<!<)<<-? *\\?(['"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:\n\s*\2\b|\Z)"""
+    r"""(?s)(?<!<)<<-? *\\?(['"]?)([A-Za-z_]\w*+)\1([^\n]*+)\n.*?(?:\n[ \t]*+\2\b|\Z)"""
 )
 # Not shlex, which cannot tell `;` from `\;`, and refuses a line that was stored cut.
 _TOKEN = re.compile(
