@@ -13,7 +13,6 @@ from observers.util.text import printable
 NONE_LIVE = "No session is live."
 _HEAD = ("State", "For", "Agent", "Project", "Cost", "Session")
 _COLOURS = {"waiting": "yellow", "waiting?": "yellow", "working": "green", "crashed": "red"}
-_SHORT_ID = 8
 
 
 def board(*, ended: bool, projects: Container[str] | None = None) -> Board:
@@ -21,6 +20,7 @@ def board(*, ended: bool, projects: Container[str] | None = None) -> Board:
 
 
 def show(board: Board, *, as_json: bool) -> None:
+    board.reads_details = as_json
     sessions = board.poll()
     if as_json:
         say_json(as_dict(sessions, board))
@@ -45,8 +45,8 @@ def lines(
     """Yield the table. To fit `height`, drop the last sessions' details, and then their rows."""
     if not sessions:
         return
-    now, ids = datetime.now(UTC), [session.session_id for session in sessions]
-    rows = [_row(session, now, ids) for session in sessions]
+    now = datetime.now(UTC)
+    rows = [_row(session, now) for session in sessions]
     words = ("Project", "Agent", "Session", "State")
     head, *table = columns.lines(_HEAD, rows, words=words, colours=_COLOURS, width=width)
     doubts = dict.fromkeys(f"{s.state}? means that {s.doubt}." for s in sessions if s.doubt)
@@ -64,7 +64,7 @@ def lines(
     yield from notes
 
 
-def _row(session: SessionStatus, now: datetime, ids: Sequence[str]) -> list[str]:
+def _row(session: SessionStatus, now: datetime) -> list[str]:
     project = os.path.basename(session.project or "") or session.project or "-"
     return [
         f"{session.state}?" if session.doubt else session.state,
@@ -72,17 +72,8 @@ def _row(session: SessionStatus, now: datetime, ids: Sequence[str]) -> list[str]
         session.host or "-",
         f"{project} ({session.branch})" if session.branch else project,
         _cost(session),
-        _short_id(session.session_id, ids),
+        session.short_id,
     ]
-
-
-def _short_id(whole: str, ids: Sequence[str]) -> str:
-    """Return a unique prefix for `--session`. Ids that begin with a time need a longer one."""
-    size = _SHORT_ID
-    for other in ids:
-        while other != whole and size < len(whole) and other.startswith(whole[:size]):
-            size += 1
-    return whole[:size]
 
 
 def _details(session: SessionStatus, width: int) -> list[str]:
@@ -106,7 +97,8 @@ def _age(seconds: float) -> str:
 
 def _cost(session: SessionStatus) -> str:
     known = session.known_cost_usd
-    if known is None:
-        return "-"
-    amount = f"${known:,.{4 if 0 < known < 0.01 else 2}f}"
-    return amount if session.cost_usd is not None else f"{amount}+"
+    return "-" if known is None else dollars(known, partial=session.cost_usd is None)
+
+
+def dollars(amount: float, *, partial: bool) -> str:
+    return f"${amount:,.{4 if 0 < amount < 0.01 else 2}f}{'+' if partial else ''}"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
-from observers.cli import columns, status_table
+from observers.cli import columns, status_line, status_table
 from observers.cli.output import say_json, say_stderr, styled
 from observers.errors import ObserversError
 from observers.status.board import Board, SessionStatus
@@ -22,11 +22,24 @@ _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"
 
 def watch(board: Board, *, as_json: bool) -> None:
     """Fill a terminal with the table. Anywhere else, print it again whenever it changes."""
+    board.reads_details = as_json
     with suppress(KeyboardInterrupt):
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json:
             _fill_screen(board)
         else:
             _print_changes(board, as_json)
+
+
+def watch_line(board: Board) -> None:
+    """Print the line of `--line` again whenever it changes, for a bar that reads a pipe."""
+    shown = None
+    with suppress(KeyboardInterrupt):
+        while True:
+            line = status_line.line(_poll(board))
+            if line != shown:
+                shown = line
+                print(line, flush=True)
+            time.sleep(_POLL_SECONDS)
 
 
 def _poll(board: Board) -> list[SessionStatus]:

@@ -34,8 +34,10 @@ def main() -> None:
     with suppress(OSError):
         fields["cwd"] = os.getcwd()
     with suppress(Exception):
-        spool.write(layout, host.name, fields, payload)
-        if not control.wake(layout):
-            launch.spawn(layout)
+        # After `uninstall --all`, an agent that is still running must not bring our folders back.
+        if layout.installs.exists():
+            spool.write(layout, host.name, fields, payload)
+            if not control.wake(layout):
+                launch.spawn(layout)
     if gated is not None and gated.denial is not None:
         print(gate.refusal(host, payload, fields, gated.denial))

@@ -15,9 +15,11 @@ from observers.daemon.agents import Agent
 from observers.daemon.layout import Layout
 from observers.journal import database, schema, status_queries
 from observers.journal.reader import Query
+from observers.journal.short_ids import short_id
 from observers.journal.spending import spending
 from observers.prices import Prices, Spending
 from observers.status.activity import Question, SessionActivity, State, activity_of
+from observers.status.details import Details, read_details
 from observers.util import files, git, presence
 from observers.util.folders import Folders
 from observers.util.text import count
@@ -31,7 +33,7 @@ PROCESS_UNSEEN = "its process cannot be seen and has gone quiet, so it may have 
 FORM_UNSEEN = "the agent does not say when an MCP server shows a form, so it may be waiting"
 #: A call to an MCP server that has run for this long may be showing a form.
 FORM_SUSPECTED_AFTER = timedelta(seconds=10)
-_ORDER = get_args(State)
+STATES = get_args(State)
 
 
 class SessionStatus(Struct, kw_only=True):
@@ -47,21 +49,32 @@ class SessionStatus(Struct, kw_only=True):
     known_cost_usd: float | None
     #: Why `state` may be wrong, if it may.
     doubt: str | None = None
+    details: Details
+    #: These two are not in the JSON. A session that has made no request has no cost at all.
+    short_id: str
+    has_unknown_cost: bool
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"since": rfc3339(self.since)}
+        data = asdict(self) | asdict(self.details) | {"since": rfc3339(self.since)}
+        del data["details"], data["short_id"], data["has_unknown_cost"]
+        return data
 
 
 class _CachedSession(NamedTuple):
     #: It changes whenever the session's entries do.
     mark: object
     latest: SessionActivity
+    short_id: str
+    details: Details
     #: `None` until it has been added up.
     spent: Spending | None = None
 
 
 class Board:
     """Each `poll` reads only what has changed. `ended` adds the sessions that ended today."""
+
+    #: Whether sessions get their `Details`, which take time. Set it before the first `poll`.
+    reads_details = False
 
     def __init__(
         self, folders: Folders, *, ended: bool = False, projects: Container[str] | None = None
@@ -145,11 +158,13 @@ class Board:
         mark = status_queries.mark(connection, name)
         known = self._cache.get(name)
         if known and known.mark == mark:
-            return known
+            return known._replace(short_id=short_id(connection, name))
         events = list(status_queries.tail(connection, name))
         if not events:
             return None
-        return _CachedSession(mark, activity_of(events))
+        latest = activity_of(events)
+        details = read_details(connection, name, latest.host) if self.reads_details else Details()
+        return _CachedSession(mark, latest, short_id(connection, name), details)
 
     def _reload_prices(self) -> None:
         overrides = read_config(self._folders.config_file)[0].prices
@@ -180,9 +195,12 @@ class Board:
             activity=latest.activity,
             cost_usd=cached.spent.cost if cached.spent else None,
             known_cost_usd=cached.spent.known_cost if cached.spent else None,
+            details=cached.details,
+            short_id=cached.short_id,
+            has_unknown_cost=cached.spent is None or not cached.spent.is_whole,
         )
         if agent and agent.session.settles_at_exit:
-            session.cost_usd = None
+            session.cost_usd, session.has_unknown_cost = None, True
         if not _is_live(latest.state):
             return session
         alive = agent.is_alive() if agent else self._embedding_hosts.get(latest.sender)
@@ -267,4 +285,4 @@ def _is_recent(latest: SessionActivity, now: datetime) -> bool:
 def _sort_key(session: SessionStatus) -> tuple[object, ...]:
     when = session.since.timestamp()
     oldest_first = session.state in ("waiting", "working")
-    return _ORDER.index(session.state), when if oldest_first else -when, session.session_id
+    return STATES.index(session.state), when if oldest_first else -when, session.session_id

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from contextlib import ExitStack
 
 from tests.support import wait_until
@@ -36,20 +37,41 @@ class Desktop(ExitStack):
                 "DISPLAY": f":{screen.stdout.readline().strip()}",
             }
             self._env |= self.env
-            self.dunst = self._start("dunst", "-config", f"{folder}/dunstrc")
-            wait_until(lambda: self._ask("count").returncode == 0)
-            self.push(self._stack.pop_all())
+            self._start_dunst()
+            started = self._stack.pop_all()
+        self._stack = self.enter_context(started)
         return self
 
     def shown(self):
         """Return the title and the body of each notification so far, oldest first."""
         self._ask("close-all")
+        return self._history()
+
+    def open(self):
+        """Like `shown`, for those that are still on the screen."""
+        closed = Counter(self._history())
+        return list((Counter(self.shown()) - closed).elements())
+
+    def _history(self):
         [history] = json.loads(self._ask("history").stdout)["data"]
         history.sort(key=lambda each: each["id"]["data"])
         return [(each["summary"]["data"], each["body"]["data"]) for each in history]
 
-    def _ask(self, command):
-        return subprocess.run(["dunstctl", command], env=self._env, capture_output=True)
+    def count(self):
+        """Return how many notifications are on the screen."""
+        return int(self._ask("count", "displayed").stdout)
+
+    def restart_service(self):
+        self.dunst.terminate()
+        self.dunst.wait()
+        self._start_dunst()
+
+    def _start_dunst(self):
+        self.dunst = self._start("dunst", "-config", f"{self._env['HOME']}/dunstrc")
+        wait_until(lambda: self._ask("count").returncode == 0)
+
+    def _ask(self, *command):
+        return subprocess.run(["dunstctl", *command], env=self._env, capture_output=True)
 
     def _start(self, *command):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}

@@ -15,6 +15,7 @@ import subprocess
 import tempfile
 import time
 
+from tests.notify.shell import Shell
 from tests.support import wait_until
 
 #: What an agent shows before it takes a prompt, with the key that gets past each.
@@ -62,6 +63,18 @@ class Terminal:
 
     def screen(self):
         return self._tmux("capture-pane", "-p")
+
+    def picture(self):
+        """Return the screen with its colours, and where the cursor is."""
+        cursor = self._tmux("display-message", "-p", "#{cursor_x} #{cursor_y} #{cursor_flag}")
+        return self._tmux("capture-pane", "-p", "-e") + cursor
+
+    def attach(self):
+        """Return a `Shell` in which a user looks at this terminal, status line and all."""
+        self._tmux("set-option", "-w", "window-size", "manual")
+        user = Shell({"TMUX": ""}, command=[*self._client, "-N", "attach"])
+        wait_until(lambda: self._tmux("list-clients"))
+        return user
 
     def wait_for(self, text, *, times=1, timeout=60):
         """Wait until the screen shows `text` so many times."""

@@ -66,6 +66,9 @@ def test_a_session_goes_through_each_state(host, project):
             "activity": "Bash: git push",
             "cost_usd": 0.42,
             "known_cost_usd": 0.42,
+            "resume": None,
+            "context_percent": None,
+            "plan_percent": None,
         }
     ]
     answered = host(e.PermissionResolved, call_id="c", tool_name="Bash", decision="allowed")

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from observers.cli import options, silence
 from observers.cli.connecting import parse_host
+from observers.cli.entries import say_entry
 from observers.cli.grants import UNCONFINED_WARNING, describe_unmet, unmet_needs
 from observers.cli.output import (
     describe_record,
     do_not_log_failures,
     say,
-    say_entry,
     say_json,
     say_stderr,
     styled,

@@ -1,19 +1,18 @@
 """How far this system confines a worker: proved by probes, once for each template."""
 
-import hashlib
 import shlex
 import socket
 import tempfile
 from contextlib import ExitStack, suppress
-from functools import cache
 from pathlib import Path
 from typing import get_args
 
 from msgspec.structs import replace
 
 from observers.config import Confinement, WorkersConfig
+from observers.manifests.added import is_ready_made_code
 from observers.manifests.model import ENTRY_POINT, Skill
-from observers.paths import Project, ready_made_skills, real
+from observers.paths import Project, real
 from observers.trust.choices import Access
 from observers.trust.store import Grants
 from observers.worker.in_host.forker import TEMPLATES, TemplateProcess
@@ -60,7 +59,7 @@ def needs_confinement(skill: Skill, grants: Grants) -> bool:
         return False
     if skill.sources.keys() != {ENTRY_POINT}:
         return True
-    return hashlib.sha256(skill.sources[ENTRY_POINT]).hexdigest() not in _ready_made_digests()
+    return not is_ready_made_code(skill.sources[ENTRY_POINT])
 
 
 def shortfall(confined: Confined, config: WorkersConfig) -> str | None:
@@ -87,15 +86,6 @@ def brief_refusal(skill: Skill, confined: Confined) -> str:
 def _fix(skill: Skill) -> str:
     command = f"observers allow {shlex.quote(skill.selector)} --unconfined"
     return f"To run it with your full rights, run: {command}"
-
-
-@cache
-def _ready_made_digests() -> set[str]:
-    """Return the SHA-256 of each optional skill's code, in this release and in earlier ones."""
-    folders = list(ready_made_skills().values())
-    released = (folders[0].parent / "released.txt").read_text().splitlines()
-    current = {hashlib.sha256((each / ENTRY_POINT).read_bytes()).hexdigest() for each in folders}
-    return current | {line.split()[0] for line in released}
 
 
 def _run_probes(project: Project) -> Confined:
