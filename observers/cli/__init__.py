@@ -1,11 +1,10 @@
 """The `observers` command: the table of commands, and the one boundary for errors."""
 
 import importlib
-import os
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
-from observers.cli import quick
+from observers.cli import pipes, quick
 from observers.cli.output import say_stderr, say_stderr_block
 from observers.errors import ObserversError, format_traceback
 
@@ -15,13 +14,16 @@ if TYPE_CHECKING:
 # For each panel of `--help`, its commands. A command is the `command` of the module of its
 # name, and only the one that was asked for is imported.
 COMMANDS = {
-    "Set up": ("demo", "install", "uninstall", "import", "add", "doctor", "stop"),
-    "See what your agents do": ("status", "log", "report", "state", "export", "purge"),
+    "Set up": ("demo", "install", "uninstall", "import", "add", "remove", "doctor", "stop"),
+    "See what your agents do": ("status", "log", "report", "state"),
+    "Your history": ("search", "show", "export", "purge"),
     "Decide what runs": ("list", "trust", "untrust", "deny", "allow", "set", "disable", "enable"),
     "Write skills": ("new", "verify", "events", "try", "replay"),
     "Send or check events yourself": ("emit", "check", "hooks"),
 }
 _MODULES = {"try": "try_", "list": "list_", "set": "set_", "import": "import_"}
+#: These stop when their output is no longer read. Any other command finishes its work.
+_ONLY_PRINT = {"status", "search", "show", "log", "report", "export"}
 
 
 def main() -> NoReturn:
@@ -29,14 +31,14 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    wanted = sys.argv[1] if len(sys.argv) > 1 else None
     try:
-        if quick.run(sys.argv[1:]):
-            sys.exit(0)
-        build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="observers")
+        with pipes.closed_pipe_ignored(only_prints=wanted in _ONLY_PRINT):
+            if quick.run(sys.argv[1:]):
+                sys.exit(0)
+            build(wanted)(prog_name="observers")
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except UnicodeEncodeError as error:
         say_stderr(f"error: {error.object[:200]!r} is not valid UTF-8.", "red")
     except (ObserversError, OSError) as error:
