@@ -20,7 +20,7 @@ from observers.daemon.variables import AgentVariables
 from observers.errors import format_traceback
 from observers.events import Event, SessionRestore, SessionStart
 from observers.hosts import DIALECTS, Translator, find_host
-from observers.hosts.engine import unannounced
+from observers.hosts.engine import background, unannounced
 from observers.hosts.engine.host import Dialect
 from observers.hosts.engine.payload import Envelope, parse
 from observers.hosts.engine.state import Session, Stop
@@ -351,9 +351,12 @@ class SessionPoller:
         timed_out = not (self.hook_runs(session, origin) or self.is_recent(session, at))
         events = translator.follow(session_id, key=key, at=at, timed_out=timed_out)
         events += unannounced.poll(translator.host, session, origin.pid, f"{key}-unannounced", at)
-        for task in session.tasks.values():
-            if task.pid and processes.birth(task.pid) is None:
-                task.running = False
+        step = Step(translator.host, session, f"{key}-exited", at)
+        with background.inferring_turns(step):
+            for task in session.tasks.values():
+                if task.pid and processes.birth(task.pid) is None:
+                    task.running = False
+        events += step.events
         for number, call in enumerate(session.calls.values()):
             if not (call.asked and call.started and origin.pid and origin.certain):
                 continue

@@ -46,17 +46,19 @@ def test_hooks_and_the_transcript_tell_of_one_session(installed_agents, live, ho
 
 
 def background_work(agent):
-    """Return a script of two turns, and how many turns it makes with those of the agent's own."""
+    """Return a script of two turns. The end of its sub-agent makes a third."""
     slow = agent.shell("touch begun; sleep 4")
     if agent.host == "codex":
-        return {"@@a": [[slow], [], [agent.delegate("help @@b")]]}, 2
+        return {"@@a": [[slow], [], [agent.delegate("help @@b")]]}
     name, arguments = agent.delegate("help @@b")
-    return {"@@a": [[slow], [], [[name, arguments | {"run_in_background": True}]]]}, 3
+    return {"@@a": [[slow], [], [[name, arguments | {"run_in_background": True}]]]}
 
 
 def story():
     fields = ("event", "origin", "prompt", "status", "background_tasks")
     rows = events("AfterConversationTurn", "AfterSubAgentExecution", "AfterToolExecution")
+    # The empty turn that we infer for a task's end is in no transcript.
+    rows = [row for row in rows if not (row.get("inferred") and row.get("origin") == "agent")]
     return Counter(tuple(map(row.get, fields)) for row in rows)
 
 
@@ -67,7 +69,7 @@ def test_an_interactive_session_is_imported_as_it_was_seen(
     agent = agents.Agent(host, home, project)
     live.install(host)
     agent.approve_hooks()
-    script, turns = background_work(agent)
+    script = background_work(agent)
     script["@@b"] = [answer(delay=4)]
     options = ["--allowedTools", "Bash,Agent"] if host == "claude-code" else []
     if host == "codex":
@@ -80,7 +82,7 @@ def test_an_interactive_session_is_imported_as_it_was_seen(
         wait_until(lambda: live.rows("AfterConversationTurn"), timeout=60)
         terminal.type("hand it over")
         wait_until(lambda: live.rows("AfterSubAgentExecution"), timeout=60)
-        wait_until(lambda: len(live.rows("AfterConversationTurn")) == turns, timeout=60)
+        wait_until(lambda: len(live.rows("AfterConversationTurn")) == 3, timeout=60)
         terminal.quit()
     live.stop()
     seen, work = story(), counts(*WORK)

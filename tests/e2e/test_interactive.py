@@ -97,6 +97,7 @@ def test_a_background_command_whose_end_has_no_hook(live, agent):
         assert turns(live, 1) == [("user", "serve-it", "ok", 1)]
         becomes("working", "serve-it", activity="1 task in the background")
         let_end(agent)
+        assert turns(live, 2)[1] == ("agent", "serve-it", "ok", 0)
         becomes("idle", "serve-it")
         assert wait_until(lambda: fields(live, "AfterToolExecution", "status")) == [("ok",)]
 

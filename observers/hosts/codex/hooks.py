@@ -122,10 +122,21 @@ def _task_started(step: Step, row: Payload) -> None:
 
 
 def _task_ended(step: Step, row: Payload) -> None:
-    background.task_ended_row(step, row)
-    call = step.session.calls.get(row.get("task_id"))
-    if call and not step.session.turn:
-        step.abandon([call], "unknown", refused=False)
+    with background.inferring_turns(step):
+        background.task_ended_row(step, row)
+        call = step.session.calls.get(row.get("task_id"))
+        if call and not step.session.turn:
+            step.abandon([call], "unknown", refused=False)
+
+
+def _subagent_stop(step: Step, payload: Payload) -> None:
+    with background.inferring_turns(step):
+        claude_dialect.HANDLERS["SubagentStop"](step, payload)
+
+
+def _agent_ended(step: Step, row: Payload) -> None:
+    with background.inferring_turns(step):
+        background.agent_ended_row(step, row)
 
 
 def _plan_offered(step: Step, row: Payload) -> None:
@@ -168,6 +179,7 @@ HANDLERS = {
     "UserPromptSubmit": _prompt,
     "PreToolUse": _before_tool,
     "PostToolUse": _after_tool,
+    "SubagentStop": _subagent_stop,
 }
 ROW_HANDLERS: dict[str, Handler] = {
     "titled": _titled,
@@ -175,5 +187,5 @@ ROW_HANDLERS: dict[str, Handler] = {
     "OwnPrompt": background.own_prompt_row,
     "TaskStarted": _task_started,
     "TaskEnded": _task_ended,
-    "Ended": background.agent_ended_row,
+    "Ended": _agent_ended,
 }

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 
-from observers.events import Status
+from observers.events import AfterConversationTurn, BeforeConversationTurn, Status
 from observers.hosts.engine.payload import Payload
 from observers.hosts.engine.step import Step
 
@@ -42,6 +43,23 @@ def end_task(step: Step, task_id: str | None, status: Status) -> None:
         step.session.end_task(task_id)
         if status != "ok":
             step.end_agent(task_id, status, inferred=True)
+
+
+@contextmanager
+def inferring_turns(step: Step) -> Iterator[None]:
+    """Emit an empty turn for each task that ends in the block, while the agent is idle.
+
+    Only for an agent that takes no turn then, so that its `background_tasks` still reaches 0.
+    """
+    session = step.session
+    running = {task_id: task for task_id, task in session.tasks.items() if task.running}
+    yield
+    for task_id, task in running.items():
+        if step.host.ignores_task_ends and not (task.running or session.turn):
+            turn = {"turn_id": f"{step.key}-{task_id}", "agent_id": None, "inferred": True}
+            turn |= {"origin": "agent", "prompt": task.prompt}
+            step.emit(BeforeConversationTurn, **turn)
+            step.emit(AfterConversationTurn, background_tasks=session.running_tasks, **turn)
 
 
 def own_prompt_row(step: Step, row: Payload) -> None:

@@ -62,6 +62,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     added_context: str = ""
     #: Whether it has no hook for its end when its terminal is closed.
     dies_with_terminal: bool = False
+    #: Whether it takes no turn when a task in the background ends.
+    ignores_task_ends: bool = False
     #: If it leaves a session open when the user starts another: the words on its command line
     #: that make it a server, whose sessions may each have a user.
     server_words: frozenset[str] | None = None

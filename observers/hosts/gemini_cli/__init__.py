@@ -100,6 +100,7 @@ HOST = Host(
     questions=names("ask_user exit_plan_mode"),
     added_context=r"(?s)--- Content from referenced \w+ ---.*|<hook_context>.*?</hook_context>",
     reader=transcript.READER,
+    ignores_task_ends=True,
     direct=claude_dialect.DIRECT | names("BeforeModelCall"),
     inferred=claude_dialect.INFERRED
     | names("ModelSwitch BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
