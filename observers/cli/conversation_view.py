@@ -1,8 +1,8 @@
 """A session's conversation, as `observers show` prints it."""
 
 import os
-from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from observers.cli import columns
@@ -15,6 +15,7 @@ from observers.journal.spending import spending
 from observers.prices import Prices, Spending
 from observers.report import formats
 from observers.report.conversation import turns_of
+from observers.util import identity
 from observers.util.dates import short_date
 from observers.util.folders import Folders
 from observers.util.text import count, printable
@@ -28,40 +29,38 @@ def read(folders: Folders, session: str) -> Row | None:
     """Return what `show --json` prints, or `None` if the journal has nothing of the session."""
     journal, query = folders.journal_file, reader.Query(session=session)
     prices = Prices(read_config(folders.config_file)[0].prices)
-    origin: Row = {}
-
-    def events() -> Iterator[Event]:
-        for entry, _ in reader.read_entries(journal, query):
-            if isinstance(entry, Event):
-                _note(origin, entry, ("host", "project", "timestamp", "user", "machine", "branch"))
-                yield entry
-
-    summary = next(iter(reader.pruned_sessions(journal, query)), None)
-    if summary:
-        origin["timestamp"] = summary.first
-        _note(origin, summary, ("host", "project", "branch"))
-    turns = turns_of(events(), prices)
+    pruned = next(iter(reader.pruned_sessions(journal, query)), None)
+    entries = (entry for entry, _ in reader.read_entries(journal, query))
+    events = (entry for entry in entries if isinstance(entry, Event))
+    first = next(events, None)
+    turns = turns_of(chain([first], events), prices, pruned=bool(pruned)) if first else []
+    if pruned:
+        host, project, began = pruned.host, pruned.project, pruned.first
+    elif first:
+        host, project, began = first.host, first.project, first.timestamp
+    else:
+        return None
     with database.opened(journal) as connection:
-        if connection is None or not origin:
+        if connection is None:
             return None
-        folder = starts.folder_of(connection, session)
+        folder, origin = (
+            starts.folder_of(connection, session),
+            starts.origin_of(connection, session),
+        )
         spent = spending(connection, query, prices).get(None, Spending())
     return {
         "session_id": session,
-        **{name: origin.get(name) for name in ("host", "project", "branch", "user", "machine")},
+        "host": host,
+        "project": project,
         "folder": folder,
-        "timestamp": rfc3339(origin["timestamp"]),
-        "pruned": summary and {"events": summary.events, "prompt": summary.prompt},
+        **origin,
+        "timestamp": rfc3339(began),
+        "pruned": pruned and {"events": pruned.events, "prompt": pruned.prompt},
         "turns": [turn.to_dict() for turn in turns],
-        **spent.to_dict(),
-        "resume": resume_command(origin.get("host"), session, folder),
+        # The stored sums do not tell cached tokens apart.
+        **{name: value for name, value in spent.to_dict().items() if "cache" not in name},
+        "resume": resume_command(host, session, folder),
     }
-
-
-def _note(origin: Row, source: object, names: tuple[str, ...]) -> None:
-    """Keep the first value of each name."""
-    for name in names:
-        origin[name] = origin.get(name) or getattr(source, name, None)
 
 
 def show(conversation: Row) -> None:
@@ -83,7 +82,9 @@ def show(conversation: Row) -> None:
     if conversation["resume"] is None:
         say("No command is known that resumes this session.", "dim")
         return
-    if folder and not os.path.isdir(folder):
+    if conversation["machine"] not in (None, identity.machine()):
+        say_stderr(f"The session ran on {conversation['machine']}, and its agent keeps it there.")
+    elif folder and not os.path.isdir(folder):
         say_stderr(f"The session's folder, {folder}, is not on this machine.")
     say("Resume it with:", "dim")
     say(conversation["resume"], "cyan")

@@ -1,7 +1,7 @@
 """An entry as a row of the table `entries`, and storing rows with their usage."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -86,7 +86,7 @@ def store(
     [(last,)] = connection.execute("SELECT coalesce(max(id), 0) FROM entries").fetchall()
     values = [astuple(row)[:_COLUMNS] for row in rows]
     batches.execute(connection, f"{_INSERT} {_ON_CONFLICT[on_conflict]}", values, _PLACEHOLDERS)
-    texts.store(connection, _new_texts(rows), last)
+    texts.store(connection, _texts(_with_new_ids(connection, rows, last)))
     if on_conflict == "renew":
         texts.refresh(connection)
     starts.store(connection, [(r.session, r.time, r.project, r.folder) for r in rows if r.folder])
@@ -97,11 +97,23 @@ def store(
     batches.execute(connection, _MARK_DUE, list(zip(live)))
 
 
-def _new_texts(rows: Sequence[EntryRow]) -> list[tuple[str, int, bytes]]:
+def _with_new_ids(
+    connection: sqlite3.Connection, rows: Sequence[EntryRow], last: int
+) -> Iterable[tuple[int, EntryRow]]:
+    """Return the rows that were added after the entry `last`, each with its id."""
+    new = "FROM entries WHERE id > ?"
+    [(number, newest)] = connection.execute(f"SELECT count(*), max(id) {new}", [last]).fetchall()
+    if number and number == len(rows):  # Then their ids follow one another.
+        return enumerate(rows, newest - number + 1)
+    ids = dict(connection.execute(f"SELECT uid, id {new}", [last]).fetchall())
+    return [(ids.pop(row.uid), row) for row in rows if row.uid in ids]
+
+
+def _texts(rows: Iterable[tuple[int, EntryRow]]) -> list[tuple[int, int, bytes]]:
     """Leave out the end of a call that only repeats the command of the start before it."""
     found = []
     running: set[tuple[str | None, bytes]] = set()
-    for row in rows:
+    for number, row in rows:
         if row.text is None:
             continue
         if row.event == "BeforeToolExecution":
@@ -109,7 +121,7 @@ def _new_texts(rows: Sequence[EntryRow]) -> list[tuple[str, int, bytes]]:
         elif row.event == "AfterToolExecution" and (row.session, row.text) in running:
             running.remove((row.session, row.text))
             continue
-        found.append((row.uid, row.time, row.text))
+        found.append((number, row.time, row.text))
     return found
 
 

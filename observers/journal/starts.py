@@ -1,6 +1,6 @@
-"""The folder in which each session began, which is where its agent can resume it.
+"""Where each session began. Its agent can resume it from that folder.
 
-It is kept in the table `folders`, so that it outlives pruning and `content = "off"`.
+The folder is kept in the table `folders`, so that it outlives pruning and `content = "off"`.
 """
 
 import sqlite3
@@ -32,6 +32,14 @@ def folder_of(connection: sqlite3.Connection, session: str) -> str | None:
             if folder:
                 return str(folder)
     return None
+
+
+def origin_of(connection: sqlite3.Connection, session: str) -> dict[str, str | None]:
+    """Return the `user`, `machine` and `branch` of a session's first start."""
+    names = ("user", "machine", "branch")
+    select = f"SELECT {', '.join(names)} FROM starts WHERE session = ? ORDER BY time LIMIT 1"
+    [values] = connection.execute(select, [session]).fetchall() or [(None, None, None)]
+    return dict(zip(names, values, strict=True))
 
 
 def folder_in(event: Event) -> str | None:

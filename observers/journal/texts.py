@@ -21,7 +21,7 @@ from observers.events import (
 )
 from observers.journal import batches
 from observers.journal.bodies import decode_event
-from observers.journal.content import PREVIEW_CHARS, WITHHELD
+from observers.journal.content import PREVIEW_CHARS, TURN_TEXT_CHARS, WITHHELD
 from observers.util.matching import fold
 from observers.util.values import as_text
 
@@ -37,9 +37,6 @@ _FIELDS: dict[type[Event], tuple[Field, ...]] = {
 #: The names of those events, as an SQL list.
 EVENTS = str(tuple(kind.__name__ for kind in _FIELDS))
 _CUT_MARK = re.compile(r"\[cut: \d+ more \w+[^\]]*\]")
-_INSERT = """INSERT OR IGNORE INTO texts SELECT id, column2, column3
-    FROM (VALUES {rows}) CROSS JOIN entries ON uid = column1
-    WHERE id > column4"""
 
 
 def texts_of(event: Event) -> list[tuple[Field, str]]:
@@ -55,24 +52,33 @@ def texts_of(event: Event) -> list[tuple[Field, str]]:
     return found
 
 
-def folded_text(event: Event, body: bytes, content: Content) -> bytes | None:
-    """Return the `text` for an event that is stored as `body`, if it has any."""
-    fields = _FIELDS.get(type(event))
-    if fields is None:
+def folded_text(event: Any, body: bytes, content: Content) -> bytes | None:
+    """Return the `text` for an event that is stored as `body`, if it has any.
+
+    The time of an import depends on this, so it decodes the body only if that may differ.
+    """
+    kind = type(event)
+    if kind is BeforeToolExecution or kind is AfterToolExecution:
+        if event.command is None and event.tool_kind != "shell":
+            return None
+        text, longest = event.command, PREVIEW_CHARS
+    elif kind is BeforeConversationTurn:
+        text, longest = event.prompt, TURN_TEXT_CHARS
+    elif kind is AfterConversationTurn:
+        is_text = type(event.prompt) is type(event.response) is str
+        text, longest = is_text and f"{event.prompt}\0{event.response}", TURN_TEXT_CHARS
+    elif kind is AfterFileEdit:
+        text, longest = event.path, PREVIEW_CHARS
+    else:
         return None
-    if content != "off":
-        # The usual case, and the import's time depends on it: short texts are stored as they are.
-        text = getattr(event, fields[0])
-        if len(fields) == 1 and type(text) is str and len(text) <= PREVIEW_CHARS:
-            return _folded(event) or None
-    return _folded(decode_event(type(event).__name__, body)) or None
+    if type(text) is str and len(text) <= longest and content != "off":
+        return fold(text).encode()
+    return _folded(decode_event(kind.__name__, body)) or None
 
 
-def store(
-    connection: sqlite3.Connection, rows: Sequence[tuple[str, int, bytes]], last_old_id: int
-) -> None:
-    """Add a text, given with its entry's uid and time, for each entry that is new."""
-    batches.execute(connection, _INSERT, [(*row, last_old_id) for row in rows])
+def store(connection: sqlite3.Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
+    """Add the texts of new entries. One that has changed since it was added keeps its null."""
+    batches.execute(connection, "INSERT OR IGNORE INTO texts VALUES {rows}", rows)
 
 
 def refresh(connection: sqlite3.Connection) -> None:

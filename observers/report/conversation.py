@@ -1,5 +1,6 @@
 """One session as a conversation: its turns, each with its tool calls, edits, answer and cost."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -47,9 +48,12 @@ class Turn(msgspec.Struct, kw_only=True):
         return {**fields, **spent.to_dict()}
 
 
-def turns_of(events: Iterable[Event], prices: Prices) -> list[Turn]:
-    """Return the turns of a session, given its events in the order of time."""
-    builder = _TurnBuilder(prices)
+def turns_of(events: Iterable[Event], prices: Prices, *, pruned: bool) -> list[Turn]:
+    """Return the turns of a session, given its events in the order of time.
+
+    If some were `pruned`, a turn whose start is missing may have cost more than it shows.
+    """
+    builder = _TurnBuilder(prices, pruned)
     for event in events:
         builder.add(event)
     for turn, end in builder.ends:
@@ -70,15 +74,18 @@ def target_in_words(call: ToolEvent) -> str:
 
 
 class _TurnBuilder:
-    def __init__(self, prices: Prices) -> None:
-        self._prices = prices
+    def __init__(self, prices: Prices, pruned: bool) -> None:
+        self._prices, self._pruned = prices, pruned
         self.turns: list[Turn] = []
         self.ends: list[tuple[Turn, e.AfterConversationTurn]] = []
         self._by_id: dict[str | None, Turn] = {}
+        self._spent: defaultdict[str | None, Spending] = defaultdict(Spending)
         self._running: dict[tuple[str | None, ...], Call] = {}
         self._agents: dict[str | None, str] = {}
 
     def add(self, event: Event) -> None:
+        if event.agent_id and self.turns:  # A sub-agent may have a turn's id of its own.
+            self._by_id.setdefault(event.turn_id, self.turns[-1])
         match event:
             case e.BeforeConversationTurn():
                 self._set_prompt(self._new_turn(event), event)
@@ -88,13 +95,18 @@ class _TurnBuilder:
                 self._add_call(event)
             case e.AfterFileEdit():
                 self._turn_of(event).files.append(event.path)
-            case e.AfterModelCall() if self.turns or event.turn_id:
-                self._turn_of(event).spent.add_call(event, self._prices)
+            case e.AfterModelCall():
+                # A request alone makes no turn: a compaction may have a turn's id of its own.
+                turn = self._by_id.get(event.turn_id)
+                spent = turn.spent if turn else self._spent[event.turn_id]
+                spent.add_call(event, self._prices)
             case e.BeforeSubAgentExecution():
                 self._agents[event.agent_id] = event.name
 
     def _new_turn(self, event: Event) -> Turn:
-        turn = self._by_id[event.turn_id] = self._by_id[None] = Turn(timestamp=event.timestamp)
+        turn = Turn(timestamp=event.timestamp, spent=self._spent.pop(event.turn_id, Spending()))
+        turn.spent.partial |= self._pruned and not isinstance(event, e.BeforeConversationTurn)
+        self._by_id[event.turn_id] = self._by_id[None] = turn
         self.turns.append(turn)
         return turn
 

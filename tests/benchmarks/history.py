@@ -1,4 +1,4 @@
-"""Importing months of three agents' history, and adding it up, beside ccusage.
+"""Importing months of three agents' history, and adding it up, beside ccusage. It is searched too.
 
 `python -m tests.benchmarks.history FOLDER FILES` only writes such a history.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from observers.paths import Folders
-from tests.benchmarks import harness
+from tests.benchmarks import harness, search
 from tests.e2e import agents
 from tests.history.transcripts import Claude, Codex, Gemini
 
@@ -39,6 +39,7 @@ class Cost(NamedTuple):
 
 def prepare():
     """Install ccusage, and return its native program, which is quicker than its Node launcher."""
+    assert shutil.which("rg"), "this benchmark needs ripgrep's `rg` on the PATH"
     modules = agents.older("ccusage", "20.0.24").parent
     [program] = modules.glob("@ccusage/*/bin/ccusage")
     program.chmod(0o755)
@@ -129,6 +130,7 @@ def main(files=FILES):
     journal_mb = Folders.find().journal_file.stat().st_size / 1e6
     earlier_mb = EARLIER_JOURNAL_MB * files / FILES
     harness.compare("journal", journal_mb, "at 55a9320", earlier_mb, 1.25, "{:.0f} MB".format)
+    search.beside_ripgrep()
     commands = {
         "ccusage": (ccusage, "daily", "--offline", "--json"),
         "again": (*OBSERVERS, "import"),

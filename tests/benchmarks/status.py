@@ -83,12 +83,15 @@ def main(many=1_000_000):
         "floor": process_time([sys.executable, "-c", "import msgspec"]),
         "small": process_time([OBSERVERS, "status"], env=small),
         "large": process_time([OBSERVERS, "status"], env=large),
+        "show small": process_time([OBSERVERS, "show", "--last"], env=small),
+        "show large": process_time([OBSERVERS, "show", "--last"], env=large),
         "state": process_time([OBSERVERS, "state", "budget"]),
     }
     times = interleaved(contenders, 31)
     compare("status, whole process", times["small"], "import msgspec", times["floor"], 3)
     compare("state, whole process", times["state"], "import msgspec", times["floor"], 3)
     compare(f"status, {many:,} events", times["large"], "1,000", times["small"], 1.2)
+    compare(f"show, {many:,} events", times["show large"], "1,000", times["show small"], 1.2)
     for arguments in (("status", "--watch"), ("log", "--follow", "--last")):
         share = idle_share(*arguments, env=large)
         compare(f"{' '.join(arguments[:2])}, idle for a second", share, "1% of a core", 0.01, 1)

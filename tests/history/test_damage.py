@@ -30,6 +30,7 @@ KEPT = {
     "summaries": "*",
     "purged": "*",
     "starts": "*",
+    "folders": "*",
 }
 #: Each kind of page: its table or index, and its type as `dbstat` names it.
 PAGES = [
@@ -38,6 +39,7 @@ PAGES = [
     ("by_session", "internal"),
     *(("usage", kind) for kind in ("internal", "leaf")),
     *((name, "leaf") for name in ("usage_by_session", "summaries", "purged", "starts")),
+    *((name, "leaf") for name in ("texts", "folders")),
     *((name, "leaf") for name in ("past", "sources", "sqlite_sequence")),
     ("the first page", 1),
     ("the pointer map", 2),
