@@ -71,6 +71,7 @@ SOUND = {
     ("otel.endpoint", '""'),
     ("otel.endpoint", '"off"'),
     ("notify.desktop", "true"),
+    ("notify.terminal", "true"),
     ("notify.urls", "[]"),
     ("otel.content", "true"),
     ("otel.identity", "true"),

@@ -7,16 +7,18 @@ from contextlib import suppress
 import pytest
 
 from observers import Runtime, events
+from observers.hosts import HOSTS
 from tests.e2e import agents
 from tests.e2e.desktop import Desktop
 from tests.e2e.terminal import Terminal
 from tests.e2e.test_agents import PRICES
 from tests.notify.receiver import Receiver
-from tests.support import cli, wait_until, write_config, write_skill
+from tests.support import cli, wait_until, write, write_config, write_skill
 
 pytestmark = pytest.mark.timeout(600)
 
 PARROT = "def observe(event, skill):\n    skill.notify(event.prompt)\n"
+TITLE = "parrot: Claude Code in project"
 
 
 @pytest.fixture
@@ -33,6 +35,7 @@ def connect(live, agent, desktop):
     live.send("SessionEnd", session_id="warm-up")
     live.daemon()
     agent.env |= desktop.env
+    write(live.project / ".git/HEAD", "ref: refs/heads/topic\n")
 
 
 def test_an_agent_that_fails_one_command_three_times_gives_one_notification(live, agent, desktop):
@@ -44,13 +47,13 @@ def test_an_agent_that_fails_one_command_three_times_gives_one_notification(live
     assert run.code == 0, run.output
     live.stop()
     [record] = live.rows("notification", "failure", "dropped")
-    text = record["data"]["text"]
+    text, title = record["data"]["text"], HOSTS[agent.host].title
     assert text.startswith("The same call has failed 3 times running: ")
     assert text.endswith(" echo no; exit 3")
-    assert wait_until(desktop.shown) == [("loop-detector in project", text)]
+    assert wait_until(desktop.shown) == [(f"loop-detector: {title} in project (topic)", text)]
 
 
-def test_a_permission_notifies_only_if_it_is_left_open(live, installed_agents, desktop):
+def test_a_permission_is_shown_only_while_it_is_left_open(live, installed_agents, desktop):
     claude = agents.Agent("claude-code", live.home, live.project)
     cli("add", "notifier")
     cli("set", "notifier", "wait_seconds=8", "long_turn_seconds=600")
@@ -66,8 +69,12 @@ def test_a_permission_notifies_only_if_it_is_left_open(live, installed_agents, d
             with suppress(AssertionError):
                 wait_until((live.project / "quick").exists, timeout=2)
                 break
-        [(title, text)] = wait_until(desktop.shown, timeout=60)
-    assert (title, text.rpartition(": ")[2]) == ("notifier in project", "Bash touch slow")
+        wait_until(desktop.count, timeout=60)
+        terminal.answer("Do you want to proceed?", "Enter")
+        wait_until(lambda: not desktop.count())
+    [(title, text)] = desktop.shown()
+    assert title == "notifier: Claude Code in project (topic)"
+    assert text.endswith("Bash touch slow")
 
 
 def test_each_session_reaches_its_own_desktop_even_if_another_is_frozen(live, desktop):
@@ -80,10 +87,10 @@ def test_each_session_reaches_its_own_desktop_even_if_another_is_frozen(live, de
             live.send("UserPromptSubmit", session_id="a", prompt="for the other", env=other.env)
             live.send("UserPromptSubmit", session_id="b", prompt=markup, env=desktop.env)
             escaped = '--help &lt;b&gt;bold&lt;/b&gt; &amp; &lt;a href="x"&gt;link&lt;/a&gt;'
-            assert wait_until(desktop.shown) == [("parrot in project", escaped)]
+            assert wait_until(desktop.shown) == [(TITLE, escaped)]
         finally:
             os.kill(other.dunst.pid, signal.SIGCONT)
-        assert wait_until(other.shown) == [("parrot in project", "for the other")]
+        assert wait_until(other.shown) == [(TITLE, "for the other")]
 
 
 def test_a_batch_that_is_sent_again_after_a_kill_does_not_notify_again(live, desktop):
@@ -109,7 +116,7 @@ def test_the_daemon_stays_for_a_call_that_a_skill_has_set(live, desktop):
     write_config(live.home, "daemon.idle_seconds = 0.5\n")
     live.install()
     live.send("UserPromptSubmit", prompt="go", env=desktop.env)
-    assert wait_until(desktop.shown) == [("alarm in project", "now")]
+    assert wait_until(desktop.shown) == [("alarm: Claude Code in project", "now")]
 
 
 def test_a_python_host_and_doctor_reach_their_own_desktop(home, project, desktop, monkeypatch):

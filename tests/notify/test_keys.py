@@ -2,7 +2,8 @@
 
 import json
 
-from tests.support import cli, write_skill
+from observers.notify.keys import KeyFiles, Shown, name_of
+from tests.support import FIXTURES, cli, write_skill
 
 ASKER = """
 def on_tool_error(event, skill):
@@ -52,3 +53,9 @@ def test_try_shows_keys_and_dismissals(home, project):
     assert 'notification text="hi" key="k"' in shown
     assert 'notification_dismissed key="k"' in shown
     assert json.loads(cli("try", "asker", "--json").stdout)["notifications"] == ["hi"]
+
+
+def test_a_key_stored_in_the_first_format_is_found():
+    name = name_of("/home/user/.agents/skills/asker", "s request")
+    key = KeyFiles(FIXTURES / "notify-keys-1", name)
+    assert key.shown() == {key.wanted().desktop: Shown("5f0c1e9a07b34d2f8e6a4c1d9b7e3f20 :1.7", 12)}

@@ -68,9 +68,10 @@ def test_text_cannot_leave_its_notification(project):
         say(shell, "a\x07b\x1b]52;c;x\x1b\\ \x9c\x9b2J\x18\r\n\u00dc\u4e16", "\u4e16" * 300)
         wait_until(lambda: len(shell.notifications()) == 2)
         first, long = shell.notifications()
-        assert first == (
-            f"{TITLE} (fix\\x07\\x1b[2J) - a\\x07b\\x1b]52;c;x\\x1b\\ \\x9c\\x9b2J\\x18\\r \u00dc\u4e16"
-        )
+        assert first.split(" - ") == [
+            TITLE + r" (fix\x07\x1b[2J)",
+            r"a\x07b\x1b]52;c;x\x1b\ \x9c\x9b2J\x18\r " + "\u00dc\u4e16",
+        ]
         assert (len(long.encode()) <= 500, long[-4:]) == (True, "\u4e16...")
         assert (shell.received().count(b"\x1b"), shell.received().count(b"\a")) == (2, 4)
 
