@@ -4,10 +4,8 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TextIO
 
 from observers.util.text import block, printable
 
@@ -15,12 +13,6 @@ if TYPE_CHECKING:
     from observers.journal.entries import Record
 
 TROUBLE = ("failure", "dropped")
-_TROUBLE = ("failure", "dropped")
-_SUMMARY_FIELDS = (
-    *("tool_name", "name", "model", "path", "decision", "status", "duration_ms", "reason"),
-    *("trigger", "quality_score", "input_tokens", "output_tokens", "error", "arguments", "prompt"),
-)
-_SHOWN_WITHOUT_NAME = {"tool_name", "name", "model", "path", "decision", "status"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
@@ -91,47 +83,6 @@ def say_json(value: object, indent: int | None = None) -> None:
     print(json.dumps(value, indent=indent).replace("\x7f", "\\u007f"))
 
 
-def say_entry(row: Mapping[str, Any], as_json: bool = False, system_skills: bool = True) -> None:
-    """Print an event or a record, given in its JSON form."""
-    if as_json:
-        say_json(row)
-        return
-    moment = datetime.fromisoformat(row["timestamp"])
-    with suppress(OverflowError, ValueError):  # Local time may lie outside the years 1 to 9999.
-        moment = moment.astimezone()
-    when = moment.strftime("%m-%d %H:%M:%S")
-    if "record" not in row:
-        fields = (_format_field(name, row[name]) for name in _SUMMARY_FIELDS if row.get(name))
-        labels = (label.partition(":") for label in row.get("skills", ()))
-        seen_by = ", ".join(name for scope, _, name in labels if system_skills or scope != "system")
-        line = f"{styled(row['event'], 'cyan')} {printable(' '.join(fields))}".rstrip()
-        if seen_by or system_skills:
-            line += " " + styled(f"[{printable(seen_by)}]", "dim")
-        print(styled(when, "dim"), line)
-        return
-    data = dict(row["data"])
-    trouble = row["record"] in _TROUBLE
-    trace = data.pop("traceback", None) if trouble else None
-    title = styled(printable(f"{row['skill']}: {row['record']}"), "red" if trouble else "green")
-    fields = (
-        _format_field(k, v, None if trouble else 200, ()) for k, v in data.items() if v is not None
-    )
-    print(styled(when, "dim"), " ", title, printable(" ".join(fields)))
-    for line in str(trace or "").rstrip("\n").split("\n") if trace else ():
-        print(styled(f"{'':17}| {printable(line)}", "dim"))
-
-
-def _format_field(
-    name: str, value: object, width: int | None = 100, bare: Any = _SHOWN_WITHOUT_NAME
-) -> str:
-    if isinstance(value, float):
-        value = round(value, 3)
-    text = str(value) if name in bare else json.dumps(value, ensure_ascii=False)
-    if width is not None and len(text) > width:
-        text = text[:width] + "..."
-    return text if name in bare else f"{name}={text}"
-
-
 def do_not_log_failures() -> None:
     """Keep the log from repeating, on stderr, the failures that a command prints itself."""
     import logging
@@ -145,5 +96,5 @@ def describe_record(record: "Record") -> str:
     fields = " ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in data.items())
     if record.kind == "failure" and "error_type" in data:
         fields = f"{data['error_type']}: {data.get('error')}"
-    kind = styled(printable(record.kind), "red" if record.kind in _TROUBLE else "green")
+    kind = styled(printable(record.kind), "red" if record.kind in TROUBLE else "green")
     return f"{kind} {printable(fields)}".rstrip()

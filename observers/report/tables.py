@@ -52,7 +52,7 @@ class Table(NamedTuple):
 
 
 class View:
-    """A summary, and how its times and ids are shown. With `everything`, ids are whole.
+    """A summary, and how its times and ids are shown.
 
     `shorten` gives a prefix of an id that is unique in the journal, and not only in the summary.
     """
@@ -60,10 +60,11 @@ class View:
     def __init__(
         self,
         summary: Summary,
-        everything: bool = False,
+        *,
+        whole_ids: bool = False,
         shorten: Callable[[str], str] | None = None,
     ) -> None:
-        self.summary, self._everything, self._shorten = summary, everything, shorten
+        self.summary, self._whole_ids, self._shorten = summary, whole_ids, shorten
         ends = (summary["totals"]["first"], summary["totals"]["last"])
         self._one_day = len({local_time(end)[:10] for end in ends if end}) == 1
         self._starts = Counter(s["session_id"][:_SHORT_ID] for s in summary["sessions"])
@@ -75,7 +76,7 @@ class View:
 
     def session(self, name: str | None) -> str:
         """Return a session's id, or a unique prefix of a long one."""
-        if self._everything or not name or len(name) <= _WHOLE_ID:
+        if self._whole_ids or not name or len(name) <= _WHOLE_ID:
             return name or "-"
         if self._shorten:
             return self._shorten(name)
@@ -128,9 +129,9 @@ def period(summary: Summary) -> str:
     return f"{count(totals['events'], 'event')}{sessions}, {first}{until}"
 
 
-def tables(summary: Summary, everything: bool = True) -> list[Table]:
+def tables(summary: Summary) -> list[Table]:
     """Return the tables that are not empty, with all their rows, the most often needed first."""
-    view = View(summary, everything)
+    view = View(summary, whole_ids=True)
     parts = [_projects, asked, files, _outside_edits, time_spent, _skills, _notifications]
     parts += [_observers, _activity, _tools, usage, _permissions, _chains, _checkpoints, _patterns]
     return [table for part in parts for table in part(view) if table.rows or table.note]

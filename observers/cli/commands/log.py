@@ -16,7 +16,7 @@ from observers.journal import reader
 from observers.paths import Project
 from observers.runtime.survey import survey
 
-_OUR_RECORDS = ("failure", "dropped", "output", "notification")
+_OUR_RECORDS = ("failure", "dropped", "output", "notification", "notification_dismissed")
 _HOUSEKEEPING = {
     *("BeforeSkillLoad", "AfterSkillLoad", "BeforeSkillUnload", "AfterSkillUnload"),
     *("BeforePluginConnect", "AfterPluginConnect", "TrustVerification"),
