@@ -9,8 +9,13 @@ from observers.cli.output import say
 from observers.hosts import HOSTS, Host, find_host
 from observers.install.connect import Change
 
-HostArgument = Annotated[str, typer.Argument(metavar="HOST", help=f"One of: {', '.join(HOSTS)}.")]
+HostArgument = Annotated[
+    str | None, typer.Argument(metavar="[HOST]", help=f"One of: {', '.join(HOSTS)}.")
+]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the change, and make none.")]
+
+
+DRY_RUN = "This is a dry run. Nothing was written."
 
 
 def parse_host(name: str) -> Host:
@@ -37,4 +42,4 @@ def show(change: Change, dry_run: bool, done: str) -> None:
         before, after, str(change.path), str(change.path), lineterm=""
     ):
         say(line, {"+": "green", "-": "red"}.get(line[0]))
-    say("This is a dry run. Nothing was written.")
+    say(DRY_RUN)

@@ -4,7 +4,6 @@ import shlex
 
 from observers.cli.output import say_stderr
 from observers.errors import ObserversError
-from observers.hosts import HOSTS
 from observers.journal import reader
 from observers.journal.reader import Health
 from observers.manifests.checks import check_code, check_imports
@@ -13,11 +12,7 @@ from observers.paths import Project
 from observers.runtime.survey import SkillStatus, Survey
 from observers.util.text import count
 
-_FIRST, *_OTHERS = HOSTS
-NO_HOST = (
-    "No host is installed, so no coding agent sends events. "
-    f"Run: observers install {_FIRST} (or {', '.join(_OTHERS)})"
-)
+NO_HOST = "No host is installed, so no coding agent sends events. Run: observers install"
 
 
 def problems_of(skill: Skill) -> list[Problem]:

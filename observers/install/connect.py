@@ -1,10 +1,11 @@
 """Connecting a coding agent to observers, and disconnecting it."""
 
 import os
+import re
 import stat
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class Change(NamedTuple):
 
     @property
     def backup(self) -> Path:
-        return self.path.with_name(f"{self.path.name}.observers-backup")
+        return settings.backup_of(self.path)
 
 
 def installed_hosts(folders: Folders) -> list[str]:
@@ -55,13 +56,26 @@ def installed_hosts(folders: Folders) -> list[str]:
 
 def installed_file(host: Host, folders: Folders) -> Path | None:
     """Return the host's settings file, or one that `install` once wrote to, if it has our hooks."""
-    recorded = read_installs(Layout(folders)).files
-    earlier = [Path(path) for path, was in recorded.items() if was.host == host.name]
-    for path in (settings.locate(host, folders), *earlier):
+    for path in _known_files(host, folders):
         with suppress(ObserversError):
             if SettingsFile(host, path).ours:
                 return path
     return None
+
+
+def settings_files(folders: Folders) -> Iterator[tuple[Host, Path]]:
+    """Yield each file that may have our hooks or a backup, wherever a variable has moved it."""
+    for host in HOSTS.values():
+        usual = folders.home / host.settings.folder / host.settings.file
+        for path in dict.fromkeys([*_known_files(host, folders), usual]):
+            yield host, path
+
+
+def _known_files(host: Host, folders: Folders) -> list[Path]:
+    """Return the file that the host reads from this shell, and each that `install` wrote to."""
+    recorded = read_installs(Layout(folders)).files
+    earlier = [Path(path) for path, was in recorded.items() if was.host == host.name]
+    return list(dict.fromkeys([settings.locate(host, folders), *earlier]))
 
 
 def _wanted_hooks(
@@ -131,16 +145,16 @@ def install(
     return change
 
 
-def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
-    """Take our hooks, and nothing else, out of the host's user settings."""
-    layout, path = Layout(folders), settings.locate(host, folders)
+def uninstall(host: Host, path: Path, folders: Folders, *, dry_run: bool = False) -> Change:
+    """Take our hooks, and nothing else, out of the host's settings at `path`."""
+    layout = Layout(folders)
     file, installs = SettingsFile(host, path), read_installs(layout)
     if not file.ours:
         return Change(path, file.text, file.text)
     was = installs.files.pop(str(path), Installed(host.name))
     left = file.with_hooks([], was.keys)
     all_ours = not left or (not was.existed and left == host.settings.hook_format.write("", (), []))
-    change = Change(path, file.text, None if all_ours else left)
+    change = Change(path, file.text, None if all_ours else _as_first_written(host, path, left))
     if dry_run:
         return change
     check_writable(change)
@@ -155,6 +169,21 @@ def uninstall(host: Host, folders: Folders, *, dry_run: bool = False) -> Change:
     except OSError as error:
         raise _unwritable(error) from None
     return change
+
+
+def _as_first_written(host: Host, path: Path, text: str) -> str:
+    """Return the backup if it differs from `text` only as an empty file or `{ }` does from `{}`."""
+    with suppress(ObserversError):
+        backup = settings.read(settings.backup_of(path))
+        if backup is not None and _tight(backup) == _tight(text):
+            return backup
+    return text
+
+
+def _tight(text: str) -> str:
+    """Drop the space in empty brackets, which adding and removing a hook does not preserve."""
+    whole = text if text.strip("\ufeff \t\r\n") else "{}\n"
+    return re.sub(r'("(?:[^"\\\n]|\\.)*")|(?<=[{\[])\s+(?=[}\]])', r"\1", whole)
 
 
 def _check_safe(project: Project, layout: Layout) -> None:
@@ -183,7 +212,7 @@ def check_writable(change: Change) -> None:
         )
 
 
-def apply_change(change: Change) -> None:
+def apply_change(change: Change, *, back_up: bool = True) -> None:
     if change.after == change.before:
         return
     target, mode = real(change.path), 0o600
@@ -191,7 +220,8 @@ def apply_change(change: Change) -> None:
         raise ObserversError(f"{change.path} changed while we were reading it. Try again.")
     if change.before is not None:
         mode = stat.S_IMODE(target.stat().st_mode)
-        files.write_atomic(change.backup, settings.encode(change.before))
+        if back_up:
+            files.write_atomic(change.backup, settings.encode(change.before))
     if change.after is None:
         target.unlink()
     else:

@@ -1,4 +1,4 @@
-"""Checks for `install` and `doctor`: the agent's version, and where our own code is installed."""
+"""Checks for `install` and `doctor`: which agents there are, their versions, and where we are."""
 
 import os
 import re
@@ -13,6 +13,8 @@ from typing import NamedTuple
 from observers.hosts import Host
 from observers.hosts.engine.obstacles import read_settings
 from observers.hosts.engine.setup import Settings
+from observers.install import settings
+from observers.manifests.places import user_skills
 from observers.paths import Project, marked_root, real
 
 _VERSION = re.compile(r"\b\d{1,9}\.\d{1,9}\.\d{1,9}\b")
@@ -36,18 +38,43 @@ class AgentVersion(NamedTuple):
 
 def find_version(host: Host, project: Project) -> AgentVersion:
     """Return the version of the first copy of the agent on the PATH that no project can write."""
-    agent = host.settings
-    folders = [
-        f for f in os.get_exec_path() if os.path.isabs(f) and not _owning_project(Path(f), project)
-    ]
-    path = os.pathsep.join(folders)
-    program = shutil.which(agent.program, path=path)
-    if program is None or _owning_project(real(program), project):
+    agent, program = host.settings, _find_program(host, project)
+    if program is None:
         return AgentVersion(None, f"the PATH has no `{agent.program}` that lies outside a project")
     number = _version_from_package(agent, real(program)) or _version_from_program(
-        agent, program, path
+        agent, program, _path_outside_projects(project)
     )
     return AgentVersion(number, program if number else f"`{program} --version` gave none")
+
+
+def user_has(host: Host, project: Project) -> bool:
+    """Say whether the agent is on the PATH or, like one inside an editor, has its folder.
+
+    A folder with only skills or our backup does not count: installers of skills make those for
+    every agent that they know.
+    """
+    if _find_program(host, project):
+        return True
+    file = settings.locate(host, project.folders)
+    folder, backup = settings.folder_of(host, file), settings.backup_of(file)
+    try:
+        found = set(folder.iterdir())
+        if file.parent in found and set(file.parent.iterdir()) == {backup}:
+            backup = file.parent
+    except OSError:
+        return False
+    return not found or bool(found - {user_skills(host, folder), backup})
+
+
+def _find_program(host: Host, project: Project) -> str | None:
+    program = shutil.which(host.settings.program, path=_path_outside_projects(project))
+    return None if program is None or _owning_project(real(program), project) else program
+
+
+def _path_outside_projects(project: Project) -> str:
+    return os.pathsep.join(
+        f for f in os.get_exec_path() if os.path.isabs(f) and not _owning_project(Path(f), project)
+    )
 
 
 def version_concern(host: Host, version: AgentVersion) -> Concern | None:

@@ -42,6 +42,15 @@ def locate(host: Host, folders: Folders) -> Path:
     return folder / host.settings.file
 
 
+def folder_of(host: Host, path: Path) -> Path:
+    """Return the host's own folder, given the file in it that has our hooks."""
+    return Path(str(path).removesuffix(host.settings.file))
+
+
+def backup_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.observers-backup")
+
+
 def read(path: Path) -> str | None:
     """Return a file's text, from which `encode` gives the same bytes, or `None` if it is absent."""
     try:

@@ -18,9 +18,10 @@ from observers.paths import (
 )
 
 
-def installed_folders(host: Host, project: Project) -> list[Path]:
-    """Return the agent's usual folder, and each other one in which `install` has found it."""
-    folders = [project.folders.home / host.settings.folder]
+def agent_folders(host: Host, project: Project) -> list[Path]:
+    """Return the folder that the agent's variable names, its usual one, and those of `install`."""
+    moved = moved_folder(host, project.folders) if project.heeds_environment else None
+    folders = [*filter(None, [moved]), project.folders.home / host.settings.folder]
     file = project.folders.installs_file
     if not project.owns(file):
         recorded = read_settings(file)["files"]
@@ -40,9 +41,7 @@ class Places:
         #: Each agent with each folder that it is known to keep its settings in.
         self._agents: list[tuple[Host, Path]] = []
         for host in [only] if only else HOSTS.values():
-            moved = moved_folder(host, project.folders) if project.heeds_environment else None
-            folders = [moved, *installed_folders(host, project)]
-            self._agents += [(host, folder) for folder in dict.fromkeys(folders) if folder]
+            self._agents += [(host, folder) for folder in agent_folders(host, project)]
         #: The agents' files that were read or looked for, and what is wrong with them.
         self.watched = [str(project.folders.installs_file)]
         self.warnings: list[str] = []
@@ -61,13 +60,13 @@ class Places:
         else:
             tops = [] if self._only else [ours.config / "skills", ours.config / "plugins"]
             tops += [ours.home / name for name in in_home]
-            tops += [_user_skills(host, folder) for host, folder in self._agents]
+            tops += [user_skills(host, folder) for host, folder in self._agents]
         return [(top, None) for top in dict.fromkeys(tops)]
 
     def built_in(self) -> list[Path]:
         """Return the folders of the skills that came with an agent, and are not the user's."""
         agents = ((host, folder) for host, folder in self._agents if host.skills.built_in)
-        return [_user_skills(host, folder) / host.skills.built_in for host, folder in agents]
+        return [user_skills(host, folder) / host.skills.built_in for host, folder in agents]
 
     def packages(self) -> list[Package]:
         """Return the agents' plugins: the user's, then the project's, then those switched off."""
@@ -115,7 +114,7 @@ class Places:
         return None if place == self._project.root else place
 
 
-def _user_skills(host: Host, folder: Path) -> Path:
+def user_skills(host: Host, folder: Path) -> Path:
     """Return where the user's skills are if the agent keeps its settings in `folder`."""
     return Path(os.path.normpath(folder / os.path.relpath(host.skills.user, host.settings.folder)))
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from observers.config import Config, load_config
 from observers.errors import ObserversError
+from observers.manifests.added import upgrade_copies
 from observers.manifests.code import CodeBudget, read_code, read_other_files, with_code
 from observers.manifests.discover import Discovery, Parser
 from observers.manifests.model import SCOPES, Scope, Skill
@@ -100,8 +101,11 @@ def survey(
 
     The code of a skill that may not run is read only for `review`. A manifest that is as the
     `previous` survey found it is not parsed again. Grants that have no pin yet are given one.
+    A first survey also upgrades the optional skills that the user has added and not edited.
     """
     scopes, extra = tuple(scopes), extra or {}
+    if previous is None and "user" in scopes:
+        upgrade_copies(project)
     config, warnings = load_config(project)
     store, fault = read_store(project)
 

@@ -13,6 +13,7 @@ from observers.cli.checks.finding import Facts, Finding
 CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     daemon.check_daemon,
     skills.check_skills,
+    skills.check_added_skills,
     skills.check_leftovers,
     skills.check_confinement,
     journal.check_repairs,

@@ -39,6 +39,8 @@ def examine(project: Project) -> tuple[list[HostReport], list[Finding]]:
             last_event=seen[name].last_event if name in seen else None,
         )
         reports.append(report)
+        if not (installed_file(host, folders) or programs.user_has(host, project)):
+            continue
         for level, message, fix in _host(host, project, report):
             findings.append(Finding(level, name, message, fix))
     for guest in senders.GUESTS:

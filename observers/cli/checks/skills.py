@@ -7,7 +7,10 @@ from observers.cli import silence
 from observers.cli.checks.finding import Facts, Finding, Level
 from observers.cli.grants import describe_unmet
 from observers.hosts import HOSTS
+from observers.install import programs
+from observers.manifests.added import find_copies, hooks_run_another_installation
 from observers.manifests.model import Skill
+from observers.paths import real
 from observers.runtime.leftovers import leftovers
 
 # The daemon's runtime emits these itself, whatever the host.
@@ -19,6 +22,8 @@ def check_skills(facts: Facts) -> Iterator[Finding]:
     yield Finding("ok", "project", f"{facts.project.root} is {facts.survey.verdict.decision}")
     for warning in facts.survey.warnings:
         yield Finding("problem", "settings", warning)
+    copies = find_copies(facts.project.folders).values()
+    unedited = {real(copy.folder) for copy in copies if copy.is_unedited}
     for status in facts.survey.statuses:
         skill = status.skill
         if status.state != "active":
@@ -33,7 +38,7 @@ def check_skills(facts: Facts) -> Iterator[Finding]:
                 yield Finding(level, skill.label, str(problem))
             if unmet := describe_unmet(skill, status.grants):
                 yield Finding("note", skill.label, unmet)
-            yield from _never_sent(skill, facts)
+            yield from _never_sent(skill, facts, is_ours=skill.path in unedited)
 
 
 def _origin(skill: Skill) -> str:
@@ -43,16 +48,39 @@ def _origin(skill: Skill) -> str:
     return f", from {' '.join(filter(None, (package.id, package.version)))} in {package.agent}"
 
 
-def _never_sent(skill: Skill, facts: Facts) -> Iterator[Finding]:
+def _never_sent(skill: Skill, facts: Facts, *, is_ours: bool) -> Iterator[Finding]:
     silent = [n for n in skill.hook_names if not (n.endswith(_OUR_OWN) or facts.is_sent(n))]
+    if is_ours and len(silent) < len(skill.hooks):
+        return  # An optional skill declares the events of all agents, and needs only some.
     for name in silent if facts.installed else ():
-        others = [host.name for host in HOSTS.values() if host.gives(name)]
-        where = f"It comes from {', '.join(others)}" if others else "No coding agent has it"
+        hosts = (host for host in HOSTS.values() if host.gives(name))
+        others = [host.name for host in hosts if programs.user_has(host, facts.project)]
+        where = f"It comes from {', '.join(others)}" if others else "None of your agents has it"
         fix = (
             f"{where}. Declare another event in {skill.manifest}, or send it with `observers emit`."
         )
         level: Level = "problem" if len(silent) == len(skill.hooks) else "note"
         yield Finding(level, skill.label, f"the installed hosts never send {name}", fix)
+
+
+def check_added_skills(facts: Facts) -> Iterator[Finding]:
+    """Report each added skill that is not this release's, though the survey has upgraded them."""
+    folders = facts.project.folders
+    for name, copy in find_copies(folders).items():
+        add = f"observers add {name}"
+        if copy.state == "edited":
+            message = (
+                f"you have edited {', '.join(copy.edits)} in {copy.folder}, so it is not upgraded"
+            )
+            fix = f"To take this release's version instead: observers remove {name} && {add}"
+            yield Finding("note", f"user:{name}", message, fix)
+        elif copy.state == "incomplete":
+            yield Finding("note", f"user:{name}", f"a file is missing from {copy.folder}", add)
+        elif copy.state == "outdated":
+            elsewhere = hooks_run_another_installation(folders)
+            cause = "the hooks run another installation" if elsewhere else "we cannot write there"
+            message = f"{copy.folder} is from an earlier release, and is not upgraded: {cause}"
+            yield Finding("note", f"user:{name}", message, add)
 
 
 def check_leftovers(facts: Facts) -> Iterator[Finding]:

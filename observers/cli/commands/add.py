@@ -1,94 +1,85 @@
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from observers.cli import silence
+from observers.cli.optional_skills import named_copies
 from observers.cli.options import find_project
 from observers.cli.output import say, say_stderr
 from observers.errors import ObserversError
-from observers.hosts import SKILL_FOLDERS
+from observers.install.added_skills import link_places, make_link
+from observers.manifests.added import FOR_THE_AGENT, MANIFEST, Copy, find_copies, write_copy
 from observers.manifests.model import ENTRY_POINT
 from observers.manifests.parse import parse_manifest
-from observers.paths import Folders, ready_made_skills, real
+from observers.notify.destinations import describe_destinations
+from observers.paths import Folders, real
 from observers.runtime.survey import survey
-from observers.util import files
-from observers.util.text import suggestion
 
-#: The manifest is last, so that a folder which has one is complete.
-_FILES = (ENTRY_POINT, "SKILL.md")
-#: The skills whose SKILL.md has instructions for the agent.
-_FOR_THE_AGENT = ("handoff",)
+_LISTED_AS = {"current": "added", "outdated": "added", "edited": "edited"}
+_DONE = {"current": "Already added:", "outdated": "Upgraded"}
 
 
 def command(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]")] = None,
 ) -> None:
-    """List the optional skills, or add them for all your projects. Never overwrites."""
+    """List the optional skills, or add them for all your projects. Never overwrites your edits."""
     project = find_project(None)
-    offered = ready_made_skills()
     if not names:
-        _list(offered, project.folders)
+        _list(project.folders)
         return
-    for name in names:
-        if name not in offered:
-            hint = suggestion(name, offered) or f" There are: {', '.join(offered)}."
-            raise ObserversError(f"{name!r} is not an optional skill.{hint}")
-    added = [real(_add(offered[name], project.folders)) for name in names]
-    for status in survey(project).statuses:
+    copies = named_copies(names, project.folders)
+    for copy in copies:
+        _refuse_if_taken(copy)
+    for copy in copies:
+        _add(copy, project.folders)
+    found, added = survey(project), [real(copy.folder) for copy in copies]
+    if any(b".notify(" in (copy.source / ENTRY_POINT).read_bytes() for copy in copies):
+        say(describe_destinations(found.config.notify))
+    for status in found.statuses:
         if status.skill.path in added and status.state != "active":
             say_stderr(silence.explain(status))
     if silence.no_host_installed(project):
         say_stderr(silence.NO_HOST)
 
 
-def _list(offered: dict[str, Path], folders: Folders) -> None:
-    for name, source in offered.items():
-        manifest = parse_manifest((source / "SKILL.md").read_bytes(), name)
+def _list(folders: Folders) -> None:
+    copies = find_copies(folders)
+    for name, copy in copies.items():
+        manifest = parse_manifest((copy.source / MANIFEST).read_bytes(), name)
         assert manifest is not None
-        state = "added" if (_destination(name, folders) / "SKILL.md").exists() else ""
-        say(f"{name:<15} {state:<6} {manifest.description.partition('. ')[0].rstrip('.')}.")
+        summary = manifest.description.partition(". ")[0].rstrip(".")
+        say(f"{name:<15} {_LISTED_AS.get(copy.state, ''):<6} {summary}.")
     say()
     say("To add one, run: observers add NAME")
+    if any(copy.state == "edited" for copy in copies.values()):
+        say("A skill that you have edited is not upgraded with the package.")
 
 
-def _destination(name: str, folders: Folders) -> Path:
-    shown = name in _FOR_THE_AGENT
-    return (folders.home / ".agents/skills" if shown else folders.config / "skills") / name
-
-
-def _add(source: Path, folders: Folders) -> Path:
-    folder = _destination(source.name, folders)
-    content = {folder / name: (source / name).read_bytes() for name in _FILES}
-    present = [file for file in content if os.path.lexists(file)]
-    if any(files.read_regular(file) != content[file] for file in present):
+def _refuse_if_taken(copy: Copy) -> None:
+    if copy.state == "other":
         raise ObserversError(
-            f"{folder} differs from this release's {source.name}, and is left as it is. "
-            "To replace it, delete that folder first. Its settings and state will be kept."
+            f"{copy.folder} is not our {copy.name}, and is left as it is. Rename it to add ours."
         )
-    for file in content:
-        if file not in present:
-            files.write_atomic(file, content[file], 0o644)
-    say(f"{'Already added:' if len(present) == len(content) else 'Added'} {folder}")
-    if source.name in _FOR_THE_AGENT:
-        _link_for_agents(folder, folders.home)
-    else:
-        say(f"  To see its settings, run: observers set {source.name}")
-    return folder
+    if copy.state == "edited":
+        raise ObserversError(
+            f"{copy.folder} has your edits ({', '.join(copy.edits)}), and is left as it is. "
+            f"To replace it, first run: observers remove {copy.name} (its settings and state stay)"
+        )
 
 
-def _link_for_agents(folder: Path, home: Path) -> None:
-    """Link the skill into the folder of each agent in use that reads only its own."""
-    for own in SKILL_FOLDERS:
-        link = home / own.user / folder.name
-        if own.reads_shared or not link.parent.parent.is_dir() or real(link) == real(folder):
+def _add(copy: Copy, folders: Folders) -> None:
+    write_copy(copy)
+    say(f"{_DONE.get(copy.state, 'Added')} {copy.folder}")
+    if copy.name not in FOR_THE_AGENT:
+        say(f"  To see its settings, run: observers set {copy.name}")
+    for link in link_places(copy, folders):
+        if real(link) == real(copy.folder):
             continue
         if os.path.lexists(link):
             say_stderr(
                 f"{link} is another skill, so the agent that reads it will not see this one."
             )
         else:
-            link.parent.mkdir(exist_ok=True)
-            link.symlink_to(folder, target_is_directory=True)
+            make_link(link, copy)
             say(f"  Linked from {link}")

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -9,14 +9,23 @@ from observers.cli.options import find_project
 from observers.cli.output import say
 from observers.errors import ObserversError
 from observers.hooks.shell import ShellHook, read_shell_hooks
-from observers.install import hook_names, programs
-from observers.install.connect import install, installed_file
+from observers.hosts import HOSTS, Host
+from observers.install import hook_names, programs, scripts, settings
+from observers.install.connect import Change, install, installed_file
+from observers.install.settings import SettingsFile
 from observers.paths import Project
 from observers.runtime.survey import survey
 
 
+class _Connected(NamedTuple):
+    host: Host
+    version: programs.AgentVersion
+    change: Change
+    gate: bool
+
+
 def command(
-    host: HostArgument,
+    host: HostArgument = None,
     gate: Annotated[
         bool, typer.Option("--gate", help="Let your `before_tool_use` shell hooks deny tool calls.")
     ] = False,
@@ -39,40 +48,113 @@ def command(
         ),
     ] = None,
 ) -> None:
-    """Have a coding agent send its events to your observers, in all of your projects."""
-    chosen, here = parse_host(host), find_project(project)
-    if agent_version is None:
-        version = programs.find_version(chosen, here)
+    """Connect a coding agent, or with no HOST each that you have, for all of your projects."""
+    here = find_project(project)
+    if host is None and agent_version is not None:
+        raise typer.BadParameter("--agent-version is one agent's. Name its HOST.")
+    connected, faults = list[_Connected](), list[str]()
+    if host is None:
+        connected, faults = _connect_all(here, gate=gate, shell=not no_shell, dry_run=dry_run)
     else:
-        version = _stated_version(agent_version)
-    about_version = programs.version_concern(chosen, version)
-    if about_version and about_version.harmful:
-        advice = f"Nothing was changed. {about_version.fix}"
-        if installed_file(chosen, here.folders):
-            advice += f" Until then, take our hooks out with: observers uninstall {chosen.name}"
-        raise ObserversError(f"{about_version.message}. {advice}")
-    change = install(
-        chosen, here, version=version.number, gate=gate, shell=not no_shell, dry_run=dry_run
-    )
-    if change.before == change.after:
-        say(f"Already installed for {chosen.title}, in {change.path}. Nothing changed.")
-    else:
-        show(change, dry_run, f"Installed for {chosen.title}, in {change.path}.")
+        chosen = parse_host(host)
+        if agent_version is None:
+            version = programs.find_version(chosen, here)
+        else:
+            version = _stated_version(agent_version)
+        _refuse_too_old(chosen, version, here)
+        connected = [
+            _connect(chosen, version, here, gate=gate, shell=not no_shell, dry_run=dry_run)
+        ]
     if project is not None:
         say(f"That is for all of your projects. Nothing is installed into {here.root}.")
-    _say_what_runs(here, gate)
-    if change.lifts_gate:
+    if connected:
+        _say_what_runs(here, gate)
+        _say_concerns(connected, here)
+        if not dry_run:
+            _say_next_steps([each.host for each in connected])
+    if faults:
+        raise ObserversError("\n".join(faults))
+
+
+def _connect_all(
+    here: Project, *, gate: bool, shell: bool, dry_run: bool
+) -> tuple[list[_Connected], list[str]]:
+    """Connect each agent that the user has. Return those, and why any other could not be."""
+    connected, faults, absent = [], [], []
+    for host in HOSTS.values():
+        if not programs.user_has(host, here):
+            absent.append(host.name)
+            continue
+        version = programs.find_version(host, here)
+        try:
+            _refuse_too_old(host, version, here)
+        except ObserversError as error:
+            say(f"Passed over {host.name}: {error}", "yellow")
+            continue
+        try:
+            # An agent that the user did not name keeps its gate, and its kind of hook.
+            file = SettingsFile(host, settings.locate(host, here.folders))
+            gated, with_shell = gate or file.has_gate, shell and scripts.use_shell(file.ours)
+            connected.append(
+                _connect(host, version, here, gate=gated, shell=with_shell, dry_run=dry_run)
+            )
+        except ObserversError as error:
+            faults.append(f"{host.title} is not connected. {error}")
+    if absent:
+        say(f"Passed over, as not found: {', '.join(absent)}.")
+    if not (connected or faults):
+        raise ObserversError(
+            "No agent was connected. We look for each one's command on the PATH, and for its "
+            "folder. To connect one anyway, run: observers install HOST"
+        )
+    return connected, faults
+
+
+def _refuse_too_old(host: Host, version: programs.AgentVersion, here: Project) -> None:
+    concern = programs.version_concern(host, version)
+    if concern and concern.harmful:
+        advice = f"Nothing was changed. {concern.fix}"
+        if installed_file(host, here.folders):
+            advice += f" Until then, take our hooks out with: observers uninstall {host.name}"
+        raise ObserversError(f"{concern.message}. {advice}")
+
+
+def _connect(
+    host: Host,
+    version: programs.AgentVersion,
+    here: Project,
+    *,
+    gate: bool,
+    shell: bool,
+    dry_run: bool,
+) -> _Connected:
+    change = install(host, here, version=version.number, gate=gate, shell=shell, dry_run=dry_run)
+    if change.before == change.after:
+        say(f"Already installed for {host.title}, in {change.path}. Nothing changed.")
+    else:
+        show(change, dry_run, f"Installed for {host.title}, in {change.path}.")
+    return _Connected(host, version, change, gate)
+
+
+def _say_concerns(connected: list[_Connected], here: Project) -> None:
+    if any(each.change.lifts_gate for each in connected):
         say("\nWithout --gate, your shell hooks can no longer deny its tool calls.", "yellow")
-    for concern in filter(None, (about_version, programs.location_concern(here))):
+    warnings = [programs.version_concern(each.host, each.version) for each in connected]
+    for concern in filter(None, (*warnings, programs.location_concern(here))):
         say(f"\nWarning: {concern.message}. {concern.fix}", "yellow")
-    again = install_command(chosen, gate=gate)
-    for concern in hook_names.concerns(chosen, version.number, change.hooked, again):
-        say(f"\nNote: {concern.message}. {concern.fix}", "yellow")
-    if not dry_run:
-        say(f"\nNext: {chosen.settings.next_step}", "bold")
-        say("Then watch with `observers log --follow`. If it stays silent, run `observers doctor`.")
-        if chosen.reader and chosen.reader.find:
-            say("To bring in the sessions that it has already kept, run `observers import`.")
+    for host, version, change, gate in connected:
+        again = install_command(host, gate=gate)
+        for concern in hook_names.concerns(host, version.number, change.hooked, again):
+            say(f"\nNote: {concern.message}. {concern.fix}", "yellow")
+
+
+def _say_next_steps(hosts: list[Host]) -> None:
+    say()
+    for host in hosts:
+        say(f"Next: {host.settings.next_step}", "bold")
+    say("Then watch with `observers log --follow`. If it stays silent, run `observers doctor`.")
+    if any(host.reader and host.reader.find for host in hosts):
+        say("To bring in the sessions that are already kept, run `observers import`.")
 
 
 def _stated_version(text: str) -> programs.AgentVersion:

@@ -1,7 +1,6 @@
 import shlex
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from observers.cli import options
 from observers.cli.output import say, say_stderr
 from observers.cli.selection import select
+from observers.cli.steps import collect_errors
 from observers.daemon import control
 from observers.daemon.layout import Layout
 from observers.daemon.purge import purge_files, session_names
@@ -43,7 +43,7 @@ def command(
     with ExitStack() as stack:
         is_paused = False
         if layout.daemon.is_dir():
-            with _collect_errors(errors):
+            with collect_errors(errors):
                 stack.enter_context(control.paused(layout))
                 is_paused = True
         # Select again: the daemon has just drained the spool, which may have held this session.
@@ -56,12 +56,12 @@ def command(
             with suppress(ObserversError, OSError):
                 purge_stores(here.folders, _names(query, journal.sessions))
 
-        with _collect_errors(errors):
+        with collect_errors(errors):
             journal.run(purge_stores_early)
         if is_paused:
-            with _collect_errors(errors):
+            with collect_errors(errors):
                 sessions = purge_files(layout, query, journal.sessions, began_ns)
-        with _collect_errors(errors):
+        with collect_errors(errors):
             _purge_stores(here, query, sessions | journal.sessions)
     entries = (
         "the journal" if journal.entries is None else count(journal.entries, "entry", "entries")
@@ -105,14 +105,3 @@ def _purge_stores(here: Project, query: Query, sessions: set[str]) -> None:
         say_stderr(
             f"A skill's own store may hold some of it, and is left. To erase that, run: {clear}"
         )
-
-
-@contextmanager
-def _collect_errors(errors: list[str]) -> Iterator[None]:
-    """Add an error to `errors`, so that one failed step does not stop the others."""
-    try:
-        yield
-    except ObserversError as error:
-        errors.append(str(error))
-    except OSError as error:
-        errors.append(f"{error.filename or 'A file'} cannot be changed: {error.strerror}.")

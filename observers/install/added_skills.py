@@ -1,0 +1,58 @@
+"""Showing an added skill to the agents, and removing it again."""
+
+import os
+import shutil
+from pathlib import Path
+
+from observers.install import settings
+from observers.install.connect import settings_files
+from observers.install.empty_folders import remove_empty_parents
+from observers.manifests.added import FOR_THE_AGENT, MANIFEST, Copy
+from observers.manifests.places import user_skills
+from observers.paths import Folders, real
+from observers.util import files
+
+
+def link_places(copy: Copy, folders: Folders) -> list[Path]:
+    """Return where each agent in use that reads only its own folder would look for the skill."""
+    if copy.name not in FOR_THE_AGENT:
+        return []
+    places = [
+        user_skills(host, settings.folder_of(host, path))
+        for host, path in settings_files(folders)
+        if not host.skills.reads_shared
+    ]
+    return [place / copy.name for place in places if place.parent.is_dir()]
+
+
+def make_link(link: Path, copy: Copy) -> None:
+    """The link is relative, so it still works in a repository of dotfiles on another machine."""
+    files.make_private_dir(link.parent)
+    link.symlink_to(os.path.relpath(copy.folder, real(link.parent)), target_is_directory=True)
+
+
+def paths_of(copy: Copy, folders: Folders) -> list[Path]:
+    """Return the links to a copy, also if the user has deleted it, and then its folder."""
+    own = real(copy.folder.parent) / copy.name
+    links = {real(each.parent) / copy.name: each for each in link_places(copy, folders)}
+    paths = [
+        link
+        for place, link in links.items()
+        if link.is_symlink() and place != own and real(link) == real(copy.folder)
+    ]
+    return [*paths, copy.folder] if os.path.lexists(copy.folder) else paths
+
+
+def remove_path(path: Path, copy: Copy, folders: Folders) -> None:
+    """Remove one of `paths_of`. Of a link, only the link is removed."""
+    if path.is_symlink():
+        # Release 0.1.0 wrote absolute links, and did not make their folder private.
+        is_old = path != copy.folder and path.readlink().is_absolute()
+        path.unlink()
+        if is_old and not (path.parent.is_symlink() or any(path.parent.iterdir())):
+            path.parent.rmdir()
+    else:
+        # The skill stops first, so that nothing loads or upgrades half of it.
+        (path / MANIFEST).unlink(missing_ok=True)
+        shutil.rmtree(path)
+    remove_empty_parents(path, folders.home, path.parent.parent)
