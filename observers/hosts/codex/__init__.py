@@ -1,11 +1,8 @@
 """Codex: what it reports, and how our hooks are installed in it."""
 
-import json
-import os
-
-from observers.hosts.codex import hooks, plugins, transcript
+from observers.hosts.codex import approvals, hooks, plugins, transcript
 from observers.hosts.engine import claude_dialect, obstacles
-from observers.hosts.engine.hook_files import HookEntry, Merged
+from observers.hosts.engine.hook_files import Merged
 from observers.hosts.engine.host import Host, SkillFolders, kinds, names
 from observers.hosts.engine.obstacles import Obstacle, Situation
 from observers.hosts.engine.payload import Payload
@@ -31,27 +28,15 @@ def _obstacle(at: Situation) -> Obstacle | None:
     )
 
 
-def _unapproved(at: Situation, approvals: Payload) -> Obstacle | None:
+def _unapproved(at: Situation, states: Payload) -> Obstacle | None:
     entries = _HOOK_FORMAT.entries(at.text, at.ours)
-    if waiting := [entry.event for entry in entries if not _is_approved(entry, at, approvals)]:
+    waiting = [e.event for e in entries if not approvals.is_approved(e, at.path, states)]
+    if waiting:
         return Obstacle(
             f"Codex skips these hooks, which are not approved: {', '.join(waiting)}",
             "Start `codex` and approve them when it asks, or in /hooks.",
         )
     return None
-
-
-def _is_approved(entry: HookEntry, at: Situation, approvals: Payload) -> bool:
-    import hashlib
-
-    label = "".join(f"_{c.lower()}" if c.isupper() else c for c in entry.event)[1:]
-    # Codex approves a hash of the hook with its defaults filled in, as sorted, compact JSON.
-    identity = {"event_name": label, "hooks": [{"async": False, **entry.fields}]}
-    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    digest = f"sha256:{hashlib.sha256(text.encode(errors='surrogateescape')).hexdigest()}"
-    spellings = (at.path, os.path.join(os.path.realpath(at.path.parent), at.path.name))
-    states = (approvals[f"{path}:{label}:{entry.group}:{entry.position}"] for path in spellings)
-    return any(s.get("trusted_hash") == digest and s.get("enabled") is not False for s in states)
 
 
 _SETTINGS = Settings(
@@ -99,6 +84,7 @@ HOST = Host(
     unannounced_forms="mcp__",
     dies_with_terminal=True,
     server_words=names("app-server mcp-server exec-server"),
+    ignores_task_ends=True,
     direct=claude_dialect.DIRECT
     | names("BeforeSubAgentExecution AfterSubAgentExecution AfterCompaction"),
     inferred=claude_dialect.INFERRED | names("AgentError ModelSwitch"),
