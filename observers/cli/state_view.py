@@ -1,5 +1,6 @@
 """A skill's store, as `observers state` prints or erases it."""
 
+import os
 import shlex
 
 from observers.cli.output import say, say_json, say_stderr
@@ -13,7 +14,14 @@ from observers.util.text import suggestion
 from observers.worker.store import Store, erase
 
 
-def show(here: Project, skill: str, key: str | None = None, *, clear: bool = False) -> None:
+def show(
+    here: Project,
+    skill: str,
+    key: str | None = None,
+    *,
+    clear: bool = False,
+    this_project: bool = False,
+) -> None:
     status = find_skill_or_leftover(survey(here), skill)
     if isinstance(status, Leftover):
         label, folder, stale = status.location, status.state_dir, "the skill is gone."
@@ -33,12 +41,20 @@ def show(here: Project, skill: str, key: str | None = None, *, clear: bool = Fal
     if stale:
         say_stderr(f"The store of {label} may be out of date, as {stale}")
     values = Store(lambda: folder, shlex.quote(skill)).copy()
-    if key is None:
+    if this_project:
+        say_json(redact(values.get(str(here.root))), indent=2)
+    elif key is None:
         say_json(redact(values), indent=2)
     elif key in values:
         # With its key, since that may be what shows a value to be a secret.
         [value] = redact({key: values[key]}).values()
         say_json(value, indent=2)
+    elif any(map(os.path.isabs, (key, *values))):
+        # An agent may be reading this, so it must not lead to what is kept for other projects.
+        raise ObserversError(
+            f"{label} has stored nothing under {key!r}. To see what it has for this project, "
+            f"run: observers state {shlex.quote(skill)} --here"
+        )
     else:
         raise ObserversError(
             f"{label} has stored nothing under {key!r}.{suggestion(key, redact(values))} "

@@ -11,8 +11,10 @@ import pytest
 from observers import Runtime, events
 from tests.support import FIXTURES, ROOT, cli, listed, records, write
 
-NAMES = ["budget", "handoff", "loop-detector", "notifier", "untested-edits"]
-ASKED = "The agent asked for permission, and has not moved on since: Bash rm -r build"
+NAMES = ["budget", "context", "handoff", "loop-detector", "notifier", "secret-alarm"]
+NAMES += ["untested-edits"]
+ASKED = "The agent asks permission: Bash rm -r build"
+KEY = "ghp_" + "aB3dE6gH9" * 4
 
 
 @pytest.fixture
@@ -29,14 +31,14 @@ def shell(skill, command, status="ok", **fields):
 
 
 def test_they_are_off_until_added_and_then_ordinary_skills(home, project):
-    assert [line.split()[0] for line in cli("add").stdout.splitlines()[:5]] == NAMES
-    assert not any(name in cli("list").stdout for name in NAMES)
+    assert [line.split()[0] for line in cli("add").stdout.splitlines()[:7]] == NAMES
+    assert not any(name in cli("list").stdout.split() for name in NAMES)
     assert "Did you mean budget?" in cli("add", "notifier", "budgit", code=1).stderr
     assert "added" not in cli("add").stdout
 
     (home / ".claude").mkdir()
     cli("add", *NAMES)
-    assert cli("add").stdout.count(" added ") == 5
+    assert cli("add").stdout.count(" added ") == 7
     for name in NAMES:
         skill = listed(name)
         assert (skill["scope"], skill["state"]) == ("user", "active")
@@ -79,12 +81,10 @@ def test_notifier_tells_once_of_a_question_and_of_long_turns(load):
     for event in ("BeforeToolExecution", "PermissionRequested"):
         skill.emit(event, tool_name="AskUserQuestion")
     skill.advance(100)
+    bare = {"prompt": None, "response": None}
     for status, ms in [("ok", 59_000), ("ok", None), ("interrupted", 99_000), ("ok", 125_900)]:
-        skill.emit("AfterConversationTurn", status=status, duration_ms=ms)
-    assert skill.notifications == [
-        "The agent needs you: it has a question.",
-        "The agent finished after 2m 5s.",
-    ]
+        skill.emit("AfterConversationTurn", status=status, duration_ms=ms, **bare)
+    assert skill.notifications == ["The agent has a question.", "The agent finished after 2m 5s."]
 
 
 def test_notifier_quotes_a_question_once(load):
@@ -92,18 +92,71 @@ def test_notifier_quotes_a_question_once(load):
     skill.emit("BeforeToolExecution", tool_name="AskUserQuestion")
     skill.emit("PermissionRequested", tool_name="AskUserQuestion", asks="question", reason="Which?")
     skill.advance(100)
-    assert skill.notifications == ["The agent needs you: Which?"]
+    assert skill.notifications == ["The agent asks: Which?"]
 
 
-def test_notifier_waits_for_background_work_but_not_for_an_earlier_server(load):
+def test_notifier_names_the_task_the_file_and_the_end_of_the_answer(load):
     skill = load("notifier")
-    skill.emit("AfterConversationTurn", duration_ms=70_000, background_tasks=1)
-    skill.advance(100)
-    skill.emit("AfterConversationTurn", duration_ms=65_000, background_tasks=2)
+    prompt = "Put my tools on the PATH, in every shell that I use\nThey are in ~/bin."
+    skill.emit("BeforeConversationTurn", prompt=prompt)
+    skill.emit("PermissionRequested", tool_name="Write", command=None, paths=["/home/u/.bashrc"])
+    skill.advance(30)
+    response = "I looked at each of the files. " * 20 + "\n\nShall I change zsh too?"
+    skill.emit("AfterConversationTurn", prompt=prompt, response=response, duration_ms=94_000)
+    asked, finished = skill.notifications
+    task = '"Put my tools on the PATH, in every shell…"'
+    assert asked == f"{task} asks permission: Write /home/u/.bashrc"
+    assert finished.startswith(f"{task} finished after 1m 34s: …I looked at")
+    assert finished.endswith("files. Shall I change zsh too?")
+    assert skill.open_notifications == [finished]
+    skill.emit("BeforeConversationTurn", prompt="Yes")
+    assert skill.open_notifications == []
+
+
+@pytest.mark.parametrize("answer", ["PermissionResolved", "AfterToolExecution", "SessionEnd"])
+def test_notifier_withdraws_the_request_that_was_answered(load, answer):
+    skill = load("notifier")
+    for session in "ab":
+        skill.emit("PermissionRequested", session_id=session, call_id="1", command=session)
+    skill.advance(30)
+    skill.emit(answer, session_id="a", **({} if answer == "SessionEnd" else {"call_id": "1"}))
+    assert skill.open_notifications == ["The agent asks permission: Bash b"]
+
+
+def turn(skill, prompt, seconds, tasks, **fields):
+    fields = {"response": None, "duration_ms": seconds * 1000, "background_tasks": tasks, **fields}
+    skill.advance(seconds)
+    skill.emit("AfterConversationTurn", prompt=prompt, **fields)
+
+
+def test_notifier_follows_each_prompts_background_work(load):
+    skill = load("notifier")
+    turn(skill, "Serve", 5, 1)
+    turn(skill, "Count", 65, 2, response="Started.")
     skill.advance(60)
     assert skill.notifications == []
-    skill.emit("AfterConversationTurn", origin="agent", duration_ms=30, background_tasks=1)
-    assert skill.notifications == ["The agent finished after 2m 5s."]
+    turn(skill, "Sort", 70, 2, response="Sorted.")
+    turn(skill, "Count", 5, 1, origin="agent", response="Nine.")
+    skill.advance(3600)
+    assert skill.notifications == [
+        '"Sort" finished after 1m 10s: Sorted.',
+        '"Count" finished after 3m 20s: Nine.',
+    ]
+
+
+def test_notifier_does_not_wait_for_ever_for_a_server(load):
+    skill = load("notifier")
+    turn(skill, "Serve", 70, 1, response="It is on port 3000.")
+    skill.advance(300)
+    left = '"Serve" answered after 1m 10s, and left 1 running in the background'
+    assert skill.notifications == [f"{left}: It is on port 3000."]
+    turn(skill, "Serve", 0, 0, origin="agent", inferred=True)
+    assert skill.open_notifications == ['"Serve" finished after 6m 10s: It is on port 3000.']
+
+    turn(skill, "Count", 70, 1)
+    skill.emit("BeforeToolExecution", agent_id="a sub-agent, which will end")
+    skill.advance(3600)
+    assert len(skill.notifications) == 2
 
 
 def test_loop_detector_tells_once_for_each_run_of_failures(load):
@@ -120,6 +173,83 @@ def test_loop_detector_tells_once_for_each_run_of_failures(load):
         shell(skill, "make", "error")
         skill.emit("AfterToolExecution", tool_name="Read", tool_kind="read")
     assert skill.notifications == ["The same call has failed 3 times running: Bash make"]
+
+
+def test_loop_detector_sees_the_same_output_through_a_pipe(load):
+    skill = load("loop-detector")
+    command = "pytest 2>&1 | tail -5"
+    for failed in (3, 2, 1):
+        shell(skill, command, output=f"{failed} failed in 0.12s")
+    for number in range(3):
+        shell(skill, command, output="4 passed", turn_id=f"asked again {number}")
+    assert skill.notifications == []
+    for number in range(7):
+        shell(skill, command, output=f"<Jar at 0x7f{number}>\n1 failed in 0.{number}s")
+    for _ in range(3):
+        read = {"tool_name": "Read", "tool_kind": "read", "command": None, "paths": ["/a.py"]}
+        skill.emit("AfterToolExecution", **read)
+    same = "The same call has given the same output 3 times running"
+    assert skill.notifications == [f"{same}: Bash {command}", f"{same}: Read /a.py"]
+
+
+def test_loop_detector_lets_an_agent_poll(load):
+    skill = load("loop-detector", times=1)
+    for command in ("sleep 5 && curl -f localhost", "gh pr checks 12", "cd a; sleep 1; make up"):
+        shell(skill, command, "error")
+    polls = ["tail -3 build.txt", "cat /tmp/build.log", "docker compose ps", "kubectl get pods"]
+    for command in [*polls, "curl -s localhost/health", "systemctl status db", "ps ax | grep x"]:
+        shell(skill, command, output="not yet")
+    skill.emit("AfterToolExecution", tool_name="TaskOutput", tool_kind="other", command=None)
+    skill.emit("AfterToolExecution", tool_kind="read", command=None, paths=["/tmp/b1.output"])
+    assert skill.notifications == []
+    shell(skill, "pytest tests/test_sleep.py -k 'wait' | tail", output="1 failed")
+    assert len(skill.notifications) == 1
+
+
+def test_context_tells_once_until_a_compaction(load):
+    skill = load("context")
+
+    def call(tokens, window=200_000, **fields):
+        skill.emit("AfterModelCall", input_tokens=tokens, context_window=window, **fields)
+
+    call(159_999)
+    call(190_000, agent_id="a sub-agent")
+    call(190_000, None, model="home-made", provider=None)
+    call(300_000)
+    assert skill.notifications == []
+    for tokens in (170_000, 900, 180_000):
+        call(tokens)
+    assert skill.notifications == ["The context is 85% full: 170,000 of 200,000 tokens."]
+    skill.emit("AfterCompaction")
+    assert skill.open_notifications == []
+    call(170_000)
+    call(170_000, session_id="another")
+    assert len(skill.open_notifications) == 2
+
+
+def test_context_tells_of_the_plan_once_for_all_sessions(load):
+    skill = load("context")
+    for session, percent in enumerate([89, 91, 88, 95, None, 3, 90]):
+        skill.emit("AfterModelCall", session_id=str(session), plan_percent=percent)
+    assert skill.notifications == [f"{used}% of your plan's limit is used." for used in (91, 90)]
+
+
+def test_secret_alarm_says_where_a_key_is_and_never_what(load):
+    skill = load("secret-alarm", ignore=["slack"])
+    shell(skill, "cat a.ini", output="token = hunter2x\nxoxb-" + "1a2B3c4D" * 3)
+    assert skill.notifications == []
+    for _ in range(2):
+        shell(skill, "cat .env", output=f"GH={KEY}")
+    skill.emit("BeforeConversationTurn", session_id="b", prompt=f"Use {KEY}")
+    skill.emit("AfterConversationTurn", session_id="b", prompt=f"Use {KEY}")
+    skill.emit("AfterConversationTurn", session_id="c", response=f"It is {KEY}")
+    shell(skill, f"login {KEY}", session_id="d")
+    assert [text.partition("\n")[0] for text in skill.notifications] == [
+        "A key (github) is in the output of: Bash cat .env",
+        "A key (github) is in your prompt.",
+        "A key (github) is in the agent's answer.",
+        "A key (github) is in the call: Bash login [REDACTED]",
+    ]
 
 
 def test_budget_tells_once_for_each_session_and_day(load):
@@ -144,10 +274,12 @@ def test_budget_says_when_it_counts_too_little(load):
         skill.emit("AfterModelCall", model="refused", status="error", **unknown)
         skill.emit("AfterModelCall", model="home-made", provider=None, cost_usd=None)
         skill.emit("AfterModelCall", model="mute", **unknown)
+        skill.emit("AfterModelCall", model="unknown", provider=None, cost_usd=None)
     assert [text.partition("too little. ")[2] for text in skill.notifications] == [
         "The agent finished a turn, and reported no model calls.",
         "home-made has no price. Add it to [prices] in config.toml.",
         "The agent reported no tokens for a call to mute.",
+        "The agent did not name the model of a call.",
     ]
 
 
@@ -169,17 +301,94 @@ def test_budget_adds_up_projects_that_work_at_once_and_follows_a_lowered_limit(t
     assert records("budget", "notification") == [{"text": text}]
 
 
+TESTS = """mvn clean test
+make -j4 test
+pnpm --filter web test
+./gradlew :app:test
+./gradlew testDebugUnitTest
+gradle build
+./mvnw -q verify
+npx playwright test
+./scripts/test.sh
+bash -x scripts/run_tests.sh --fast
+cd a && uv run pytest -q 2>&1 | tail -20
+.venv/bin/python -m pytest
+CI=1 npm run test:unit
+npm t
+pip install -e . && pytest -k add
+pytest tests/install/test_add.py
+timeout 60 python tests/test_dates.py
+python manage.py test shop
+docker compose exec -T web bundle exec rspec
+bash -lc 'cd "my app" && cargo +nightly test --all'
+(cd web; yarn vitest run)
+if go test ./...; then echo ok; fi
+for v in 3.11 3.12; do tox -e $v; done
+bazel test //...
+node --test
+bin/rails test
+make check
+./ci --quick all""".splitlines()
+NOT_TESTS = """cat pytest.ini
+pip install pytest
+uv add --dev pytest
+npm i -D jest
+git commit -m 'Mend it; make test && pytest pass'
+make tests.o
+cargo check
+mvn package -DskipTests
+./gradlew build -x test
+pytest --version
+test -f a.py && echo test
+if [ -d test ]; then ls tests; fi
+mkdir -p tests
+uv run ruff check tests
+chmod +x scripts/test.sh
+vim tests/test_dates.py
+NODE_ENV=test node app.js
+python app.py  # then pytest
+python -c "import pytest"
+docker pull app:latest
+echo "it's unclosed
+./ci lint""".splitlines()
+
+
 def test_untested_edits_knows_a_test_command_from_a_mention_of_one(load):
+    skill = load("untested-edits", test_commands=["./ci all"])
+    taken_for_tests = []
+    tests = [*TESTS, "cat > a.py <<'END'\nit's\nEND\npytest"]
+    for command in [*tests, *NOT_TESTS, "cat > Makefile <<END\ntest:\n\tpytest\nEND"]:
+        skill.store["s"] = ["a.py"]
+        shell(skill, command, "error", session_id="s")
+        if "s" not in skill.store:
+            taken_for_tests.append(command)
+    assert taken_for_tests == tests
+
+
+def test_untested_edits_warns_once_in_a_project_until_it_sees_a_test(load):
     skill = load("untested-edits")
-    tests = ["cd a && uv run pytest -q", ".venv/bin/python -m pytest", "CI=1 npm run test:unit"]
-    tests += ["pip install -e . && pytest -k add", "pytest tests/install/test_add.py"]
-    others = ["cat pytest.ini", "pip install pytest", "git commit -m 'make test'", "make tests.o"]
-    for command in tests + others:
-        before = len(skill.notifications)
-        skill.emit("AfterFileEdit")
-        shell(skill, command, "error")
-        skill.emit("AfterConversationTurn")
-        assert len(skill.notifications) - before == (command in others), command
+    for tested in (False, True):
+        for _ in range(3):
+            skill.emit("AfterFileEdit")
+            skill.emit("AfterConversationTurn")
+        assert len(skill.notifications) == (4 if tested else 1)
+        shell(skill, "pytest")
+    assert "No test run has been seen in this project" in skill.notifications[0]
+
+
+def test_untested_edits_waits_for_a_sub_agent_but_not_for_ever_for_a_server(load):
+    skill = load("untested-edits")
+    skill.emit("AfterFileEdit")
+    skill.emit("AfterConversationTurn", background_tasks=1)
+    shell(skill, "ls", agent_id="sub")
+    skill.advance(3600)
+    shell(skill, "pytest", agent_id="sub")
+    skill.emit("AfterConversationTurn", origin="agent", background_tasks=0)
+    assert skill.notifications == []
+    skill.emit("AfterFileEdit")
+    skill.emit("AfterConversationTurn", background_tasks=1)
+    skill.advance(600)
+    assert len(skill.notifications) == 1
 
 
 def test_untested_edits_names_the_code_edited_since_the_tests(load):
@@ -207,6 +416,7 @@ def test_handoff_gives_the_agent_the_notes_of_its_project_and_session(home, proj
             events.BeforeConversationTurn(session_id="b", prompt="Something else"),
             events.BeforeConversationTurn(session_id="c", prompt="Far", project=str(tmp_path)),
             events.BeforeCompaction(session_id="a"),
+            events.BeforeConversationTurn(session_id="a", prompt="carry on"),
         ]:
             runtime.emit(event)
         runtime.flush(60)
@@ -215,9 +425,37 @@ def test_handoff_gives_the_agent_the_notes_of_its_project_and_session(home, proj
     (project / "src").mkdir()
     as_the_agent = f"cd src && {shlex.quote(sys.executable)} -m observers {command}"
     first, second = json.loads(subprocess.check_output(as_the_agent, shell=True))
-    assert (first["prompt"], first["files"]) == ("Mend the build", ["src/x.py"])
+    assert (first["earlier_prompts"], first["prompt"]) == (["Mend the build"], "carry on")
+    assert first["files"] == ["src/x.py"]
     assert first["failed"] == {"command": "make", "error": "no rule", "passed_since": True}
     assert second["prompt"] == "Something else"
+
+    (new := tmp_path / "new/.git").mkdir(parents=True)
+    assert cli("state", "handoff", "--here", "--project", new.parent).stdout == "null\n"
+    error = cli("state", "handoff", f"{project}s", code=1).stderr
+    assert (error.count(str(project)), error.endswith(" handoff --here\n")) == (1, True)
+    cli("state", "handoff", "--here", "--clear", code=2)
+    cli("state", "handoff", "--here", "key", code=2)
+
+
+def test_handoff_keeps_the_task_through_many_replies(load):
+    skill = load("handoff")
+    tasks = [f"Now mend part {number} of the build" for number in range(8)]
+    for prompt in [*tasks, *(f"yes, {number}" for number in range(9)), "carry on", "carry on"]:
+        skill.emit("BeforeConversationTurn", prompt=prompt)
+    [[notes]] = skill.store.values()
+    assert (notes["earlier_prompts"], notes["prompt"]) == ([tasks[0], *tasks[3:]], "carry on")
+
+
+def test_handoff_makes_room_in_a_full_store(load):
+    skill = load("handoff")
+    for number in range(19):
+        notes = {"session": "s", "prompt": "x" * 55_000, "updated": f"2001-01-{number + 10}"}
+        skill.store[f"/code/{number}"] = [notes]
+    for letter in "春夏秋冬":
+        skill.emit("BeforeConversationTurn", prompt=letter * 1000)
+    assert ("/code/0" in skill.store, "/code/18" in skill.store) == (False, True)
+    assert skill.store[str(skill.project)][0]["prompt"] == "冬" * 1000
 
 
 @pytest.mark.parametrize("host", ["claude-code", "codex", "gemini-cli"])
@@ -231,7 +469,8 @@ def test_they_work_unchanged_on_each_agents_recordings(load, host):
 
     # Every permission in them was answered within moments.
     assert play("notifier", "*permission*").notifications == []
-    assert play("notifier", "sigkill").notifications == ["The agent crashed."]
+    [crashed] = play("notifier", "sigkill").notifications
+    assert crashed.endswith('" crashed.')
     [untested] = play("untested-edits", "tools", not_code=[".md"]).notifications
     assert untested.startswith("The agent edited a.txt")
     [[notes]] = play("handoff", "tools").store.values()
@@ -257,6 +496,47 @@ def test_the_copies_that_a_release_added_still_work(skill_harness):
     assert untested.startswith("The agent edited a.txt")
     [[notes]] = play("release-2/user-skills/handoff", "tools").store.values()
     assert notes["files"][0] == "/home/user/project/a.txt"
+
+
+def test_they_carry_on_from_the_settings_and_state_of_a_release(skill_harness, load):
+    def upgrade(folder, work, **settings):
+        old = skill_harness(FIXTURES / folder, settings=settings)
+        work(old)
+        new = load(folder.rpartition("/")[2], **settings)
+        for key, value in old.store.items():
+            new.store[key.replace(str(old.project), str(new.project))] = value
+        return new
+
+    def fail(skill):
+        shell(skill, "make", "error")
+
+    skill = upgrade("optional-skills-2/loop-detector", fail, times=2)
+    fail(skill)
+    assert skill.notifications == ["The same call has failed 2 times running: Bash make"]
+
+    def edit(skill):
+        skill.emit("AfterFileEdit", path="/app/a.txt")
+
+    settings = {"test_commands": ["npm run verify"], "not_code": [".md"]}
+    for command, alarms in [("npm run verify:all", 0), ("npm run build", 1)]:
+        skill = upgrade("optional-skills-2/untested-edits", edit, **settings)
+        shell(skill, command)
+        skill.emit("AfterConversationTurn")
+        assert len(skill.notifications) == alarms
+
+    def ask(skill):
+        skill.emit("BeforeConversationTurn", prompt="Mend the build")
+
+    skill = upgrade("release-2/user-skills/handoff", ask)
+    skill.emit("BeforeConversationTurn", prompt="carry on")
+    [[notes]] = skill.store.values()
+    assert notes["earlier_prompts"] == ["Mend the build"]
+
+    settings = {"question_tools": ["Poll"], "wait_seconds": 1, "long_turn_seconds": 5}
+    skill = upgrade("optional-skills-2/notifier", ask, **settings)
+    skill.emit("BeforeToolExecution", tool_name="Poll")
+    skill.advance(1)
+    assert skill.notifications == ["The agent has a question."]
 
 
 def test_they_read_a_call_by_our_fields_and_not_by_its_arguments(load):

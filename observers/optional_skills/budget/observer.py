@@ -21,7 +21,9 @@ def on_after_model_call(event: events.AfterModelCall, skill: SkillContext) -> No
         skill.store["counted"] = [*counted[-200:], event.event_id]
         add(usd, f"session {event.session_id}", "This session", "session_usd", skill)
         add(usd, f"day {today}", "Today", "day_usd", skill)
-        if event.cost_usd is None and (event.input_tokens or event.output_tokens):
+        if event.cost_usd is None and event.model == "unknown" and event.status == "ok":
+            tell_of_gap("The agent did not name the model of a call.", skill)
+        elif event.cost_usd is None and (event.input_tokens or event.output_tokens):
             tell_of_gap(f"{event.model} has no price. Add it to [prices] in config.toml.", skill)
         elif event.cost_usd is None and event.status == "ok":
             tell_of_gap(f"The agent reported no tokens for a call to {event.model}.", skill)

@@ -1,44 +1,124 @@
 # /// script
 # [tool.observers.settings]
-# test_commands = [
-#     "pytest", "unittest", "tox", "nox", "jest", "vitest", "mocha", "rspec", "phpunit", "ctest",
-#     "make test", "make check", "just test", "go test", "cargo test", "cargo nextest",
-#     "npm test", "npm run test", "pnpm test", "pnpm run test", "yarn test", "bun test",
-#     "deno test", "node --test", "dotnet test", "mvn test", "mvn verify", "gradle test",
-#     "gradlew test", "mix test", "swift test", "rails test", "manage.py test",
-# ]
+# test_commands = []
 # not_code = [".md", ".rst", ".txt", ".json", ".yml", ".yaml", ".toml", ".lock", ".csv", ".svg", ""]
 # ///
-"""Tells you when a turn edited code and ran no test command afterwards."""
+"""Tells you when the agent has edited code and run no tests afterwards."""
 
 import re
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 
 from observers import SkillContext, events
 
-#: Programs that name a test command without running it, as in `pip install pytest`.
-MENTION = re.compile(r"\s*(cat|echo|printf|grep|rg|ls|which|git)\s|.* (install|add) ")
+DAY = 86_400
+#: A task that is still in the background after this much silence is taken for a server.
+SERVER_SECONDS = 600
+#: By session: how to cancel the wait for its background tasks.
+timers: dict[str, Callable[[], object]] = {}
 
 
-def on_after_file_edit(event: events.AfterFileEdit, skill: SkillContext) -> None:
-    file, names = PurePath(event.path), skill.store.get(str(event.session_id), [])
-    if file.name and file.name not in names and file.suffix not in skill.settings["not_code"]:
-        skill.store.set(str(event.session_id), [*names, file.name], keep=86_400)
+def observe(event: events.Event, skill: SkillContext) -> None:
+    session, project = str(event.session_id), str(event.project)
+    if session in timers:
+        timers.pop(session)()
+    match event:
+        case events.AfterFileEdit():
+            file, names = PurePath(event.path), skill.store.get(session, [])
+            if file.name not in names and file.suffix not in skill.settings["not_code"]:
+                skill.store.set(session, [*names, file.name], keep=DAY)
+        case events.AfterToolExecution(command=str(command)) if event.status != "denied":
+            if runs_tests(command, skill.settings["test_commands"]):
+                skill.store.pop(session, None)
+                skill.store.set(project, "has tests", keep=365 * DAY)
+        case events.AfterConversationTurn(status="interrupted" | "error"):
+            pass  # The agent had no chance to test. Its next turn has.
+        case events.AfterConversationTurn(background_tasks=0 | None):
+            warn(session, project, skill)
+        case events.AfterConversationTurn() if session in skill.store:
+            timer = skill.later(SERVER_SECONDS, lambda: warn(session, project, skill))
+            timers[session] = timer.cancel
 
 
-def on_after_tool_execution(event: events.AfterToolExecution, skill: SkillContext) -> None:
-    if event.command and event.status != "denied" and runs_tests(event.command, skill):
-        skill.store.pop(str(event.session_id), None)
+def warn(session: str, project: str, skill: SkillContext) -> None:
+    names = skill.store.pop(session, [])
+    if not names or skill.store.get(project) == "warned":
+        return
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    text = f"The agent edited {', '.join(names[:5])}{more}, and ran no tests afterwards."
+    if project not in skill.store:
+        skill.store.set(project, "warned", keep=365 * DAY)
+        text += " No test run has been seen in this project. Until one is, this is not repeated."
+    skill.notify(text, key=session)
 
 
-def on_after_conversation_turn(event: events.AfterConversationTurn, skill: SkillContext) -> None:
-    names = skill.store.pop(str(event.session_id), [])
-    if names and event.status != "interrupted":
-        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-        skill.notify(f"The agent edited {', '.join(names[:5])}{more}, and ran no tests afterwards.")
+# The rest decides whether a command line runs tests.
+
+RUNNER = re.compile(
+    r"py\.?test|unittest|doctest|tox|nox|behave|jest|vitest|mocha|ava|karma|jasmine|cypress|rspec"
+    r"|cucumber|phpunit|pest|ctest|nextest|gotestsum|ginkgo|bats|prove|busted|tape?|uvu"
+)
+#: As in `test`, `test:unit`, `:app:test`, `unit-tests`, `testDebug`, `jvmTest` and `node --test`.
+TASK = re.compile(r"([\w:-]*[:_-])?tests?([:_-][\w:-]*|[A-Z]\w*)?|[\w:]+Test|e2e")
+#: As in `test.sh`, `run_tests.py`, `runtests` and `dates.test.js`.
+SCRIPT = re.compile(r"(.*[._-]|run)?(tests?|spec)([._-].*)?")
+INTERPRETER = re.compile(r"python[\d.]*|(ba|z)?sh|node|tsx|ruby|perl|php|run|exec")
+#: The other tasks with which a program runs tests.
+ALSO = {"make": "check", "just": "check", "npm": "t", "mvn": "verify package install"}
+ALSO |= {"mvnw": ALSO["mvn"], "gradle": "check build", "gradlew": "check build"}
+#: After one of these words, a test is only named, as in `pip install pytest` or `ls test`.
+MENTION = re.compile(
+    r"cat|head|tail|less|wc|sed|awk|tee|diff|echo|printf|e?grep|rg|find|fd|ls|tree|cd|pushd|mkdir"
+    r"|rm|rmdir|cp|mv|touch|chmod|which|type|command|pkill|pgrep|git|gh|for|import|from|\[+|pip3?"
+    r"|(un)?install|i|add|remove|ruff|mypy|pyright|black|flake8|pylint|eslint|prettier|biome"
+    r"|oxlint|rubocop"
+)
+NOT_RUN = re.compile(r"--(help|version|collect-only|no-run|dry-run)|-DskipTests(=true)?")
+#: What stands before a command's program.
+PREFIX = re.compile(r"\w+=.*|if|then|else|do|while|until|!|\{|time|env|sudo|timeout|\d+[sm]?")
+HEREDOC = re.compile(r"""(?ms)(?<!<)<<-? ?['"]?([A-Za-z_]\w*)['"]?([^\n]*)\n.*?(^\t*\1$|\Z)""")
+TOKEN = re.compile(r"""(?s)#[^\n]*|[;&|()\n]|(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|()])+""")
 
 
-def runs_tests(command: str, skill: SkillContext) -> bool:
-    known = "|".join(map(re.escape, skill.settings["test_commands"]))
-    parts = [part for part in re.split(r"[;&|\n]", command) if not MENTION.match(part)]
-    return any(re.search(rf"(?<![\w.-])({known})(?![\w./-])", part) for part in parts)
+def runs_tests(line: str, phrases: list[str]) -> bool:
+    return any(is_test(words[:50], phrases) for words in commands(line) if words)
+
+
+def commands(line: str) -> Iterator[list[str]]:
+    """Yield the words of each command in a shell line, from its program on."""
+    words: list[str] = []
+    for token in TOKEN.findall(HEREDOC.sub(r"\2", line).replace("\\\n", " ") + "\n"):
+        if token in ";&|()\n":
+            yield words
+            words = []
+        elif not token.startswith("#") and (words or not PREFIX.fullmatch(token)):
+            words.append(token.strip("'\"")[:1000])
+
+
+def is_test(words: list[str], phrases: list[str]) -> bool:
+    names = [word.rpartition("/")[2] for word in words]
+    if words[0] == "test" or any(map(NOT_RUN.fullmatch, words)):
+        return False
+    if names[0].startswith("gradle") and "-x test" in " ".join(words):
+        return False
+    for index, (word, name) in enumerate(zip(words, names, strict=True)):
+        if any(begins_with(names[index:], phrase) for phrase in phrases):
+            return True
+        if " " in word and names[index - 1] in ("-c", "-lc"):
+            return runs_tests(word, phrases)
+        if RUNNER.fullmatch(name) or TASK.fullmatch(word):
+            return True
+        if word in ALSO.get(names[0], "").split():
+            return True
+        if SCRIPT.fullmatch(name) and (not index or any(map(INTERPRETER.fullmatch, names[:index]))):
+            return True
+        if MENTION.fullmatch(name):
+            return False
+    return False
+
+
+def begins_with(names: list[str], phrase: str) -> bool:
+    """Say whether a command has the phrase's program, and its other words anywhere."""
+    wanted = [word.rpartition("/")[2] for word in phrase.split()]
+    parts = {part for name in names for part in (name, name.partition(":")[0])}
+    return wanted[:1] == names[:1] and parts.issuperset(wanted)
