@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from datetime import datetime
 from importlib import resources
 from typing import Any
 
@@ -9,17 +10,24 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from observers.hosts import resume_command
+from observers.journal.database import opened
 from observers.journal.reader import Query
+from observers.journal.starts import folder_of
 from observers.paths import Project
 from observers.report import formats, tables
+from observers.report.page_links import Links
 from observers.report.page_tables import page_tables
 from observers.report.page_text import readable
 from observers.report.page_time import zones
 from observers.report.summary import read_summary
 from observers.report.timeline import Timeline
 
-_STYLES = ("page.css", "tables.css", "waterfall.css")
-_SCRIPTS = ("model", "details", "overview", "waterfall", "charts", "tables", "main")
+_STYLES = ("page.css", "tables.css", "waterfall.css", "details.css")
+_SCRIPTS = (
+    *("model", "filters", "conversation", "details", "overview", "waterfall", "charts"),
+    *("tables", "sessions", "address", "theme", "main"),
+)
 _BARS = 6
 #: Each part of the turns' time: its label, and the CSS class of its colour.
 _PARTS = {
@@ -38,13 +46,15 @@ def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
     timeline.days.add_pruned(here, query)
     if timeline.added > timeline.kept:
         summary["warnings"].append(
-            f"The timeline shows the latest {timeline.kept:,} of {timeline.added:,} rows; the "
-            "figures cover them all. Choose a part with --session or --since."
+            f"The timeline shows the latest {timeline.kept:,} of {timeline.added:,} rows, and "
+            "only turns before those. The figures cover them all. Choose a part with --session "
+            "or --since."
         )
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    rows, time = timeline.rows(summary["sessions"]), summary["totals"]["time"]
+    rows = timeline.rows(summary, _resume_commands(here, summary["sessions"]))
+    links, time = Links(rows), summary["totals"]["time"]
     offsets, zone = zones(t for row in rows for t in (row.start, row.start + (row.duration or 0)))
-    stamps = (row.stamp for row in rows if row.stamp and row.session)
+    days, year = timeline.days.by_session(), datetime.now().astimezone().year
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -61,19 +71,27 @@ def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
         summary=summary,
         only=summary["sessions"][0] if len(summary["sessions"]) == 1 else None,
         zone=zone,
-        tables=page_tables(summary, rows),
+        tables=page_tables(summary, links),
+        link=links.to_filter,
         parts=[(*_PARTS[part], time[part]) for part in _PARTS if time[part]],
         days=timeline.days.rows(),
-        first_day=formats.local_time(min(stamps, default="9999-12-31"))[:10],
         tools=[tool for tool in summary["tools"] if tool["timed"]][:_BARS],
         models=summary["usage"][:_BARS],
         style=Markup("\n".join(map(_asset, _STYLES))),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=_json(rows),
-        offsets=_json(offsets),
+        data=_json({"rows": rows, "offsets": offsets, "days": days, "year": year}),
     )
     return page, summary
+
+
+def _resume_commands(here: Project, sessions: list[dict[str, Any]]) -> dict[str, str | None]:
+    hosts = {session["session_id"]: session["host"] for session in sessions}
+    with opened(here.folders.journal_file) as connection:
+        return {
+            name: resume_command(host, name, folder_of(connection, name) if connection else None)
+            for name, host in hosts.items()
+        }
 
 
 def _json(value: object) -> Markup:

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import urlencode
 
-from observers.report import timeline
 from observers.report.formats import NumberCell, TimeCell, duration_cell
-from observers.report.tables import Row, Summary, Table, View, tables
+from observers.report.page_links import Links, link_to
+from observers.report.tables import Summary, Table, View, tables
+from observers.report.timeline import TimelineRow
 
 #: A column with no longer text than this is never truncated.
 _SHORT = 12
+#: The columns of names, which wrap where other text would be truncated.
+_NAMES = ("Model", "Tool", "Skill", "Observer", "Agent")
 
-#: For a table whose rows add up many of the timeline's: the filters that show those. The row's
-#: first cell takes the place of `{}`.
+#: For a table whose rows add up many of the timeline's: the filter that shows those. Its value
+#: is the row's first cell.
 _FILTERS = {
-    "Skills, and the turns that used them": {"event": "SkillInvoked", "text": '"name={}"'},
-    "Observers": {"skill": "{}"},
-    "Time by tool": {"text": '"tool_name={}"'},
-    "Tokens and cost": {"text": '"model={}"'},
-    "Permissions": {"text": '"tool_name={}" Permission'},
+    "Skills, and the turns that used them": "used",
+    "Observers": "skill",
+    "Time by tool": "tool",
+    "Tokens and cost": "model",
+    "Permissions": "permission",
 }
 _ACTIVITIES = {
     "Turns": "AfterConversationTurn",
@@ -43,7 +45,7 @@ _SUMS = {"Tokens and cost": "Total", "Where the time went": "All turns"}
 
 class Column(NamedTuple):
     name: str
-    #: `figure`, `short`, or `text`. Only `text` may be truncated.
+    #: `figure`, `short`, `name` or `text`. Only `text` may be truncated.
     kind: str
 
 
@@ -54,6 +56,9 @@ class Line(NamedTuple):
     link: str | None
     #: Whether it is the total, which stays last when the table is sorted.
     is_sum: bool
+    #: The indexes of the cells that are paths, which are truncated at the start.
+    paths: Sequence[int]
+    session: str | None
 
 
 class PageTable(NamedTuple):
@@ -64,16 +69,16 @@ class PageTable(NamedTuple):
     note: str
 
 
-def page_tables(summary: Summary, rows: list[timeline.TimelineRow]) -> list[PageTable]:
-    """Return the tables of the text report, whole, with links to `rows`."""
-    links = _Links(summary, rows)
-    whole = tables(summary, everything=True)
-    return [_build(_sessions(t, summary) if t.title == "Sessions" else t, links) for t in whole]
+def page_tables(summary: Summary, links: Links) -> list[PageTable]:
+    """Return the tables of the text report, whole, with links into the timeline."""
+    whole = tables(summary)
+    arranged = (_sessions(t, summary) if t.title == "Sessions" else t for t in whole)
+    return [_build(_without_empty_columns(table), summary, links) for table in arranged]
 
 
 def _sessions(table: Table, summary: Summary) -> Table:
     """Rearrange the sessions for the page: latest first, prompt first, and with waiting time."""
-    view, rows = View(summary, everything=False), []
+    view, rows = View(summary), []
     for row, session in zip(table.rows, table.about, strict=True):
         cells, waited = dict(zip(table.head, row, strict=True)), session["waiting_ms"]
         cells["Prompt"] = cells["Prompt"] or "(no prompt)"
@@ -85,65 +90,70 @@ def _sessions(table: Table, summary: Summary) -> Table:
     return table._replace(head=_SESSIONS, rows=rows[::-1], about=table.about[::-1])
 
 
+def _without_empty_columns(table: Table) -> Table:
+    kept = [n for n, name in enumerate(table.head) if name in _LINKED or _is_filled(table, n)]
+    rows = [[row[n] for n in kept] for row in table.rows]
+    return table._replace(head=[table.head[n] for n in kept], rows=rows)
+
+
+def _is_filled(table: Table, n: int) -> bool:
+    return n == 0 or any(row[n] for row in table.rows)
+
+
 def _column(table: Table, n: int) -> Column:
     cells = [row[n] for row in table.rows]
     if any(isinstance(cell, TimeCell) for cell in cells):
         kind = "short"
     elif any(isinstance(cell, NumberCell) for cell in cells):
         kind = "figure"
+    elif all(len(cell) <= _SHORT for cell in cells):
+        kind = "short"
     else:
-        kind = "short" if n and all(len(cell) <= _SHORT for cell in cells) else "text"
+        kind = "name" if table.head[n] in _NAMES else "text"
     return Column(table.head[n], kind)
 
 
-def _build(table: Table, links: "_Links") -> PageTable:
-    columns = [_column(table, n) for n in range(len(table.head))]
-    linked = next((table.head.index(name) for name in _LINKED if name in table.head), 0)
+def _build(table: Table, summary: Summary, links: Links) -> PageTable:
+    head = table.head
+    linked = next((head.index(name) for name in _LINKED if name in head), 0)
     lines = []
     for n, row in enumerate(table.rows):
+        cells, paths = list(row), [head.index(name) for name in table.paths if name in head]
         is_sum = 0 < n == len(table.rows) - 1 and row[linked] == _SUMS.get(table.title)
-        link = None if is_sum else links.of(table, n)
+        about = table.about[n] if n < len(table.about) else None
+        target = links.row_of(about) if about else None
+        if target and "Target" in head:
+            _show_target(target, cells, paths, head.index("Target"))
+        link = link_to(target) if target else None if is_sum else _filter(table, n, summary, links)
         values = [cell.value if isinstance(cell, NumberCell) else None for cell in row]
-        lines.append(Line(row, values, link, is_sum))
+        session = about["session_id"] if about and table.title == "Sessions" else None
+        lines.append(Line(cells, values, link, is_sum, paths, session))
+    columns = [_column(table, n) for n in range(len(head))]
     return PageTable(table.title, columns, lines, linked, table.note)
 
 
-class _Links:
-    def __init__(self, summary: Summary, rows: list[timeline.TimelineRow]) -> None:
-        self._files = summary["files"]
-        self._offered = {name for row in rows for name in (*row.events, *row.skills)}
-        self._numbers: dict[object, int] = {}
-        for number, row in enumerate(rows):
-            keys: list[object] = [*row.ids, (row.kind, row.session, row.stamp)]
-            self._numbers.update(dict.fromkeys(keys, number))
-            if row.details.get("record") == "notification":
-                self._numbers[row.session, row.stamp, row.details["skill"]] = number
-            elif row.name == "PermissionResolved":
-                self._numbers[row.session, row.stamp, None] = number
-
-    def of(self, table: Table, n: int) -> str | None:
-        """Return the link from a table's row into the timeline, if the timeline has the target."""
-        first = table.rows[n][0]
-        if table.about:
-            number = self._numbers.get(_key(table.title, table.about[n]))
-            return None if number is None else f"#at={number}"
-        if table.title == "Files changed":
-            filters = {"event": "AfterFileEdit", "text": f'"path={self._files[n]["path"]}"'}
-        elif table.title == "Activity" and first in _ACTIVITIES:
-            filters = {"event": _ACTIVITIES[first]}
-        elif table.title in _FILTERS and not table.rows[n][2].startswith("never"):
-            filters = {key: form.format(first) for key, form in _FILTERS[table.title].items()}
-        else:
-            return None
-        chosen = {filters[key] for key in ("event", "skill") if key in filters}
-        return f"#{urlencode(filters)}" if chosen <= self._offered else None
+def _show_target(call: TimelineRow, cells: list[str], paths: list[int], n: int) -> None:
+    """Word a call's target as the timeline does: a path is whole, and nothing is JSON."""
+    cells[n] = call.target
+    if call.target_is_path:
+        paths.append(n)
 
 
-def _key(title: str, about: Row) -> object:
-    if event_id := about.get("event_id") or about.get("chain_id"):
-        return event_id
-    if title in ("Notifications", "Latest decisions"):
-        return about["session_id"], about["timestamp"], about.get("skill")
-    if "timestamp" in about:
-        return "turn", about["session_id"], about["timestamp"]
-    return "session", about["session_id"], ""
+def _filter(table: Table, n: int, summary: Summary, links: Links) -> str | None:
+    """Return the link to the timeline's rows that a table's row adds up."""
+    first = table.rows[n][0]
+    if table.title == "Files changed":
+        return links.to_filter(file=summary["files"][n]["path"])
+    if table.title == "Edits outside the project":
+        edited = summary["outside_edits"][n]
+        return links.to_filter(file=edited["path"], project=edited["project"])
+    if table.title == "Projects":
+        return links.to_filter(project=summary["projects"][n]["project"])
+    if table.title == "Permission requests by command":
+        group = summary["permissions"]["commands"][n]
+        return links.to_filter(request=group["command"] or "".join(group["tools"]))
+    if table.title == "Activity":
+        return links.to_filter(event=_ACTIVITIES.get(first))
+    if table.title in _FILTERS:
+        return links.to_filter(**{_FILTERS[table.title]: "" if first == "-" else first})
+    return None

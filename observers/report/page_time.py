@@ -10,26 +10,26 @@ from observers.events import AfterConversationTurn, AfterModelCall, Event
 from observers.journal.reader import Query, pruned_usage
 from observers.paths import Project
 from observers.prices import Prices, Spending, tokens_of
-from observers.report.formats import iso, local_time
+from observers.report.formats import cost, iso, local_time
 
 # A UTC offset changes only on a quarter of an hour.
 _QUARTER_MS = 900_000
 
 
 class Days:
-    """The cost of each day's model calls."""
+    """The cost of each day's model calls, by session."""
 
     def __init__(self) -> None:
-        self._days: defaultdict[str, Spending] = defaultdict(Spending)
+        self._days: defaultdict[str, dict[str | None, Spending]] = defaultdict(dict)
 
-    def add(self, end: Event | None, cost: float | None = None) -> None:
+    def add(self, end: Event | None, usd: float | None = None) -> None:
         """Add the end of a span. A turn may say that more was used than its calls show."""
         if isinstance(end, AfterModelCall):
-            day = self._day(end)
-            day.add(tokens_of(end), cost)
-            day.partial |= end.partial
+            spent = self._spending(end)
+            spent.add(tokens_of(end), usd)
+            spent.partial |= end.partial
         elif isinstance(end, AfterConversationTurn) and end.partial:
-            self._day(end).partial = True
+            self._spending(end).partial = True
 
     def add_pruned(self, here: Project, query: Query) -> None:
         """Add the usage of pruned entries, as the report's total does."""
@@ -39,11 +39,24 @@ class Days:
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a row for each day, the latest first."""
-        days = sorted(self._days.items(), reverse=True)
-        return [{"day": day, **spent.to_dict()} for day, spent in days]
+        rows = []
+        for day, sessions in sorted(self._days.items(), reverse=True):
+            total = Spending()
+            for spent in sessions.values():
+                total.merge(spent)
+            rows.append({"day": day, **total.to_dict()})
+        return rows
 
-    def _day(self, event: Event) -> Spending:
-        return self._days[local_time(iso(event.timestamp))[:10]]
+    def by_session(self) -> dict[str, list[tuple[str | None, str, float | None]]]:
+        """Return each day's sessions, with what they cost on that day as text and as a number."""
+        return {
+            day: [(name, cost(spent.to_dict()), spent.known_cost) for name, spent in of_day.items()]
+            for day, of_day in self._days.items()
+        }
+
+    def _spending(self, event: Event) -> Spending:
+        day = local_time(iso(event.timestamp))[:10]
+        return self._days[day].setdefault(event.session_id, Spending())
 
 
 def zones(times: Iterable[float]) -> tuple[list[tuple[float, float]], str]:

@@ -9,30 +9,35 @@ import msgspec
 
 from observers import events as e
 from observers.events import Event
-from observers.events.meaning import longest_outcome_text, target_of
+from observers.events.meaning import longest_outcome_text
 from observers.events.taxonomy import CONTENT_FIELDS
 from observers.journal.entries import Record
 from observers.journal.reader import labels_in
 from observers.report import formats
-from observers.report.formats import brief, iso
+from observers.report.formats import iso
+from observers.report.page_notes import describe_event, describe_span, describe_target, one_line
 from observers.report.page_text import readable, readable_json
 from observers.report.page_time import Days
-from observers.report.permissions import verdict_of
+from observers.report.permissions import group_of, verdict_of
+from observers.report.turns import cost_of
 from observers.spans import Span
 from observers.spans.tree import SPAN_EVENTS
+from observers.util.text import printable
 from observers.util.values import cut
 
 #: Of a larger selection the page shows the latest rows, so that a browser can still open it.
 MAX_ROWS = 50_000
+#: How many turns it keeps of the rows before those, for their prompts and answers.
+MAX_OLDER_TURNS = 10_000
 MAX_CHARS = 4000
 MAX_ITEMS = 100
 _CUT_HINT = "; `observers log --json` prints them"
 
-# The fields that sum up an event which is not part of a span.
-_NOTE_FIELDS = ("tool_name", "name", "model", "decision", "quality_score", "error", "reason")
 # This skill watches unloads only to end its chains, which is nothing that the agent did.
 _HOUSEKEEPING = "\nsystem:error-chains\n"
 _LONG_FIELDS = CONTENT_FIELDS | {"data", "tools", "tags", "reason"}
+#: These stay whole, so that the filter finds all that `observers search` does.
+_SEARCHED = {"turn": {"prompt", "response"}, "tool": {"command"}}
 
 
 class TimelineRow(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -43,6 +48,9 @@ class TimelineRow(msgspec.Struct, kw_only=True, omit_defaults=True):
     name: str
     start: float
     note: str = ""
+    #: The command, file or address that it acts on.
+    target: str = ""
+    target_is_path: bool = False
     duration: float | None = None
     status: str = "ok"
     cost: float | None = None
@@ -54,7 +62,10 @@ class TimelineRow(msgspec.Struct, kw_only=True, omit_defaults=True):
     events: list[str] = []
     #: The ids of `events`, in the same order.
     ids: list[str] = []
+    record_id: str = ""
     skills: list[str] = []
+    #: The rows of tables that count it, such as `{"tool": "Bash"}`. Their links filter by these.
+    groups: dict[str, str] = {}
     details: dict[str, Any] = {}
 
 
@@ -62,6 +73,7 @@ class Timeline:
     def __init__(self) -> None:
         #: Each row, with the span that it shows or that its event happened in.
         self._rows: deque[tuple[TimelineRow, Span | None]] = deque(maxlen=MAX_ROWS)
+        self._older_turns: deque[tuple[TimelineRow, Span | None]] = deque(maxlen=MAX_OLDER_TURNS)
         self.added = 0
         self.days = Days()
 
@@ -80,11 +92,14 @@ class Timeline:
         # A host's duration leaves out the wait for permission, which came before the work.
         start = _ms(parts[0]) if took is None else _ms(last) - took
         start = max(start, _ms(span.start)) if span.start else start
-        name, note = _describe(span.kind, details)
+        name, note = describe_span(span.kind, details)
+        target, is_path = describe_target(last if getattr(last, "arguments", None) else parts[0])
         row = TimelineRow(
             kind=span.kind,
             name=name,
-            note=_one_line(note),
+            note=note,
+            target=target,
+            target_is_path=is_path,
             start=round(start, 3),
             duration=None if took is None else round(took, 3),
             status=span.status,
@@ -92,6 +107,7 @@ class Timeline:
             stamp=iso(span.first.timestamp),
             events=[type(part).__name__ for part in parts],
             ids=[part.event_id for part in parts],
+            groups=_groups(last),
             details=details,
         )
         self._add(row, span.note, last.session_id, span)
@@ -102,17 +118,19 @@ class Timeline:
             span.note = (span.note or "") + skills
         elif not (isinstance(event, e.BeforeSkillUnload) and skills == _HOUSEKEEPING):
             details, name = _fields(event), type(event).__name__
-            note = " · ".join(str(details[key]) for key in _NOTE_FIELDS if key in details)
-            note = event.path if isinstance(event, e.AfterFileEdit) else note
+            target, is_path = describe_target(event)
             row = TimelineRow(
                 kind="event",
                 name=name,
-                note=_one_line(note),
+                note=describe_event(event, details),
+                target=target,
+                target_is_path=is_path,
                 start=_ms(event),
                 status=_status(event),
                 stamp=details["timestamp"],
                 events=[name],
                 ids=[event.event_id],
+                groups=_groups(event),
                 details=details,
             )
             self._add(row, skills, event.session_id, span)
@@ -124,7 +142,8 @@ class Timeline:
         row = TimelineRow(
             kind="record",
             name=f"{record.skill}: {record.kind}",
-            note=_one_line(" ".join(pairs)),
+            note=one_line(" ".join(pairs)),
+            record_id=record.record_id,
             stamp=iso(record.timestamp),
             start=_ms(record),
             status="error" if record.kind in ("failure", "dropped") else "ok",
@@ -132,17 +151,21 @@ class Timeline:
         )
         self._add(row, skills, record.session_id, turn)
 
-    def rows(self, totals: list[dict[str, Any]]) -> list[TimelineRow]:
+    def rows(self, summary: dict[str, Any], resume: dict[str, str | None]) -> list[TimelineRow]:
         """Return the rows in the order of the tree: each one, then what it holds, by time.
 
-        `totals` are the summary's sessions.
+        `resume` has the command that resumes each of the summary's sessions.
         """
-        of_span = {span: row for row, span in self._rows if row.kind == (span and span.kind)}
-        of_event = {(row.session, name): span for row, span in self._rows for name in row.ids}
-        known = {session["session_id"]: _session(session) for session in totals}
+        kept = [*self._older_turns, *self._rows]
+        of_span = {span: row for row, span in kept if row.kind == (span and span.kind)}
+        of_event = {(row.session, name): span for row, span in kept for name in row.ids}
+        known = {s["session_id"]: _session(s, resume[s["session_id"]]) for s in summary["sessions"]}
+        for project in summary["projects"]:
+            for name in project["session_ids"]:
+                known[name].groups = {"project": readable(project["project"] or "")}
         sessions: dict[str | None, TimelineRow] = {}
         children: defaultdict[int, list[TimelineRow]] = defaultdict(list)
-        for row, span in sorted(self._rows, key=lambda item: item[0].start):
+        for row, span in sorted(kept, key=lambda item: item[0].start):
             if row.session not in sessions:
                 name = readable(row.session or "No session")
                 bare = TimelineRow(kind="session", name=name, start=row.start, session=row.session)
@@ -154,6 +177,8 @@ class Timeline:
                     row.start = min(row.start, session.start + session.duration)
             elif span and row.events == ["PermissionRequested"]:
                 _show_wait(row, span)
+            elif span and row.kind == "turn":
+                _show_cost(row, span)
             lineage = map(of_span.get, span.lineage()) if span else ()
             ancestors = (ancestor for ancestor in lineage if ancestor and ancestor is not row)
             children[id(next(ancestors, session))].append(row)
@@ -162,23 +187,26 @@ class Timeline:
     def _add(self, row: TimelineRow, skills: str, session: str | None, span: Span | None) -> None:
         row.session, row.name = session, readable(row.name)
         row.skills = sorted(set(filter(None, labels_in(skills))))
-        for name in row.details.keys() & _LONG_FIELDS:
+        for name in (row.details.keys() & _LONG_FIELDS).difference(_SEARCHED.get(row.kind, ())):
             row.details[name] = cut(row.details[name], MAX_CHARS, MAX_ITEMS, _CUT_HINT)
         row.details = readable_json(row.details)
+        if len(self._rows) == MAX_ROWS and self._rows[0][0].kind == "turn":
+            self._older_turns.append(self._rows[0])
         self._rows.append((row, span))
         self.added += 1
 
 
-def _session(totals: dict[str, Any]) -> TimelineRow:
+def _session(totals: dict[str, Any], resume: str | None) -> TimelineRow:
     cost = formats.cost(totals) if totals["model_calls"] or totals["input_tokens"] else None
     where = totals["project"] and formats.project_label(totals["project"], totals["branch"])
-    keys = ("prompt", "host", "project", "branch", "session_id", "turns", "tool_calls")
+    keys = ("host", "project", "branch", "session_id", "turns", "tool_calls")
     details = {key: totals[key] for key in keys} | {"cost": cost}
     details["waiting"] = totals["waiting_ms"] and formats.duration(totals["waiting_ms"])
+    details["resume"] = resume and printable(resume)  # Escaped first, so that nothing is dropped.
     return TimelineRow(
         kind="session",
-        name=_one_line(totals["prompt"]) or readable(totals["session_id"]),
-        note=_one_line(" · ".join(filter(None, (totals["host"], where, cost)))),
+        name=one_line(totals["prompt"]) or readable(totals["session_id"]),
+        note=one_line(" · ".join(filter(None, (totals["host"], where, cost)))),
         start=round(datetime.fromisoformat(totals["first"]).timestamp() * 1000, 3),
         duration=totals["duration_ms"],
         session=totals["session_id"],
@@ -200,8 +228,10 @@ def _show_wait(request: TimelineRow, span: Span) -> None:
         request.kind, request.name, request.duration = "wait", "Waiting for you", round(took, 3)
 
 
-def _one_line(text: object) -> str:
-    return brief(readable(str(text or "")[:2000]), 200)
+def _show_cost(turn: TimelineRow, span: Span) -> None:
+    """Give a prompt's turn its cost, which includes the turns that the agent then gave itself."""
+    if span.figures and span.figures.known_cost_usd is not None and span.first.origin == "user":
+        turn.details["cost"] = formats.cost(cost_of([span.figures]))
 
 
 def _flatten(
@@ -217,18 +247,22 @@ def _flatten(
         yield row
 
 
-def _describe(kind: str, fields: dict[str, Any]) -> tuple[str, object]:
-    if kind == "tool":
-        call = fields.get("arguments", {}), fields.get("command"), fields.get("paths", ())
-        return fields.get("tool_name", ""), target_of(*call)
-    if kind == "model":
-        tokens = ((fields.get(f"{way}put_tokens"), way) for way in ("in", "out"))
-        return fields.get("model", ""), ", ".join(f"{n:,} {way}" for n, way in tokens if n)
-    if kind == "compaction":
-        sizes = (f"{fields[key]:,}" for key in ("tokens_before", "tokens_after") if key in fields)
-        return "Compaction", f"{fields.get('trigger', '')} {' to '.join(sizes)}"
-    name = "Agent's turn" if fields.get("origin") == "agent" else "Turn"
-    return fields.get("name", name), fields.get("prompt")
+def _groups(event: Event) -> dict[str, str]:
+    match event:
+        case e.BeforeToolExecution() | e.AfterToolExecution() | e.ToolError():
+            groups = {"tool": event.tool_name}
+        case e.AfterModelCall():
+            groups = {"model": event.model}
+        case e.AfterFileEdit():
+            groups = {"file": event.path}
+        case e.SkillInvoked():
+            groups = {"used": event.name}
+        case e.PermissionRequested(asks="permission") | e.PermissionResolved(asks="permission"):
+            command, tool = group_of(event)
+            groups = {"permission": event.tool_name or "", "request": command or tool or ""}
+        case _:
+            groups = {}
+    return {name: readable(value) for name, value in groups.items()}
 
 
 def _status(event: Event) -> str:

@@ -49,3 +49,15 @@ def show(browser, project):
 
 def names(page, rows=".row"):
     return page.locator(f"{rows} .name")
+
+
+def table(page, title):
+    return page.get_by_role("table", name=title, exact=True)
+
+
+def column(page, title, name):
+    return table(page, title).locator(f'td[data-name="{name}"]')
+
+
+def chosen(page):
+    return page.locator(".row[aria-selected=true]")

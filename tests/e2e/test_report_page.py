@@ -95,9 +95,9 @@ def test_the_keyboard_alone_is_enough(page):
             page.keyboard.press(key)
 
     chosen = page.locator(".row[aria-selected=true]")
-    press("/", *["Tab"] * 5)
+    press("/", *["Tab"] * 6)
     expect(page.get_by_role("tree")).to_be_focused()
-    press("ArrowDown", "ArrowDown", "ArrowDown", "ArrowLeft")
+    press("ArrowDown", "ArrowDown", "ArrowLeft")
     expect(chosen).to_have_attribute("aria-expanded", "false")
     expect(page.locator(".row", has_text="Explore")).to_have_count(0)
     press("ArrowRight", "ArrowRight", "ArrowDown", "Enter")
@@ -109,6 +109,29 @@ def test_the_keyboard_alone_is_enough(page):
     assert active == chosen.get_attribute("id")
     press("/", *"mypy", "Enter", "End")
     expect(chosen).to_contain_text("mypy shop")
+
+
+def test_escape_leaves_a_box_that_scrolls(show):
+    events = [
+        event for n in range(20) for event in call("Bash", n, session=f"s{n}", result="x\n" * 99)
+    ]
+    page = show(events)
+    page.locator(".row.tool").first.click()
+    page.keyboard.press("Enter")
+    page.locator('dd[data-name="result"]').focus()
+    expect(page.locator('dd[data-name="result"]')).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("tree")).to_be_focused()
+
+    box = page.locator("#leading .scroll")
+    page.evaluate("scrollTo(0, 0)")
+    box.get_by_role("link").first.focus()
+    page.keyboard.press("Escape")
+    page.keyboard.press("ArrowDown")
+    page.wait_for_function("() => scrollY > 0")
+    assert box.evaluate("box => box.scrollTop") == 0
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Collapse turns")).to_be_focused()
 
 
 def test_turns_collapse_together_and_open_by_a_click(page):
@@ -146,7 +169,8 @@ def test_markup_and_escape_codes_stay_text(show, home):
 
 
 def test_an_empty_page_says_how_to_fill_the_journal(show):
-    expect(show([]).locator(".warning").first).to_contain_text("observers install")
+    advice = show([]).locator(".warning").first
+    expect(advice.locator("code")).to_have_text(["observers import", "observers install AGENT"])
 
 
 def test_of_ten_thousand_events_only_the_rows_in_view_are_drawn(show):

@@ -1,14 +1,16 @@
 """The page shows texts, numbers and times as they were meant."""
 
 import time
+from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
 
 from observers import events as e
-from tests.e2e.browser import browser, names, show
-from tests.report.story import at, call, working_session
-from tests.support import write_config, write_skill
+from tests.e2e.browser import browser, column, names, show, table
+from tests.report.season import FILES, MODELS, season
+from tests.report.story import START, at, call, working_session
+from tests.support import FIXTURES, cli, write_config, write_skill
 
 __all__ = ["browser", "show"]
 
@@ -53,8 +55,9 @@ def test_big_integers_colours_line_ends_and_other_scripts_read_as_they_should(sh
     chain = page.get_by_role("table", name="Error chains").text_content()
     assert HEBREW in chain
     assert "FAILED test_tax next" in chain
-    page.get_by_label("Filter by text").fill('สวัสดีครับ "failed test_tax" 9223372036854775809')
-    expect(names(page, ".row:not(.context)")).to_have_text(["Bash"])
+    for text in (THAI, "failed test_tax", "9223372036854775809"):
+        page.get_by_label("Filter by text").fill(text)
+        expect(page.locator(".row.tool:not(.context) .name")).to_have_text(["Bash"])
 
 
 def test_tables_and_timeline_share_one_named_zone_across_a_change_of_the_clocks(show, monkeypatch):
@@ -101,3 +104,60 @@ def test_the_text_filter_finds_argument_names_and_the_id_of_each_event(show):
         expect(names(page, ".row.tool")).to_have_text(["Bash"])
         page.locator(".row.tool").click()
         expect(page.get_by_label("Details")).to_contain_text(text)
+
+
+#: For each element: whether its last characters are inside its box.
+ENDS_IN_VIEW = """(all, length) => all.map((box) => {
+    const text = document.createTreeWalker(box, NodeFilter.SHOW_TEXT).nextNode();
+    const range = new Range();
+    range.setStart(text, text.length - length);
+    range.setEnd(text, text.length);
+    const [end, outer] = [range.getBoundingClientRect(), box.getBoundingClientRect()];
+    return end.width > 0 && end.left >= outer.left && end.right <= outer.right + 1;
+})"""
+
+
+@pytest.mark.parametrize("width", [1280, 420])
+def test_no_file_name_and_no_model_name_is_cut(show, width):
+    page = show(season(), width=width)
+
+    def in_view(cells, text):
+        return cells.evaluate_all(ENDS_IN_VIEW, len(text))
+
+    assert in_view(column(page, "Files changed", "File"), FILES[0]) == [True] * 72
+    assert in_view(column(page, "Tokens and cost", "Model").locator("a"), MODELS[0]) == [True] * 23
+    cut = "all => all.filter((x) => x.scrollWidth > x.clientWidth).map((x) => x.textContent)"
+    assert page.locator('td[data-name="Model"], .bars .name, .scroll').evaluate_all(cut) == []
+    page.locator(".row.session").first.click()
+    if width == 1280:  # A row of the timeline is one line, which a phone has no room in.
+        assert page.locator(".row.model .name").evaluate_all(cut) == []
+    for paths in (page.locator(".row .path, .call .path"), column(page, "Slowest calls", "Target")):
+        assert set(in_view(paths, FILES[0])) == {True}
+    expect(page.get_by_role("columnheader", name="Last failure")).to_have_count(0)
+
+
+def test_the_calls_that_start_each_agents_sub_agents_are_told_in_words(show):
+    for host in ("claude-code", "codex", "gemini-cli", "copilot-cli", "qwen-code", "opencode"):
+        cli("replay", "--host", host, FIXTURES / "hosts" / host / "subagent.jsonl", "--record")
+    page = show([])
+    page.get_by_label("Filter by event").select_option("AfterToolExecution")
+    page.set_viewport_size({"width": 1280, "height": 2400})
+    expect(page.locator(".row.tool", has_text="spawn_agent")).to_contain_text("@@c do it")
+    notes = page.locator('.row .note, td[data-name="Target"]').all_text_contents()
+    assert {"child", "help"} <= set(notes)
+    assert [note for note in notes if "{" in note] == []
+
+
+def test_a_date_has_its_year_unless_that_is_this_one(show):
+    year, events = time.localtime().tm_year, []
+    for name, when in (("old", year - 1), ("new", year)):
+        start = datetime(when, 6, 15, 12).astimezone() - START
+        events += working_session(name, start.total_seconds())
+    page = show(events)
+    dates = ["06-15 12:00", f"{year - 1}-06-15 12:00"]
+    expect(column(page, "Sessions", "Started")).to_have_text(dates)
+    for number, date in enumerate(dates):
+        table(page, "Sessions").get_by_role("link").nth(number).click()
+        expect(page.locator(".conversation .when a").first).to_have_text(date)
+    page.get_by_role("button", name="Collapse turns").click()
+    expect(page.locator("#ruler .lane span").first).to_have_text(dates[1])

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from observers import events as e
 from observers.report import summarize
 from observers.report.formats import cost
-from tests.e2e.browser import browser, names, show
+from tests.e2e.browser import browser, chosen, column, names, show, table
 from tests.history.test_lasting import let_pass
 from tests.report.story import at, call, journal, working_session
 from tests.report.week import DEAREST, week
@@ -22,20 +22,8 @@ def page(show):
     return show(week())
 
 
-def table(page, title):
-    return page.get_by_role("table", name=title, exact=True)
-
-
-def column(page, title, name):
-    return table(page, title).locator(f'td[data-name="{name}"]')
-
-
-def chosen(page):
-    return page.locator(".row[aria-selected=true]")
-
-
 def in_view(page):
-    return page.locator(".row").evaluate_all("rows => rows.map((row) => row.id)")
+    return page.locator(".row").evaluate_all("rows => rows.map((row) => row.id)")[:25]
 
 
 def test_the_dearest_session_is_found_by_sorting_and_leads_to_its_place(page):
@@ -66,8 +54,6 @@ def test_it_shows_cost_by_day_changed_files_and_waiting(page):
     days = page.locator("#days-chart .value").all_inner_texts()
     assert len(days) >= 7
     assert sum(float(day[1:]) for day in days) == pytest.approx(totals["cost_usd"], abs=0.04)
-    page.get_by_role("link", name="2026-03-05").click()
-    expect(page.locator('#details [data-name="started"]')).to_contain_text("2026-03-05")
 
     edits = column(page, "Files changed", "Edits").first.inner_text()
     table(page, "Files changed").get_by_role("link").first.click()
@@ -76,18 +62,20 @@ def test_it_shows_cost_by_day_changed_files_and_waiting(page):
     assert totals["waiting_ms"] == 1_179_000
     expect(page.locator("#figures")).to_contain_text("Waiting19m 39s")
     expect(page.locator("#parts-chart")).to_contain_text("Waiting for you 19m 39s")
-    page.get_by_label("Filter by event").select_option("")
+    page.get_by_role("button", name="File: ").click()
     page.get_by_label("Filter by text").fill("waiting for you")
     expect(page.locator(".row.wait .took").first).to_have_text("21.0 s")
 
 
-def test_pruned_sessions_keep_their_rows_and_their_days_but_have_no_links(show, project, let_pass):
+def test_pruned_sessions_keep_their_rows_and_their_days(show, project, let_pass):
     journal(project, working_session("first") + working_session("second", 86_400))
     let_pass(91, 99)
     page = show([])
     expect(page.locator("#days-chart .value")).to_have_text(["$0.3325"] * 2)
     expect(column(page, "Sessions", "Cost")).to_have_text(["$0.3325"] * 2)
-    expect(page.locator("#days-chart, #leading").get_by_role("link")).to_have_count(0)
+    expect(table(page, "Sessions").get_by_role("link")).to_have_count(0)
+    page.get_by_role("link", name="2026-03-03").click()
+    expect(column(page, "Sessions", "Session").filter(visible=True)).to_have_text(["second"])
 
 
 def test_every_table_leads_to_what_its_row_tells_of(show, home):
@@ -112,12 +100,7 @@ def test_every_table_leads_to_what_its_row_tells_of(show, home):
         table(page, title).get_by_role("link", name=link).first.click()
         expect(chosen(page)).to_contain_text(text)
         expect(chosen(page)).to_be_in_viewport()
-    expect(
-        names(
-            page,
-            ".row",
-        ).filter(has_text="BashOutput")
-    ).to_have_count(0)
+    expect(names(page).filter(has_text="BashOutput")).to_have_count(0)
 
 
 def test_back_and_the_filters_keep_the_users_place(page):

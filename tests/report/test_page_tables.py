@@ -5,14 +5,19 @@ from datetime import datetime
 import pytest
 
 from observers.report import summarize
+from observers.report.page_links import Links
 from observers.report.page_tables import page_tables
 from tests.report.story import call, journal, working_session
 from tests.report.week import week
 
 
+def tables():
+    return page_tables(summarize(), Links([]))
+
+
 def cells(title, name):
     """Return the text and the value of each cell of a column."""
-    [table] = [table for table in page_tables(summarize(), []) if table.title == title]
+    [table] = [table for table in tables() if table.title == title]
     n = [column.name for column in table.columns].index(name)
     return [(line.cells[n], line.values[n]) for line in table.lines]
 
@@ -29,7 +34,7 @@ def test_a_cell_has_the_exact_value_that_its_text_rounds(project):
 @pytest.mark.parametrize("events", [week, working_session])
 def test_each_number_has_a_value_and_a_missing_one_has_none(project, events):
     journal(project, events())
-    for table in page_tables(summarize(), []):
+    for table in tables():
         for line in table.lines:
             for column, text, value in zip(table.columns, line.cells, line.values, strict=True):
                 if column.kind == "figure":

@@ -5,13 +5,13 @@ import re
 
 from observers import events as e
 from observers.report import render_page, timeline
-from tests.report.story import START, at, call, journal
+from tests.report.story import START, at, call, journal, working_session
 from tests.support import FIXTURES, cli, write_config
 
 
 def rows(**narrowed):
     [data] = re.findall(r'<script id="data"[^>]*>(.*?)</script>', render_page(**narrowed))
-    return json.loads(data)
+    return json.loads(data)["rows"]
 
 
 def outline(**narrowed):
@@ -75,3 +75,11 @@ def test_too_many_rows_leave_the_latest_and_a_warning(project, monkeypatch):
     journal(project, call("A", 0) + call("B", 2) + call("C", 4))
     assert outline(session="s1") == ["s1", ".B", ".C"]
     assert "shows the latest 2 of 3 rows" in render_page(session="s1")
+
+
+def test_turns_outlast_the_other_rows_with_their_whole_cost(project, monkeypatch):
+    monkeypatch.setattr(timeline, "MAX_ROWS", 2)
+    journal(project, working_session())
+    turns = [row["details"] for row in rows(session="fix-checkout") if row["kind"] == "turn"]
+    assert [turn["cost"] for turn in turns] == ["$0.0871", "$0.1646", "$0.0808"]
+    assert turns[0]["response"].startswith("The discount was rounded before tax.")

@@ -4,8 +4,7 @@ const FIRST = [
   "error", "prompt", "command", "arguments", "output", "result", "diff", "response", "data",
   "traceback",
 ];
-const SAID_ABOVE = ["status", "duration_ms", "timestamp"];
-const CUT = /(\[cut: \d+ more [^\]]{0,80}\])/;
+const SAID_ABOVE = ["status", "duration_ms", "timestamp", "resume"];
 
 /** Write data as indented lines. JSON would put a command's whole output on one, in escapes. */
 function outline(value) {
@@ -19,18 +18,37 @@ function outline(value) {
   return lines.join("\n") || JSON.stringify(value);
 }
 
-function showDetails(row) {
+/** Append a text to an element, with its marks of what was cut set apart. */
+function markCuts(into, text) {
+  into.append(...text.split(CUT).map((part, n) => (n % 2 ? element("mark", "", part) : part)));
+  return into;
+}
+
+/** With `marking`, a conversation opens at the first turn that fits the filters. */
+function showDetails(row, marking = false) {
   const panel = byId("details");
+  panel.classList.toggle("empty", !row);
   panel.scrollTop = 0;
   if (!row) {
-    panel.replaceChildren(
-      element("p", "none", "Choose a row to see its details."),
-      element("p", "none", "↑ ↓ move, ← → fold, Enter for details."),
-    );
-    return;
+    const hint = "Choose a row to see its details, or a session to read it.";
+    panel.replaceChildren(element("p", "none", `${hint} ↑ ↓ move, ← → fold, Enter for details.`));
+  } else if (row.kind === "session") {
+    panel.replaceChildren(element("h3", "", "Session"), element("p", "none", row.note));
+    if (row.details.resume) panel.append(resumeBox(row.details.resume));
+    panel.append(conversationOf(row, marking), fieldsOf(row));
+    const match = panel.querySelector(".match");
+    const covered = panel.querySelector(".resume")?.offsetHeight ?? 0;
+    if (match?.previousSibling) panel.scrollTop = match.offsetTop - covered;
+  } else {
+    const title = element("h3", "", row.name);
+    title.append(...badgeOf(row));
+    const back = element("p", "none");
+    back.append(linkTo(row.root, "Read the conversation"));
+    panel.replaceChildren(title, back, fieldsOf(row));
   }
-  const title = element("h3", "", row.kind === "session" ? "Session" : row.name);
-  if (row.status !== "ok") title.append(element("span", `badge ${row.status}`, row.status));
+}
+
+function fieldsOf(row) {
   const list = element("dl");
   const add = (name, value, long = false) => {
     if (value === undefined || value === "") return;
@@ -38,8 +56,7 @@ function showDetails(row) {
     const className = long || typeof value === "object" || text.includes("\n") ? "long" : "";
     const said = element("dd", className);
     said.dataset.name = name;
-    said.append(...text.split(CUT).map((part, n) => (n % 2 ? element("mark", "", part) : part)));
-    list.append(element("dt", className, name), said);
+    list.append(element("dt", className, name), markCuts(said, text));
   };
   add("started", localTime(row.start));
   if (tookOf(row) !== undefined) add("took", formatDuration(tookOf(row)));
@@ -52,5 +69,5 @@ function showDetails(row) {
   }
   add("seen by", row.skills.join(", "));
   add("events", row.events.map((name, n) => `${name}\n  ${row.ids[n]}`).join("\n"));
-  panel.replaceChildren(title, list);
+  return list;
 }

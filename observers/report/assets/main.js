@@ -1,118 +1,151 @@
-// Wires the views to the filters, the links, the keyboard and the theme.
+// Wires the views to the filters, the links, the browser's history and the keyboard.
+
+/** Browsers limit how often a page may change its address. */
+const REMEMBER_MS = 400;
 
 const rows = readRows();
 const axis = makeAxis(rows);
-const overview = new Overview(rows, axis, (place) => waterfall.jump(place));
-const waterfall = new Waterfall(axis, refresh, (from, to) => overview.frame(from, to));
-const turns = rows.filter((row) => row.kind === "turn" && row.holds);
-
-const FIELDS = ["text", "event", "skill"];
-
-const filters = () => ({
-  ...Object.fromEntries(FIELDS.map((id) => [id, byId(id).value])),
-  trouble: byId("trouble").checked,
-});
-
-function setFilters(wanted) {
-  for (const id of FIELDS) byId(id).value = wanted[id] ?? "";
-  byId("trouble").checked = Boolean(wanted.trouble);
+const form = new FilterForm(rows, () => {
   filtersChanged();
-}
+  rememberSoon();
+});
+const overview = new Overview(rows, axis, (place) => waterfall.jump(place));
+const waterfall = new Waterfall(axis, {
+  refold: refresh,
+  frame: (from, to) => overview.frame(from, to),
+  chose(row) {
+    showDetails(row, isFiltered());
+    rememberSoon();
+  },
+});
+const turns = rows.filter((row) => row.kind === "turn" && row.inner.length);
+const tables = [...document.querySelectorAll("table")].map((t) => new SortableTable(t, remember));
+const sessionList = tables.find((table) => table.name === "Sessions");
+const sessions = sessionList && new SessionsTable(sessionList, rows);
+let rememberTimer;
+
+const isFiltered = () => Object.keys(form.value).some((name) => name !== "scope");
 
 function filtersChanged() {
   for (const row of rows) row.folded = false; // A match must not be hidden in a folded row.
+  byId("missing").hidden = true;
   refresh();
+  sessions?.narrow(form.value, waterfall.shown);
+  if (waterfall.chosen?.kind === "session") showDetails(waterfall.chosen, isFiltered());
   overview.draw();
-}
-
-/** Keep the view in the browser's history, for Back and for a reload. */
-function remember() {
-  const view = { ...filters(), place: waterfall.notePlace(), chosen: waterfall.chosen?.index };
-  history.replaceState({ ...view, rows: rows.length }, "");
-}
-
-/** Restore the view from the history, or else from the URL: filters, a row or a day. */
-function restore() {
-  const view = history.state;
-  if (view?.rows === rows.length) {
-    setFilters(view);
-    if (waterfall.shown.includes(rows[view.chosen])) waterfall.choose(rows[view.chosen]);
-    waterfall.goTo(view.place);
-    return;
-  }
-  const wanted = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  setFilters(wanted);
-  if (!location.hash) return;
-  const fits = (row) =>
-    wanted.day ? row.session && localTime(row.end).startsWith(wanted.day) : row.matches;
-  const row = rows[wanted.at] ?? waterfall.shown.find(fits);
-  if (waterfall.shown.includes(row)) waterfall.reveal(row);
-  byId("timeline").scrollIntoView();
 }
 
 function refresh() {
-  waterfall.show(shownRows(rows, filters()));
-  const matching = rows.filter((row) => row.matches).length;
-  const part = matching < rows.length ? `${matching.toLocaleString("en")} of ` : "";
-  byId("count").value = `${part}${rows.length.toLocaleString("en")} rows`;
+  waterfall.show(shownRows(rows, form.value));
+  byId("count").value = `${partOf(rows.filter((row) => row.matches).length, rows.length)} rows`;
   byId("fold").textContent = turns.some((row) => row.folded) ? "Expand turns" : "Collapse turns";
 }
 
-function offer(id, key) {
-  for (const value of [...new Set(rows.flatMap((row) => row[key]))].sort()) {
-    byId(id).append(Object.assign(element("option", "", value), { value }));
+function currentView() {
+  const sorted = tables.filter((table) => table.sort).map((table) => [table.name, table.sort]);
+  const chosen = waterfall.chosen ? addressOf(waterfall.chosen) : undefined;
+  return { filter: form.value, sorts: Object.fromEntries(sorted), chosen };
+}
+
+/** Keep the view in the address and in the browser's history, for Back and for a reload. */
+function remember() {
+  clearTimeout(rememberTimer);
+  const view = currentView();
+  const { index, down } = waterfall.notePlace();
+  const place = rows[index] && { address: addressOf(rows[index]), down };
+  history.replaceState({ view, place }, "", hashOf(view));
+}
+
+function rememberSoon() {
+  clearTimeout(rememberTimer);
+  rememberTimer = setTimeout(remember, REMEMBER_MS);
+}
+
+/** Restore the view from the history, or else go to what the address names. */
+function restore() {
+  const view = history.state?.view ?? viewOf(location.hash);
+  form.value = view.filter;
+  waterfall.chosen = null;
+  showDetails(null);
+  filtersChanged();
+  for (const table of tables) table.sortBy(view.sorts[table.name]);
+  const row = rowAt(rows, view.chosen);
+  byId("missing").hidden = !view.chosen || Boolean(row);
+  if (history.state?.view) {
+    if (waterfall.shown.includes(row)) waterfall.choose(row);
+    const { address, down } = history.state.place ?? {};
+    const first = rowAt(rows, address);
+    if (first) waterfall.goTo({ index: first.index, down });
+  } else {
+    arrive(view, row);
   }
 }
 
-const systemDark = matchMedia("(prefers-color-scheme: dark)");
-const { dataset } = document.documentElement;
-const isDark = () => (dataset.theme ? dataset.theme === "dark" : systemDark.matches);
-
-function themeChanged() {
-  byId("theme").ariaPressed = isDark();
-  overview.draw();
+function arrive(view, row) {
+  if (view.chosen && !row) {
+    byId("find").scrollIntoView();
+  } else if (!row && view.filter.day && sessions) {
+    waterfall.goTo({ index: 0, down: 0 });
+    byId("find").scrollIntoView();
+    sessionList.table.parentElement.focus({ preventScroll: true });
+  } else if (row || isFiltered()) {
+    const target = row ?? waterfall.shown.find((each) => each.matches);
+    if (waterfall.shown.includes(target)) waterfall.reveal(target);
+    byId("timeline").scrollIntoView();
+    // On a narrow screen, the conversation is below the waterfall.
+    if (row?.kind === "session") byId("details").scrollIntoView({ block: "nearest" });
+  } else if (!sessions) {
+    const only = rows.find((each) => each.session && !each.parent);
+    if (only) waterfall.choose(only);
+  }
 }
 
-systemDark.addEventListener("change", themeChanged);
-byId("theme").addEventListener("click", () => {
-  dataset.theme = isDark() ? "light" : "dark";
-  themeChanged();
-});
-byId("filters").addEventListener("submit", (event) => {
-  event.preventDefault();
-  byId("rows").focus();
-});
-byId("filters").addEventListener("input", filtersChanged);
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[href]");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
+function follow(link) {
+  const [now, wanted] = [currentView(), viewOf(link.hash)];
+  // A session that the filters found opens with them, at the day or the words that were sought.
+  if (sessionList?.table.contains(link)) wanted.filter = now.filter;
   remember();
-  history.pushState(null, "", link.hash);
+  history.pushState(null, "", hashOf({ ...wanted, sorts: { ...now.sorts, ...wanted.sorts } }));
   restore();
-});
-addEventListener("popstate", restore);
-addEventListener("beforeunload", remember);
+}
+
+/** From the details go back to the rows. From any other box, go to the end of its card. */
+function leaveBox(focused) {
+  if (focused.closest("#details")) {
+    byId("rows").focus();
+  } else if (focused.closest(".scroll, #rows")) {
+    focused.closest(".card").querySelector(".exit").focus({ preventScroll: true });
+  }
+}
+
+byId("filters").addEventListener("submit", (event) => event.preventDefault());
 byId("fold").addEventListener("click", () => {
   const fold = !turns.some((row) => row.folded);
   for (const row of turns) row.folded = fold;
   refresh();
 });
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  follow(link);
+});
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== byId("text")) {
+  if (event.target === byId("text")) {
+    if (event.key === "Enter") byId("rows").focus();
+  } else if (event.key === "/") {
     event.preventDefault();
     byId("text").select();
     byId("text").focus();
-  } else if (event.key === "Escape" && event.target === byId("details")) {
-    byId("rows").focus();
+  } else if (event.key === "Escape") {
+    leaveBox(event.target);
   }
 });
+addEventListener("popstate", restore);
+addEventListener("beforeunload", remember);
 
 byId("timeline").hidden = !rows.length;
-offer("event", "events");
-offer("skill", "skills");
-showDetails(null);
+byId("filters").hidden = !rows.length && !sessions;
+startTheme(() => overview.draw());
 restore();
 if (byId("spending")) drawSpending(rows, axis);
-document.querySelectorAll("table").forEach(makeSortable);
-themeChanged();

@@ -2,6 +2,8 @@
 // Text from events reaches the page through `element` alone, and so only ever as text.
 
 const IDLE_MS = 3000;
+/** Our mark of what was cut from a long text. */
+const CUT = /(\[cut: \d+ more [^\]]{0,80}\])/g;
 
 const byId = (id) => document.getElementById(id);
 const isTrouble = (row) => row.status === "error" || row.status === "denied";
@@ -13,6 +15,20 @@ function element(tag, className = "", text = "") {
   made.className = className;
   made.textContent = text;
   return made;
+}
+
+/** Return `12 of 30`, or `30` for all of them. */
+const partOf = (part, all) =>
+  `${part < all ? `${part.toLocaleString("en")} of ` : ""}${all.toLocaleString("en")}`;
+
+/** Return a list with the badge of a row's status, which is empty if all went well. */
+const badgeOf = ({ status }) =>
+  status === "ok" ? [] : [element("span", `badge ${status}`, status)];
+
+function noteOf(row) {
+  const note = element("span", row.target_is_path && row.note === row.target ? "note path" : "note");
+  note.append(element("bdi", "", row.note));
+  return note;
 }
 
 function formatDuration(ms) {
@@ -29,19 +45,21 @@ function formatDuration(ms) {
 const formatCost = (usd) =>
   usd > 0 && usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd >= 1 ? 2 : 4)}`;
 
-const OFFSETS = JSON.parse(byId("data").dataset.offsets);
+const DATA = JSON.parse(byId("data").textContent);
 
 /** Return `2026-03-02 09:30:05.210`, in the zone of the tables and not in the browser's. */
 function localTime(time) {
-  const [, offset = 0] = OFFSETS.findLast(([since]) => since <= time) ?? OFFSETS[0] ?? [];
+  const { offsets } = DATA;
+  const [, offset = 0] = offsets.findLast(([since]) => since <= time) ?? offsets[0] ?? [];
   return new Date(time + offset).toISOString().replace("T", " ").slice(0, -1);
 }
 
+/** Return `03-02 09:30`, with the year unless the page was written in it. */
+const formatDate = (time) => localTime(time).slice(0, 16).replace(`${DATA.year}-`, "");
+
 /** Write a time as finely as suits an axis that is `range` milliseconds long. */
-function formatTime(time, range) {
-  const [from, to] = range > 12 * 3600e3 ? [5, 16] : range > 8000 ? [11, 19] : [11, 23];
-  return localTime(time).slice(from, to);
-}
+const formatTime = (time, range) =>
+  range > 12 * 3600e3 ? formatDate(time) : localTime(time).slice(11, range > 8000 ? 19 : 23);
 
 /** Return how many of the sorted `values` are at most `value`. */
 function rank(values, value) {
@@ -54,20 +72,21 @@ function rank(values, value) {
   return low;
 }
 
-/** Read the rows, which come parents first, and give each its `depth` and its `end`. */
+/** Read the rows, which come parents first. Give each its `depth`, `end` and `inner` rows. */
 function readRows() {
-  const rows = JSON.parse(byId("data").textContent).map((row, index) => ({
-    note: "", status: "ok", events: [], ids: [], skills: [], details: {}, ...row, index,
-    end: row.start + (row.duration ?? 0), holds: false, folded: false, matches: true,
+  const rows = DATA.rows.map((row, index) => ({
+    note: "", status: "ok", events: [], ids: [], skills: [], groups: {}, details: {}, ...row, index,
+    end: row.start + (row.duration ?? 0), inner: [], texts: {}, folded: false, matches: true,
   }));
   for (const row of rows) {
+    row.note = [row.note, row.target].filter(Boolean).join(" · ");
     row.parent = rows[row.parent];
+    row.parent?.inner.push(row);
     row.root = row.parent?.root ?? row;
     row.depth = row.parent ? row.parent.depth + 1 : 0;
   }
   for (const { parent, end, kind } of rows.toReversed()) {
     if (!parent) continue;
-    parent.holds = true;
     if (parent.duration === undefined && kind !== "record") parent.end = Math.max(parent.end, end);
   }
   return rows;
@@ -99,49 +118,4 @@ function makeAxis(rows) {
   const placeOf = convert(times, places);
   for (const row of rows) [row.from, row.to] = [placeOf(row.start), placeOf(row.end)];
   return { length: places.at(-1) || 1, timeAt: convert(places, times) };
-}
-
-/** Return the rows to show: those that fit `filter` and all that hold them, less what is folded. */
-function shownRows(rows, filter) {
-  const terms = termsOf(filter.text);
-  const wanted = new Uint8Array(rows.length);
-  for (const row of rows.toReversed()) {
-    row.matches =
-      (!filter.event || row.events.includes(filter.event)) &&
-      (!filter.skill || row.skills.includes(filter.skill)) &&
-      (!filter.trouble || isTrouble(row)) &&
-      terms.every((term) => term.test(wordsOf(row)));
-    wanted[row.index] ||= row.matches;
-    if (row.parent) wanted[row.parent.index] ||= wanted[row.index];
-  }
-  for (const { parent, index } of rows) {
-    if (parent && (parent.folded || !wanted[parent.index])) wanted[index] = 0;
-  }
-  return rows.filter((row) => wanted[row.index]);
-}
-
-/** A word may be part of a longer one. Quoted text must match whole. */
-function termsOf(text) {
-  return [...plain(text).matchAll(/"([^"]+)"|[^\s"]+/g)].map(([word, quoted]) => {
-    const literal = (quoted ?? word).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-    return new RegExp(quoted ? `(?<![\\w-])${literal}(?![\\w-]|\\.\\w)` : literal);
-  });
-}
-
-/** Drop invisible marks, which nobody types in a search. */
-const plain = (text) => text.toLowerCase().replace(/\p{Cf}/gu, "");
-
-/** Return all that a row says, with each field as `name=value`. */
-function wordsOf(row) {
-  const lines = (value) => {
-    if (!value || typeof value !== "object") return value;
-    if (Array.isArray(value)) return value.map(lines).join("\n");
-    return Object.entries(value).map(([key, item]) => `${key}=${lines(item)}`).join("\n");
-  };
-  if (row.words) return row.words;
-  // A field that nearly every row has must not make its name match them all.
-  const { timestamp, event_id, session_id, turn_id, project, status, ...own } = row.details;
-  const common = [event_id, session_id, turn_id, project];
-  row.words = plain(lines([row.name, row.note, row.status, row.events, row.ids, common, own]));
-  return row.words;
 }

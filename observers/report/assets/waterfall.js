@@ -3,13 +3,18 @@
 
 const ROW_PX = 24;
 const MAX_INDENT = 8;
+const DIGIT_PX = 7;
 const MARGIN = 0.025;
 
 class Waterfall {
-  /** `refold` is called when a row is folded or unfolded, and `frame` with each new view. */
-  constructor(axis, refold, frame) {
-    Object.assign(this, { axis, refold, frame, shown: [], chosen: null, drawn: new Map() });
+  /**
+   * `refold` is called when a row is folded or unfolded, `frame` with each new view, and `chose`
+   * with the chosen row, or with null when there is none any more.
+   */
+  constructor(axis, { refold, frame, chose }) {
+    Object.assign(this, { axis, refold, frame, chose, shown: [], chosen: null, drawn: new Map() });
     this.list = byId("rows");
+    this.ruler = byId("ruler").querySelector(".lane");
     // The user's place: a row's index and how far down it stands. It survives a filter that hides
     // that row, so only the user moves it. `placeScrollTop` is the matching scroll position.
     this.place = { index: 0, down: 0 };
@@ -25,7 +30,7 @@ class Waterfall {
     this.shown = shown;
     if (this.chosen && !shown.includes(this.chosen)) {
       this.chosen = null;
-      showDetails(null);
+      this.chose(null);
     }
     this.drawn.clear();
     byId("all-rows").replaceChildren();
@@ -77,7 +82,7 @@ class Waterfall {
     const lowest = top + ROW_PX - this.list.clientHeight;
     this.list.scrollTop = Math.min(Math.max(this.list.scrollTop, lowest), top);
     this.notePlace(true);
-    showDetails(row);
+    this.chose(row);
     this.draw();
   }
 
@@ -90,7 +95,7 @@ class Waterfall {
     const row = this.shown[event.target.closest(".row")?.dataset.at];
     if (!row) return;
     this.choose(row);
-    if (row.holds && event.target.matches(".twist")) this.fold(row, !row.folded);
+    if (row.inner.length && event.target.matches(".twist")) this.fold(row, !row.folded);
   }
 
   press(event) {
@@ -100,7 +105,7 @@ class Waterfall {
     const page = Math.floor(this.list.clientHeight / ROW_PX) - 1;
     const go = (to) => this.choose(this.shown[Math.min(Math.max(to, 0), this.shown.length - 1)]);
     const step = (by) => go(row ? at + by : this.firstInView());
-    const open = row?.holds && !row.folded;
+    const open = row?.inner.length && !row.folded;
     const action = {
       ArrowDown: () => step(1),
       ArrowUp: () => step(-1),
@@ -133,31 +138,36 @@ class Waterfall {
     }
     this.drawn = drawn;
     this.list.setAttribute("aria-activedescendant", drawn.get(this.chosen)?.id ?? "");
-    this.drawRuler(inView.length ? [0, 0.25, 0.5, 0.75] : [], from, to);
-    const session = inView[0]?.root;
-    const within = session ? [localTime(inView[0].start).slice(0, 10), session.name] : [];
+    if (inView.length) this.drawRuler(from, to);
+    else this.ruler.replaceChildren();
+    // A session's own row may have begun on an earlier day than the rows below it.
+    const top = inView.find((row) => row.parent) ?? inView[0];
+    const within = top ? [dayOf(top), top.root.name] : [];
     byId("within").textContent = within.join(" · ");
     this.frame(from, to);
   }
 
-  drawRuler(shares, from, to) {
+  drawRuler(from, to) {
     // The margins lie in idle time, where a step of the axis may be hours.
     const margin = ((to - from) * MARGIN) / (1 + 2 * MARGIN);
     const timeAt = (place) => this.axis.timeAt(Math.max(place, from + margin));
     const range = timeAt(to - margin) - timeAt(from);
-    const ticks = shares.map((share) => {
+    const tickWidth = formatTime(timeAt(from), range).length * DIGIT_PX;
+    const fitsFour = this.ruler.clientWidth / 4 > tickWidth;
+    const ticks = (fitsFour ? [0, 0.25, 0.5, 0.75] : [0, 0.5]).map((share) => {
       const time = timeAt(from + share * (to - from));
       const tick = element("span", "", formatTime(time, range));
       tick.style.left = percent(share);
       return tick;
     });
-    byId("ruler").querySelector(".lane").replaceChildren(...ticks);
+    this.ruler.replaceChildren(...ticks);
   }
 }
 
 /** An unfolded row with much work in it need not fit the axis. A session has no bar. */
 const mayOverrun = (row) =>
-  row.kind === "session" || (row.holds && !row.folded && ["turn", "agent"].includes(row.kind));
+  row.kind === "session" ||
+  (row.inner.length > 0 && !row.folded && ["turn", "agent"].includes(row.kind));
 
 /** Return the stretch of the axis that some rows need. */
 function extentOf(rows) {
@@ -174,12 +184,11 @@ function line(row, at) {
   Object.assign(made, { id: `row-${row.index}`, role: "treeitem", ariaLevel: row.depth + 1 });
   Object.assign(made.style, { top: `${at * ROW_PX}px`, height: `${ROW_PX}px` });
   made.dataset.at = at;
-  if (row.holds) made.ariaExpanded = !row.folded;
+  if (row.inner.length) made.ariaExpanded = !row.folded;
   const label = element("span", "label");
   label.style.paddingLeft = `calc(8px + ${Math.min(row.depth, MAX_INDENT)} * var(--indent, 12px))`;
   label.append(element("span", "twist"), element("span", "name", row.name.slice(0, 200)));
-  if (row.status !== "ok") label.append(element("span", `badge ${row.status}`, row.status));
-  label.append(element("span", "note", row.note));
+  label.append(...badgeOf(row), noteOf(row));
   const timed = tookOf(row) !== undefined;
   const lane = element("span", "lane");
   lane.append(element("span", `bar ${timed ? "" : row.to > row.from ? "untimed" : "point"}`));
