@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from msgspec.structs import asdict
+
 from observers.events import types as t
 from observers.events.taxonomy import COMPLETION
 from observers.events.types import Event, Status
 from observers.util.values import FrozenList, as_text
-
-_OWN = {"event_id", "timestamp"}
 
 
 def following(start: Event, kind: type[Event], **fields: Any) -> Event:
@@ -19,14 +19,17 @@ def following(start: Event, kind: type[Event], **fields: Any) -> Event:
 
     Those of `fields` that `kind` does not have are left out.
     """
-    given = {name: getattr(start, name) for name in _shared(type(start), kind)}
-    given.update((name, fields[name]) for name in fields if name in kind.__struct_fields__)
+    given = asdict(start)
+    del given["event_id"], given["timestamp"]
+    given.update(fields)
+    for name in given.keys() - _field_names(kind):
+        del given[name]
     return kind(**given)
 
 
 @cache
-def _shared(start: type[Event], kind: type[Event]) -> set[str]:
-    return set(start.__struct_fields__).intersection(kind.__struct_fields__) - _OWN
+def _field_names(kind: type[Event]) -> frozenset[str]:
+    return frozenset(kind.__struct_fields__)
 
 
 def completion(start: Event, status: Status, **fields: Any) -> list[Event]:

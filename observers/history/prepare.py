@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cache
 from itertools import chain, islice
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from observers import events
 from observers.config import Config
@@ -42,7 +42,10 @@ class Preparer:
     def parts(
         self, read: list[tuple[TranscriptState, list[Event]]], since: datetime | None
     ) -> list[TranscriptRows]:
-        """Return the rows of each transcript. In the given events, `project` is the agent's cwd."""
+        """Return the rows of each transcript.
+
+        In the given events, `project` is the agent's cwd. That and their ids are changed in place.
+        """
         self._meter.forget()
         wanted = [self._select_and_locate(found, since) for _, found in read]
         rows = iter(self.rows([*chain(*wanted)]))
@@ -53,10 +56,13 @@ class Preparer:
 
     def _select_and_locate(self, found: list[Event], since: datetime | None) -> list[Event]:
         placed = [
-            replace(event, event_id=PAST + event.event_id, project=self._root(event.project))
+            event
             for event in found
             if type(event) in self._declared and (since is None or event.timestamp >= since)
         ]
+        for event in placed:
+            force_setattr(event, "event_id", PAST + event.event_id)
+            force_setattr(event, "project", self._root(event.project))
         return [replace(e, **self._origin) if type(e) in _STARTS else e for e in placed]
 
     def rows(self, found: list[Event]) -> list[EntryRow]:

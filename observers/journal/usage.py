@@ -5,7 +5,7 @@
 
 import sqlite3
 from collections.abc import Iterable
-from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -29,6 +29,8 @@ _FIGURES = {
     ),
     AfterConversationTurn: ("input_tokens", "output_tokens", "partial"),
 }
+_READ_FIGURES = {kind: attrgetter(*names) for kind, names in _FIGURES.items()}
+_encode = msgspec.json.Encoder().encode
 _decode_call = msgspec.json.Decoder(AfterModelCall).decode
 _decode_turn = msgspec.json.Decoder(AfterConversationTurn).decode
 
@@ -77,8 +79,8 @@ _RENEWED = ", ".join(
 
 
 def figures_of(event: UsageEvent) -> dict[str, Any]:
-    values = {name: getattr(event, name) for name in _FIGURES[type(event)]}
-    return {name: value for name, value in values.items() if value is not None}
+    values = zip(_FIGURES[type(event)], _READ_FIGURES[type(event)](event), strict=True)
+    return {name: value for name, value in values if value is not None}
 
 
 def usage_of(event: Event, prices: Prices | None = None) -> UsageRow | None:
@@ -89,10 +91,12 @@ def usage_of(event: Event, prices: Prices | None = None) -> UsageRow | None:
         request, is_call = None, False
     else:
         return None
-    figures, price = msgspec.json.encode(figures_of(event)).decode(), CachedPrice()
-    # A fault in the price list must not cost the row. Whoever reads it prices it again.
-    with suppress(Exception):
-        price = price_of(event, prices) if prices else price
+    figures = _encode(figures_of(event)).decode()
+    try:
+        price = price_of(event, prices) if prices else CachedPrice()
+    except Exception:
+        # A fault in the price list must not cost the row. Whoever reads it prices it again.
+        price = CachedPrice()
     origin = event.session_id, event.project, event.host
     time = microseconds(event.timestamp)
     return UsageRow(event.event_id, time, *origin, request, is_call, figures, price)

@@ -18,13 +18,24 @@ class Tokens(NamedTuple):
     web_searches: int = 0
 
     @classmethod
-    def counted(cls, *numbers: int | None) -> "Tokens | None":
-        """Return a host's counts, in the order of the fields, or `None` if it gave none."""
-        if numbers[0] is None and numbers[1] is None and not any(numbers):
+    def counted(
+        cls,
+        given: int | None,
+        output: int | None,
+        read: int | None = None,
+        write: int | None = None,
+        hour: int | None = None,
+        searches: int | None = None,
+    ) -> "Tokens | None":
+        """Return a host's counts, or `None` if it gave none. A negative one counts as 0."""
+        if given is None and output is None and not (read or write or hour or searches):
             return None
-        counts = [n if n and n > 0 else 0 for n in numbers]
-        given, output, read, write, hour, searches = counts + [0] * (6 - len(counts))
-        write = max(write, hour)
+        given = given if given and given > 0 else 0
+        output = output if output and output > 0 else 0
+        read = read if read and read > 0 else 0
+        hour = hour if hour and hour > 0 else 0
+        write = write if write and write > hour else hour
+        searches = searches if searches and searches > 0 else 0
         # More cached tokens than input tokens: this host has left the cached ones out of the input.
         if read + write > given:
             given += read + write

@@ -1,7 +1,7 @@
 """Taking secrets out of data before it reaches the journal, a worker or an exporter."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from observers.events.meaning import longest_outcome_text
 from observers.events.types import NON_TEXT_TYPES
 from observers.redact.keys import Span
 from observers.redact.patterns import FORMATS, is_secret_name
-from observers.redact.search import find_secrets, merged
+from observers.redact.search import find_secrets, is_short_and_clean, merged
 from observers.util.values import FrozenDict, FrozenList, as_text
 
 MARK = "[REDACTED]"
@@ -46,6 +46,8 @@ def redact_event(event: _E, done: Cache | None = None) -> _E:
             and value == as_text(getattr(event, "result", None))
         ):
             clean = as_text(changes["result"])  # Its keys tell more than they do in a text.
+        elif type(value) is str and is_short_and_clean(value):
+            continue
         else:
             if id(value) not in done:
                 found: set[str] = set()
@@ -87,8 +89,12 @@ def _redact(value: Any, formats: set[str]) -> Any:
     if isinstance(value, dict):
         pairs = {}
         for key, item in value.items():
-            clean = _redact(item, formats)  # Even under a secret's name, to learn its format.
-            pairs[_redact(key, formats)] = MARK if _is_secret_value(key, item) else clean
+            # Even under a secret's name, to learn its format.
+            clean = _redact(item, formats) if item else item
+            if _is_ordinary_key(key):
+                pairs[key] = clean
+            else:
+                pairs[_redact(key, formats)] = MARK if _is_secret_value(key, item) else clean
         for field, labels in (("value", ("name", "key")), ("Value", ("Name", "Key"))):
             if field in pairs and any(
                 _is_secret_value(pairs.get(label), pairs[field]) for label in labels
@@ -148,6 +154,12 @@ def _replace_spans(text: str, spans: Sequence[Span]) -> str:
         pieces += [text[done:start], MARK]
         done = end
     return "".join([*pieces, text[done:]])
+
+
+@lru_cache(maxsize=4096)
+def _is_ordinary_key(key: object) -> bool:
+    """Say whether a key is neither a secret nor the name of one."""
+    return type(key) is str and is_short_and_clean(key) and not is_secret_name(key)
 
 
 def _is_secret_value(key: object, value: object) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 Span = tuple[int, int]
 
-_WORD_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
-_AS_WORDS = bytes(ord("w" if byte in _WORD_CHARACTERS else " ") for byte in range(256))
 #: A prefix, its separator and a body that is longer than the 24 to 27 characters of most ids.
 SHORTEST_TOKEN = 31
+_LONG_WORD = re.compile(rb"[\w-]{%d,}+" % SHORTEST_TOKEN)
+_ESCAPES = (rb"\n", rb"\r", rb"\t", rb"\u", rb"\x")
 _PREFIXED = re.compile(
     rb"-{0,2}(?P<token>(?P<prefix>[A-Za-z][A-Za-z0-9]{1,11}[_-](?:[a-z0-9]{1,8}[_-]){0,2})"
     rb"(?P<body>[\w-]{28,400}+))"
@@ -37,14 +37,12 @@ _LAST_LINES = re.compile(
 )
 
 
-def prefixed_tokens(text: bytes) -> Iterator[Span]:
-    """Yield each word that is a short prefix and a long random body."""
-    words, end = text.translate(_AS_WORDS) + b" ", 0
-    while (start := words.find(b"w" * SHORTEST_TOKEN, end)) >= 0:
-        end = words.index(b" ", start)
-        if text[start - 1 : start + 1] in (b"\\n", b"\\r", b"\\t", b"\\u", b"\\x"):
+def prefixed_tokens(text: bytes, start: int, end: int) -> Iterator[Span]:
+    """Yield each word between two offsets that is a short prefix and a long random body."""
+    for word in _LONG_WORD.finditer(text, start, end):
+        if text[word.start() - 1 : word.start() + 1] in _ESCAPES:
             continue  # Its line is searched again with the escape decoded.
-        found = _PREFIXED.fullmatch(text, start, end)
+        found = _PREFIXED.fullmatch(text, *word.span())
         if found and (
             _HEX_KEY.fullmatch(found["token"])
             or (_is_random(found["body"]) and not _NOT_A_KEY.search(found["prefix"]))

@@ -22,7 +22,7 @@ _LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _AS_MARKS = bytes.maketrans(b"\x1b%", b"\\\\")
 
 #: The rarest in prose and code come first. A regex runs from one to the next faster than `find`.
-_RARE = b"qkxwbgpudc"
+_RARE = b"@qkxwbgpudc:"
 _Strings = tuple[bytes, ...]
 
 _WINDOW = 1 << 14
@@ -118,6 +118,7 @@ def _any_of(strings: _Strings, rare: int) -> re.Pattern[bytes]:
 
 
 _in_words, _in_text = Sieve(_WORD_STARTS).found_in, Sieve(_STARTS).found_in
+_in_addresses = Sieve(start for start, _ in patterns.ADDRESSES).found_in
 
 
 def find_secrets(text: str, formats: set[str]) -> Sequence[Span]:
@@ -133,6 +134,11 @@ def find_secrets(text: str, formats: set[str]) -> Sequence[Span]:
     return spans
 
 
+def is_short_and_clean(text: str) -> bool:
+    """Say quickly that a text has no secret, as with most names. A long one needs a search."""
+    return len(text) < _SHORT and not _search_short(text)[0]
+
+
 @lru_cache(maxsize=4096)
 def _search_short(text: str) -> tuple[tuple[Span, ...], tuple[str, ...]]:
     formats: set[str] = set()
@@ -142,7 +148,7 @@ def _search_short(text: str) -> tuple[tuple[Span, ...], tuple[str, ...]]:
 
 def _search(text: str, formats: set[str]) -> list[Span]:
     original = text.encode("ascii", "replace")
-    found = list(_candidates(original, formats))
+    found = _candidates(original, formats)
     if "\\" in text or "\x1b" in text or "%" in text:
         for line in _unescaped_lines(original):
             found += (line.origin(*span) for span in _candidates(line.text, formats))
@@ -160,19 +166,31 @@ def merged(found: Iterable[Span]) -> list[Span]:
     return spans
 
 
-def _candidates(original: bytes, formats: set[str]) -> Iterator[Span]:
-    lowered = original.lower()
-    words = _long_words(lowered)
-    if words and max(map(len, words)) >= keys.SHORTEST_TOKEN:
-        yield from keys.prefixed_tokens(original)
+def _candidates(original: bytes, formats: set[str]) -> list[Span]:
+    lowered, words, spans = original.lower(), [], []
+    marks, end = lowered.translate(_AS_WORDS) + b" ", 0
+    while (start := marks.find(_LONG_WORD, end)) >= 0:
+        end = marks.index(b" ", start)
+        words.append(lowered[start:end])
+        if end - start >= keys.SHORTEST_TOKEN:
+            spans += keys.prefixed_tokens(original, start, end)
     # Most of the time goes on seeing which patterns cannot match, so that is done first.
     starts = _in_text(lowered)
     if words:
         starts |= _in_words(b" ".join(words))
     if ord("@") in lowered:
-        starts.update(start for start, _ in patterns.ADDRESSES if start in lowered)
-    if not starts:
-        return
+        starts |= _in_addresses(lowered)
+    if not starts <= _IN_FLAGS:
+        spans += _by_shape(original, lowered, starts, formats)
+    if not starts.isdisjoint(_IN_FLAGS):
+        spans += _by_name(original, lowered, starts | {b"--"})
+    return spans
+
+
+def _by_shape(
+    original: bytes, lowered: bytes, starts: set[bytes], formats: set[str]
+) -> Iterator[Span]:
+    """Yield the keys, and the passwords in addresses and options, that begin with `starts`."""
     if keys.BEGIN in starts:
         for span in keys.private_keys(original, lowered):
             formats.add(patterns.PRIVATE_KEY)
@@ -189,8 +207,10 @@ def _candidates(original: bytes, formats: set[str]) -> Iterator[Span]:
                 before = lowered[max(match.start() - 300, 0) : match.start()]
                 if any(command in before for command in commands):
                     yield _secret(match)
-    if not starts.isdisjoint(_IN_FLAGS):
-        starts.add(b"--")
+
+
+def _by_name(original: bytes, lowered: bytes, starts: set[bytes]) -> Iterator[Span]:
+    """Yield the values of secret names and flags that have one of `starts`."""
     for start, pattern in _NAMED:
         if start in starts:
             done = 0
@@ -199,14 +219,6 @@ def _candidates(original: bytes, formats: set[str]) -> Iterator[Span]:
                 if value:
                     done = value.end()
                     yield _secret(value)
-
-
-def _long_words(lowered: bytes) -> list[bytes]:
-    marks, words, end = lowered.translate(_AS_WORDS) + b" ", [], 0
-    while (start := marks.find(_LONG_WORD, end)) >= 0:
-        end = marks.index(b" ", start)
-        words.append(lowered[start:end])
-    return words
 
 
 def _matches(pattern: re.Pattern[bytes], lowered: bytes) -> Iterator[re.Match[bytes]]:

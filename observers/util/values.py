@@ -159,7 +159,8 @@ def cut(value: Any, chars: int, items: int, hint: str = "") -> Any:
         return FrozenList([*first, _mark(extra, hint), *last])
     kept = {}
     for key, item in islice(value.items(), items):
-        kept[cut(key, chars, items, hint)] = cut(item, chars, items, hint)
+        short_key = key if type(key) is str and len(key) <= chars else cut(key, chars, items, hint)
+        kept[short_key] = cut(item, chars, items, hint) if item else item
     if extra > 0:
         marked = extra == 1 and _is_mark(value.get("..."))
         kept["..."] = value["..."] if marked else _mark(extra, hint)

@@ -1,6 +1,7 @@
 """Count the tokens that are in Claude Code's own total, but in no request of its transcripts."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 import msgspec
 
@@ -16,6 +17,7 @@ COUNTS = (
     "cache_write_1h_tokens",
     "web_searches",
 )
+_read_counts = attrgetter(*COUNTS)
 _MAX_LATEST = 128
 
 
@@ -137,7 +139,7 @@ def _subtract(counts: list[int], others: list[int]) -> list[int]:
 
 
 def _counts(usage: Usage) -> list[int]:
-    return [getattr(usage, name) or 0 for name in COUNTS]
+    return [count or 0 for count in _read_counts(usage)]
 
 
 def _model(usage: Usage) -> str:

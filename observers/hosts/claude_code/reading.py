@@ -109,7 +109,7 @@ def _opened(row: ClaudeRow, cursor: Cursor) -> f.Opened:
         with suppress(OSError, ValueError):
             about = Path(cursor.path).with_suffix(".meta.json").read_bytes()
             name = Payload(parse(about)).name("agentType")
-    stem = Path(cursor.path).stem
+    stem = os.path.splitext(os.path.basename(cursor.path))[0]
     return f.Opened(
         # Early versions began a resumed session's file with rows under the old session's id.
         session_id=stem if not cursor.agent_id and len(stem) == 36 else row.session_id or stem,

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from operator import attrgetter
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from observers import events as e
 from observers.events import Event, Status
@@ -141,13 +141,12 @@ class EventBuilder:
             self._mark_partial()
         self._events.sort(key=attrgetter("timestamp"))
         repeats: dict[str, int] = {}
-        events = []
         for event in self._events:
             name = f"{self.host.name}:{type(event).__name__}:{self._subject(event)}"
             repeat = repeats[name] = repeats.get(name, -1) + 1
-            event_id = f"{name}:{repeat}" if repeat else name
-            events.append(replace(event, event_id=event_id, project=self._opened.cwd))
-        return events
+            force_setattr(event, "event_id", f"{name}:{repeat}" if repeat else name)
+            force_setattr(event, "project", self._opened.cwd)
+        return self._events
 
     def _mark_partial(self) -> None:
         """Show that tokens are missing where no turn can, as in a sub-agent's file read alone."""

@@ -58,8 +58,7 @@ class Step(CallStep):
         session.tasks.clear()
         while session.queued:
             self.add_message(session.queued.pop(0))
-        for key in list(session.dialogs):
-            self.close_dialog(key, "unknown", inferred=True)
+        self.abandon_dialogs("unknown")
         self.abandon(session.calls.values(), status, refused=False)
         self.end_compaction("unknown", inferred=True)
         # With no tool running, a turn that never ended may as well have failed.
@@ -132,9 +131,8 @@ class Step(CallStep):
         turn = session.turn
         if turn is None:
             return
-        for key, dialog in list(session.dialogs.items()):
-            if dialog.turn_id == turn.turn_id and dialog.agent_id is None:
-                self.close_dialog(key, "denied" if cut_short else "unknown", inferred=True)
+        decision = "denied" if cut_short else "unknown"
+        self.abandon_dialogs(decision, turn_id=turn.turn_id, agent_id=None)
         session.turn_ended = self.at
         for agent_id in session.agents:
             session.start_task(agent_id)

@@ -96,9 +96,7 @@ class CallStep(RequestStep):
     ) -> None:
         if call.held:
             self.announce(call, inferred=True)
-        for key, dialog in list(self.session.dialogs.items()):
-            if dialog.call_id == call.call_id:
-                self.close_dialog(key, "unknown", inferred=True)
+        self.abandon_dialogs("unknown", call_id=call.call_id)
         del self.session.calls[call.call_id]
         self.session.end_task(call.call_id)
         self.session.complete(call.call_id)
@@ -191,6 +189,12 @@ class CallStep(RequestStep):
         if dialog := self.session.dialogs.pop(key, None):
             self._emit_dialog(e.PermissionResolved, dialog, decision=decision, inferred=inferred)
 
+    def abandon_dialogs(self, decision: str, **fields: str | None) -> None:
+        """Close each dialog that has these `fields`, as the host will not report its end."""
+        for key, dialog in list(self.session.dialogs.items()):
+            if fields.items() <= asdict(dialog).items():
+                self.close_dialog(key, decision, inferred=True)
+
     def _emit_dialog(self, kind: type[Event], dialog: Dialog, **fields: Any) -> None:
         if call := self.session.calls.get(dialog.call_id or ""):
             fields |= {"tool_name": call.tool_name, "arguments": call.arguments}
@@ -215,9 +219,7 @@ class CallStep(RequestStep):
         left: Status = "interrupted" if status == "interrupted" else "unknown"
         self.abandon(self.calls_of(agent_id), left, refused=status == "ok")
         self.abandon_requests(agent_id)
-        for key, dialog in list(self.session.dialogs.items()):
-            if dialog.agent_id == agent_id:
-                self.close_dialog(key, "unknown", inferred=True)
+        self.abandon_dialogs("unknown", agent_id=agent_id)
         self.emit(
             e.AfterSubAgentExecution,
             agent_id=agent_id,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, force_setattr
 
 from observers import events as e
 from observers.events import Event
@@ -57,8 +57,11 @@ class RequestStep:
         self.events.append(kind(**fields))
 
     def _add(self, *events: Event) -> None:
+        """Give newly made events this step's ids and time."""
         for event in events:
-            self.events.append(replace(event, event_id=self._next_id(), timestamp=self.timestamp))
+            force_setattr(event, "event_id", self._next_id())
+            force_setattr(event, "timestamp", self.timestamp)
+            self.events.append(event)
 
     def _next_id(self) -> str:
         self.number += 1
@@ -82,7 +85,9 @@ class RequestStep:
         if session.context_window and not (usage.context_window or usage.inferred):
             same_model = base_model(about["model"]) == base_model(session.model or about["model"])
             about["context_window"] = session.context_window if same_model else None
-        self.emit(e.AfterModelCall, **about | fields)
+        about["session_id"], about["host"] = session.session_id, self.host.name
+        about.update(fields)
+        self.events.append(e.AfterModelCall(**about))
         if usage.input_tokens and not (
             usage.agent_id or usage.inferred or type(usage) is SideUsage
         ):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 
 from msgspec import Struct
@@ -58,11 +59,11 @@ def elapsed(since: float | None, cursor: Cursor) -> float | None:
     """Return the milliseconds from a POSIX time to the cursor's latest row."""
     if since is None or cursor.at is None:
         return None
-    return max(0.0, round((cursor.at.timestamp() - since) * 1000, 1))
+    return max(0, round((cursor.at.timestamp() - since) * 10_000)) / 10
 
 
 def read(reader: Reader, cursors: dict[str, Cursor]) -> Iterator[Dated]:
-    """Yield the new facts of a session's transcripts, merged by time. Each keeps its own order.
+    """Give the new facts of a session's transcripts, merged by time. Each keeps its own order.
 
     `cursors` are by sub-agent, and under "" for the main agent. Cursors for related files are
     added to it.
@@ -70,45 +71,46 @@ def read(reader: Reader, cursors: dict[str, Cursor]) -> Iterator[Dated]:
     main = cursors.get("") or Cursor("")
     for owner, path in reader.related(main.path).items() if main.path else ():
         _set_path(cursors, owner, path)
-    streams = [_with_sort_times(reader, cursor, owner) for owner, cursor in cursors.items()]
-    merged = (dated for _, dated in heapq.merge(*streams, key=lambda pair: pair[0]))
-    yield from reader.reconcile(main, merged)
+    streams = [_dated(reader, cursor, owner) for owner, cursor in cursors.items()]
+    if len(streams) == 1:
+        return reader.reconcile(main, streams[0])
+    merged = heapq.merge(*map(_with_sort_times, streams), key=itemgetter(0))
+    return reader.reconcile(main, map(itemgetter(1), merged))
 
 
-def _with_sort_times(
-    reader: Reader, cursor: Cursor, owner: str
-) -> Iterator[tuple[datetime, Dated]]:
+def _dated(reader: Reader, cursor: Cursor, owner: str) -> Iterator[Dated]:
+    """Yield the facts of one transcript, and an `Uncounted` where damage may have cost tokens."""
+    cursor.agent_id = cursor.agent_id or owner or None
+    for fact in reader.facts(cursor):
+        if cursor.lost:
+            cursor.lost = False
+            yield cursor.at, cursor.agent_id, Uncounted()
+        if isinstance(fact, Usage):
+            fact.at, fact.agent_id = cursor.at, fact.agent_id or cursor.agent_id
+        if not (owner and isinstance(fact, Exited)):
+            yield cursor.at, cursor.agent_id, fact
+    if cursor.lost:
+        cursor.lost = False
+        yield cursor.at, cursor.agent_id, Uncounted()
+
+
+def _with_sort_times(stream: Iterator[Dated]) -> Iterator[tuple[datetime, Dated]]:
     """Yield each fact of one transcript, after the time by which it is sorted.
 
     An `Exited` has no time, and sub-agents may have written after the row before it. So it is
     sorted at the start of the next fact.
     """
     exits: list[Dated] = []
-    cursor.agent_id = cursor.agent_id or owner or None
-    for fact in _with_losses(reader.facts(cursor), cursor):
-        if isinstance(fact, Usage):
-            fact.at, fact.agent_id = cursor.at, fact.agent_id or cursor.agent_id
-        time, dated = cursor.at or _FIRST, (cursor.at, cursor.agent_id, fact)
+    for dated in stream:
+        time, fact = dated[0] or _FIRST, dated[2]
         while exits:
             yield fact.began(time) if isinstance(fact, Compacted) else time, exits.pop(0)
-        if not isinstance(fact, Exited):
-            yield time, dated
-        elif not owner:
+        if isinstance(fact, Exited):
             exits.append(dated)
+        else:
+            yield time, dated
     for dated in exits:
         yield _LAST, dated
-
-
-def _with_losses(facts: Iterator[Fact], cursor: Cursor) -> Iterator[Fact]:
-    """Yield a reader's facts, with an `Uncounted` wherever damage may have cost tokens."""
-    for fact in facts:
-        if cursor.lost:
-            cursor.lost = False
-            yield Uncounted()
-        yield fact
-    if cursor.lost:
-        cursor.lost = False
-        yield Uncounted()
 
 
 def follow(session: Session, agent_id: str | None, path: str) -> None:

@@ -27,7 +27,8 @@ _TRAILER = (
 )
 _BACKGROUND = r"(?:<untrusted_context>\n)?Command .{0,30}background\W+PID: (\d{1,9})"
 _UNTRUSTED = r"(?s)<untrusted_context>\n(.*)\n</untrusted_context>\s*"
-_LAST_LINES = r"(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*\Z"
+_LAST_LINE = r"\n(?:Signal|Background PIDs|Process Group PGID): .*"
+_LAST_LINES = rf"{_LAST_LINE}(?:{_LAST_LINE})*\Z"
 _ENDED = r"Termination Reason: (\w+)"
 
 

@@ -70,6 +70,8 @@ class _Row(Struct, rename="camel"):
     tool_calls: list[_Call] | None = None
 
     def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
         parts = self.content if isinstance(self.content, list) else [self.content or ""]
         return "".join(
             p if isinstance(p, str) else "" if p.thought else p.text or "" for p in parts

@@ -26,7 +26,8 @@ def _find(home: Path, environ: Mapping[str, str]) -> Iterator[str]:
 
 def _related(path: str) -> dict[str, str]:
     """A session's file is named for the start of its id, and its sub-agents' folder for all."""
-    chats, short_id = os.path.dirname(path), Path(path).stem.rpartition("-")[2]
+    chats, name = os.path.split(path)
+    short_id = os.path.splitext(name)[0].rpartition("-")[2]
     folders = _subfolders(chats or ".", files.stamp(chats or "."))
     return {
         name.partition(".")[0]: file
