@@ -68,8 +68,9 @@ def without_repeats(matches: Iterable[Match]) -> list[Match]:
     kept = []
     started: set[tuple[str | None, ...]] = set()
     for match in reversed(list(matches)):
-        key = match.session_id, match.field, match.subject
-        key += () if match.field == "prompt" else (match.text,)
+        # The prompt of a turn's end may have more than that of its start.
+        text = None if match.field == "prompt" else match.text
+        key = match.session_id, match.field, match.subject, text
         if match.is_start:
             started.add(key)
         elif key in started:

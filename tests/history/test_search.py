@@ -63,9 +63,13 @@ def test_each_agents_history_is_found_newest_first_with_its_resume_command(home)
     assert found("one fails") == [("response", "One fails.")] * 3
     assert found("1 failed") == []
     assert matches("the tests")[-1] == {
-        **{"session_id": made[0].id, "host": "claude-code", "project": "/code/app"},
-        **{"timestamp": "2026-03-04T12:00:20.000000+00:00", "field": "prompt"},
-        **{"text": "Run the tests", "resume": f"cd /code/app && claude --resume {made[0].id}"},
+        "session_id": made[0].id,
+        "host": "claude-code",
+        "project": "/code/app",
+        "timestamp": "2026-03-04T12:00:20.000000+00:00",
+        "field": "prompt",
+        "text": "Run the tests",
+        "resume": f"cd /code/app && claude --resume {made[0].id}",
     }
 
 
