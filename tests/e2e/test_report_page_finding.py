@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from observers import events as e
 from tests.e2e.browser import browser, chosen, column, show, table
-from tests.report.season import AFTER_MIDNIGHT, BEFORE_MIDNIGHT, MORNING, season
+from tests.report.season import AFTER_MIDNIGHT, BEFORE_MIDNIGHT, MORNING, local, season
 from tests.report.story import Story, at, call, working_session
 from tests.support import cli
 
@@ -21,7 +21,7 @@ def listed(page, name="Session"):
 
 
 def test_a_day_shows_its_sessions_by_what_they_cost_on_it(show):
-    outside = e.AfterModelCall(model="m", host_cost_usd=2.0, timestamp=at(11 * 86_400))
+    outside = e.AfterModelCall(model="m", host_cost_usd=2.0, timestamp=at(local(11, 9)))
     page = show([*season(), outside])
     page.get_by_role("link", name=MORNING, exact=True).click()
     for _ in ("clicked", "reloaded"):
