@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from observers.daemon import checkpoint
 from observers.hosts import HOSTS
-from observers.notify import to_terminal
+from observers.notify import terminals, to_terminal
 from tests.e2e.terminal import Terminal
 from tests.notify.shell import Shell
 from tests.notify.test_delivery import findings
@@ -100,4 +100,9 @@ def test_text_is_no_format_and_no_command_of_tmuxs(tmux, project):
         say("fix #12 # now\x1b[2J\nkill-server")
         user.wait_for("parrot: mine in project - fix #12 # now\\x1b[2J kill-server")
         wait_until(lambda: not findings())
+        # A crash can take the agent's window with it.
+        terminal = terminals.find(int(tmux("display-message", "-p", "-t", "agent:", "#{pane_pid}")))
+        tmux("kill-session", "-t", "agent")
+        to_terminal.send(terminal, "title", "it crashed")
+        user.wait_for("title - it crashed")
     assert not (project / "ran").exists()
