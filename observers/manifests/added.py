@@ -64,10 +64,12 @@ def write_copy(copy: Copy) -> None:
 
 def upgrade_copies(project: Project) -> None:
     """Rewrite each outdated copy. One that cannot be written is left, and `doctor` notes it."""
-    for copy in find_copies(project.folders).values():
-        is_due = copy.state == "outdated" and not project.owns(copy.folder)
-        if is_due and not hooks_run_another_installation(project.folders):
-            with suppress(OSError):
+    for source in ready_made_skills().values():
+        # The package's own files can be missing too, while it is being replaced.
+        with suppress(OSError):
+            copy = _examine(source, project.folders)
+            is_due = copy.state == "outdated" and not project.owns(copy.folder)
+            if is_due and not hooks_run_another_installation(project.folders):
                 write_copy(copy)
 
 

@@ -20,6 +20,8 @@ RELEASE = "d65c854"
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     """A function that runs the release's command, from this repository's history."""
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE]).returncode:
+        pytest.skip(f"this clone lacks the release's commit, {RELEASE}")
     folder = tmp_path_factory.mktemp("release")
     archive = ["git", "-C", ROOT, "archive", RELEASE, "observers", "skills", "optional-skills"]
     tar = subprocess.run(archive, check=True, stdout=subprocess.PIPE).stdout

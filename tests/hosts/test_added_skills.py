@@ -12,8 +12,9 @@ from tests import released_skills
 from tests.hosts.homes import answering, link, snapshot
 from tests.support import FIXTURES, cli, listed, wait_until, without_privileges, write
 
-RELEASED = FIXTURES / "optional-skills-2"
-NAMES = sorted(folder.name for folder in RELEASED.iterdir())
+RELEASED = {folder.name: folder for folder in (FIXTURES / "optional-skills-2").iterdir()}
+RELEASED["handoff"] = FIXTURES / "release-2/user-skills/handoff"
+NAMES = sorted(RELEASED)
 
 
 def place(home, name):
@@ -21,7 +22,7 @@ def place(home, name):
 
 
 def add_as_released(home, name):
-    return shutil.copytree(RELEASED / name, place(home, name))
+    return shutil.copytree(RELEASED[name], place(home, name))
 
 
 def content(folder):
@@ -89,7 +90,7 @@ def test_an_edited_skill_is_left_whole_and_the_user_can_learn_that(home, project
 
 
 def test_files_that_are_links_into_dotfiles_stay_links(home, project):
-    kept = shutil.copytree(RELEASED / "notifier", home / "dotfiles/notifier")
+    kept = shutil.copytree(RELEASED["notifier"], home / "dotfiles/notifier")
     for file in FILES:
         link(place(home, "notifier") / file, kept / file)
     cli("list")

@@ -36,6 +36,18 @@ def test_a_home_folder_ends_as_it_began(live, prepare):
     assert snapshot(live.home) == before
 
 
+@pytest.mark.parametrize("mode", ["plain", "no-shell-gate"])
+def test_what_the_second_release_stored_is_taken_out(live, mode):
+    home = live.home
+    restore_second_release(home, mode)
+    cli(*PURGE)
+    for name in ("claude", "gemini", "qwen"):
+        before = SECOND_RELEASE / "settings/before" / name / "settings.json"
+        assert (home / f".{name}/settings.json").read_bytes() == before.read_bytes()
+    assert sorted(os.listdir(home / ".agents/skills")) == ["personal", "quiet"]
+    assert [path for path in snapshot(home) if "observers" in path or "hooks.json" in path] == []
+
+
 def test_it_can_be_done_in_steps_and_again(live):
     homes.in_use(live.home)
     before = snapshot(live.home)

@@ -154,7 +154,7 @@ def _say_next_steps(hosts: list[Host]) -> None:
         say(f"Next: {host.settings.next_step}", "bold")
     say("Then watch with `observers log --follow`. If it stays silent, run `observers doctor`.")
     if any(host.reader and host.reader.find for host in hosts):
-        say("To bring in the sessions that are already kept, run `observers import`.")
+        say("To bring in your past sessions, run `observers import`.")
 
 
 def _stated_version(text: str) -> programs.AgentVersion:
@@ -167,7 +167,7 @@ def _stated_version(text: str) -> programs.AgentVersion:
 def _say_what_runs(project: Project, gate: bool) -> None:
     active = [s.skill for s in survey(project).statuses if s.state == "active"]
     if coded := [skill for skill in active if skill.sources and not skill.bundled]:
-        say("\nThe code of these skills will run on its events (`observers disable` stops one):")
+        say("\nThe code of these skills will run (`observers disable` stops one):")
         for skill in coded:
             say(f"  {skill.label}  {skill.path}")
     else:
