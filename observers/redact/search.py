@@ -167,7 +167,8 @@ def merged(found: Iterable[Span]) -> list[Span]:
 
 
 def _candidates(original: bytes, formats: set[str]) -> list[Span]:
-    lowered, words, spans = original.lower(), [], []
+    spans: list[Span] = []
+    lowered, words = original.lower(), []
     marks, end = lowered.translate(_AS_WORDS) + b" ", 0
     while (start := marks.find(_LONG_WORD, end)) >= 0:
         end = marks.index(b" ", start)

@@ -342,3 +342,21 @@ def test_an_agent_that_exits_while_we_wait_for_its_tokens_has_not_crashed(live):
     subprocess.run([sys.executable, "-c", agent, live.command(), *payloads], check=True)
     [end] = wait_until(lambda: live.rows("SessionEnd"))
     assert (end["inferred"], live.rows("AppCrash")) == (False, [])
+
+
+def test_the_cost_of_a_claude_code_session_that_was_killed_is_a_lower_bound(live):
+    live.install()
+    live.set_waits(tokens=0)
+    path = write(live.home / "s.jsonl", "")
+    about = {"session_id": "s", "transcript_path": str(path), "cwd": str(live.project)}
+    names = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse")
+    payloads = [json.dumps({"hook_event_name": name, **about}) for name in names]
+    command = [sys.executable, "-c", AGENT, live.command(), *payloads]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as agent:
+        wait_until(lambda: live.rows("AfterToolExecution"))
+        write(path, json.dumps(answer("a") | {"timestamp": datetime.now(UTC).isoformat()}) + "\n")
+        agent.kill()
+    wait_until(lambda: live.rows("AppCrash"))
+    live.stop()
+    totals = json.loads(cli("report", "--json").stdout)["totals"]
+    assert (totals["cost_usd"], totals["known_cost_usd"]) == (None, 0.0135)

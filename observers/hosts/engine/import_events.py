@@ -155,9 +155,8 @@ class EventBuilder:
                 self._events[index] = replace(event, partial=True)
                 return
         agent_id = self._opened.agent_id
-        call_id = f"{agent_id or self.session.session_id}:uncounted"
-        usage = f.Usage(call_id=call_id, agent_id=agent_id, partial=True, inferred=True)
-        self._step(self._events[-1].timestamp).end_request(usage)
+        step = self._step(self._events[-1].timestamp)
+        step.note_uncounted(agent_id or self.session.session_id, agent_id)
 
     def _subject(self, event: Event) -> str:
         """Return what an event is about, as a key that is the same in a fork's copy of its rows."""

@@ -99,6 +99,11 @@ class RequestStep:
                 turn.input_tokens = (turn.input_tokens or 0) + usage.input_tokens
                 turn.output_tokens = (turn.output_tokens or 0) + (usage.output_tokens or 0)
 
+    def note_uncounted(self, subject: str | None, agent_id: str | None = None) -> None:
+        """Emit a request with no tokens, which makes totals partial where no turn can."""
+        call_id = f"{subject}:uncounted"
+        self.end_request(Usage(call_id=call_id, agent_id=agent_id, partial=True, inferred=True))
+
     def end_announced(self, key: str, **fields: Any) -> None:
         """Complete, at this step's time, a request whose start a hook reported."""
         usage = self.session.requests.pop(key)

@@ -232,6 +232,8 @@ class Translator:
             step.emit(e.AppShutdown, reason="exit", inferred=True)
         else:
             step.close_all("interrupted")
+            if session.settles_at_exit and session.had_turn:
+                step.note_uncounted(f"{session_id}:{key}")
             error = f"{self.host.title} ended without closing its session"
             step.emit(e.AppCrash, reason="crash", error=error, inferred=True)
             step.end_session("crash", "interrupted", inferred=True)
