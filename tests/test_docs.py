@@ -85,6 +85,7 @@ def test_the_commands_page_has_every_command_and_flag():
 def test_the_documented_settings_are_the_defaults():
     defaults = msgspec.json.decode(msgspec.json.encode(Config()))
     assert defaults["otel"].pop("endpoint") is None  # TOML has no null.
+    assert defaults["notify"].pop("terminal") is None
     assert tomllib.loads(blocks("docs/configuration.md", "toml")[0]) == defaults
 
 
