@@ -6,7 +6,7 @@ within `REACH` characters. Its last group that matched is the secret; with no gr
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 #: Every secret name holds one of these.
 _NAME_FRAGMENTS = (
@@ -90,15 +90,17 @@ def _starting_a_word(tokens: Iterable[_Rule]) -> list[_Rule]:
     return [(name, s, rf"(?<![a-z0-9]{re.escape(s)})(?:{rest})") for name, s, rest in tokens]
 
 
-def _with_formats(rules: Iterable[_Rule]) -> list[tuple[bytes, re.Pattern[bytes], str]]:
-    return [(s.encode(), _compiled(re.escape(s) + rest), name) for name, s, rest in rules]
+def _with_formats(rules: Iterable[_Rule]) -> list[tuple[bytes, str, str]]:
+    return [(s.encode(), re.escape(s) + rest, name) for name, s, rest in rules]
 
 
-def _searching(rules: Iterable[tuple[str, str]]) -> list[tuple[bytes, re.Pattern[bytes]]]:
-    return [(start.encode(), _compiled(re.escape(start) + rest)) for start, rest in rules]
+def _searching(rules: Iterable[tuple[str, str]]) -> list[tuple[bytes, str]]:
+    return [(start.encode(), re.escape(start) + rest) for start, rest in rules]
 
 
-def _compiled(pattern: str) -> re.Pattern[bytes]:
+@cache
+def compiled(pattern: str) -> re.Pattern[bytes]:
+    """Compile a pattern at its first use. Most texts need none, and all take long to compile."""
     return re.compile(pattern.encode())
 
 
@@ -122,6 +124,8 @@ SHAPES = _with_formats(
         ("", "bearer ", r"((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{8,}+|[\w.~+/=-]{20,}+)"),
     ]
 )
+#: A key with this in it is made up, as in a manual. It is still redacted, but is not named.
+PLACEHOLDER = r"example|placeholder|changeme|dummy|your[_-]|xxxxxx|0{12}|1234567890|abcdefgh"
 PRIVATE_KEY = "private_key"
 #: The names that an event's `secrets` may get.
 FORMATS = frozenset({PRIVATE_KEY, *(name for *_, name in WORDS + SHAPES if name)})
@@ -134,8 +138,7 @@ ADDRESSES = _searching(
 )
 # Go's MySQL addresses are known by what follows the password.
 ADDRESSES += [
-    (f"@{net}(".encode(), _compiled(rf""":(?!//)([^\s:"']{{1,200}}?)@{net}\("""))
-    for net in ("tcp", "unix")
+    (f"@{net}(".encode(), rf""":(?!//)([^\s:"']{{1,200}}?)@{net}\(""") for net in ("tcp", "unix")
 ]
 
 _WORD = r"""["']?([^\s"'-][^\s"']*+)"""
@@ -184,24 +187,24 @@ _NEXT_LINE = (
 )
 
 # What follows a secret name.
-ASSIGNED = _compiled(
+ASSIGNED = (
     rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?:{_TYPE}|:=|=>|=|:(?!:))[ \t]{{0,40}}"
     rf"(?:{_BLOCK}|{_NEXT_LINE}|{_VALUE})"
 )
-REST_OF_LINE = _compiled(r"""[ \t]{0,40}:[ \t]{1,40}(?![|>\[({]|\S{1,60}+ =)([^\s"'][^\r\n"']*+)""")
-HEADER = _compiled(r"""[ \t]{0,40}:[ \t]{0,40}([^\s"'][^\r\n"']*+)""")
-PAIRED = _compiled(
+REST_OF_LINE = r"""[ \t]{0,40}:[ \t]{1,40}(?![|>\[({]|\S{1,60}+ =)([^\s"'][^\r\n"']*+)"""
+HEADER = r"""[ \t]{0,40}:[ \t]{0,40}([^\s"'][^\r\n"']*+)"""
+PAIRED = (
     rf"(?:{_QUOTE})?,?\s{{0,60}}(?:{_QUOTE})?value(?:{_QUOTE})? ?[:=] ?{_VALUE}"
     r"|>([^<\n]{1,2000}+)</"
 )
-NEXT_ARGUMENT = _compiled(rf"""["'],\s{{0,80}}+(?:{_QUOTED})""")
-FIRST_ARGUMENT = _compiled(rf"\(\s{{0,80}}+(?:{_QUOTED})")
-NEXT_STRING = _compiled(rf"[ \t]{{1,40}}+(?:{_QUOTED})(?={_QUOTE};?[ \t\r]*+(?:\n|$))")
-DEFINITION = _compiled(rf"[ \t]{{1,40}}+(?:{_NEXT_LINE}|(?![01]\b){_VALUE})")
-NEXT_WORD = _compiled(rf"\s{{1,40}}(?!-){_VALUE}")
+NEXT_ARGUMENT = rf"""["'],\s{{0,80}}+(?:{_QUOTED})"""
+FIRST_ARGUMENT = rf"\(\s{{0,80}}+(?:{_QUOTED})"
+NEXT_STRING = rf"[ \t]{{1,40}}+(?:{_QUOTED})(?={_QUOTE};?[ \t\r]*+(?:\n|$))"
+DEFINITION = rf"[ \t]{{1,40}}+(?:{_NEXT_LINE}|(?![01]\b){_VALUE})"
+NEXT_WORD = rf"\s{{1,40}}(?!-){_VALUE}"
 
 #: What may stand before the first word of a line: a bullet, a patch's sign, a line number.
-MARGIN = _compiled(r"(?:\S{1,80}:\d+:)?[\s\d?|+-]*+")
+MARGIN = r"(?:\S{1,80}:\d+:)?[\s\d?|+-]*+"
 #: A method that takes a secret, such as `setPassword` or a builder's `apiKey`, unlike `getpass`.
 SETTER = re.compile(
     r"(?:set|with).*|(?:api|access|secret|client|auth|bearer)?_?(?:password|token|secret|key)", re.I

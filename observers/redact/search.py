@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 
 from observers.redact import keys, patterns
 from observers.redact.keys import Span
-from observers.redact.patterns import is_secret_name
+from observers.redact.patterns import compiled, is_secret_name
 
 _ESCAPE = re.compile(
     rb"(?:\x1b|\\\\?(?:x1[bB]|033|u001[bB]|e))\[[0-9;?]{0,40}+[A-Za-z]"
@@ -199,7 +199,7 @@ def _by_shape(
     for start, pattern, key_format in _PLAIN:
         if start in starts:
             for match in _matches(pattern, lowered):
-                if key_format:
+                if key_format and not compiled(patterns.PLACEHOLDER).search(match[0]):
                     formats.add(key_format)
                 yield _secret(match)
     for triggers, pattern, commands in _OPTIONS:
@@ -222,8 +222,8 @@ def _by_name(original: bytes, lowered: bytes, starts: set[bytes]) -> Iterator[Sp
                     yield _secret(value)
 
 
-def _matches(pattern: re.Pattern[bytes], lowered: bytes) -> Iterator[re.Match[bytes]]:
-    position = 0
+def _matches(source: str, lowered: bytes) -> Iterator[re.Match[bytes]]:
+    pattern, position = compiled(source), 0
     while position < len(lowered):
         limit = position + _WINDOW
         found = pattern.search(lowered, position, limit + patterns.REACH)
@@ -252,7 +252,7 @@ def _value(found: re.Match[bytes], original: bytes, lowered: bytes) -> re.Match[
     ways = [patterns.ASSIGNED, patterns.PAIRED]
     if name.lower().endswith(("authorization", "cookie")):
         ways.insert(0, patterns.HEADER)
-    elif patterns.MARGIN.fullmatch(before.rpartition(b"\n")[2]):
+    elif compiled(patterns.MARGIN).fullmatch(before.rpartition(b"\n")[2]):
         ways = [patterns.REST_OF_LINE, *ways, patterns.NEXT_STRING]
     if name.startswith("--") or before.endswith((b"env ", b" set ")):
         ways.append(patterns.NEXT_WORD)
@@ -262,4 +262,4 @@ def _value(found: re.Match[bytes], original: bytes, lowered: bytes) -> re.Match[
         ways.append(patterns.NEXT_ARGUMENT)
     elif patterns.SETTER.fullmatch(name):
         ways.append(patterns.FIRST_ARGUMENT)
-    return next(filter(None, (way.match(lowered, end) for way in ways)), None)
+    return next(filter(None, (compiled(way).match(lowered, end) for way in ways)), None)

@@ -42,6 +42,10 @@ def call(**fields):
         (f"Authorization: Bearer eyJ{BODY}.eyJ{BODY}.{BODY}", ["jwt"]),
         (f"one\\n{GITHUB}", ["github"]),
         ("token = hunter2x", []),
+        ("AKIA" + "IOSFODNN7EXAMPLE", []),
+        ("ghp_" + "x" * 36, []),
+        ("sk-ant-" + "your-api-key-goes-here", []),
+        (f"ghp_{'x' * 36} {GITHUB}", ["github"]),
         (f"acme_live_{BODY}", []),
     ],
 )
