@@ -32,7 +32,7 @@ recorded-events: $(VENV)/.installed
 	$(BIN)/python -m tests.hosts.sessions
 	$(BIN)/python -m tests.reference_pages
 
-# `make bench ONLY=dispatch` runs one part.
+# `make bench ONLY=dispatch` runs one part. `history` needs ripgrep's `rg`.
 bench: $(VENV)/.installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 

@@ -25,15 +25,18 @@ NOTES = {
         " [merging exports](export.md#merging-a-teams-exports)."
     ),
     "add": "See [optional skills](ready-made-skills.md#optional-skills).",
+    "remove": "See [upgrading and removing](ready-made-skills.md#upgrading-and-removing).",
+    "uninstall": "See [leaving](agents.md#leaving).",
+    "search": "See [finding a past session](search.md).",
+    "show": "See [finding a past session](search.md).",
     "doctor": (
-        "See [troubleshooting](troubleshooting.md#doctor) and"
-        " [notifications](ready-made-skills.md#notifications)."
+        "See [troubleshooting](troubleshooting.md#doctor) and [notifications](notifications.md)."
     ),
     "stop": "See [the daemon](internals.md#the-daemon).",
     "status": "See [status](reports.md#status).",
     "log": (
-        "The kinds of record are `failure`, `dropped`, `output`, `notification` and skills' own."
-        " See [the log](reports.md#the-log)."
+        "The kinds of record are `failure`, `dropped`, `output`, `notification`,"
+        " `notification_dismissed` and skills' own. See [the log](reports.md#the-log)."
     ),
     "report": "See [reports](reports.md#reports).",
     "state": (

@@ -53,7 +53,7 @@ RUNTIME = {
     "close": "timeout",
     "aclose": "timeout",
 }
-SKILL = {"record": "kind data", "notify": "text", "later": "seconds function"}
+SKILL = {"record": "kind data", "notify": "text key", "dismiss": "key", "later": "seconds function"}
 SKILL_ATTRIBUTES = {"name", "path", "settings", "state_dir", "store"}
 STORE = {"set": "key value keep", "transaction": ""}
 HARNESS_ATTRIBUTES = {"project", "state_dir", "store"}
@@ -101,7 +101,10 @@ def test_the_runtimes_methods_and_their_parameters():
 
 @pytest.mark.parametrize(
     ("kind", "methods", "properties"),
-    [(SkillContext, SKILL, "settings state_dir"), (Harness, HARNESS, "notifications seen")],
+    [
+        (SkillContext, SKILL, "settings state_dir"),
+        (Harness, HARNESS, "notifications open_notifications seen"),
+    ],
 )
 def test_what_a_skill_and_its_tests_can_call(kind, methods, properties):
     assert {name for name in dir(kind) if name[0] != "_"} - {*methods} == {*properties.split()}
