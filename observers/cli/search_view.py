@@ -55,8 +55,12 @@ class Search:
         return [*map(search.without_repeats, sessions.values())], False
 
     def heading(self, match: Match) -> str:
-        session = short_id(self._connection, match.session_id) if match.session_id else "no session"
-        parts = short_date(match.timestamp), match.host, match.project, session
+        parts = [short_date(match.timestamp), match.host, match.project]
+        if match.session_id:
+            machine = starts.other_machine(self._connection, match.session_id)
+            parts += [short_id(self._connection, match.session_id), machine and f"(on {machine})"]
+        else:
+            parts.append("no session")
         return "  ".join(filter(None, parts))
 
     def _resume(self, host: str | None, session: str | None) -> str | None:
@@ -77,16 +81,17 @@ def show(
     as_json: bool,
 ) -> None:
     folders, query = Folders.find(), Query(since=since)
-    if project is not None:
-        from observers.report.selection import select  # It takes as long to load as a search.
-
-        query = select(folders, project=project, since=since)
     with database.opened(folders.journal_file) as connection:
         if connection is None:
             if as_json:
                 say_json({"matches": []})
             say_stderr("The journal is empty. `observers import` reads your agents' past sessions.")
             return
+        if project is not None:
+            from observers.report.selection import select  # It is slow to load.
+
+            roots = search.projects(connection, text, file)
+            query = select(folders, project=project, since=since, roots=roots)
         found = Search(connection, query, text, file)
         notes = _print_json(found) if as_json else _print_sessions(found, everything)
         pruned = search.pruned_period(connection, query)

@@ -14,6 +14,7 @@ from observers.hosts import (
 from observers.hosts.engine.host import Dialect, Guest, Host
 from observers.hosts.engine.translate import Translator
 from observers.hosts.guests.senders import GUESTS, hooks_run_by
+from observers.util.text import printable, suggestion
 
 #: The registry. Its order is that in which their skills take precedence.
 HOSTS: dict[str, Host] = {
@@ -51,8 +52,6 @@ def find_host(name: str) -> Host:
     if isinstance(guest, Guest):
         raise ValueError(f"{guest.title} has no hooks of its own from us. It runs {guest.of[0]}'s.")
     if name not in HOSTS:
-        from observers.util.text import suggestion
-
         hint = suggestion(name, HOSTS)
         raise ValueError(f"{name[:100]!r} is not a host.{hint} Choose from: {', '.join(HOSTS)}.")
     return HOSTS[name]
@@ -72,9 +71,11 @@ def resume_command(host: str | None, session_id: str, folder: str | None) -> str
     if host not in HOSTS or not session_id or session_id.startswith("-"):
         return None
     command = shlex.join([HOSTS[host].settings.program, HOSTS[host].resume, session_id])
-    if not folder:
-        return command
-    return f"cd {shlex.quote(f'./{folder}' if folder.startswith('-') else folder)} && {command}"
+    if folder:
+        folder = f"./{folder}" if folder.startswith("-") else folder
+        command = f"cd {shlex.quote(folder)} && {command}"
+    # A terminal obeys a pasted control character even within quotes: Ctrl-U erases the open quote.
+    return command if printable(command) == command else None
 
 
 def translator(name: str, *, defer_turn_end: bool = False) -> Translator:

@@ -23,6 +23,8 @@ _PAGE = 200
 #: How many characters are kept on each side of a match.
 _CONTEXT = 80
 _BEGINNING = -(1 << 63)
+#: The condition on a row of `texts` whose entry may hold a folded text.
+_MAY_HOLD = "(text IS NULL OR instr(text, ?))"
 
 
 class Match(msgspec.Struct, gc=False):
@@ -56,11 +58,22 @@ def find_text(connection: sqlite3.Connection, query: Query, text: str) -> Iterat
 def find_edits(connection: sqlite3.Connection, query: Query, path: str) -> Iterator[Match]:
     """Yield the edits of the files whose path is `path` or ends with it, newest first."""
     fits = _path_test(path)
-    name = _comparable(path).rpartition("/")[2]
+    name = _file_name(path)
     for event in _candidates(connection, query, name):
         for field, whole in texts.texts_of(event):
             if field == "path" and (fits(whole) or fits(f"{event.project}/{whole}")):
                 yield _match(event, field, whole, (max(len(whole) - len(name), 0), len(whole)))
+
+
+def projects(connection: sqlite3.Connection, text: str, path: str | None) -> list[str]:
+    """Return the root of each project that a search may find, reading only its candidates."""
+    parts = [matching.fold(text)] if text or not path else []
+    parts += [_file_name(path)] if path else []
+    candidates = f"SELECT id FROM texts WHERE {' OR '.join([_MAY_HOLD] * len(parts))}"
+    select = f"""SELECT project FROM entries WHERE id IN ({candidates})
+        UNION SELECT project FROM starts UNION SELECT project FROM summaries"""
+    rows = connection.execute(select, [part.encode() for part in parts])
+    return [project for (project,) in rows if project is not None]
 
 
 def without_repeats(matches: Iterable[Match]) -> list[Match]:
@@ -90,7 +103,7 @@ def pruned_period(connection: sqlite3.Connection, query: Query) -> tuple[datetim
 
 def _candidates(connection: sqlite3.Connection, query: Query, part: str) -> Iterator[Event]:
     """Yield the events that may hold a folded text, newest first."""
-    select = "SELECT id FROM texts WHERE time >= ? AND (text IS NULL OR instr(text, ?))"
+    select = f"SELECT id FROM texts WHERE time >= ? AND {_MAY_HOLD}"
     given: list[object] = [_start(query), part.encode()]
     if query.session:
         select += " AND id IN (SELECT id FROM entries WHERE session = ?)"
@@ -143,6 +156,10 @@ def _path_test(path: str) -> Callable[[str], bool]:
         spellings = {_comparable(os.path.join(f, name)) for f in (folder, os.path.realpath(folder))}
         return lambda whole: _comparable(whole) in spellings
     return lambda whole: f"/{_comparable(whole)}".endswith(f"/{given}")
+
+
+def _file_name(path: str) -> str:
+    return _comparable(path).rpartition("/")[2]
 
 
 def _comparable(path: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from observers.events import Event, SessionRestore, SessionStart
 from observers.journal import batches
+from observers.util import identity
 
 #: A row of `folders`: the session, the time of a start, its project and its folder.
 FolderRow = tuple[str | None, int, str | None, str]
@@ -40,6 +41,12 @@ def origin_of(connection: sqlite3.Connection, session: str) -> dict[str, str | N
     select = f"SELECT {', '.join(names)} FROM starts WHERE session = ? ORDER BY time LIMIT 1"
     [values] = connection.execute(select, [session]).fetchall() or [(None, None, None)]
     return dict(zip(names, values, strict=True))
+
+
+def other_machine(connection: sqlite3.Connection, session: str) -> str | None:
+    """Return the machine that ran a session, unless that is this one or is not known."""
+    machine = origin_of(connection, session)["machine"]
+    return None if machine == identity.machine() else machine
 
 
 def folder_in(event: Event) -> str | None:

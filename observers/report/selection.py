@@ -23,16 +23,18 @@ def select(
     project: str | os.PathLike[str] | None = None,
     since: datetime | None = None,
     before: datetime | None = None,
+    roots: list[str] | None = None,
 ) -> Query:
     """Return the query for these filters. Every command and function selects through this.
 
     `session` may be the start of an id. `project` is any folder of one, and includes its worktrees.
+    Those are looked for among `roots`, or else among the projects of every entry.
     """
     journal, query = folders.journal_file, Query(since=since, before=before)
     if session is not None:
         query = replace(query, session=session and _whole_id(journal, session))
     if project is not None:
-        known = reader.projects(journal)
+        known = reader.projects(journal) if roots is None else roots
         root = _root(os.fspath(project), known, folders)
         owners = repositories([root, *known], folders.home)
         worktrees = sorted(tree for tree, owner in owners.items() if owner == root and tree != root)

@@ -22,7 +22,6 @@ from observers.report.permissions import group_of, verdict_of
 from observers.report.turns import cost_of
 from observers.spans import Span
 from observers.spans.tree import SPAN_EVENTS
-from observers.util.text import printable
 from observers.util.values import cut
 
 #: Of a larger selection the page shows the latest rows, so that a browser can still open it.
@@ -202,7 +201,7 @@ def _session(totals: dict[str, Any], resume: str | None) -> TimelineRow:
     keys = ("host", "project", "branch", "session_id", "turns", "tool_calls")
     details = {key: totals[key] for key in keys} | {"cost": cost}
     details["waiting"] = totals["waiting_ms"] and formats.duration(totals["waiting_ms"])
-    details["resume"] = resume and printable(resume)  # Escaped first, so that nothing is dropped.
+    details["resume"] = resume
     return TimelineRow(
         kind="session",
         name=one_line(totals["prompt"]) or readable(totals["session_id"]),

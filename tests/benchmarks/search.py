@@ -18,7 +18,7 @@ SEARCHES = (
     ("zipimporter", (), 3),
     ("zipimporter", ("--json",), 3),
     ("zipimporter", ("--since", "30d"), 3),
-    ("zipimporter", ("--project", "../home/code/app3"), None),
+    ("zipimporter", ("--project", "../home/code/app3"), 3),
     ("self", (), None),
     ("self", ("--json",), None),
 )

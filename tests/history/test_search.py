@@ -15,6 +15,7 @@ from observers import Runtime
 from observers import events as e
 from observers.hosts import HOSTS, resume_command
 from observers.paths import Folders
+from observers.util import identity
 from observers.util.matching import find, fold
 from tests.history.helpers import START, events, imported, record, session
 from tests.history.test_lasting import let_pass
@@ -175,6 +176,17 @@ def test_a_project_has_its_worktrees_and_filters_alone_list_prompts(project):
     assert sessions("heron", "--since", since) == sessions("--since", since) == ["other", "tree"]
 
 
+def test_a_project_has_a_deleted_worktree_that_a_session_moved_to():
+    tree = "/code/app/.claude/worktrees/x"
+    merge(
+        e.SessionStart(**origin()),
+        asked("heron", minute=1, project=tree),
+        edited(f"{tree}2/a.py", project=f"{tree}2"),
+    )
+    for wanted in (["heron"], ["--file", "a.py"], ["heron", "--file", "a.py"], []):
+        assert sessions(*wanted, "--project", "/code/app") == ["s1"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -220,7 +232,7 @@ def test_what_others_wrote_stays_text_in_the_terminal():
 
 @pytest.mark.parametrize("host", HOSTS)
 def test_a_shell_takes_the_folder_and_the_id_as_words(tmp_path, host):
-    folder, name = tmp_path / 'it\'s "$(touch x)" `touch x`;\n*', "a b'; touch x; '$HOME"
+    folder, name = tmp_path / 'it\'s "$(touch x)" `touch x`; *', "a b'; touch x; '$HOME"
     folder.mkdir()
     program = write(tmp_path / "bin" / HOSTS[host].settings.program, 'printf "%s\\0" "$PWD" "$@"')
     program.chmod(0o755)
@@ -228,6 +240,22 @@ def test_a_shell_takes_the_folder_and_the_id_as_words(tmp_path, host):
     printed = subprocess.check_output(command, shell=True, text=True)
     assert printed.split("\0") == [str(folder), HOSTS[host].resume, name, ""]
     assert resume_command(host, "--yolo", str(folder)) is None
+
+
+@pytest.mark.parametrize("key", ["\x15", "\x03", "\t", "\n", "\x1b[201~", "\x9b", "\u202e"])
+def test_no_command_is_offered_that_a_terminal_would_obey_a_part_of(key):
+    merge(asked("heron", f"a{key}touch x"), asked("heron", "b", project=f"/a{key}touch x"))
+    assert [match["resume"] for match in matches("heron")] == [None, None]
+    assert "resume" not in cli("search", "heron").stdout
+    assert "codex resume" not in cli("show", "b").stdout
+
+
+def test_a_session_of_another_machine_is_marked():
+    for name, machine in (("ours", identity.machine()), ("theirs", "anas-laptop")):
+        merge(e.SessionStart(machine=machine, **origin(name)), asked("heron", name))
+    lines = cli("search", "heron").stdout.splitlines()
+    headings = {line.partition("/code/app  ")[2] for line in lines if line[:1].isdigit()}
+    assert headings == {"ours", "theirs  (on anas-laptop)"}
 
 
 @pytest.mark.parametrize("content", ["preview", "off"])
