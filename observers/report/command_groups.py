@@ -40,6 +40,15 @@ _TAKES_A_VALUE = {
     *("-C", "-c", "-f", "-n", "-u", "-I", "-R", "--prefix", "--filter", "--with", "--project"),
     *("--directory", "--namespace", "--context", "--profile", "--region", "--python"),
 }
+#: Options that make a command destroy work, so that approving it is another decision.
+_DESTRUCTIVE = {
+    "git push": {
+        "--force": re.compile(r"--force(-with-lease(=.*)?)?|--mirror|-[a-z]*f[a-z]*|\+.+"),
+        "--delete": re.compile(r"--delete|--prune|-[a-z]*d[a-z]*|:.+"),
+    },
+    "git reset": {"--hard": re.compile("--hard")},
+    "find": {"-delete": re.compile("-delete"), "-exec": re.compile("-(exec|ok)(dir)?")},
+}
 
 
 @lru_cache(1024)
@@ -89,6 +98,9 @@ def _name(words: list[str]) -> str:
             if not (words and _SUBCOMMAND.fullmatch(words[-1])):
                 break
             name += f" {words.pop()}"
+        for option, spellings in _DESTRUCTIVE.get(name, {}).items():
+            if any(map(spellings.fullmatch, words)):
+                name += f" {option}"
         if name not in _WRAPPERS:
             runners.append(name)
             if name not in _RUNNERS:
