@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from observers.cli.output import TROUBLE, say_json, styled
-from observers.events.meaning import target_of
 from observers.report.formats import duration
+from observers.spans.targets import target_in_words
 from observers.util.dates import short_date
 from observers.util.text import printable
 
@@ -56,7 +56,7 @@ def _describe(row: Mapping[str, Any]) -> str:
     if row.get("status", "ok") != "ok":
         labels.append(row["status"])
     if "arguments" in row:
-        text = target_of(row["arguments"] or {}, row.get("command"), row.get("paths") or ())
+        text = target_in_words(row["arguments"] or {}, row.get("command"), row.get("paths") or ())
     else:
         text = next(filter(None, map(row.get, _TEXTS)), "")
         if text and "response" in row and text is row.get("prompt"):

@@ -9,13 +9,11 @@ import msgspec
 
 from observers import events as e
 from observers.events import Event
-from observers.events.meaning import target_of
 from observers.prices import Prices, Spending
+from observers.spans.targets import target_in_words
 from observers.util.values import as_text, rfc3339
 
 ToolEvent = e.BeforeToolExecution | e.AfterToolExecution
-#: The arguments that say most of a call that has no command, file or address.
-_DESCRIPTIONS = ("description", "skill", "name", "prompt", "message")
 
 
 class Call(msgspec.Struct, kw_only=True):
@@ -62,15 +60,6 @@ def turns_of(events: Iterable[Event], prices: Prices, *, pruned: bool) -> list[T
             turn.spent.add_turn(end)
         turn.spent.partial |= end.partial
     return builder.turns
-
-
-def target_in_words(call: ToolEvent) -> str:
-    """Return the command, file or address that a call acts on, or else what describes it."""
-    target = target_of(call.arguments, call.command, call.paths)
-    if call.command or not target.startswith("{"):
-        return target
-    values = (*map(call.arguments.get, _DESCRIPTIONS), *call.arguments.values())
-    return next((value for value in values if value and isinstance(value, str)), "")
 
 
 class _TurnBuilder:
@@ -134,11 +123,12 @@ class _TurnBuilder:
         key = event.agent_id, event.call_id, event.tool_name
         is_end = isinstance(event, e.AfterToolExecution)
         call = self._running.pop(key, None) if is_end else None
+        target = target_in_words(event.arguments, event.command, event.paths)
         if call is None:
             agent = event.agent_id and self._agents.get(event.agent_id, "sub-agent")
-            call = Call(tool_name=event.tool_name, target=target_in_words(event), agent=agent)
+            call = Call(tool_name=event.tool_name, target=target, agent=agent)
             self._turn_of(event).tool_calls.append(call)
         if isinstance(event, e.AfterToolExecution):
-            call.status, call.target = event.status, call.target or target_in_words(event)
+            call.status, call.target = event.status, call.target or target
         else:
             self._running[key] = call

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from observers.hosts import resume_command
 from observers.journal.database import opened
 from observers.journal.reader import Query
+from observers.journal.short_ids import short_id
 from observers.journal.starts import folder_of
 from observers.paths import Project
 from observers.report import formats, tables
@@ -51,7 +52,8 @@ def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
             "or --since."
         )
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    rows = timeline.rows(summary, _resume_commands(here, summary["sessions"]))
+    short_ids, resume = _ids_and_commands(here, summary["sessions"])
+    rows = timeline.rows(summary, resume)
     links, time = Links(rows), summary["totals"]["time"]
     offsets, zone = zones(t for row in rows for t in (row.start, row.start + (row.duration or 0)))
     days, year = timeline.days.by_session(), datetime.now().astimezone().year
@@ -71,7 +73,7 @@ def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
         summary=summary,
         only=summary["sessions"][0] if len(summary["sessions"]) == 1 else None,
         zone=zone,
-        tables=page_tables(summary, links),
+        tables=page_tables(tables.View(summary, short_ids.__getitem__), links),
         link=links.to_filter,
         parts=[(*_PARTS[part], time[part]) for part in _PARTS if time[part]],
         days=timeline.days.rows(),
@@ -85,13 +87,18 @@ def read_page(here: Project, query: Query) -> tuple[str, dict[str, Any]]:
     return page, summary
 
 
-def _resume_commands(here: Project, sessions: list[dict[str, Any]]) -> dict[str, str | None]:
-    hosts = {session["session_id"]: session["host"] for session in sessions}
+def _ids_and_commands(
+    here: Project, sessions: list[dict[str, Any]]
+) -> tuple[dict[str, str], dict[str, str | None]]:
+    """Return each session's short id, and the command that resumes it."""
+    short_ids, commands = {}, {}
     with opened(here.folders.journal_file) as connection:
-        return {
-            name: resume_command(host, name, folder_of(connection, name) if connection else None)
-            for name, host in hosts.items()
-        }
+        for session in sessions:
+            name = session["session_id"]
+            short_ids[name] = short_id(connection, name) if connection else name
+            folder = folder_of(connection, name) if connection else None
+            commands[name] = resume_command(session["host"], name, folder)
+    return short_ids, commands
 
 
 def _json(value: object) -> Markup:

@@ -4,9 +4,9 @@ from typing import Any
 
 from observers import events as e
 from observers.events import Event
-from observers.report.conversation import target_in_words
 from observers.report.formats import brief
 from observers.report.page_text import readable
+from observers.spans.targets import target_in_words
 
 # The fields that sum up an event which is not part of a span.
 _EVENT_FIELDS = ("tool_name", "name", "model", "decision", "quality_score", "error", "reason")
@@ -40,7 +40,7 @@ def describe_target(event: Any) -> tuple[str, bool]:
         return readable(event.path), True
     if not hasattr(event, "arguments"):
         return "", False
-    target = target_in_words(event)
+    target = target_in_words(event.arguments, event.command, event.paths)
     is_path = target in (*event.paths, *map(event.arguments.get, _PATH_ARGUMENTS))
     return readable(target) if is_path else one_line(target), is_path
 

@@ -69,16 +69,16 @@ class PageTable(NamedTuple):
     note: str
 
 
-def page_tables(summary: Summary, links: Links) -> list[PageTable]:
+def page_tables(view: View, links: Links) -> list[PageTable]:
     """Return the tables of the text report, whole, with links into the timeline."""
-    whole = tables(summary)
-    arranged = (_sessions(t, summary) if t.title == "Sessions" else t for t in whole)
+    summary = view.summary
+    arranged = (_sessions(t, view) if t.title == "Sessions" else t for t in tables(summary))
     return [_build(_without_empty_columns(table), summary, links) for table in arranged]
 
 
-def _sessions(table: Table, summary: Summary) -> Table:
+def _sessions(table: Table, view: View) -> Table:
     """Rearrange the sessions for the page: latest first, prompt first, and with waiting time."""
-    view, rows = View(summary), []
+    rows = []
     for row, session in zip(table.rows, table.about, strict=True):
         cells, waited = dict(zip(table.head, row, strict=True)), session["waiting_ms"]
         cells["Prompt"] = cells["Prompt"] or "(no prompt)"
@@ -133,7 +133,7 @@ def _build(table: Table, summary: Summary, links: Links) -> PageTable:
 
 
 def _show_target(call: TimelineRow, cells: list[str], paths: list[int], n: int) -> None:
-    """Word a call's target as the timeline does: a path is whole, and nothing is JSON."""
+    """Show a call's target as the timeline does, where a path is whole."""
     cells[n] = call.target
     if call.target_is_path:
         paths.append(n)

@@ -7,10 +7,11 @@ from typing import Any
 from msgspec import Struct
 
 from observers import events
-from observers.events.meaning import command_of, target_of
+from observers.events.meaning import command_of
 from observers.journal.content import WITHHELD
 from observers.report.command_groups import command_group
 from observers.report.formats import add_candidate, iso, keep_top
+from observers.spans.targets import target_in_words
 
 _COUNTS = ("requested", "allowed", "denied", "unknown")
 _LINE_CHARS = 1000
@@ -66,7 +67,7 @@ class Permissions(Struct):
         self._add(event, verdict)
         row = {
             "tool": event.tool_name,
-            "target": target_of(event.arguments, event.command, event.paths),
+            "target": target_in_words(event.arguments, event.command, event.paths),
             "decision": verdict,
             "reason": event.reason,
             "timestamp": iso(event.timestamp),

@@ -1,7 +1,6 @@
 """A summary as sentences and tables, which the terminal and the page both show."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -23,7 +22,8 @@ from observers.util.text import count
 
 Summary = dict[str, Any]
 Row = dict[str, Any]
-_SHORT_ID, _WHOLE_ID = 8, 16
+#: An id of up to this length is never shortened.
+_WHOLE_ID = 16
 TIME_PARTS = {
     "model_ms": "Model",
     "tool_ms": "Tools",
@@ -54,20 +54,13 @@ class Table(NamedTuple):
 class View:
     """A summary, and how its times and ids are shown.
 
-    `shorten` gives a prefix of an id that is unique in the journal, and not only in the summary.
+    `shorten` gives a prefix of an id that is unique in the journal. Without it, ids are whole.
     """
 
-    def __init__(
-        self,
-        summary: Summary,
-        *,
-        whole_ids: bool = False,
-        shorten: Callable[[str], str] | None = None,
-    ) -> None:
-        self.summary, self._whole_ids, self._shorten = summary, whole_ids, shorten
+    def __init__(self, summary: Summary, shorten: Callable[[str], str] | None = None) -> None:
+        self.summary, self._shorten = summary, shorten
         ends = (summary["totals"]["first"], summary["totals"]["last"])
         self._one_day = len({local_time(end)[:10] for end in ends if end}) == 1
-        self._starts = Counter(s["session_id"][:_SHORT_ID] for s in summary["sessions"])
 
     def when(self, timestamp: str) -> TimeCell:
         """Return a time, with its date unless the report's heading gives that."""
@@ -76,11 +69,9 @@ class View:
 
     def session(self, name: str | None) -> str:
         """Return a session's id, or a unique prefix of a long one."""
-        if self._whole_ids or not name or len(name) <= _WHOLE_ID:
-            return name or "-"
-        if self._shorten:
+        if self._shorten and name and len(name) > _WHOLE_ID:
             return self._shorten(name)
-        return name[:_SHORT_ID] if self._starts[name[:_SHORT_ID]] == 1 else name
+        return name or "-"
 
 
 def subject(summary: Summary) -> str:
@@ -131,7 +122,7 @@ def period(summary: Summary) -> str:
 
 def tables(summary: Summary) -> list[Table]:
     """Return the tables that are not empty, with all their rows, the most often needed first."""
-    view = View(summary, whole_ids=True)
+    view = View(summary)
     parts = [_projects, asked, files, _outside_edits, time_spent, _skills, _notifications]
     parts += [_observers, _activity, _tools, usage, _permissions, _chains, _checkpoints, _patterns]
     return [table for part in parts for table in part(view) if table.rows or table.note]

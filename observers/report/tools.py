@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from observers.events.meaning import target_of
 from observers.report.formats import iso, keep_top
 from observers.spans import Span
+from observers.spans.targets import target_in_words
 
 SLOWEST = 10
 
@@ -70,7 +70,7 @@ def _call(span: Span, took: float) -> dict[str, Any]:
         "name": span.last.tool_name,
         "duration_ms": round(took, 3),
         "status": span.status,
-        "target": target_of(call.arguments, call.command, call.paths),
+        "target": target_in_words(call.arguments, call.command, call.paths),
         "timestamp": iso(span.last.timestamp),
         "session_id": span.last.session_id,
         "event_id": span.last.event_id,

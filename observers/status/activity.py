@@ -9,8 +9,8 @@ from msgspec import Struct
 from observers import events as e
 from observers.events import Event
 from observers.events.ids import prefix_of
-from observers.events.meaning import target_of
 from observers.spans import Span, Tree
+from observers.spans.targets import target_in_words
 
 State = Literal["waiting", "working", "idle", "crashed", "ended"]
 
@@ -154,7 +154,7 @@ def _activity(span: Span) -> str | None:
 
 
 def _call(event: e.BeforeToolExecution | e.PermissionRequested) -> str:
-    target = target_of(event.arguments, event.command, event.paths)
+    target = target_in_words(event.arguments, event.command, event.paths)
     target = target.removeprefix(f"{event.project}/")
     return ": ".join(filter(None, (event.tool_name, target))) or "permission"
 

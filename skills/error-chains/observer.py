@@ -11,6 +11,7 @@ from functools import cache
 from observers import SkillContext, events
 from observers.errors import ObserversError
 from observers.events.meaning import target_of
+from observers.spans.targets import target_in_words
 
 #: The daemon lives long, and not every session is seen to end.
 MAX_OPEN = 2000
@@ -34,6 +35,8 @@ class Chain:
     started: float
     latest: float
     error: str | None
+    #: The key's target, in words.
+    target: str | None = None
     errors: int = 0
     attempts: int = 0
     attempt_ids: list[str] = field(default_factory=list)
@@ -75,7 +78,7 @@ def on_tool_error(event: Error | Outcome, skill: SkillContext) -> None:
     else:
         error = event.error and event.error[:MAX_CHARS]
         now = event.timestamp.timestamp()
-        chain = chains[key] = Chain(event.event_id, now, now, error)
+        chain = chains[key] = Chain(event.event_id, now, now, error, describe(event))
     chain.errors += 1
     halves[*call, is_error] = chain
     if len(halves) > MAX_LINKS:
@@ -117,9 +120,11 @@ def on_before_skill_unload(event: events.BeforeSkillUnload, skill: SkillContext)
 
 
 def to_json(chain: Chain) -> list[object]:
-    """Return a chain and its unpaired halves, without the error: no content goes to disk."""
+    """Return a chain and its unpaired halves, without error or target: no content goes to disk."""
     unpaired = [half[3:] for half, owner in halves.items() if owner is chain]
-    return [asdict(chain) | {"error": None}, unpaired]
+    fields = asdict(chain) | {"error": None}
+    del fields["target"]
+    return [fields, unpaired]
 
 
 def evict_oldest(skill: SkillContext) -> None:
@@ -131,7 +136,7 @@ def evict_oldest(skill: SkillContext) -> None:
             del skill.store[name]
 
 
-def find(key: Key, event: events.Event, skill: SkillContext) -> Chain | None:
+def find(key: Key, event: Error | Outcome, skill: SkillContext) -> Chain | None:
     """Return the open chain of `key`, which an earlier process may have begun."""
     if key not in chains and saved_names(skill) and name_of(key) in saved_names(skill):
         with suppress(OSError, ObserversError):
@@ -139,7 +144,7 @@ def find(key: Key, event: events.Event, skill: SkillContext) -> Chain | None:
     return chains.get(key)
 
 
-def resume(key: Key, event: events.Event, skill: SkillContext) -> None:
+def resume(key: Key, event: Error | Outcome, skill: SkillContext) -> None:
     """Move a chain from the store to memory, unless it expired or another process took it."""
     name = name_of(key)
     with skill.store.transaction():
@@ -151,7 +156,7 @@ def resume(key: Key, event: events.Event, skill: SkillContext) -> None:
     saved_names(skill).remove(name)
     if saved:
         fields, unpaired = saved
-        chains[key] = Chain(**fields)
+        chains[key] = Chain(**fields, target=describe(event))
         halves.update({(*key[:3], *half): chains[key] for half in unpaired})
 
 
@@ -199,7 +204,7 @@ def finish(key: Key, skill: SkillContext, success: events.Event | None = None) -
         chain_id=chain.chain_id,
         outcome="resolved" if success else "unresolved",
         tool=key[2],
-        target=key[3],
+        target=chain.target,
         error=chain.error,
         errors=chain.errors,
         attempts=chain.attempts,
@@ -215,3 +220,9 @@ def key_of(event: Error | Outcome) -> Key:
         return event.project, event.session_id, None, None
     target = target_of(event.arguments, event.command, event.paths)
     return event.project, event.session_id, event.tool_name, target
+
+
+def describe(event: Error | Outcome) -> str | None:
+    if isinstance(event, events.AgentError | events.AfterConversationTurn):
+        return None
+    return target_in_words(event.arguments, event.command, event.paths)

@@ -1,6 +1,7 @@
 """`show` prints a session as the conversation that it was."""
 
 import json
+import re
 
 import pytest
 
@@ -125,3 +126,26 @@ def test_a_session_that_cannot_be_shown_is_explained():
     assert "was purged" in cli("show", "s1", code=1).stderr
     for arguments in ((), ("s2", "--last")):
         assert "either a SESSION or --last" in cli("show", *arguments, code=2).stderr
+
+
+def test_an_id_on_a_page_of_some_sessions_is_one_that_show_takes(tmp_path):
+    names = [f"019cb8e2-{part}-7c3a-9f21" for part in ("51d0", "77aa")]
+    merge(asked("x", names[0]), asked("x", names[1], 60), asked("x", "other", 61))
+    cli("report", "--since", "2026-03-04T12:30Z", "--html", tmp_path / "page.html")
+    [short] = re.findall(
+        r'data-name="Session"[^>]*>(019[^<]*)', (tmp_path / "page.html").read_text()
+    )
+    assert (short, shown(short)["session_id"]) == ("019cb8e2-7", names[1])
+
+
+def test_every_command_words_a_sub_agents_call_alike():
+    arguments = {"subagent_type": "x", "description": "Look around", "prompt": "p" * 2000}
+    call = {"tool_name": "Agent", "arguments": arguments, **origin()}
+    merge(
+        e.BeforeToolExecution(**call),
+        e.PermissionResolved(decision="allowed", **call),
+        e.AfterToolExecution(status="error", duration_ms=5, **call),
+    )
+    for command, times in (("show s1", 1), ("log", 3), ("report", 1), ("report --all", 3)):
+        output = cli(*command.split()).stdout
+        assert (output.count("Look around"), output.count("{")) == (times, 0), command

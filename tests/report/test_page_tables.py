@@ -7,12 +7,13 @@ import pytest
 from observers.report import summarize
 from observers.report.page_links import Links
 from observers.report.page_tables import page_tables
+from observers.report.tables import View
 from tests.report.story import call, journal, working_session
 from tests.report.week import week
 
 
 def tables():
-    return page_tables(summarize(), Links([]))
+    return page_tables(View(summarize()), Links([]))
 
 
 def cells(title, name):

@@ -103,7 +103,7 @@ def _print_report(here: Project, summary: dict[str, Any], everything: bool) -> N
 
 def _print_sessions(summary: dict[str, Any]) -> None:
     if summary["sessions"]:
-        table = tables.sessions(View(summary, whole_ids=True))
+        table = tables.sessions(View(summary))
         print(*report_text.table_lines(table), sep="\n")
     elif summary["totals"]["events"]:
         say_stderr("None of these events has a `session_id`. `observers report` covers them.")
