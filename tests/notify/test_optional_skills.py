@@ -1,10 +1,12 @@
 """The skills that `observers add` offers, each in its real worker."""
 
 import json
+import runpy
 import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -123,6 +125,15 @@ def test_notifier_withdraws_the_request_that_was_answered(load, answer):
     assert skill.open_notifications == ["The agent asks permission: Bash b"]
 
 
+def test_notifier_looks_once_for_a_request_that_an_earlier_worker_showed():
+    observe = runpy.run_path(ROOT / "observers/optional_skills/notifier/observer.py")["observe"]
+    dismissed = []
+    for _ in range(3):
+        event = events.AfterToolExecution(session_id="s", tool_name="Bash")
+        observe(event, SimpleNamespace(dismiss=dismissed.append))
+    assert dismissed == ["s None request"]
+
+
 def turn(skill, prompt, seconds, tasks, **fields):
     fields = {"response": None, "duration_ms": seconds * 1000, "background_tasks": tasks, **fields}
     skill.advance(seconds)
@@ -157,6 +168,17 @@ def test_notifier_does_not_wait_for_ever_for_a_server(load):
     skill.emit("BeforeToolExecution", agent_id="a sub-agent, which will end")
     skill.advance(3600)
     assert len(skill.notifications) == 2
+
+
+@pytest.mark.parametrize(
+    ("end", "said"), [("SessionEnd", []), ("AppCrash", ["The agent crashed."])]
+)
+def test_notifier_says_nothing_of_a_server_once_the_agent_has_gone(load, end, said):
+    skill = load("notifier")
+    turn(skill, "Serve", 70, 1)
+    skill.emit(end, session_id=skill.seen[-1].session_id)
+    skill.advance(3600)
+    assert skill.notifications == said
 
 
 def test_loop_detector_tells_once_for_each_run_of_failures(load):
@@ -225,6 +247,18 @@ def test_context_tells_once_until_a_compaction(load):
     call(170_000)
     call(170_000, session_id="another")
     assert len(skill.open_notifications) == 2
+
+
+def test_context_is_quiet_during_a_compaction_and_after_the_session(load):
+    skill = load("context")
+    full = {"input_tokens": 190_000, "context_window": 200_000}
+    skill.emit("BeforeCompaction")
+    skill.emit("AfterModelCall", **full)
+    skill.emit("AfterCompaction", status="error")
+    assert skill.notifications == []
+    skill.emit("AfterModelCall", **full)
+    skill.emit("SessionEnd")
+    assert (len(skill.notifications), skill.open_notifications) == (1, [])
 
 
 def test_context_tells_of_the_plan_once_for_all_sessions(load):
@@ -395,12 +429,15 @@ def test_untested_edits_names_the_code_edited_since_the_tests(load):
     skill = load("untested-edits")
     skill.emit("AfterFileEdit", path="/app/tested.py")
     shell(skill, "pytest")
-    for path in ("/app/README.md", "/app/late.py", "/app/late.py"):
-        skill.emit("AfterFileEdit", path=path)
+    others = ("README.MD", "notes.mdx", ".env.example", "setup.cfg", "/tmp/scratch.py")
+    for path in (*others, "late.py", "late.py"):
+        skill.emit("AfterFileEdit", path=str(skill.project / path))
     shell(skill, "pytest", "denied")
     skill.emit("AfterConversationTurn")
     skill.emit("AfterConversationTurn")
     assert skill.notifications == ["The agent edited late.py, and ran no tests afterwards."]
+    shell(skill, "pytest")
+    assert skill.open_notifications == []
 
 
 def test_handoff_gives_the_agent_the_notes_of_its_project_and_session(home, project, tmp_path):

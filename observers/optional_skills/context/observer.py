@@ -8,6 +8,8 @@
 from observers import SkillContext, events
 
 WEEK = 7 * 86_400
+#: The sessions that are being compacted. A warning would come too late for them.
+compacting: set[str | None] = set()
 
 
 def on_after_model_call(event: events.AfterModelCall, skill: SkillContext) -> None:
@@ -15,7 +17,7 @@ def on_after_model_call(event: events.AfterModelCall, skill: SkillContext) -> No
     # A sub-agent has a context of its own. A request past the window shows the window is wrong.
     if event.agent_id is None and used and window and used <= window:
         percent = 100 * used / window
-        if 0 < skill.settings["context_percent"] <= percent:
+        if 0 < skill.settings["context_percent"] <= percent and event.session_id not in compacting:
             text = f"The context is {percent:.0f}% full: {used:,} of {window:,} tokens."
             notify_once(text, f"context {event.session_id}", skill)
 
@@ -27,9 +29,18 @@ def on_after_model_call(event: events.AfterModelCall, skill: SkillContext) -> No
             withdraw(key, skill)
 
 
+def on_before_compaction(event: events.BeforeCompaction, skill: SkillContext) -> None:
+    compacting.add(event.session_id)
+
+
 def on_after_compaction(event: events.AfterCompaction, skill: SkillContext) -> None:
+    compacting.discard(event.session_id)
     if event.agent_id is None and event.status in ("ok", "unknown"):
         withdraw(f"context {event.session_id}", skill)
+
+
+def on_session_end(event: events.SessionEnd, skill: SkillContext) -> None:
+    skill.dismiss(f"context {event.session_id}")
 
 
 def notify_once(text: str, key: str, skill: SkillContext) -> None:

@@ -20,14 +20,17 @@ prompts: dict[str | None, str | None] = {}
 timers: dict[str | None, Cancel] = {}
 #: By notification key: the request that is open, and its timer.
 requests: dict[str, tuple[Request, Cancel]] = {}
+#: The notification keys that this worker has met.
+known_keys: set[str] = set()
 
 
 def observe(event: events.Event, skill: SkillContext) -> None:
     session = event.session_id
     withdraw_answered(event, skill)
     is_turn = isinstance(event, events.BeforeConversationTurn | events.AfterConversationTurn)
-    if session in timers and (is_turn or event.agent_id):
-        timers.pop(session)()  # The work goes on, so another turn will end.
+    is_over = isinstance(event, events.SessionEnd | events.AppCrash)
+    if session in timers and (is_turn or is_over or event.agent_id):
+        timers.pop(session)()  # Another turn will end, or nobody waits any more.
 
     match event:
         case events.BeforeConversationTurn():
@@ -59,7 +62,8 @@ def notify_unless_answered(request: Request, what: str, skill: SkillContext) -> 
 
 
 def withdraw_answered(event: events.Event, skill: SkillContext) -> None:
-    if request_key(event) not in requests:
+    if request_key(event) not in known_keys:
+        known_keys.add(request_key(event))
         skill.dismiss(request_key(event))  # An earlier worker may have sent one.
     for key, (request, cancel) in list(requests.items()):
         if request.session_id == event.session_id and answers(event, request):

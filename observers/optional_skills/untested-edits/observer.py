@@ -1,7 +1,13 @@
 # /// script
 # [tool.observers.settings]
 # test_commands = []
-# not_code = [".md", ".rst", ".txt", ".json", ".yml", ".yaml", ".toml", ".lock", ".csv", ".svg", ""]
+# code = [
+#   ".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".vue", ".svelte", ".go", ".rs",
+#   ".c", ".h", ".cc", ".cpp", ".hpp", ".m", ".swift", ".zig", ".java", ".kt", ".scala", ".clj",
+#   ".cs", ".fs", ".rb", ".php", ".pl", ".lua", ".sh", ".ex", ".exs", ".erl", ".hs", ".ml", ".dart",
+#   ".r", ".jl", ".sol",
+# ]
+# not_code = []
 # ///
 """Tells you when the agent has edited code and run no tests afterwards."""
 
@@ -23,14 +29,16 @@ def observe(event: events.Event, skill: SkillContext) -> None:
     if session in timers:
         timers.pop(session)()
     match event:
-        case events.AfterFileEdit():
-            file, names = PurePath(event.path), skill.store.get(session, [])
-            if file.name not in names and file.suffix not in skill.settings["not_code"]:
-                skill.store.set(session, [*names, file.name], keep=DAY)
+        case events.AfterFileEdit() if needs_tests(PurePath(event.path), project, skill):
+            name, names = PurePath(event.path).name, skill.store.get(session, [])
+            if name not in names:
+                skill.store.set(session, [*names, name], keep=DAY)
         case events.AfterToolExecution(command=str(command)) if event.status != "denied":
             if runs_tests(command, skill.settings["test_commands"]):
                 skill.store.pop(session, None)
-                skill.store.set(project, "has tests", keep=365 * DAY)
+                skill.dismiss(session)
+                if skill.store.get(project) != "has tests":
+                    skill.store.set(project, "has tests", keep=365 * DAY)
         case events.AfterConversationTurn(status="interrupted" | "error"):
             pass  # The agent had no chance to test. Its next turn has.
         case events.AfterConversationTurn(background_tasks=0 | None):
@@ -38,6 +46,14 @@ def observe(event: events.Event, skill: SkillContext) -> None:
         case events.AfterConversationTurn() if session in skill.store:
             timer = skill.later(SERVER_SECONDS, lambda: warn(session, project, skill))
             timers[session] = timer.cancel
+
+
+def needs_tests(file: PurePath, project: str, skill: SkillContext) -> bool:
+    if file.is_relative_to("/tmp") and not file.is_relative_to(project):  # A scratch file.
+        return False
+    if skill.settings["not_code"]:
+        return file.suffix not in skill.settings["not_code"]
+    return file.suffix.lower() in skill.settings["code"]
 
 
 def warn(session: str, project: str, skill: SkillContext) -> None:
