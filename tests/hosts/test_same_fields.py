@@ -166,6 +166,17 @@ def test_claude_codes_window_is_the_main_models_alone(tmp_path):
     assert pick(found, "AfterModelCall", "context_window") == [None, 10**6]
 
 
+def test_an_advisors_request_does_not_make_a_large_context_look_full(tmp_path):
+    claude = Conversation("claude-code", tmp_path / "s.jsonl")
+    claude.send(0, "UserPromptSubmit")
+    advice = {"type": "advisor_message", "model": "opus", "input_tokens": 190_000}
+    claude.write(1, answer("a", model="sonnet", iterations=[advice]))
+    found = claude.send(
+        2, "Stop", model="sonnet[1m]", context_window={"context_window_size": 10**6}
+    )
+    assert pick(found, "AfterModelCall", "context_window") == [10**6, 10**6]
+
+
 def test_claude_codes_large_results_and_old_rows_import_with_the_same_fields(tmp_path):
     text = "x\n" * 20_000
     read = result("r", "     1\u2192x\n     2\u2192y", toolUseResult={"file": {"content": text}})

@@ -82,15 +82,16 @@ class RequestStep:
         about["model"] = usage.model or self.session.model or "unknown"
         about["provider"] = self.host.provider
         session, turn = self.session, self.session.turn
+        is_side_request = type(usage) is SideUsage
         if session.context_window and not (usage.context_window or usage.inferred):
             same_model = base_model(about["model"]) == base_model(session.model or about["model"])
-            about["context_window"] = session.context_window if same_model else None
+            # An advisor reads the session's conversation, which fills the session's own window.
+            same_context = is_side_request and usage.agent_id is None
+            about["context_window"] = session.context_window if same_model or same_context else None
         about["session_id"], about["host"] = session.session_id, self.host.name
         about.update(fields)
         self.events.append(e.AfterModelCall(**about))
-        if usage.input_tokens and not (
-            usage.agent_id or usage.inferred or type(usage) is SideUsage
-        ):
+        if usage.input_tokens and not (usage.agent_id or usage.inferred or is_side_request):
             session.context_tokens = usage.input_tokens + (usage.output_tokens or 0)
         if turn and turn.turn_id == usage.turn_id and usage.agent_id is None:
             turn.requests += 1
