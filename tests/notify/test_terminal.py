@@ -3,18 +3,20 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 import termios
 import time
 
 import pytest
 
+from observers.daemon import checkpoint, outbox
 from observers.errors import ObserversError
 from observers.notify import terminals
 from tests.hosts.conftest import live
 from tests.notify.shell import Shell
 from tests.notify.test_delivery import findings
-from tests.support import cli, wait_until, write, write_config, write_skill
+from tests.support import FIXTURES, cli, wait_until, write, write_config, write_skill
 
 __all__ = ["live"]
 
@@ -170,6 +172,15 @@ def test_each_agent_is_reached_in_its_own_terminal_after_a_crash_too(live):
         wait_until(lambda: len(live.rows("notification")) == 4)
         live.stop()
         assert len(other.notifications()) == 1
+
+
+def test_a_stored_checkpoint_and_outbox_keep_the_terminal(live):
+    shutil.copytree(FIXTURES / "terminals-1", live.layout.daemon)
+    tmux = terminals.Tmux((40, 400), "/tmp/tmux-1000/default")
+    expected = terminals.Terminal(34819, (42, 420), (41, 410), (42, 41), tmux, over_ssh=True)
+    assert checkpoint.load(live.layout).hosts["claude-code"].origins["s"].terminal == expected
+    [arrival] = outbox.Batch(live.layout, 1).read()
+    assert (arrival.terminal, arrival.events[0].prompt) == (expected, "hello")
 
 
 def pid_of_job(shell):
