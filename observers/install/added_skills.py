@@ -6,7 +6,7 @@ from pathlib import Path
 
 from observers.install import settings
 from observers.install.connect import settings_files
-from observers.install.empty_folders import remove_empty_parents
+from observers.install.empty_folders import remove_empty_parents, users_folders
 from observers.manifests.added import FOR_THE_AGENT, MANIFEST, Copy
 from observers.manifests.places import user_skills
 from observers.paths import Folders, real
@@ -55,4 +55,4 @@ def remove_path(path: Path, copy: Copy, folders: Folders) -> None:
         # The skill stops first, so that nothing loads or upgrades half of it.
         (path / MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(path)
-    remove_empty_parents(path, folders.home, path.parent.parent)
+    remove_empty_parents(path, folders.home, path.parent.parent, users_folders(folders))

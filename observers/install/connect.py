@@ -22,6 +22,7 @@ from observers.errors import ObserversError
 from observers.hosts import HOSTS, Host
 from observers.hosts.engine.hook_files import InstalledHook
 from observers.install import hook_names, scripts, settings
+from observers.install.empty_folders import record_users_folders
 from observers.install.settings import SettingsFile
 from observers.paths import Folders, Project, real
 from observers.util import files
@@ -125,6 +126,7 @@ def install(
     if dry_run:
         return change
     check_writable(change)
+    record_users_folders([path], project.folders)
     installs = read_installs(layout)
     installs.release, installs.python = __version__, sys.executable
     if not file.ours or str(path) not in installs.files:

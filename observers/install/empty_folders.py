@@ -1,23 +1,65 @@
-"""Removing the folders that we created, once nothing is left in them."""
+"""Removing the folders that we created, once nothing is left in them.
+
+Every release has made its folders private, so one with another mode is the user's. An empty private
+folder of the user's looks like ours, so we record it before we put anything in it.
+"""
 
 import os
 import stat
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from observers.paths import Folders
+from observers.util import files
+
+FILE = "empty-folders.json"
 
 
-def remove_empty_parents(path: Path, home: Path, top: Path) -> None:
+class _Record(msgspec.Struct):
+    version: Literal[1]
+    folders: list[str]
+
+
+def record_users_folders(paths: Iterable[Path], folders: Folders) -> None:
+    """Record the empty private folders in which `paths`, or our own folders, will be created."""
+    paths = (*paths, folders.config, folders.state)
+    nearest = {next(filter(os.path.lexists, path.parents)) for path in paths}
+    found = {str(each) for each in nearest - {folders.home} if _is_empty_and_private(each)}
+    if found:
+        record = _Record(1, sorted({*users_folders(folders), *found}))
+        with suppress(OSError):
+            files.write_atomic(folders.state / FILE, msgspec.json.encode(record))
+
+
+def users_folders(folders: Folders) -> list[str]:
+    try:
+        return msgspec.json.decode(files.read_regular(folders.state / FILE), type=_Record).folders
+    except (OSError, ValueError):
+        return []
+
+
+def remove_empty_parents(path: Path, home: Path, top: Path, keep: Collection[str]) -> None:
     """Remove the empty folders above `path`, below `home` or, for a path outside it, below `top`.
 
-    No release has recorded which folders it created, but all have made them private. So a folder
-    with another mode is the user's, and stays. So does a link.
+    `keep` is from `users_folders`.
     """
     end = home if path.is_relative_to(home) else top
     with suppress(OSError):
         for folder in path.parents:
-            if folder == end or not folder.is_relative_to(end):
+            if folder == end or not folder.is_relative_to(end) or str(folder) in keep:
                 return
             if os.path.lexists(folder):
-                if folder.lstat().st_mode & 0o777 != stat.S_IRWXU:
+                if not _is_empty_and_private(folder):
                     return
                 folder.rmdir()
+
+
+def _is_empty_and_private(folder: Path) -> bool:
+    """A link to such a folder is not one."""
+    with suppress(OSError):
+        return folder.lstat().st_mode & 0o777 == stat.S_IRWXU and not os.listdir(folder)
+    return False

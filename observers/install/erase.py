@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 from contextlib import nullcontext
+from fnmatch import fnmatch
 from pathlib import Path
 
 import platformdirs
@@ -11,11 +12,28 @@ import platformdirs
 from observers.daemon import control
 from observers.daemon.layout import Layout
 from observers.errors import ObserversError
-from observers.install.empty_folders import remove_empty_parents
+from observers.install.empty_folders import remove_empty_parents, users_folders
 from observers.manifests.added import find_copies
 from observers.manifests.state import is_state_dir
-from observers.paths import Folders, is_within
+from observers.paths import Folders, Project, is_within
 from observers.util.folders import APP
+
+#: What any release has put at the top of the state folder, with its locks and unfinished writes.
+_STATE_NAMES = (
+    *("agent-hooks", "approved", "daemon", "hook-runs", "notify", "packages", "running"),
+    *("skill-owners", "skill-state", "skills", "spool", "spool-aside"),
+    *("disabled.json*", "journal.db*", "otel.json*", "trust.json*", ".*.json.*.tmp"),
+    *("journal.lock", "journal.salvage-lock", "trust.lock", "empty-folders.json"),
+)
+
+
+def refuse_projects_folders(project: Project) -> None:
+    """A project's variables, as from its `.envrc`, can make one of its folders look like ours."""
+    for folder in filter(project.owns, folders_to_erase(project.folders)):
+        raise ObserversError(
+            f"{folder} lies inside the project {project.root}, so nothing was changed. If it is "
+            "our folder, run this command from your home folder."
+        )
 
 
 def folders_to_erase(folders: Folders) -> list[Path]:
@@ -33,8 +51,29 @@ def linked_config(folders: Folders) -> Path | None:
     return link if link.is_symlink() and folders.config != folders.state else None
 
 
+def kept_in_state(folders: Folders) -> list[Path]:
+    """Return the user's files in a state folder that is a link. Its target may have other uses."""
+    return _others_in_state(folders) if _is_state_linked() else []
+
+
 def users_own(folders: Folders) -> list[Path]:
-    """Return the skills, plugins and other files in the config folder that we did not write."""
+    """Return the skills, plugins and other files that would be erased, and we did not write."""
+    in_state = [] if _is_state_linked() else _others_in_state(folders)
+    return _others_in_config(folders) + in_state
+
+
+def _is_state_linked() -> bool:
+    return platformdirs.user_state_path(APP, appauthor=False).is_symlink()
+
+
+def _others_in_state(folders: Folders) -> list[Path]:
+    names = list(_STATE_NAMES)
+    if folders.config == folders.state:
+        names += ["plugins", folders.config_file.name, folders.hooks_file.name]
+    return sorted(p for p in folders.state.glob("*") if not any(fnmatch(p.name, n) for n in names))
+
+
+def _others_in_config(folders: Folders) -> list[Path]:
     if folders.config not in folders_to_erase(folders):
         return []
     holders = [folders.config / "skills", folders.config / "plugins"]
@@ -49,24 +88,24 @@ def users_own(folders: Folders) -> list[Path]:
 
 def erase(folder: Path, folders: Folders) -> None:
     """Erase one of `folders_to_erase`. No link in it is followed, and one to it still works."""
-    layout = Layout(folders)
+    layout, keep = Layout(folders), users_folders(folders)
+    kept = kept_in_state(folders)
     has_daemon = folder == folders.state and layout.daemon.is_dir()
     with control.paused(layout) if has_daemon else nullcontext():
-        _make_writable(folder)
-        for path in list(folder.iterdir()):
+        for path in set(folder.iterdir()).difference(kept):
             if path.is_dir() and not path.is_symlink():
+                _make_writable(path)
                 shutil.rmtree(path)
             else:
                 path.unlink()
-    is_linked = platformdirs.user_state_path(APP, appauthor=False).is_symlink()
-    if not (is_linked and folder == folders.state):
+    if not (_is_state_linked() and folder == folders.state):
         folder.rmdir()
-        remove_empty_parents(folder, folders.home, folder)
+        remove_empty_parents(folder, folders.home, folder, keep)
 
 
 def _make_writable(folder: Path) -> None:
     """A skill may have made a folder of its state read-only."""
     for parent, names, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
+        for path in (folder, *(Path(parent, name) for name in names)):
             if not (path.is_symlink() or os.access(path, os.R_OK | os.W_OK | os.X_OK)):
                 path.chmod(stat.S_IRWXU)

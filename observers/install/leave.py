@@ -12,7 +12,7 @@ from observers.hosts.codex import approvals
 from observers.hosts.engine.hook_files import HookEntry, Merged
 from observers.install import scripts, settings
 from observers.install.connect import Change, apply_change, check_writable, uninstall
-from observers.install.empty_folders import remove_empty_parents
+from observers.install.empty_folders import remove_empty_parents, users_folders
 from observers.install.settings import SettingsFile
 from observers.paths import Folders
 
@@ -63,7 +63,8 @@ def remove_backup(host: Host, path: Path, folders: Folders, *, dry_run: bool) ->
         return None
     if not dry_run:
         backup.unlink()
-        remove_empty_parents(path, folders.home, settings.folder_of(host, path))
+        top = settings.folder_of(host, path)
+        remove_empty_parents(path, folders.home, top, users_folders(folders))
     return backup
 
 

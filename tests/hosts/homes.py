@@ -39,6 +39,13 @@ def empty_folders(home):
         (home / folder).mkdir(parents=True)
 
 
+def private_empty_folders(home):
+    """They look like folders that we have created."""
+    empty_folders(home)
+    for folder in home.rglob("*"):
+        folder.chmod(0o700)
+
+
 def in_use(home):
     hook = '{"hooks": [{"type": "command", "command": "say done"}]}'
     write(home / ".claude/settings.json", f'{{"model": "opus",\t"hooks": {{"Stop": [{hook}]}}}}')
@@ -63,7 +70,7 @@ def dotfiles(home):
         link(home / name, repository / name)
 
 
-HOMES = [bare, empty_folders, in_use, dotfiles]
+HOMES = [bare, empty_folders, private_empty_folders, in_use, dotfiles]
 
 
 def answering(answer, *arguments):

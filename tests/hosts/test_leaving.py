@@ -14,7 +14,15 @@ from tests.hosts import homes
 from tests.hosts.homes import CODEX_CONFIG, link, snapshot
 from tests.hosts.live import daemons
 from tests.hosts.stored import SECOND_RELEASE, moved, restore_second_release
-from tests.support import cli, is_running, wait_until, without_privileges, write, write_skill
+from tests.support import (
+    FIXTURES,
+    cli,
+    is_running,
+    wait_until,
+    without_privileges,
+    write,
+    write_skill,
+)
 
 pytestmark = pytest.mark.usefixtures("empty_home")
 PURGE = ("uninstall", "--all", "--purge", "--yes")
@@ -46,6 +54,15 @@ def test_what_the_second_release_stored_is_taken_out(live, mode):
         assert (home / f".{name}/settings.json").read_bytes() == before.read_bytes()
     assert sorted(os.listdir(home / ".agents/skills")) == ["personal", "quiet"]
     assert [path for path in snapshot(home) if "observers" in path or "hooks.json" in path] == []
+
+
+def test_a_stored_record_of_the_users_empty_folders_is_heeded(live):
+    (live.home / ".config").mkdir(mode=0o700)
+    write(live.layout.folders.config_file, "")
+    record = (FIXTURES / "empty-folders-1/empty-folders.json").read_text()
+    write(live.layout.folders.state / "empty-folders.json", moved(record, live.home))
+    cli(*PURGE)
+    assert os.listdir(live.home / ".config") == []
 
 
 def test_it_can_be_done_in_steps_and_again(live):
@@ -154,7 +171,7 @@ def test_purge_lists_the_users_own_and_changes_nothing_unless_confirmed(live):
     before = snapshot(live.home)
 
     refused = cli("uninstall", "--all", "--purge", code=1)
-    own = [line.split()[0] for line in refused.stdout.partition("your own:\n")[2].splitlines()]
+    own = [line.split()[0] for line in refused.stdout.partition("erased too:\n")[2].splitlines()]
     names = ("hooks.yml", "skills/budget", "skills/linked", "skills/mine")
     assert (own, "add --yes" in refused.stderr) == ([str(config / name) for name in names], True)
     assert "Would remove our hooks for pi" in cli(*PURGE[:-1], "--dry-run").stdout
@@ -196,14 +213,29 @@ def test_another_authors_handoff_and_its_link_are_not_ours(live):
 def test_our_folders_may_be_links(live):
     home = live.home
     link(home / ".config/observers", write(home / "dotfiles/observers/config.toml", "").parent)
-    (home / "disk").mkdir(mode=0o700)
+    write(home / "disk/photos/jar.jpg", "Mine.").parent.chmod(0o500)
     link(home / ".local/state/observers", home / "disk")
     before = snapshot(home)
     cli("install")
     cli("add", "budget")
     cli("emit", "SessionStart")
-    assert "both are kept" in cli(*PURGE).stderr
+    said = cli(*PURGE).stderr
+    assert ("both are kept" in said, "photos is not ours" in said) == (True, True)
     assert snapshot(home) == before
+
+
+def test_the_users_files_in_the_state_folder_are_listed_and_no_others(live):
+    restore_second_release(live.home, "plain")
+    mine = write(live.layout.folders.state / "notes.txt", "Mine.")
+    lines = cli(*PURGE[:-1], code=1).stdout.partition("erased too:\n")[2].split()
+    assert [line for line in lines if line.startswith(str(mine.parent))] == [str(mine)]
+
+
+@pytest.mark.parametrize("variable", ["XDG_STATE_HOME", "XDG_CONFIG_HOME"])
+def test_a_projects_folder_that_a_variable_makes_ours_is_not_erased(live, variable):
+    source = write(live.project / "observers/main.py", "Mine.")
+    error = cli(*PURGE, env=os.environ | {variable: str(live.project)}, code=1).stderr
+    assert ("lies inside the project" in error, source.exists()) == (True, True)
 
 
 def test_a_state_folder_that_leads_to_the_home_folder_is_not_erased(live):

@@ -9,6 +9,7 @@ from observers.cli.options import find_project
 from observers.cli.output import say, say_stderr
 from observers.errors import ObserversError
 from observers.install.added_skills import link_places, make_link
+from observers.install.empty_folders import record_users_folders
 from observers.manifests.added import FOR_THE_AGENT, MANIFEST, Copy, find_copies, write_copy
 from observers.manifests.model import ENTRY_POINT
 from observers.manifests.parse import parse_manifest
@@ -69,11 +70,13 @@ def _refuse_if_taken(copy: Copy) -> None:
 
 
 def _add(copy: Copy, folders: Folders) -> None:
+    links = link_places(copy, folders)
+    record_users_folders([copy.folder, *links], folders)
     write_copy(copy)
     say(f"{_DONE.get(copy.state, 'Added')} {copy.folder}")
     if copy.name not in FOR_THE_AGENT:
         say(f"  To see its settings, run: observers set {copy.name}")
-    for link in link_places(copy, folders):
+    for link in links:
         if real(link) == real(copy.folder):
             continue
         if os.path.lexists(link):

@@ -38,6 +38,7 @@ def command(
         _disconnect(parse_host(host), folders, dry_run)
         return
     if purge:
+        erase.refuse_projects_folders(options.find_project(None))
         _confirm_purge(folders, ask=not (yes or dry_run))
     _Leaving(folders, dry_run).run(purge=purge)
 
@@ -59,11 +60,11 @@ def _confirm_purge(folders: Folders, *, ask: bool) -> None:
     doomed = erase.folders_to_erase(folders)
     if not doomed:
         return
-    say("--purge erases the journal, trust, grants, settings and skills' state, with all else in:")
+    say("--purge erases the journal, trust, grants, settings and skills' state, which are in:")
     for folder in doomed:
         say(f"  {folder}")
     if own := erase.users_own(folders):
-        say("These skills and files in there are your own:", "yellow")
+        say("These skills and files in there are your own, and are erased too:", "yellow")
         for path in own:
             say(f"  {path}{' (only the link is erased)' if path.is_symlink() else ''}", "yellow")
     if ask and not options.confirm("Erase them?", "nothing was changed. To go ahead, add --yes."):
@@ -129,10 +130,13 @@ class _Leaving:
             self._say_removed(f"the backup {backup}")
 
     def _erase_folders(self) -> None:
+        kept = erase.kept_in_state(self._folders)
         for folder in erase.folders_to_erase(self._folders):
             if not self._dry_run:
                 erase.erase(folder, self._folders)
-            self._say_removed(folder)
+            self._say_removed(f"all of ours in {folder}" if kept else folder)
+        for path in kept:
+            say_stderr(f"{path} is not ours, and is kept.")
         if link := erase.linked_config(self._folders):
             say_stderr(f"{link} is your link to {self._folders.config}, and both are kept.")
 
