@@ -54,8 +54,8 @@ def _select(
 ) -> tuple[Project, Query]:
     folders = Folders.find(home)
     here = Project.find(project if project and os.path.isdir(project) else ".", folders)
-    times = {"since": since and _in_utc(since), "before": until and _in_utc(until)}
-    return here, select(folders, session=session, project=project, last=False, **times)
+    since, until = since and _in_utc(since), until and _in_utc(until)
+    return here, select(folders, session=session, project=project, since=since, before=until)
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -13,7 +13,8 @@ from observers.prices import Prices, Spending
 from observers.spans.targets import target_in_words
 from observers.util.values import as_text, rfc3339
 
-ToolEvent = e.BeforeToolExecution | e.AfterToolExecution
+ToolEvent = e.BeforeToolExecution | e.AfterToolExecution | e.ToolError
+_CallKey = tuple[str | None, str | None, str]
 
 
 class Call(msgspec.Struct, kw_only=True):
@@ -69,7 +70,9 @@ class _TurnBuilder:
         self.ends: list[tuple[Turn, e.AfterConversationTurn]] = []
         self._by_id: dict[str | None, Turn] = {}
         self._spent: defaultdict[str | None, Spending] = defaultdict(Spending)
-        self._running: dict[tuple[str | None, ...], Call] = {}
+        self._running: dict[_CallKey, Call] = {}
+        #: The calls whose failure one event has reported so far, with that event's type.
+        self._failed: dict[_CallKey, tuple[Call, type[Event]]] = {}
         self._agents: dict[str | None, str] = {}
 
     def add(self, event: Event) -> None:
@@ -80,8 +83,10 @@ class _TurnBuilder:
                 self._set_prompt(self._new_turn(event), event)
             case e.AfterConversationTurn():
                 self._end_turn(event)
-            case e.BeforeToolExecution() | e.AfterToolExecution():
-                self._add_call(event)
+            case e.BeforeToolExecution():
+                self._start_call(event)
+            case e.AfterToolExecution() | e.ToolError():
+                self._end_call(event)
             case e.AfterFileEdit():
                 self._turn_of(event).files.append(event.path)
             case e.AfterModelCall():
@@ -119,16 +124,29 @@ class _TurnBuilder:
         turn.status, turn.error = end.status, end.error
         self.ends.append((turn, end))
 
-    def _add_call(self, event: ToolEvent) -> None:
-        key = event.agent_id, event.call_id, event.tool_name
-        is_end = isinstance(event, e.AfterToolExecution)
-        call = self._running.pop(key, None) if is_end else None
+    def _start_call(self, event: e.BeforeToolExecution) -> None:
+        self._failed.pop(_key(event), None)
+        self._running[_key(event)] = self._new_call(event)
+
+    def _end_call(self, end: e.AfterToolExecution | e.ToolError) -> None:
+        """A failure may come as either of these events, or as both in either order."""
+        key, status = _key(end), "error" if isinstance(end, e.ToolError) else end.status
+        call, reported_by = self._failed.pop(key, (None, None))
+        if call is None or status == "ok" or reported_by is type(end):
+            call = self._running.pop(key, None) or self._new_call(end)
+            if status != "ok":
+                self._failed[key] = call, type(end)
+        if call.status is None or isinstance(end, e.AfterToolExecution):
+            call.status = status
+        call.target = call.target or target_in_words(end.arguments, end.command, end.paths)
+
+    def _new_call(self, event: ToolEvent) -> Call:
+        agent = event.agent_id and self._agents.get(event.agent_id, "sub-agent")
         target = target_in_words(event.arguments, event.command, event.paths)
-        if call is None:
-            agent = event.agent_id and self._agents.get(event.agent_id, "sub-agent")
-            call = Call(tool_name=event.tool_name, target=target, agent=agent)
-            self._turn_of(event).tool_calls.append(call)
-        if isinstance(event, e.AfterToolExecution):
-            call.status, call.target = event.status, call.target or target
-        else:
-            self._running[key] = call
+        call = Call(tool_name=event.tool_name, target=target, agent=agent)
+        self._turn_of(event).tool_calls.append(call)
+        return call
+
+
+def _key(event: ToolEvent) -> _CallKey:
+    return event.agent_id, event.call_id, event.tool_name

@@ -149,3 +149,18 @@ def test_every_command_words_a_sub_agents_call_alike():
     for command, times in (("show s1", 1), ("log", 3), ("report", 1), ("report --all", 3)):
         output = cli(*command.split()).stdout
         assert (output.count("Look around"), output.count("{")) == (times, 0), command
+
+
+@pytest.mark.parametrize("call_id", ["1", None])
+@pytest.mark.parametrize("steps", ["E", "BE", "BAE", "BEA", "AE", "BA"])
+def test_a_failed_call_is_one_line_whichever_events_report_it(steps, call_id):
+    call = {"tool_name": "Bash", "command": "make", "call_id": call_id, **origin()}
+    kinds = {
+        "B": e.BeforeToolExecution(**call),
+        "A": e.AfterToolExecution(status="error", **call),
+        "E": e.ToolError(error="no", **call),
+    }
+    merge(*map(kinds.get, steps))
+    [turn] = shown("s1")["turns"]
+    assert [(c["target"], c["status"]) for c in turn["tool_calls"]] == [("make", "error")]
+    assert report()["totals"]["tool_errors"] == 1
