@@ -1,6 +1,5 @@
 """Text on its way in from users' files, and on its way out to a terminal."""
 
-import json
 import re
 from collections.abc import Iterable
 
@@ -16,6 +15,8 @@ def from_bytes(data: bytes) -> str:
 
     A byte of any other encoding becomes `UNREADABLE`, and the text around it is kept.
     """
+    import json  # Or every host would load it at its start.
+
     text = data.decode(json.detect_encoding(data), "replace").lstrip("\ufeff")
     # Without the lookbehind, a run of CRs would be scanned again from each of them.
     return re.sub("(?<!\r)\r+\n|\r", "\n", text) if "\r" in text else text
