@@ -8,6 +8,8 @@ from typing import Any
 from observers.cli import columns
 from observers.cli.output import say, say_stderr, styled
 from observers.config import read_config
+from observers.daemon import agents
+from observers.daemon.layout import Layout
 from observers.events import Event
 from observers.hosts import resume_command
 from observers.journal import database, reader, starts
@@ -43,11 +45,10 @@ def read(folders: Folders, session: str) -> Row | None:
     with database.opened(journal) as connection:
         if connection is None:
             return None
-        folder, origin = (
-            starts.folder_of(connection, session),
-            starts.origin_of(connection, session),
-        )
-        spent = spending(connection, query, prices).get(None, Spending())
+        folder = starts.folder_of(connection, session)
+        origin = starts.origin_of(connection, session)
+        unsettled = agents.unsettled(Layout(folders).checkpoint)
+        spent = spending(connection, query, prices, None, unsettled).get(None, Spending())
     return {
         "session_id": session,
         "host": host,

@@ -38,6 +38,12 @@ class Turn(msgspec.Struct, kw_only=True):
     error: str | None = None
     spent: Spending = msgspec.field(default_factory=Spending)
 
+    @property
+    def only_ends_a_task(self) -> bool:
+        """Whether it is the empty turn that we infer when work in the background ends."""
+        has_work = self.tool_calls or self.files or self.response or self.spent.calls
+        return self.origin == "agent" and self.status == "ok" and not has_work
+
     def to_dict(self) -> dict[str, Any]:
         fields = msgspec.structs.asdict(self)
         fields["timestamp"] = rfc3339(self.timestamp)
@@ -60,7 +66,7 @@ def turns_of(events: Iterable[Event], prices: Prices, *, pruned: bool) -> list[T
         if not turn.spent.counted:
             turn.spent.add_turn(end)
         turn.spent.partial |= end.partial
-    return builder.turns
+    return [turn for turn in builder.turns if not turn.only_ends_a_task]
 
 
 class _TurnBuilder:

@@ -190,3 +190,16 @@ def test_the_filter_finds_the_sessions_that_search_finds(show):
         page.get_by_label("Filter by text").fill(query)
         on_page = set(listed(page).all_inner_texts())
         assert on_page == {match["session_id"] for match in matches} == wanted, query
+
+
+def test_the_end_of_a_task_does_not_read_as_work_of_the_agent(show):
+    def own_turn(name, seconds, **fields):
+        about = {"session_id": "s", "turn_id": name, "origin": "agent", "timestamp": at(seconds)}
+        return [e.BeforeConversationTurn(**about), e.AfterConversationTurn(**about, **fields)]
+
+    own = own_turn("a", 600, inferred=True) + own_turn("b", 700, response="Built.")
+    page = show(said("s", 0, "Build it.") + own)
+    table(page, "Sessions").get_by_role("link", name="Build it.").click()
+    expect(page.locator(".conversation p.none")).to_have_text(
+        ["Work in the background ended.", "The agent went on."]
+    )

@@ -41,6 +41,8 @@ def test_a_conversation_has_its_prompts_calls_files_answers_and_cost(home):
         e.AfterConversationTurn(response="Fixed.\n\nTwice.", **origin()),
         asked("Fix it\nplease", minute=1, origin="agent"),
         e.AfterConversationTurn(status="error", error="Overloaded", **origin(minute=1)),
+        asked("Fix it\nplease", minute=1, origin="agent", inferred=True),
+        e.AfterConversationTurn(origin="agent", inferred=True, **origin(minute=1)),
         asked("Again", minute=2),
     )
     output = cli("show", "s1", env={"HOME": str(home), "TZ": "UTC"}).stdout
@@ -100,6 +102,7 @@ def test_each_agents_recorded_session_is_shown_whole(file):
         for turn in shown(name)["turns"]
     ]
     ends = [row for row in rows if row["event"] == "AfterConversationTurn"]
+    ends = [row for row in ends if not (row.get("inferred") and row.get("origin") == "agent")]
     assert [turn["response"] for turn in turns] == [row.get("response") for row in ends] != []
     calls = [call for turn in turns for call in turn["tool_calls"]]
     assert len(calls) == sum(row["event"] == "AfterToolExecution" for row in rows)

@@ -164,7 +164,9 @@ def test_claude_codes_cost_is_a_lower_bound_everywhere_until_it_exits(live, agen
         [session] = json_lines("status", "--all")[0]["sessions"]
         [group] = json.loads(cli("report", "--by", "day", "--json").stdout)["groups"]
         totals = json.loads(cli("report", "--json").stdout)["totals"]
-        return {(each["cost_usd"], each["known_cost_usd"]) for each in (session, group, totals)}
+        shown = json.loads(cli("show", "--last", "--json").stdout)
+        figures = session, group, totals, shown
+        return {(each["cost_usd"], each["known_cost_usd"]) for each in figures}
 
     live.install()
     about = {"env": {"CLAUDE_PID": str(agent.pid)}, "transcript_path": str(tmp_path / "s.jsonl")}

@@ -54,7 +54,11 @@ function promptLines(turn) {
   const head = element("p", "when");
   const facts = [took, turn.details.cost].filter(Boolean).map((fact) => ` · ${fact}`);
   head.append(linkTo(turn, formatDate(turn.start)), ...facts, ...badgeOf(turn));
-  if (turn.details.origin === "agent") return [head, element("p", "none", "The agent went on.")];
+  if (turn.details.origin === "agent") {
+    const isEmpty = turn.details.inferred && !turn.inner.length && !turn.details.response;
+    const note = isEmpty ? "Work in the background ended." : "The agent went on.";
+    return [head, element("p", "none", note)];
+  }
   return [head, markCuts(element("p", "prompt"), turn.details.prompt ?? "(no prompt)")];
 }
 
