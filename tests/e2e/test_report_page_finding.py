@@ -198,7 +198,7 @@ def test_the_end_of_a_task_does_not_read_as_work_of_the_agent(show):
         return [e.BeforeConversationTurn(**about), e.AfterConversationTurn(**about, **fields)]
 
     own = own_turn("a", 600, inferred=True) + own_turn("b", 700, response="Built.")
-    page = show(said("s", 0, "Build it.") + own)
+    page = show(said("s", 0, "Build it.") + own + said("other", 100))
     table(page, "Sessions").get_by_role("link", name="Build it.").click()
     expect(page.locator(".conversation p.none")).to_have_text(
         ["Work in the background ended.", "The agent went on."]
