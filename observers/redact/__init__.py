@@ -1,7 +1,7 @@
 """Taking secrets out of data before it reaches the journal, a worker or an exporter."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -156,7 +156,6 @@ def _replace_spans(text: str, spans: Sequence[Span]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-@lru_cache(maxsize=4096)
 def _is_ordinary_key(key: object) -> bool:
     """Say whether a key is neither a secret nor the name of one."""
     return type(key) is str and is_short_and_clean(key) and not is_secret_name(key)
